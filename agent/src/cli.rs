@@ -1,0 +1,172 @@
+//! The command line, and what it prints.
+
+use std::{
+    ffi::OsString,
+    io::{self, Write},
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use serde_json::json;
+use trimtab_fleet::{
+    duration::Span,
+    status::{Health, Source, Status, Sync},
+    text::{one_line, short_commit},
+};
+
+use crate::{
+    command::{once, run::run},
+    config::{Config, DEFAULT_FILE, DEFAULT_STATE_DIR},
+    identity::Identity,
+};
+
+const CHANGES_FOUND: u8 = 3;
+
+/// Keeps this device as a signed Git commit says it should be.
+#[derive(Parser)]
+#[command(name = "trimtab-agent", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// The device's settings [default: /etc/trimtab/agent.toml]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Print one JSON object, also on failure
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Pull, converge and report until stopped
+    Run,
+    /// Pull, converge, report and exit: 0 only if current, synced and healthy
+    Once {
+        /// Read a file from `trimtab bundle` instead of pulling
+        #[arg(long, value_name = "FILE")]
+        from: Option<PathBuf>,
+        /// Stop waiting for services and probes to settle after this long
+        #[arg(long, default_value = "5m", value_name = "DURATION")]
+        timeout: Span,
+    },
+    /// Show what the branch's tip would change, and change nothing: 3 if there is something
+    Plan,
+    /// Show how the device is doing
+    Status,
+    /// Print the device's two lines for the inventory, making its keys the first time
+    Identity,
+}
+
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
+    let cli = Cli::parse_from(arguments);
+    // The journal adds the time, and on a device without a clock it would be wrong anyway.
+    tracing_subscriber::fmt()
+        .with_writer(io::stderr)
+        .without_time()
+        .with_target(false)
+        .with_max_level(tracing::Level::INFO)
+        .log_internal_errors(false)
+        .init();
+    let mut device = String::new();
+    let (text, code) = execute(&cli, &mut device).unwrap_or_else(|error| {
+        let message = one_line(&format!("{error:#}"));
+        let _ = writeln!(io::stderr(), "trimtab-agent: {message}");
+        (if cli.json { failure(device, &message) } else { String::new() }, 1)
+    });
+    // A reader that has gone away, such as `head`, is no failure of ours.
+    let _ = io::stdout().write_all(text.as_bytes());
+    code.into()
+}
+
+/// Returns what to print and the exit status. Fills in `device` as soon as it is known.
+fn execute(cli: &Cli, device: &mut String) -> Result<(String, u8)> {
+    let file = cli.config.as_deref().unwrap_or(Path::new(DEFAULT_FILE));
+    // Keys can be made before a device knows its fleet.
+    if matches!(cli.command, Command::Identity) && cli.config.is_none() && !file.exists() {
+        return identity(Path::new(DEFAULT_STATE_DIR), None, cli.json);
+    }
+    let config = Config::load(file)?;
+    device.clone_from(&config.device);
+    let (status, code) = match &cli.command {
+        Command::Run => return run(&config).map(|()| (String::new(), 0)),
+        Command::Identity => return identity(&config.state_dir, Some(device), cli.json),
+        Command::Status => (once::status(&config)?, 0),
+        Command::Once { from, timeout } => {
+            let status = once::once(&config, from.as_deref(), timeout.get())?;
+            let code = u8::from(!status.is_well());
+            (status, code)
+        }
+        Command::Plan => {
+            let status = once::plan(&config)?;
+            let code = match (status.source, status.sync) {
+                (Source::Current, _) if !status.actions.is_empty() => CHANGES_FOUND,
+                (Source::Current, Sync::Synced) => 0,
+                _ => 1,
+            };
+            (status, code)
+        }
+    };
+    let text = if cli.json {
+        serde_json::to_string(&status)? + "\n"
+    } else {
+        describe(&status, matches!(cli.command, Command::Plan))
+    };
+    Ok((text, code))
+}
+
+fn identity(state_dir: &Path, device: Option<&str>, as_json: bool) -> Result<(String, u8)> {
+    let identity = Identity::load_or_create(state_dir)?;
+    let (key, recipient) = (String::from(identity.signer.public()), identity.age.recipient().to_string());
+    let text = if as_json {
+        format!("{}\n", json!({"device": device, "key": key, "recipient": recipient}))
+    } else {
+        format!("key = \"{key}\"\nrecipient = \"{recipient}\"\n")
+    };
+    Ok((text, 0))
+}
+
+/// A status with the usual fields, none of which claims that anything is well.
+fn failure(device: String, message: &str) -> String {
+    let reasons = ["source", "sync", "health"].map(|axis| (axis.into(), message.into())).into();
+    let status = Status {
+        device,
+        source: Source::Unreachable,
+        sync: Sync::Waiting,
+        health: Health::Degraded,
+        reasons,
+        ..Status::default()
+    };
+    let mut object = json!(status);
+    object["error"] = message.into();
+    format!("{object}\n")
+}
+
+fn describe(status: &Status, predicted: bool) -> String {
+    let mut lines = vec![
+        format!("device   {}", status.device),
+        format!("commit   {}", status.commit.as_deref().map_or("none", short_commit)),
+    ];
+    for (axis, value) in [
+        ("source", status.source.as_str()),
+        ("sync", status.sync.as_str()),
+        ("health", status.health.as_str()),
+    ] {
+        lines.push(format!(
+            "{axis:8} {value}{}",
+            status.reasons.get(axis).map(|reason| format!(": {reason}")).unwrap_or_default()
+        ));
+    }
+    lines.extend(status.warnings.iter().map(|warning| format!("warning  {warning}")));
+    lines.extend(status.versions.iter().map(|(resource, version)| format!("version  {resource} {version}")));
+    lines.extend(status.drift.iter().map(|drift| match drift.repaired {
+        true => format!("repaired {}: wanted {}, had {}", drift.resource, drift.want, drift.have),
+        false => format!("drift    {}: wants {}, has {}", drift.resource, drift.want, drift.have),
+    }));
+    lines.extend(status.actions.iter().map(|action| match &action.error {
+        Some(error) => format!("failed   {} {}: {error}", action.verb, action.resource),
+        None => format!("{:8} {} {}", if predicted { "would" } else { "did" }, action.verb, action.resource),
+    }));
+    lines.iter().map(|line| one_line(line) + "\n").collect()
+}

@@ -1,0 +1,162 @@
+//! `agent.toml`: what a device is provisioned with.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use reqwest::Url;
+use serde::Deserialize;
+use trimtab_fleet::{
+    Digest, Problem, document,
+    duration::Span,
+    secrets::Concealed,
+    text::{PLAIN_NAME, is_plain_name},
+    trust::Anchor,
+};
+use trimtab_git::{Access, Address, Token, check_branch, web};
+
+pub const DEFAULT_FILE: &str = "/etc/trimtab/agent.toml";
+pub const DEFAULT_STATE_DIR: &str = "/var/lib/trimtab";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Keys {
+    repo: String,
+    fleet: Digest,
+    branch: Option<String>,
+    device: Option<String>,
+    server: Option<String>,
+    state_dir: Option<PathBuf>,
+    root: Option<PathBuf>,
+    #[serde(default)]
+    init: InitChoice,
+    token_file: Option<PathBuf>,
+    ssh_key: Option<PathBuf>,
+    known_hosts: Option<PathBuf>,
+    ca_file: Option<PathBuf>,
+    proxy: Option<String>,
+    #[serde(default)]
+    min_policy: u32,
+    fetch_timeout: Option<Span>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum InitChoice {
+    #[default]
+    Auto,
+    Systemd,
+    Builtin,
+}
+
+/// Every path in it is absolute.
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub anchor: Anchor,
+    pub device: String,
+    /// Without a final slash.
+    pub server: Option<String>,
+    pub state_dir: PathBuf,
+    pub root: PathBuf,
+    pub systemd: bool,
+    pub fetch_timeout: Duration,
+    pub ssh_key: Option<PathBuf>,
+    repo: Address,
+    token_file: Option<PathBuf>,
+    known_hosts: Option<PathBuf>,
+    ca_file: Option<PathBuf>,
+    proxy: Option<Concealed<String>>,
+}
+
+impl Config {
+    pub fn load(file: &Path) -> Result<Self> {
+        let bytes = fs::read(file).with_context(|| {
+            format!(
+                "cannot read {} (it needs `repo` and `fleet`; name another with --config)",
+                file.display()
+            )
+        })?;
+        let absolute = std::path::absolute(file)?;
+        Ok(Self::read(&file.to_string_lossy(), &bytes, absolute.parent().unwrap_or(&absolute))?)
+    }
+
+    /// Relative paths start at `folder`.
+    fn read(name: &str, bytes: &[u8], folder: &Path) -> Result<Self, Problem> {
+        let document = document::parse(name, bytes)?;
+        let keys: Keys = document.decode("agent.toml")?;
+        let refuse = |key: &str, message: &str| document.place_of(key).problem(format!("{key} {message}"));
+        let located = |path: Option<PathBuf>| path.map(|path| folder.join(path));
+
+        let repo = match keys.repo.parse().map_err(|message| refuse("repo", message))? {
+            Address::Local(path) => Address::Local(folder.join(path)),
+            remote => remote,
+        };
+        let branch = keys.branch.unwrap_or_else(|| "main".into());
+        check_branch(&branch).map_err(|message| refuse("branch", &message))?;
+        let device = keys.device.unwrap_or_else(host_name);
+        if !is_plain_name(&device) {
+            return Err(refuse("device", &format!("`{device}` cannot be a device id: {PLAIN_NAME}")));
+        }
+        let is_plain_url = |url: Url| {
+            matches!(url.scheme(), "http" | "https") && url.password().is_none() && url.query().is_none()
+        };
+        if keys.server.as_ref().is_some_and(|server| !Url::parse(server).is_ok_and(is_plain_url)) {
+            return Err(refuse(
+                "server",
+                "is not the status server's address: write \"https://HOST\", with no token",
+            ));
+        }
+        let root = located(keys.root).unwrap_or_else(|| "/".into());
+        let whole_machine = fs::canonicalize(&root).is_ok_and(|root| root == Path::new("/"));
+        let systemd = match keys.init {
+            InitChoice::Systemd if !whole_machine => {
+                return Err(refuse("init", "cannot be \"systemd\" under a `root`: remove one of the two"));
+            }
+            InitChoice::Systemd => true,
+            InitChoice::Builtin => false,
+            InitChoice::Auto => whole_machine && Path::new("/run/systemd/system").is_dir(),
+        };
+        Ok(Self {
+            anchor: Anchor { fleet: keys.fleet, branch, min_policy: keys.min_policy },
+            device,
+            server: keys.server.map(|server| server.trim().trim_end_matches('/').into()),
+            state_dir: located(keys.state_dir).unwrap_or_else(|| DEFAULT_STATE_DIR.into()),
+            root: if whole_machine { "/".into() } else { root },
+            systemd,
+            fetch_timeout: keys.fetch_timeout.map_or(Access::DEFAULT_TIMEOUT, Span::get),
+            repo,
+            token_file: located(keys.token_file),
+            ssh_key: located(keys.ssh_key),
+            known_hosts: located(keys.known_hosts),
+            ca_file: located(keys.ca_file),
+            proxy: keys.proxy.map(Concealed::new),
+        })
+    }
+
+    /// Reads `ca_file` now, so that a replaced one needs no restart.
+    pub fn web(&self) -> Result<web::Options, String> {
+        Ok(web::Options {
+            ca: self.ca_file.as_deref().map(web::read_ca).transpose()?.unwrap_or_default(),
+            proxy: self.proxy.clone(),
+        })
+    }
+
+    /// The provisioned source. Reads `token_file` now, for the same reason.
+    pub fn access(&self) -> Result<Access, String> {
+        Ok(Access {
+            address: self.repo.clone(),
+            token: self.token_file.as_deref().map(Token::read).transpose()?,
+            ssh_key: self.ssh_key.clone(),
+            known_hosts: self.known_hosts.clone(),
+            web: self.web()?,
+            timeout: self.fetch_timeout,
+        })
+    }
+}
+
+fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}

@@ -1,0 +1,226 @@
+//! Services without systemd: detached processes that outlive the agent.
+//!
+//! Each has a `NAME.pid` file of lines. The process itself appends its id before it becomes the
+//! service, so at no instant is there a service that the next agent cannot find.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io::{self, Write},
+    os::unix::{fs::OpenOptionsExt, process::CommandExt},
+    path::PathBuf,
+    process::Child,
+    time::Duration,
+};
+
+use rustix::process::{Pid, Signal, geteuid, getpid, kill_process, kill_process_group, setsid};
+use trimtab_fleet::{Digest, spec::service::Definition};
+use trimtab_git::record;
+
+use super::{
+    accounts, child,
+    root::Root,
+    unit::{Load, Run, Unit},
+    uptime,
+};
+
+/// How long a service has between SIGTERM and SIGKILL.
+const STOP_GRACE: Duration = Duration::from_secs(10);
+const LOG_BYTES: u64 = 1 << 20;
+
+pub struct Builtin {
+    folder: PathBuf,
+    root: Root,
+    boot: String,
+    /// What this agent started, and must reap.
+    children: BTreeMap<String, Child>,
+    endings: BTreeMap<String, String>,
+}
+
+/// A live service.
+struct Process {
+    pid: Pid,
+    started: Duration,
+    definition: String,
+    stopping_since: Option<Duration>,
+}
+
+impl Builtin {
+    pub fn new(folder: PathBuf, root: Root, boot: String) -> Self {
+        Self { folder, root, boot, children: BTreeMap::new(), endings: BTreeMap::new() }
+    }
+
+    fn file(&self, service: &str, ending: &str) -> PathBuf {
+        self.folder.join(format!("{service}.{ending}"))
+    }
+
+    pub fn log_path(&self, service: &str) -> PathBuf {
+        self.file(service, "log")
+    }
+
+    fn append(&self, service: &str, ending: &str) -> io::Result<File> {
+        File::options().append(true).create(true).mode(0o600).open(self.file(service, ending))
+    }
+
+    fn process(&self, service: &str) -> Result<Option<Process>, String> {
+        let path = self.file(service, "pid");
+        let text = match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            result => result.map_err(|error| format!("cannot read {}: {error}", path.display()))?,
+        };
+        let text = String::from_utf8_lossy(&text);
+        let field = |name: &str| text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
+        let time = |name: &str| field(name)?.parse().ok().map(Duration::from_millis);
+        let recorded = || {
+            let pid = Pid::from_raw(field("pid")?.parse().ok().filter(|&pid| pid > 1)?)?;
+            Some(Process {
+                pid,
+                started: time("started")?,
+                definition: field("definition")?.into(),
+                stopping_since: time("stopping"),
+            })
+        };
+        Ok(recorded().filter(|process| field("boot") == Some(&self.boot) && is_alive(process)))
+    }
+
+    pub fn observe(&mut self, service: &str, wanted: Option<&Definition>) -> Result<Unit, String> {
+        self.reap(service);
+        let Some(process) = self.process(service)? else {
+            return Ok(Unit::new(
+                Load::Loaded,
+                self.endings.get(service).cloned().map_or(Run::Stopped, Run::Failed),
+            ));
+        };
+        let since = uptime().saturating_sub(process.stopping_since.unwrap_or(process.started));
+        let run = if process.stopping_since.is_some() {
+            Run::Stopping { overdue: since > STOP_GRACE }
+        } else {
+            Run::Running
+        };
+        Ok(Unit {
+            invocation: Some(format!("{}-{}-{}", self.boot, process.pid, process.started.as_millis())),
+            since,
+            can_reload: true,
+            redefined: wanted
+                .is_some_and(|wanted| Digest::of_value(wanted).to_string() != process.definition),
+            ..Unit::new(Load::Loaded, run)
+        })
+    }
+
+    fn reap(&mut self, service: &str) {
+        let Some(child) = self.children.get_mut(service) else { return };
+        let group = Pid::from_child(child);
+        let Ok(Some(status)) = child.try_wait() else { return };
+        // What it had started would hold its ports.
+        let _ = kill_process_group(group, Signal::KILL);
+        self.children.remove(service);
+        self.endings.insert(service.into(), child::ending(status));
+    }
+
+    #[allow(unsafe_code)]
+    pub fn start(&mut self, service: &str, definition: &Definition) -> Result<(), String> {
+        self.reap(service);
+        let mut command = child::declared(&definition.command, definition.dir.as_deref(), &self.root);
+        let user = definition.user.as_ref().map(|name| accounts::user(&self.root, name)).transpose()?;
+        let user = user.filter(|user| user.uid != geteuid().as_raw());
+        command.envs(user.as_ref().map(|user| ("HOME", &user.home))).envs(&definition.env);
+        if let Some(dir) = command.get_current_dir().filter(|dir| !dir.is_dir()) {
+            return Err(format!("its directory {} does not exist: declare it as a `dir`", dir.display()));
+        }
+
+        let files = || -> io::Result<(File, File)> {
+            record::make_folder(&self.folder)?;
+            File::create(self.file(service, "pid"))?;
+            let mut pid_file = self.append(service, "pid")?;
+            writeln!(pid_file, "boot {}\ndefinition {}", self.boot, Digest::of_value(definition))?;
+            Ok((pid_file, self.append(service, "log")?))
+        };
+        let cannot_write = |error: io::Error| format!("cannot write to {}: {error}", self.folder.display());
+        let (pid_file, log) = files().map_err(cannot_write)?;
+        command.stdout(log.try_clone().map_err(cannot_write)?).stderr(log);
+        let detach = move || {
+            setsid()?;
+            let mut line = io::Cursor::new([0; 64]);
+            writeln!(line, "pid {}\nstarted {}", getpid().as_raw_nonzero(), uptime().as_millis())?;
+            (&pid_file).write_all(&line.get_ref()[..line.position() as usize])?;
+            let Some(user) = &user else { return Ok(()) };
+            // SAFETY: plain system calls, and `groups` is a live slice of the length given.
+            let failed = unsafe {
+                libc::setgroups(user.groups.len(), user.groups.as_ptr()) != 0
+                    || libc::setgid(user.gid) != 0
+                    || libc::setuid(user.uid) != 0
+            };
+            if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
+        };
+        // SAFETY: `detach` makes only system calls and formats into its own stack; it takes no lock and allocates nothing.
+        let child = unsafe { command.pre_exec(detach) }.spawn();
+        let child =
+            child.map_err(|error| format!("cannot run {}: {error}", command.get_program().display()))?;
+        self.children.insert(service.into(), child);
+        self.endings.remove(service);
+        Ok(())
+    }
+
+    /// Asks it to end. A restart is this, and a start once a later pass finds it gone.
+    pub fn stop(&self, service: &str) -> Result<(), String> {
+        let noted = self
+            .append(service, "pid")
+            .and_then(|mut file| writeln!(file, "stopping {}", uptime().as_millis()));
+        noted.map_err(|error| format!("cannot write to {}: {error}", self.folder.display()))?;
+        self.signal(service, |pid| {
+            kill_process_group(pid, Signal::TERM).and_then(|()| kill_process_group(pid, Signal::CONT))
+        })
+    }
+
+    pub fn kill(&self, service: &str) -> Result<(), String> {
+        self.signal(service, |pid| kill_process_group(pid, Signal::KILL))
+    }
+
+    pub fn reload(&self, service: &str) -> Result<(), String> {
+        self.signal(service, |pid| kill_process(pid, Signal::HUP))
+    }
+
+    fn signal(&self, service: &str, send: impl FnOnce(Pid) -> rustix::io::Result<()>) -> Result<(), String> {
+        match self.process(service)?.map(|process| send(process.pid)) {
+            Some(Err(error)) if error != rustix::io::Errno::SRCH => Err(format!("cannot signal it: {error}")),
+            _ => Ok(()),
+        }
+    }
+
+    /// Starts a full log afresh, and keeps the full one as `NAME.log.1`.
+    pub fn rotate_log(&self, service: &str) {
+        let log = self.log_path(service);
+        if fs::metadata(&log).is_ok_and(|log| log.len() > LOG_BYTES) {
+            let kept = File::open(&log).and_then(|mut full| {
+                io::Seek::seek(&mut full, io::SeekFrom::End(-(LOG_BYTES as i64)))?;
+                io::copy(
+                    &mut io::Read::take(full, LOG_BYTES),
+                    &mut File::create(self.file(service, "log.1"))?,
+                )
+            });
+            // The service appends, so it carries on at the new end.
+            if let Err(error) = File::create(&log).and(kept) {
+                tracing::warn!("cannot rotate {}: {error}", log.display());
+            }
+        }
+    }
+
+    pub fn forget(&mut self, service: &str) {
+        self.endings.remove(service);
+        for ending in ["pid", "log", "log.1"] {
+            let _ = fs::remove_file(self.file(service, ending));
+        }
+    }
+}
+
+/// A process that reuses the id would have begun after the recorded one wrote its line.
+fn is_alive(process: &Process) -> bool {
+    let stat = fs::read(format!("/proc/{}/stat", process.pid)).unwrap_or_default();
+    let stat = String::from_utf8_lossy(&stat);
+    let fields: Vec<_> = stat.rsplit_once(')').map_or("", |(_, rest)| rest).split_whitespace().collect();
+    let began = fields.get(19).and_then(|ticks| ticks.parse::<u64>().ok());
+    let began = began.map(|ticks| {
+        Duration::from_millis(ticks.saturating_mul(1000) / rustix::param::clock_ticks_per_second())
+    });
+    !matches!(fields.first(), Some(&("Z" | "X"))) && began.is_some_and(|began| began <= process.started)
+}

@@ -1,0 +1,130 @@
+//! `file`, `dir` and `link`. They are planned together, since any of them may be found in another's place.
+
+use trimtab_fleet::{
+    spec::{Kind, Spec},
+    tree::Content,
+};
+
+use super::{
+    Plan,
+    access::{Names, Wanted},
+};
+use crate::{
+    host::root::{Body, Node, Root},
+    verb::{PathVerb, Verb},
+};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Want {
+    File {
+        content: Content,
+        access: Wanted,
+        secret: bool,
+    },
+    Dir(Wanted),
+    Link(String),
+    /// Only with `dir` may a directory be removed, and even then only an empty one.
+    Absent {
+        dir: bool,
+    },
+}
+
+impl Want {
+    /// `None` for a spec of another kind.
+    pub fn of(kind: Kind, spec: &Spec, secret: bool, root: &Root) -> Result<Option<Self>, String> {
+        Ok(Some(match spec {
+            Spec::File(file) => Self::File {
+                content: file.content.clone(),
+                access: Wanted::resolve(&file.access, root)?,
+                secret,
+            },
+            Spec::Dir(dir) => Self::Dir(Wanted::resolve(&dir.access, root)?),
+            Spec::Link(link) => Self::Link(link.target.clone()),
+            Spec::Absent => Self::Absent { dir: kind == Kind::Dir },
+            Spec::Service(_) | Spec::Probe(_) => return Ok(None),
+        }))
+    }
+
+    fn describe(&self) -> String {
+        match self {
+            Self::File { .. } => "a file".into(),
+            Self::Dir(_) => "a directory".into(),
+            Self::Link(target) => format!("a link to {target}"),
+            Self::Absent { .. } => "absent".into(),
+        }
+    }
+}
+
+fn describe(node: &Node) -> String {
+    match node {
+        Node::Absent => "absent".into(),
+        Node::File { .. } => "a file".into(),
+        Node::Dir { empty: true, .. } => "an empty directory".into(),
+        Node::Dir { empty: false, .. } => "a directory with files in it".into(),
+        Node::Link { target } => format!("a link to {target}"),
+        Node::Special => "a device, socket or pipe".into(),
+    }
+}
+
+/// Content is described by its size at most, and with `discreet` not even by that: it is or was a secret.
+pub fn plan(want: &Want, found: &Node, discreet: bool, names: Names) -> Plan {
+    let blocked = |obstacle| Plan::blocked(want.describe(), describe(found), obstacle);
+    let create = match (want, found) {
+        (Want::Absent { .. }, Node::Absent) => return Plan::default(),
+        (Want::Link(wanted), Node::Link { target }) if wanted == target => return Plan::default(),
+        (Want::Dir(access), Node::Dir { meta, .. }) => return access.plan(*meta, names),
+        (Want::File { content, access, .. }, Node::File { body, size, meta }) => {
+            let mut plan = access.plan(*meta, names);
+            match body {
+                Body::Hashed(digest) if *digest == content.digest() => {}
+                // The right mode may let the next look read it.
+                Body::Forbidden if !plan.verbs.is_empty() => {}
+                Body::Forbidden => {
+                    return Plan::blocked(
+                        "a readable file",
+                        "an unreadable file",
+                        "the agent may not read it: run it as root, or declare a `mode`",
+                    );
+                }
+                Body::Hashed(_) | Body::Huge => {
+                    let sized = |text: &str, size: u64| {
+                        if discreet { text.to_owned() } else { format!("{text} ({size} bytes)") }
+                    };
+                    plan.gap(
+                        sized("the declared content", content.bytes().len() as u64),
+                        sized("other content", *size),
+                    );
+                    plan.verbs =
+                        vec![Verb::Path(PathVerb::Write(content.clone(), access.over(Some(*meta), 0)))];
+                }
+            }
+            return plan;
+        }
+        (_, Node::Special) => {
+            return blocked("the agent never replaces a device, socket or pipe: declare another path");
+        }
+        (_, Node::Dir { empty: false, .. }) => {
+            return blocked(
+                "the agent never removes a directory with files in it: declare those absent, or move them",
+            );
+        }
+        (Want::Absent { dir: false }, Node::Dir { .. }) => {
+            return blocked("it is a directory: declare it as a `dir`");
+        }
+        (Want::Absent { .. }, _) => PathVerb::Remove,
+        (Want::File { content, access, secret }, _) => {
+            PathVerb::Write(content.clone(), access.over(None, if *secret { 0o600 } else { 0o644 }))
+        }
+        (Want::Dir(access), _) => PathVerb::CreateDir(access.over(None, 0o755)),
+        (Want::Link(target), _) => PathVerb::Link(target.clone()),
+    };
+    let mut plan = Plan::default();
+    plan.gap(want.describe(), describe(found));
+    // A rename cannot put a directory in a file's place, nor a file in a directory's.
+    let swaps_with_dir = matches!(want, Want::Dir(_)) || matches!(found, Node::Dir { .. });
+    if swaps_with_dir && *found != Node::Absent && create != PathVerb::Remove {
+        plan.verbs.push(Verb::Path(PathVerb::Remove));
+    }
+    plan.verbs.push(Verb::Path(create));
+    plan
+}

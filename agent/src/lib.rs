@@ -1,0 +1,24 @@
+//! The Trimtab agent.
+//!
+//! ```text
+//! pull → verify → render ─┐   latest value only
+//!   for each resource:    └─► observe → plan → hold? → act → observe,  then prune ─► report
+//! ```
+
+mod apply;
+mod cli;
+mod command;
+mod config;
+mod history;
+mod host;
+mod identity;
+mod kind;
+mod prober;
+mod pull;
+mod reconcile;
+mod reporter;
+mod store;
+mod verb;
+
+pub use cli::main;
+pub use host::trial::within_bounds;

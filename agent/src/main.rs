@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    trimtab_agent::main(std::env::args_os())
+}

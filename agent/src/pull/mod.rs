@@ -1,0 +1,180 @@
+//! From the repo's tip to a state in force.
+
+mod sources;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
+use trimtab_fleet::{Fleet, secrets::Identity, settings::AgentSettings, status::Source, text::short_commit};
+use trimtab_git::{Follower, PullError, Snapshot, record};
+
+use self::sources::Sources;
+use crate::{config::Config, host::trial::within_bounds, store::in_force::InForce};
+
+const OUTCOME_FILE: &str = "last-pull.json";
+/// The first retry after a failure to reach the repo. At boot, the network is often seconds away.
+const FIRST_RETRY: Duration = Duration::from_secs(5);
+
+/// Where the device stands with the repo.
+#[derive(Clone, Debug)]
+pub struct Pulled {
+    pub in_force: Option<Arc<InForce>>,
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub source: Source,
+    pub reason: Option<String>,
+    pub warnings: Vec<String>,
+}
+
+impl Pulled {
+    /// As the last agent left it.
+    pub fn load(state_dir: &Path, identity: &Identity) -> Self {
+        let in_force = InForce::load(state_dir, identity).unwrap_or_else(|error| {
+            tracing::warn!(
+                "the stored state cannot be used, so nothing is enforced until the next pull: {error}"
+            );
+            None
+        });
+        let never = Outcome {
+            source: Source::Unreachable,
+            reason: Some("the device has not pulled yet".into()),
+            warnings: Vec::new(),
+        };
+        Self {
+            in_force: in_force.map(Arc::new),
+            outcome: record::read(&state_dir.join(OUTCOME_FILE)).ok().flatten().unwrap_or(never),
+        }
+    }
+
+    pub fn settings(&self) -> AgentSettings {
+        self.in_force.as_ref().map(|state| state.desired.settings.clone()).unwrap_or_default()
+    }
+}
+
+pub struct Puller {
+    config: Config,
+    identity: Identity,
+    follower: Follower,
+    sources: Sources,
+    /// Where to store what is pulled. `None` in a dry run.
+    state_dir: Option<PathBuf>,
+    pulled: Pulled,
+    /// The last commit that was rendered, and why it could not be used, if so.
+    rendered: Option<(String, Option<PullError>)>,
+    failures: u32,
+    logged: bool,
+}
+
+impl Puller {
+    /// With `scratch`, it is a dry run that writes only there.
+    pub fn new(config: &Config, identity: &Identity, runtime: &Handle, scratch: Option<&Path>) -> Self {
+        let pulled = Pulled::load(&config.state_dir, identity);
+        let follower = Follower::open(&config.state_dir, config.anchor.clone());
+        let in_force = pulled.in_force.as_ref().filter(|state| state.desired.device == config.device);
+        Self {
+            rendered: in_force.map(|state| (state.commit.clone(), None)),
+            config: config.clone(),
+            identity: identity.clone(),
+            follower: match scratch {
+                Some(scratch) => follower.dry_run(scratch),
+                None => follower,
+            },
+            sources: Sources::open(config, runtime, scratch.unwrap_or(&config.state_dir)),
+            state_dir: scratch.is_none().then(|| config.state_dir.clone()),
+            pulled,
+            failures: 0,
+            logged: false,
+        }
+    }
+
+    pub fn pulled(&self) -> &Pulled {
+        &self.pulled
+    }
+
+    /// Tries again at the next poll even the sources that turned the device away.
+    pub fn forgive(&mut self) {
+        self.sources.forgive();
+    }
+
+    pub fn poll(&mut self) -> &Pulled {
+        let known = self.rendered.as_ref().map(|(commit, _)| commit.as_str());
+        let desired = self.pulled.in_force.as_ref().map(|state| &state.desired);
+        let (result, warnings) = self.sources.pull(desired, |remote| self.follower.pull(remote, known));
+        self.conclude(result, warnings)
+    }
+
+    pub fn import(&mut self, bundle: &Path) -> &Pulled {
+        let result = self.follower.import(bundle, self.rendered.as_ref().map(|(commit, _)| commit.as_str()));
+        self.conclude(result, Vec::new())
+    }
+
+    pub fn next_poll_in(&self) -> Duration {
+        let poll = self.pulled.settings().poll.get();
+        self.failures.checked_sub(1).map_or(poll, |retries| poll.min(FIRST_RETRY * 2u32.pow(retries.min(16))))
+    }
+
+    fn conclude(&mut self, result: Result<Option<Snapshot>, PullError>, warnings: Vec<String>) -> &Pulled {
+        let error =
+            result.and_then(|snapshot| snapshot.map_or(Ok(()), |snapshot| self.adopt(&snapshot))).err();
+        let error = error.or_else(|| self.rendered.as_ref().and_then(|(_, error)| error.clone()));
+        self.failures = if matches!(error, Some(PullError::Unreachable(_))) {
+            self.failures.saturating_add(1)
+        } else {
+            0
+        };
+        let scrub = |text: String| {
+            self.pulled.in_force.iter().fold(text, |text, state| state.desired.keyring.scrub(&text))
+        };
+        let outcome = Outcome {
+            source: error.as_ref().map_or(Source::Current, PullError::source_status),
+            reason: error.map(|error| scrub(error.to_string())),
+            warnings: warnings.into_iter().map(scrub).collect(),
+        };
+        let changed = outcome != self.pulled.outcome;
+        if changed || !std::mem::replace(&mut self.logged, true) {
+            outcome.reason.iter().chain(&outcome.warnings).for_each(|text| tracing::warn!("{text}"));
+        }
+        if changed {
+            // Only `status` reads it, when no agent is running.
+            let _ = self.state_dir.as_ref().map(|folder| record::write(&folder.join(OUTCOME_FILE), &outcome));
+            self.logged = true;
+        }
+        self.pulled.outcome = outcome;
+        &self.pulled
+    }
+
+    fn adopt(&mut self, snapshot: &Snapshot) -> Result<(), PullError> {
+        let (commit, device) = (snapshot.commit(), &self.config.device);
+        let render = || {
+            let fleet = Fleet::read(snapshot.tree().clone())?;
+            fleet.render_on_device(device, &self.identity).map(|desired| (fleet.excerpt(&desired), desired))
+        };
+        let rendered =
+            within_bounds(|| drop(render())).and_then(|()| render().map_err(|problems| problems.summary()));
+        let (excerpt, desired) = match rendered {
+            Ok(rendered) => rendered,
+            Err(problem) => {
+                let error =
+                    PullError::Invalid(format!("commit {} is invalid: {problem}", short_commit(commit)));
+                self.rendered = Some((commit.into(), Some(error.clone())));
+                return Err(error);
+            }
+        };
+        let state = InForce { commit: commit.into(), desired };
+        if let Some(folder) = &self.state_dir {
+            state.save(folder, &excerpt).map_err(|error| PullError::disk(folder, error))?;
+            tracing::info!("commit {} is in force: {}", short_commit(commit), snapshot.subject());
+        }
+        self.rendered = Some((commit.into(), None));
+        self.pulled.in_force = Some(Arc::new(state));
+        Ok(())
+    }
+}

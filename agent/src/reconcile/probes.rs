@@ -1,0 +1,101 @@
+//! When a probe runs, and what its results mean for the device.
+
+use std::time::Duration;
+
+use trimtab_fleet::{
+    Digest,
+    resource::{Resource, ResourceId},
+    spec::{Kind, probe::Probe},
+    status::{Cause, Drift, Health, Sync},
+};
+
+use super::{Pass, Standing};
+use crate::{
+    host::uptime,
+    kind::probe::{Reading, Verdict},
+};
+
+/// The time between tries while the verdict could go either way.
+const RETRY: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Default)]
+pub struct ProbeMemory {
+    spec: Option<Digest>,
+    verdict: Verdict,
+    last: Option<Reading>,
+    launched_at: Option<Duration>,
+}
+
+impl Pass<'_> {
+    pub(super) fn probe(
+        &mut self,
+        resource: &Resource,
+        probe: &Probe,
+        waits_for: Option<(ResourceId, Standing)>,
+    ) -> Standing {
+        let (id, now, settings) = (&resource.id, uptime(), &self.desired.settings);
+        // Without `after`, any service may be the one that it checks.
+        let concerns = |other: &ResourceId| {
+            resource.needs.contains(other) || (resource.needs.is_empty() && other.kind() == Kind::Service)
+        };
+        let changed_at = self.changed_at.iter().filter(|(other, _)| concerns(other)).map(|(_, at)| *at).max();
+        let patient = changed_at.is_some_and(|at| now < at + settings.settle.get())
+            && self.findings.health.value != Health::Degraded;
+
+        let memory = self.probes.entry(id.clone()).or_default();
+        if memory.spec != Some(resource.digest)
+            || (memory.launched_at.is_some() && changed_at > memory.launched_at)
+        {
+            (memory.spec, memory.last, memory.launched_at) = (Some(resource.digest), None, None);
+            memory.verdict.doubt();
+            self.prober.retain(|other| other != id);
+        }
+        let old_gap = memory.verdict.gap.clone();
+        if let Some(reading) = self.prober.collect(id) {
+            memory.verdict.add(reading.clone(), probe.version.as_ref(), patient);
+            memory.last = Some(reading);
+        }
+
+        let unsettled = memory.verdict.is_unsettled();
+        // A little early, so that a pass that comes a little early does not skip a round.
+        let period = if unsettled { RETRY } else { settings.interval.get().mul_f32(0.8) };
+        let due = memory.launched_at.map_or(now, |at| at + period);
+        if !self.prober.is_running(id) && !matches!(waits_for, Some((_, Standing::Underway))) {
+            if now >= due {
+                self.prober.launch(
+                    id,
+                    probe,
+                    resource.holds_secret(),
+                    memory.last.clone().filter(|_| !unsettled),
+                );
+                memory.launched_at = Some(now);
+            } else if unsettled {
+                self.findings.wake_at(due);
+            }
+        }
+
+        let (health, how) = memory.verdict.health();
+        self.findings.busy |= unsettled;
+        self.findings.health.note(health, format!("{id} {how}"));
+        self.findings
+            .versions
+            .extend(memory.verdict.version.clone().map(|version| (id.to_string(), version)));
+        if let Some(gap) = &memory.verdict.gap {
+            let drift = Drift {
+                resource: id.to_string(),
+                want: gap.want.clone(),
+                have: gap.have.clone(),
+                repaired: false,
+                cause: Cause::Local,
+            };
+            self.findings.news.extend((old_gap.as_ref() != Some(gap)).then(|| drift.clone()));
+            self.findings.open.push(drift);
+            self.findings.sync.note(Sync::Drifted, format!("{id} wants {}, has {}", gap.want, gap.have));
+        }
+        match health {
+            Health::Healthy => Standing::Ready,
+            Health::Progressing => Standing::Underway,
+            Health::Degraded => Standing::Failed,
+        }
+    }
+}

@@ -1,0 +1,292 @@
+//! Converging a service, and the notes that keep a restart from being lost.
+
+use trimtab_fleet::{
+    resource::{Refresh, Resource, ResourceId, Watcher},
+    spec::{
+        Spec,
+        service::{Definition, Service, State, unit_name, unit_of_file},
+    },
+    status::{Action, Cause, Health, Sync},
+};
+
+use super::{
+    Intent, Pass, Standing,
+    converge::{Job, Target},
+    hold::Setbacks,
+};
+use crate::{
+    apply::{Subject, apply},
+    host::{
+        Init,
+        unit::{Load, Run, Unit},
+        uptime,
+    },
+    kind::{
+        Plan,
+        service::{self, STEADY, Watch},
+        unit_file,
+    },
+    store::ledger::{DAEMON_RELOAD, Stale},
+    verb::{ServiceVerb, Verb},
+};
+
+pub struct ServiceTarget<'a> {
+    id: &'a ResourceId,
+    want: &'a Service,
+    /// From the last assessment.
+    pub unit: Option<Unit>,
+    /// A verb that takes time was applied after that.
+    set_going: bool,
+}
+
+impl<'a> ServiceTarget<'a> {
+    pub fn new(id: &'a ResourceId, want: &'a Service) -> Self {
+        Self { id, want, unit: None, set_going: false }
+    }
+}
+
+impl Pass<'_> {
+    pub(super) fn service(
+        &mut self,
+        resource: &Resource,
+        want: &Service,
+        mut waits_for: Option<(ResourceId, Standing)>,
+    ) -> Standing {
+        let (id, name, spec) = (&resource.id, resource.id.name(), Some(resource.digest));
+        let owned = self.ledger.services.get(name).cloned().unwrap_or_default();
+        let cause = if owned.spec == spec {
+            owned.stale.map_or(Cause::Local, |stale| stale.cause)
+        } else {
+            Cause::Commit
+        };
+        // Recorded first, so that whatever follows is pruned even if the agent dies in between.
+        self.ledger.update_service(name, |owned| {
+            (owned.defined, owned.keep) = (want.definition.is_some(), resource.keep)
+        });
+        match (&self.host.init, &want.definition) {
+            (Init::Systemd(_), Some(definition)) => {
+                let itself = [Watcher { service: id.clone(), refresh: Refresh::Restart }];
+                for (path, file) in unit_file::files(name, definition, resource.holds_secret()) {
+                    let standing = self.path(resource, &path, file, &itself, waits_for.clone());
+                    if standing != Standing::Ready && waits_for.is_none() {
+                        waits_for = ResourceId::new(trimtab_fleet::spec::Kind::File, &path)
+                            .ok()
+                            .map(|file| (file, standing));
+                    }
+                }
+            }
+            (Init::Builtin(builtin), _) if self.intent == Intent::Enforce => builtin.rotate_log(name),
+            _ => {}
+        }
+
+        let job = Job { id, key: id.to_string(), spec, cause, watchers: &resource.watchers, waits_for };
+        let mut target = ServiceTarget::new(id, want);
+        let standing = self.converge(&job, &mut target);
+        if standing == Standing::Ready || target.set_going {
+            self.ledger.update_service(name, |owned| owned.spec = spec);
+        }
+        standing.max(self.judge(&job, &target, standing))
+    }
+
+    /// Notes the service's health, and returns how it stands for what needs it.
+    fn judge(&mut self, job: &Job, target: &ServiceTarget, standing: Standing) -> Standing {
+        let (id, settle) = (job.id, self.desired.settings.settle.get());
+        let Some(unit) = &target.unit else {
+            if target.want.state == State::Running {
+                self.findings.health.note(Health::Degraded, format!("{id} cannot be observed"));
+            }
+            return standing;
+        };
+        if target.want.state != State::Running {
+            if target.is_underway() && unit.since < settle {
+                self.look_again(unit.since);
+            }
+            return standing;
+        }
+        let watch = &self.remember(&job.key, job.spec).watch;
+        let (health, how) = match watch.health(unit, settle) {
+            _ if standing == Standing::Underway && !watch.is_looping() && !target.is_underway() => {
+                (Health::Progressing, "is starting".into())
+            }
+            judged => judged,
+        };
+        let logs = match (&self.host.init, health) {
+            (_, Health::Healthy | Health::Progressing) => String::new(),
+            (Init::Systemd(_), _) => format!(": see `journalctl -u {}`", unit_name(id.name())),
+            (Init::Builtin(builtin), _) => format!(": see {}", builtin.log_path(id.name()).display()),
+        };
+        self.findings.health.note(health, format!("{id} {how}{logs}"));
+        match (health, &unit.run) {
+            (Health::Progressing, Run::Running) if standing == Standing::Ready => {
+                self.findings.busy = true;
+                self.findings.wake_at(uptime() + STEADY.saturating_sub(unit.since));
+                Standing::Ready
+            }
+            (Health::Progressing, _) => {
+                self.look_again(if target.set_going { Default::default() } else { unit.since });
+                Standing::Underway
+            }
+            (Health::Degraded, _) => Standing::Failed,
+            (Health::Healthy, _) => Standing::Ready,
+        }
+    }
+
+    fn observe_service(&mut self, name: &str, definition: Option<&Definition>) -> Result<Unit, String> {
+        let mut unit = match &mut self.host.init {
+            Init::Systemd(systemd) => systemd.observe(name)?,
+            Init::Builtin(builtin) => builtin.observe(name, definition)?,
+        };
+        let started = self
+            .ledger
+            .services
+            .get(name)
+            .is_some_and(|owned| owned.started_in.as_ref() == Some(&self.host.boot));
+        if unit.oneshot && unit.run == Run::Stopped && started {
+            unit.run = Run::Finished;
+        }
+        if unit.run == Run::Finished {
+            unit.invocation = Some(format!("finished in {}", self.host.boot));
+        }
+        Ok(unit)
+    }
+
+    /// Notes, for each service that watches `job`, that its present run is out of date after `verb`.
+    pub(super) fn outdate_watchers(&mut self, job: &Job, verb: &Verb, cause: Cause) -> Result<(), String> {
+        let desired = self.desired;
+        let should_run = |id: &ResourceId| {
+            desired.resources.iter().any(|other| {
+                other.id == *id && matches!(&other.spec, Spec::Service(spec) if spec.state == State::Running)
+            })
+        };
+        for Watcher { service, refresh } in
+            job.watchers.iter().filter(|watcher| verb.outdates_watchers() && should_run(&watcher.service))
+        {
+            let name = service.name();
+            let unit = self
+                .observe_service(name, None)
+                .map_err(|error| format!("could not observe {service}, which must restart: {error}"))?;
+            // The change may be the fix, so the service gets its next try at once.
+            if let Some(memory) = self.memory.get_mut(&service.to_string()).filter(|_| cause == Cause::Commit)
+            {
+                (memory.setbacks, memory.watch) = (Setbacks::default(), Watch::default());
+            }
+            let Some(invocation) = unit.invocation else { continue };
+            self.ledger.update_service(name, |owned| {
+                if !owned
+                    .stale
+                    .as_ref()
+                    .is_some_and(|stale| stale.invocation == invocation && stale.refresh >= *refresh)
+                {
+                    owned.stale =
+                        Some(Stale { invocation, refresh: *refresh, because: job.id.clone(), cause });
+                }
+            });
+        }
+        Ok(())
+    }
+
+    /// For changed unit files that no declared service has had systemd read.
+    pub(super) fn reload_daemon(&mut self) {
+        if self.ledger.pending.get(DAEMON_RELOAD).is_none()
+            || self.intent == Intent::Observe
+            || !matches!(self.host.init, Init::Systemd(_))
+        {
+            return;
+        }
+        let result = self.reload_daemon_now();
+        if let Err(error) = &result {
+            self.findings.sync.note(Sync::Drifted, format!("cannot daemon-reload: {error}"));
+        }
+        self.findings.actions.push(Action {
+            verb: Verb::DaemonReload.name().into(),
+            resource: "systemd".into(),
+            ok: result.is_ok(),
+            error: result.err(),
+        });
+    }
+
+    fn reload_daemon_now(&mut self) -> Result<(), String> {
+        if self.intent == Intent::Enforce {
+            apply(self.host, Subject { name: "", follow: false }, &Verb::DaemonReload)?;
+        }
+        self.ledger.pending.remove(DAEMON_RELOAD);
+        Ok(())
+    }
+
+    /// Whether a dry run has passed over the file that would make this unit exist.
+    fn would_define(&self, id: &ResourceId, want: &Service) -> bool {
+        let defines = |need: &ResourceId| need.path().and_then(unit_of_file).is_some();
+        let needs_unit_file = self
+            .desired
+            .resources
+            .iter()
+            .any(|resource| resource.id == *id && resource.needs.iter().any(defines));
+        self.intent != Intent::Enforce && (want.definition.is_some() || needs_unit_file)
+    }
+}
+
+impl Target for ServiceTarget<'_> {
+    fn assess(&mut self, pass: &mut Pass) -> Result<Plan, String> {
+        let name = self.id.name();
+        let systemd = matches!(pass.host.init, Init::Systemd(_));
+        let mut unit = pass.observe_service(name, self.want.definition.as_ref())?;
+        if unit.load == Load::Missing && pass.would_define(self.id, self.want) {
+            (unit.load, unit.enabled) = (Load::Loaded, Some(false));
+        }
+        let unit = self.unit.insert(unit);
+        let was_defined = pass.ledger.services.get(name).is_some_and(|owned| owned.defined);
+        if !systemd && self.want.definition.is_none() && !was_defined && unit.invocation.is_none()
+            || !systemd && self.want.state == State::Masked
+        {
+            return Ok(Plan::blocked(
+                "a systemd unit",
+                "unsupported",
+                "existing units are unsupported without systemd: give the service a `command`",
+            ));
+        }
+
+        if let Some(memory) =
+            pass.memory.get_mut(&self.id.to_string()).filter(|_| self.want.state == State::Running)
+            && memory.watch.observed(unit)
+        {
+            memory.setbacks.add(uptime(), format!("it {}", memory.watch.fault()), None);
+        }
+        let stale = pass.ledger.services.get(name).and_then(|owned| owned.stale.clone());
+        if stale.as_ref().is_some_and(|stale| Some(&stale.invocation) != unit.invocation.as_ref()) {
+            pass.ledger.update_service(name, |owned| owned.stale = None);
+        }
+        let reload_daemon = systemd && pass.ledger.pending.get(DAEMON_RELOAD).is_some();
+        Ok(service::plan(self.want, unit, stale.as_ref(), reload_daemon))
+    }
+
+    fn act(&mut self, pass: &mut Pass, verb: &Verb) -> Result<(), String> {
+        let Verb::Service(inner) = verb else { return pass.reload_daemon_now() };
+        if pass.intent != Intent::Enforce {
+            return Ok(());
+        }
+        let name = self.id.name();
+        if *inner == ServiceVerb::Mask {
+            pass.ledger.update_service(name, |owned| owned.masked_by_us = true);
+        }
+        apply(pass.host, Subject { name, follow: false }, verb)?;
+        self.set_going |= verb.takes_time();
+        pass.memory.entry(self.id.to_string()).or_default().watch.applied(inner);
+        let started_in = self.unit.as_ref().filter(|unit| unit.oneshot).map(|_| pass.host.boot.clone());
+        pass.ledger.update_service(name, |owned| match inner {
+            ServiceVerb::Start(_) | ServiceVerb::Restart => {
+                (owned.stale, owned.started_in) = (None, started_in)
+            }
+            ServiceVerb::Reload => owned.stale = None,
+            ServiceVerb::Stop | ServiceVerb::Kill => owned.started_in = None,
+            ServiceVerb::Unmask => owned.masked_by_us = false,
+            ServiceVerb::Mask | ServiceVerb::Enable | ServiceVerb::Disable => {}
+        });
+        Ok(())
+    }
+
+    fn is_underway(&self) -> bool {
+        self.unit.as_ref().is_some_and(|unit| {
+            matches!(unit.run, Run::Starting | Run::Reloading | Run::Stopping { .. } | Run::Respawning(_))
+        })
+    }
+}

@@ -1,0 +1,213 @@
+//! What the agent owns on the device, and what was there before.
+//!
+//! A record is written before the change that it describes, and is a file of its own: an update
+//! costs one small write, and damage costs one record. Without a record nothing is ever pruned.
+
+use std::{
+    collections::BTreeMap,
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use trimtab_fleet::{
+    Digest,
+    resource::{Refresh, ResourceId, Watcher},
+    status::Cause,
+    tree::Content,
+};
+use trimtab_git::record;
+
+use crate::host::root::Meta;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OwnedPath {
+    pub resource: ResourceId,
+    /// The digest of the resource when it was last worked on. `None` for a parent directory that was implied.
+    pub spec: Option<Digest>,
+    pub original: Original,
+    /// What the agent last put there, to tell a hand edit from its own work.
+    pub made: Made,
+    pub secret: bool,
+    pub keep: bool,
+    /// The services to refresh when it is pruned, since the commit that prunes it no longer says.
+    pub watchers: Vec<Watcher>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Original {
+    /// It was as wanted, and the agent has never changed it.
+    Untouched,
+    Nothing,
+    File {
+        sha256: Digest,
+        meta: Meta,
+    },
+    Dir {
+        meta: Meta,
+    },
+    Link {
+        target: String,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Made {
+    Nothing,
+    File(Digest),
+    Dir,
+    Link,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OwnedService {
+    pub spec: Option<Digest>,
+    /// It has `command`, so it exists only because of the fleet.
+    pub defined: bool,
+    pub keep: bool,
+    pub masked_by_us: bool,
+    /// For a oneshot, the boot in which it was last started. systemd forgets a unit that has finished.
+    pub started_in: Option<String>,
+    pub stale: Option<Stale>,
+}
+
+/// A run of a service that a change has outdated. It is void once that run is over.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stale {
+    pub invocation: String,
+    pub refresh: Refresh,
+    pub because: ResourceId,
+    pub cause: Cause,
+}
+
+/// Records of one sort by name, as they are on disk.
+pub struct Shelf<T> {
+    folder: PathBuf,
+    records: BTreeMap<String, T>,
+    /// False in a dry run, which changes only the memory.
+    durable: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Named<T> {
+    name: String,
+    record: T,
+}
+
+impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Shelf<T> {
+    fn open(folder: PathBuf) -> Self {
+        let files = fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let records =
+            files.filter(|path| path.extension().is_some_and(|ending| ending == "json")).filter_map(|path| {
+                let named = record::read::<Named<T>>(&path)
+                    .inspect_err(|error| tracing::warn!("a record of ownership is lost: {error}"));
+                named.ok()?.map(|named| (named.name, named.record))
+            });
+        Self { records: records.collect(), folder, durable: true }
+    }
+
+    fn file(&self, name: &str) -> PathBuf {
+        self.folder.join(format!("{}.json", Digest::of(name.as_bytes())))
+    }
+
+    pub fn get(&self, name: &str) -> Option<&T> {
+        self.records.get(name)
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&str, &T)> {
+        self.records.iter().map(|(name, record)| (name.as_str(), record))
+    }
+
+    /// Writes nothing if nothing changed, and changes nothing if the write fails.
+    pub fn put(&mut self, name: &str, record: T) -> io::Result<()> {
+        if self.get(name) != Some(&record) {
+            if self.durable {
+                record::write(&self.file(name), &Named { name: name.into(), record: record.clone() })?;
+            }
+            self.records.insert(name.into(), record);
+        }
+        Ok(())
+    }
+
+    /// For notes that must not stand in the way of a repair: on a full disk they last until the agent ends.
+    pub fn put_anyway(&mut self, name: &str, record: T) {
+        if let Err(error) = self.put(name, record.clone()) {
+            tracing::warn!("cannot write to {}: {error}", self.folder.display());
+            self.records.insert(name.into(), record);
+        }
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        if self.records.remove(name).is_some()
+            && self.durable
+            && let Err(error) = record::remove(&self.file(name))
+        {
+            tracing::warn!("cannot write to {}: {error}", self.folder.display());
+        }
+    }
+
+    fn sketch(&self) -> Self {
+        Self { folder: self.folder.clone(), records: self.records.clone(), durable: false }
+    }
+}
+
+pub struct Ledger {
+    pub paths: Shelf<OwnedPath>,
+    pub services: Shelf<OwnedService>,
+    /// Holds [`DAEMON_RELOAD`] from before a unit file changes until systemd has read it. systemd's
+    /// own test goes by modification times, which mean nothing on a device without a clock.
+    pub pending: Shelf<()>,
+    originals: PathBuf,
+}
+
+pub const DAEMON_RELOAD: &str = "daemon-reload";
+
+impl Ledger {
+    pub fn open(state_dir: &Path) -> Self {
+        let folder = state_dir.join("owned");
+        Self {
+            paths: Shelf::open(folder.join("paths")),
+            services: Shelf::open(folder.join("services")),
+            pending: Shelf::open(folder.join("pending")),
+            originals: folder.join("originals"),
+        }
+    }
+
+    /// A copy for a dry run to scribble on.
+    pub fn sketch(&self) -> Self {
+        Self {
+            paths: self.paths.sketch(),
+            services: self.services.sketch(),
+            pending: self.pending.sketch(),
+            originals: self.originals.clone(),
+        }
+    }
+
+    fn original_file(&self, path: &str) -> PathBuf {
+        self.originals.join(Digest::of(path.as_bytes()).to_string())
+    }
+
+    pub fn keep_original(&self, path: &str, bytes: &[u8]) -> io::Result<()> {
+        record::write_bytes(&self.original_file(path), bytes)
+    }
+
+    /// `None` if the copy is lost or damaged.
+    pub fn original(&self, path: &str, sha256: Digest) -> Option<Content> {
+        fs::read(self.original_file(path)).ok().map(Content::new).filter(|content| content.digest() == sha256)
+    }
+
+    pub fn forget_path(&mut self, path: &str) {
+        self.paths.remove(path);
+        if self.paths.durable {
+            let _ = fs::remove_file(self.original_file(path));
+        }
+    }
+
+    pub fn update_service(&mut self, name: &str, update: impl FnOnce(&mut OwnedService)) {
+        let mut record = self.services.get(name).cloned().unwrap_or_default();
+        update(&mut record);
+        self.services.put_anyway(name, record);
+    }
+}

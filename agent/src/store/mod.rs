@@ -1,0 +1,59 @@
+//! What the agent keeps in `state_dir`. Each file is synced before anything relies on it.
+
+pub mod in_force;
+pub mod ledger;
+pub mod saved;
+
+use std::{
+    fs::{self, File, TryLockError},
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, bail};
+use trimtab_git::record;
+
+/// An agent that was killed a moment ago may not have let go yet.
+const LOCK_PATIENCE: Duration = Duration::from_secs(2);
+
+/// Held by `run` and `once`. It dies with its process.
+pub struct Lock(#[allow(dead_code)] File);
+
+impl Lock {
+    pub fn take(state_dir: &Path) -> Result<Self> {
+        let path = state_dir.join("lock");
+        // Opened for reading where it exists, so that an agent on a read-only disk still starts.
+        let file =
+            File::open(&path).or_else(|_| record::make_folder(state_dir).and_then(|()| File::create(&path)));
+        let file = file.with_context(|| {
+            format!("cannot use {} (run as root, or set `state_dir`)", state_dir.display())
+        })?;
+        let started = Instant::now();
+        loop {
+            match file.try_lock() {
+                Ok(()) => return Ok(Self(file)),
+                Err(TryLockError::WouldBlock) if started.elapsed() < LOCK_PATIENCE => {
+                    std::thread::sleep(Duration::from_millis(50))
+                }
+                Err(TryLockError::WouldBlock) => {
+                    bail!(
+                        "another agent is using {}: ask it with `trimtab-agent status`, or stop it first",
+                        state_dir.display()
+                    )
+                }
+                Err(TryLockError::Error(error)) => {
+                    return Err(error).with_context(|| format!("cannot lock {}", path.display()));
+                }
+            }
+        }
+    }
+}
+
+/// Removes the files of `folder` that `keep` does not claim. What fails is tried again next time.
+pub fn sweep(folder: &Path, keep: impl Fn(&str) -> bool) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        if !keep(&entry.file_name().to_string_lossy()) {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+}

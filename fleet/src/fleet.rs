@@ -1,0 +1,101 @@
+//! A whole fleet repo, read and checked as far as that is possible without choosing a device.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use crate::{
+    Desired, Place, Problem, Problems, Tree, group,
+    group::Group,
+    inventory::{self, Device},
+    render::{self, Templates},
+    role::{self, Role},
+    secrets::{Identity, Vault},
+    settings::FleetFile,
+    text::closest,
+};
+
+pub struct Fleet {
+    pub(crate) tree: Arc<Tree>,
+    pub(crate) file: FleetFile,
+    pub(crate) groups: Vec<Group>,
+    pub(crate) roles: Vec<Role>,
+    pub(crate) vault: Arc<Vault>,
+    pub(crate) templates: Templates,
+    devices: BTreeMap<String, Device>,
+}
+
+impl Fleet {
+    pub fn read(tree: impl Into<Arc<Tree>>) -> Result<Self, Problems> {
+        let tree = tree.into();
+        let mut problems = Problems::default();
+        tree.problems().for_each(|problem| problems.push(problem));
+        // A newer format would only add misleading problems to the one that matters.
+        let file = match FleetFile::read(&tree) {
+            Ok(file) => file,
+            Err(problem) => {
+                return Err(tree
+                    .problems()
+                    .find(|odd| odd.at.file == problem.at.file)
+                    .unwrap_or(problem)
+                    .into());
+            }
+        };
+        let devices = inventory::read_all(&tree, &mut problems);
+        let groups = group::read_all(&tree, &mut problems);
+        let roles = role::read_all(&tree, &mut problems);
+        let vault = Arc::new(Vault::read(&tree, &mut problems));
+        let templates = Templates::new(tree.clone());
+        problems.or(Self { tree, file, groups, roles, vault, templates, devices })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.file.name
+    }
+
+    pub fn devices(&self) -> impl ExactSizeIterator<Item = &Device> {
+        self.devices.values()
+    }
+
+    pub fn device(&self, id: &str) -> Result<&Device, Problem> {
+        self.devices.get(id).ok_or_else(|| {
+            let hint = closest(id, self.devices.keys().map(String::as_str));
+            let hint = hint.map(|other| format!(" (the nearest id is {other})")).unwrap_or_default();
+            Place::file("devices")
+                .problem(format!("device {id} is not in the inventory{hint}: add devices/{id}.toml"))
+        })
+    }
+
+    pub fn vault(&self) -> &Vault {
+        &self.vault
+    }
+
+    /// One device's desired state. Its secrets stay sealed.
+    pub fn render(&self, id: &str) -> Result<Desired, Problems> {
+        render::render(self, self.device(id)?, None)
+    }
+
+    /// The same state as [`Fleet::render`], with the secrets that `identity` can read expanded.
+    pub fn render_on_device(&self, id: &str, identity: &Identity) -> Result<Desired, Problems> {
+        render::render(self, self.device(id)?, Some(identity))
+    }
+
+    /// The part of the repo from which `desired` renders again: a small fleet of that one device.
+    pub fn excerpt(&self, desired: &Desired) -> Tree {
+        let mut tree = Tree::default();
+        let Some(device) = self.devices.get(&desired.device) else { return tree };
+        tree.insert(&*device.at.file, device.excerpt.clone());
+        let groups = self.groups.iter().filter(|group| group.selector.selects(&device.labels));
+        let mut paths = vec!["fleet.toml".to_owned()];
+        paths.extend(groups.map(|group| group.file.clone()));
+        paths.extend(self.vault.files_for(device));
+        // Whole roles: a template may include a file only for some values of a secret.
+        for role in self.roles.iter().filter(|role| role.selector.selects(&device.labels)) {
+            paths.extend(self.tree.under(&role.folder).map(|(path, ..)| path.to_owned()));
+        }
+        for path in paths {
+            if let Some(file) = self.tree.get(&path) {
+                tree.insert(path, file.clone());
+            }
+        }
+        tree
+    }
+}

@@ -1,0 +1,61 @@
+//! `groups/NAME.toml`: vars and agent settings for the devices that match.
+
+use crate::{
+    Place, Problem, Problems, Tree, document,
+    matching::{Labels, Match},
+    settings::Layer,
+    tree::is_aside,
+    vars::disagreement,
+};
+
+#[derive(Clone, Debug)]
+pub struct Group {
+    pub file: String,
+    pub selector: Match,
+    priority: i64,
+    pub layer: Layer,
+}
+
+/// Every group, weakest first.
+pub fn read_all(tree: &Tree, problems: &mut Problems) -> Vec<Group> {
+    let files = tree.under("groups").filter(|(path, ..)| !is_aside(path));
+    let mut groups: Vec<_> =
+        files.filter_map(|(path, name, file)| problems.keep(read(path, name, file.bytes()))).collect();
+    groups.sort_by_key(|group| group.priority);
+    groups
+}
+
+fn read(path: &str, name: &str, bytes: &[u8]) -> Result<Group, Problem> {
+    if name.contains('/') || !name.ends_with(".toml") {
+        return Err(
+            Place::file(path).problem("this is not a group file: name it groups/NAME.toml, or move it")
+        );
+    }
+    let mut document = document::parse(path, bytes)?;
+    document.only_keys(&["match", "priority", "vars", "agent"])?;
+    Ok(Group {
+        file: path.into(),
+        selector: Match::take_from(&mut document)?,
+        priority: document.get("priority").map_or(Ok(0), |node| node.decode("priority"))?,
+        layer: Layer::take_from(&mut document)?,
+    })
+}
+
+/// The layers of the groups that match, weakest first.
+pub fn layers<'a>(groups: &'a [Group], labels: &Labels) -> Result<Vec<&'a Layer>, Problem> {
+    let matching: Vec<_> = groups.iter().filter(|group| group.selector.selects(labels)).collect();
+    for (index, a) in matching.iter().enumerate() {
+        for b in matching[..index].iter().filter(|b| b.priority == a.priority) {
+            let vars = disagreement(&a.layer.vars, &b.layer.vars, "vars");
+            if let Some((name, here, there)) =
+                vars.or_else(|| disagreement(&a.layer.agent, &b.layer.agent, "agent"))
+            {
+                let there = &there.at;
+                return Err(here.at.problem(format!(
+                    "{name} has another value at {there}, and both groups match one device: give one group a higher `priority`"
+                )));
+            }
+        }
+    }
+    Ok(matching.into_iter().map(|group| &group.layer).collect())
+}

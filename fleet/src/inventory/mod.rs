@@ -1,0 +1,88 @@
+//! `devices/`: which devices exist, one to a TOML file or many to a CSV file.
+
+mod sheet;
+
+use std::collections::{BTreeMap, btree_map::Entry};
+
+use serde::Deserialize;
+
+use crate::{
+    Place, Problem, Problems, Tree,
+    document::{self, Node},
+    matching::{Labels, check_label_name},
+    report::DeviceKey,
+    secrets::Recipient,
+    settings::Layer,
+    text::{PLAIN_NAME, is_plain_name},
+    tree::{File, is_aside},
+};
+
+#[derive(Clone, Debug)]
+pub struct Device {
+    pub id: String,
+    pub at: Place,
+    pub labels: Labels,
+    /// Signs its reports.
+    pub key: Option<DeviceKey>,
+    /// Receives secrets.
+    pub recipient: Option<Recipient>,
+    pub retired: bool,
+    pub(crate) layer: Layer,
+    /// Its file, cut down to this device alone.
+    pub(crate) excerpt: File,
+}
+
+impl Device {
+    fn new(id: &str, mut document: Node, excerpt: File) -> Result<Self, Problem> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Keys {
+            #[serde(default)]
+            labels: Labels,
+            key: Option<DeviceKey>,
+            recipient: Option<Recipient>,
+            #[serde(default)]
+            retired: bool,
+        }
+
+        if !is_plain_name(id) {
+            return Err(document.at.problem(format!("`{id}` cannot be a device id: {PLAIN_NAME}")));
+        }
+        let layer = Layer::take_from(&mut document)?;
+        let Keys { labels, key, recipient, retired } = document.decode_rest(id, &["vars", "agent"])?;
+        for name in labels.keys() {
+            check_label_name(name).map_err(|message| document.place_of("labels").problem(message))?;
+        }
+        Ok(Self { id: id.into(), at: document.at, labels, key, recipient, retired, layer, excerpt })
+    }
+}
+
+pub(crate) fn read_all(tree: &Tree, problems: &mut Problems) -> BTreeMap<String, Device> {
+    let mut devices = BTreeMap::<String, Device>::new();
+    for (path, name, file) in tree.under("devices").filter(|(path, ..)| !is_aside(path)) {
+        let found = match name.rsplit_once('.').filter(|_| !name.contains('/')) {
+            Some((id, "toml")) => {
+                vec![document::parse(path, file.bytes()).and_then(|node| Device::new(id, node, file.clone()))]
+            }
+            Some((_, ending)) if ending.eq_ignore_ascii_case("csv") => {
+                sheet::read(path, file.bytes()).unwrap_or_else(|problem| vec![Err(problem)])
+            }
+            _ => vec![Err(Place::file(path).problem(
+                "this is not an inventory file: name it devices/ID.toml or devices/NAME.csv, or move it",
+            ))],
+        };
+        for device in found {
+            let Some(device) = problems.keep(device) else { continue };
+            match devices.entry(device.id.clone()) {
+                Entry::Vacant(slot) => drop(slot.insert(device)),
+                Entry::Occupied(first) => {
+                    let (id, there) = (&device.id, &first.get().at);
+                    problems.push(
+                        device.at.problem(format!("device {id} is also at {there}: remove one of the two")),
+                    );
+                }
+            }
+        }
+    }
+    devices
+}

@@ -1,0 +1,150 @@
+//! An inventory in CSV, as spreadsheets save it.
+
+use csv::StringRecord;
+
+use super::Device;
+use crate::{
+    Place, Problem,
+    document::{Node, Table, Value, spreadsheet_text},
+    matching::check_label_name,
+    tree::File,
+    vars::boolean,
+};
+
+/// Rows of title and notes that may stand above the header.
+const PREAMBLE_ROWS: usize = 20;
+
+struct Row {
+    at: Place,
+    cells: StringRecord,
+    /// The row as it was written.
+    text: String,
+}
+
+/// Fails as a whole if the header is wrong, and else row by row.
+pub fn read(path: &str, bytes: &[u8]) -> Result<Vec<Result<Device, Problem>>, Problem> {
+    let text = spreadsheet_text(path, bytes)?.replace("\r\n", "\n").replace('\r', "\n");
+    let is_header = |row: &Row| row.cells.iter().any(|cell| cell.eq_ignore_ascii_case("id"));
+    // Every separator finds the header of a one-column sheet; the comma then makes the best errors.
+    let widths = [b'|', b'\t', b';', b','].map(|separator| {
+        rows(path, &text, separator)
+            .take(PREAMBLE_ROWS)
+            .find(is_header)
+            .map(|header| (header.cells.len(), separator))
+    });
+    let no_header = || {
+        Place::new(path, 1)
+            .problem("no header row has a column `id`: start the file with one, as in id,site,vars.port")
+    };
+    let (_, separator) =
+        widths.into_iter().flatten().max_by_key(|(width, _)| *width).ok_or_else(no_header)?;
+
+    let mut rows = rows(path, &text, separator).skip_while(|row| !is_header(row));
+    let header = rows.next().ok_or_else(no_header)?;
+    let columns = columns(&header)?;
+    let width = columns.iter().rposition(|column| !column.is_empty()).map_or(0, |last| last + 1);
+    // Two exports pasted together repeat the header.
+    let repeats_header = |row: &Row| row.cells == header.cells;
+    Ok(rows.filter(|row| !repeats_header(row)).map(|row| device(&header, &columns, width, &row)).collect())
+}
+
+/// The rows that are neither empty nor comments, with their cells trimmed.
+fn rows(path: &str, text: &str, separator: u8) -> impl Iterator<Item = Row> {
+    let mut builder = csv::ReaderBuilder::new();
+    let mut reader =
+        builder.has_headers(false).flexible(true).delimiter(separator).from_reader(text.as_bytes());
+    let file = Place::file(path).file;
+    let (mut end, mut line) = (0, 1);
+    let all = std::iter::from_fn(move || {
+        let mut cells = StringRecord::new();
+        // Valid UTF-8, from memory, with rows of any length: the reader has no other error.
+        reader.read_record(&mut cells).ok().filter(|more| *more)?;
+        cells.trim();
+        let start = std::mem::replace(&mut end, usize::try_from(reader.position().byte()).ok()?);
+        let whole = text.get(start..end)?;
+        let written = whole.trim_start_matches('\n');
+        let at = Place { file: file.clone(), line: line + whole.len() - written.len() };
+        line += whole.matches('\n').count();
+        Some(Row { at, cells, text: written.trim_end_matches('\n').into() })
+    });
+    all.filter(|row| row.cells.iter().any(|cell| !cell.is_empty()) && !row.text.starts_with("# "))
+}
+
+/// For each column, the keys that lead to its place in a device file. None for an unnamed column.
+fn columns(header: &Row) -> Result<Vec<Vec<String>>, Problem> {
+    let mut columns = Vec::<Vec<String>>::new();
+    for cell in &header.cells {
+        let name = cell.to_ascii_lowercase();
+        let keys: Vec<String> = match name.as_str() {
+            "" => Vec::new(),
+            "id" | "key" | "recipient" | "pin" | "retired" => vec![name],
+            _ if name.starts_with("vars.") && !cell.split('.').any(str::is_empty) => {
+                std::iter::once("vars").chain(cell.split('.').skip(1).take(16)).map(String::from).collect()
+            }
+            _ => {
+                let advice = |message| header.at.problem(format!("{message}, or vars.NAME for a var"));
+                check_label_name(&name).map_err(advice)?;
+                vec!["labels".into(), name]
+            }
+        };
+        let overlaps = |other: &Vec<String>| {
+            !other.is_empty() && other.iter().zip(&keys).all(|(a, b)| a.eq_ignore_ascii_case(b))
+        };
+        if !keys.is_empty() && columns.iter().any(overlaps) {
+            return Err(header
+                .at
+                .problem(format!("column `{cell}` repeats an earlier one: remove or rename it")));
+        }
+        columns.push(keys);
+    }
+    Ok(columns)
+}
+
+fn device(header: &Row, columns: &[Vec<String>], width: usize, row: &Row) -> Result<Device, Problem> {
+    let at = &row.at;
+    // A short row may be a file that was cut off, and unset labels would take roles from the device.
+    if row.cells.len() < width {
+        let cells = row.cells.len();
+        return Err(at.problem(format!(
+            "this row has {cells} of the header's {width} cells: add the empty ones, or close its quote"
+        )));
+    }
+    let mut document = Node::empty_table(at.clone());
+    for (index, cell) in row.cells.iter().enumerate().filter(|(_, cell)| !cell.is_empty()) {
+        let keys = columns.get(index).filter(|keys| !keys.is_empty()).ok_or_else(|| {
+            at.problem(format!(
+                "`{cell}` is in a column without a name: name it, or quote the cell that holds a separator"
+            ))
+        })?;
+        if keys[0] != "vars" && cell.contains('\n') {
+            return Err(at.problem("a cell in this row runs over several lines: close its quote"));
+        }
+        let value = match keys[0].as_str() {
+            "retired" => Value::Bool(
+                boolean(cell)
+                    .ok_or_else(|| at.problem(format!("retired is `{cell}`: write true or false")))?,
+            ),
+            "vars" => Value::Loose(cell.into()),
+            _ => Value::String(cell.into()),
+        };
+        put(&mut document, keys, value);
+    }
+    let id = document
+        .take("id")
+        .ok_or_else(|| at.problem("this row has no id: give it one, or delete the row"))?;
+    Device::new(
+        &id.decode::<String>("id")?,
+        document,
+        File::plain(format!("{}\n{}\n", header.text, row.text)),
+    )
+}
+
+fn put(node: &mut Node, keys: &[String], value: Value) {
+    match (keys.split_first(), &mut node.value) {
+        (Some((key, rest)), Value::Table(table)) => {
+            let empty = || Node { at: node.at.clone(), value: Value::Table(Table::new()) };
+            put(table.entry(key.clone()).or_insert_with(empty), rest, value);
+        }
+        _ => node.value = value,
+    }
+}

@@ -1,0 +1,33 @@
+//! Trimtab's fleet format and the rules that go with it.
+//!
+//! Everything here is pure: it reads no network, clock or device. A [`Tree`] of files becomes a
+//! [`Fleet`], and a fleet renders one device's [`Desired`] state.
+
+pub mod digest;
+pub mod document;
+pub mod duration;
+mod fleet;
+mod group;
+pub mod inventory;
+pub mod limits;
+pub mod matching;
+mod problem;
+mod render;
+pub mod report;
+pub mod resource;
+mod role;
+pub mod secrets;
+pub mod settings;
+pub mod spec;
+pub mod status;
+pub mod text;
+pub mod tree;
+pub mod trust;
+mod vars;
+pub mod version;
+
+pub use digest::Digest;
+pub use fleet::Fleet;
+pub use problem::{Place, Problem, Problems};
+pub use render::Desired;
+pub use tree::Tree;

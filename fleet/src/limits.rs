@@ -1,0 +1,21 @@
+//! How large a fleet repository may be. docs/trust.md lists these for users.
+
+pub const MIB: u64 = 1 << 20;
+
+/// One Git object, and so one file.
+pub const FILE_BYTES: u64 = 32 * MIB;
+/// All files of the format in one commit.
+pub const TREE_BYTES: u64 = 128 * MIB;
+pub const TREE_ENTRIES: usize = 250_000;
+pub const TREE_DEPTH: usize = 32;
+/// `trust/` is read before any signature is checked, so it gets far less.
+pub const TRUST_BYTES: u64 = 8 * MIB;
+pub const TRUST_ENTRIES: usize = 10_000;
+pub const POLICY_BYTES: usize = 256 << 10;
+pub const POLICIES: u32 = 1_000;
+pub const COMMIT_BYTES: usize = 1 << 20;
+/// Instructions that one template or expression may run.
+pub const TEMPLATE_STEPS: u64 = 1_000_000;
+pub const TEMPLATE_BYTES: usize = 8 << 20;
+/// Resources on one device, after `each` and `source` trees are expanded.
+pub const RESOURCES: usize = 20_000;

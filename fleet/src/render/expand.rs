@@ -1,0 +1,260 @@
+//! From declarations to resources: `each`, `when`, templates and secrets.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use minijinja::{Value as Jinja, value::ValueKind};
+
+use super::Scope;
+use crate::{
+    Digest, Place, Problem,
+    document::{Node, Value},
+    limits,
+    resource::{Refresh, Resource, ResourceId, Secrecy},
+    role::Declaration,
+    secrets::Concealed,
+    spec::{SHARED_KEYS, Spec},
+};
+
+/// The keys whose values are only passed on. Anything else shows in reports.
+const MAY_HOLD_SECRETS: [&str; 4] = ["content", "command", "env", "http"];
+
+/// One id in `after`, `restart_on` or `reload_on`.
+#[derive(Clone, Debug)]
+pub struct Reference {
+    pub target: ResourceId,
+    pub at: Place,
+    pub refresh: Option<Refresh>,
+}
+
+/// A resource whose references are not resolved yet.
+#[derive(Clone, Debug)]
+pub struct Draft {
+    pub resource: Resource,
+    pub references: Vec<Reference>,
+    /// What a directory's `source` brought.
+    pub members: Vec<ResourceId>,
+}
+
+#[derive(Default)]
+pub struct Expansion {
+    /// In the order of declaration.
+    pub drafts: Vec<Draft>,
+    pub index: BTreeMap<ResourceId, usize>,
+    /// Declared, but left out by `when`. A reference to one of these is dropped.
+    pub skipped: BTreeSet<ResourceId>,
+}
+
+impl Expansion {
+    pub fn len(&self) -> usize {
+        self.drafts.len()
+    }
+
+    pub fn add(&mut self, declaration: &Declaration, role: &Scope) -> Result<(), Problem> {
+        let Declaration { body, .. } = declaration;
+        let scope = role.for_item(None, false);
+        // A `when` that does without `item` goes first: it may guard a var that `each` needs.
+        if let Ok(false) = is_wanted(body, &scope) {
+            self.skip(declaration, &scope);
+            return Ok(());
+        }
+        for item in items(body, &scope)? {
+            let scope = role.for_item(item.as_ref(), false);
+            if !is_wanted(body, &scope)? {
+                self.skipped.extend(name(declaration, &scope));
+                continue;
+            }
+            let mut draft = draft(declaration, &scope)?;
+            if scope.used_secrets() {
+                seal(&mut draft.resource, declaration, &scope, &role.for_item(item.as_ref(), true));
+            }
+            let members = match &mut draft.resource.spec {
+                Spec::Dir(dir) => {
+                    dir.take_members(&draft.resource.id).map_err(|message| body.at.problem(message))?
+                }
+                _ => BTreeMap::new(),
+            };
+            draft.members = members.keys().cloned().collect();
+            let keep = draft.resource.keep;
+            self.insert(draft)?;
+            for (id, spec) in members {
+                self.insert(Draft {
+                    resource: resource(id, &body.at, spec, keep),
+                    references: Vec::new(),
+                    members: Vec::new(),
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn skip(&mut self, declaration: &Declaration, scope: &Scope) {
+        for item in items(&declaration.body, scope).unwrap_or_default() {
+            self.skipped.extend(name(declaration, &scope.for_item(item.as_ref(), false)));
+        }
+    }
+
+    fn insert(&mut self, draft: Draft) -> Result<(), Problem> {
+        let Resource { id, at, .. } = &draft.resource;
+        let Some(&index) = self.index.get(id) else {
+            self.index.insert(id.clone(), self.drafts.len());
+            self.drafts.push(draft);
+            return Ok(());
+        };
+        let essence = |draft: &Draft| {
+            let references: BTreeSet<_> =
+                draft.references.iter().map(|r| (r.target.clone(), r.refresh)).collect();
+            (draft.resource.digest, draft.resource.keep, references, draft.members.clone())
+        };
+        let first = &self.drafts[index];
+        match &first.resource.at {
+            _ if essence(first) == essence(&draft) => Ok(()),
+            there if there == at => {
+                Err(at.problem(format!("`each` gives {id} twice, differently: use `item` in the name")))
+            }
+            there => Err(at.problem(format!(
+                "{id} is declared differently at {there}: make the two alike, or keep one"
+            ))),
+        }
+    }
+}
+
+/// One `None` for a declaration without `each`.
+fn items(body: &Node, scope: &Scope) -> Result<Vec<Option<Jinja>>, Problem> {
+    let Some(node) = body.get("each") else { return Ok(vec![None]) };
+    let value = scope.evaluate(node, "each")?;
+    refuse_secrets(scope, "each", &node.at)?;
+    let pairs = value.as_object().and_then(|object| object.try_iter_pairs());
+    let items: Box<dyn Iterator<Item = Jinja>> = match (value.kind(), pairs) {
+        (ValueKind::Map, Some(pairs)) => {
+            Box::new(pairs.map(|(key, value)| Jinja::from_pairs([("key", key), ("value", value)])))
+        }
+        (ValueKind::Seq | ValueKind::Iterable, Some(pairs)) => Box::new(pairs.map(|(_, value)| value)),
+        (kind, _) => {
+            return Err(node.at.problem(format!("each gives a {kind}: make it give a list or a table")));
+        }
+    };
+    let items: Vec<_> = items.take(limits::RESOURCES + 1).map(Some).collect();
+    if items.len() > limits::RESOURCES {
+        return Err(node
+            .at
+            .problem(format!("each gives more than {} items: give it fewer", limits::RESOURCES)));
+    }
+    Ok(items)
+}
+
+fn is_wanted(body: &Node, scope: &Scope) -> Result<bool, Problem> {
+    let Some(node) = body.get("when") else { return Ok(true) };
+    if let Value::Bool(flag) = node.value {
+        return Ok(flag);
+    }
+    let value = scope.evaluate(node, "when")?;
+    refuse_secrets(scope, "when", &node.at)?;
+    // The label "false" is a string with something in it, which Jinja takes for true.
+    match value.kind() {
+        ValueKind::Bool => Ok(value.is_true()),
+        kind => Err(node.at.problem(format!(
+            "when gives a {kind}, not true or false: compare it, as in \"labels.gps == 'yes'\""
+        ))),
+    }
+}
+
+fn refuse_secrets(scope: &Scope, what: &str, at: &Place) -> Result<(), Problem> {
+    if scope.used_secrets() {
+        return Err(at.problem(format!("{what} cannot use a secret, since reports would show it: use a var")));
+    }
+    Ok(())
+}
+
+fn name(declaration: &Declaration, scope: &Scope) -> Result<ResourceId, Problem> {
+    let at = &declaration.body.at;
+    let name = scope.text(&declaration.name, at)?;
+    refuse_secrets(scope, "a name", at)?;
+    ResourceId::new(declaration.kind, name.as_ref().unwrap_or(&declaration.name))
+        .map_err(|message| at.problem(message))
+}
+
+fn resource(id: ResourceId, at: &Place, spec: Spec, keep: bool) -> Resource {
+    let digest = Digest::of_value(&spec);
+    Resource {
+        id,
+        at: at.clone(),
+        spec,
+        secrecy: Secrecy::Open,
+        secrets: BTreeSet::new(),
+        needs: BTreeSet::new(),
+        watchers: Vec::new(),
+        keep,
+        digest,
+    }
+}
+
+fn draft(declaration: &Declaration, scope: &Scope) -> Result<Draft, Problem> {
+    let id = name(declaration, scope)?;
+    let mut body = declaration.body.clone();
+    body.take("when");
+    body.take("each");
+    if let Value::Table(table) = &mut body.value {
+        let (private, public): (Vec<_>, Vec<_>) =
+            table.iter_mut().partition(|(key, _)| MAY_HOLD_SECRETS.contains(&key.as_str()));
+        for (key, node) in public {
+            fill(node, scope)?;
+            refuse_secrets(scope, key, &node.at)?;
+        }
+        private.into_iter().try_for_each(|(_, node)| fill(node, scope))?;
+    }
+
+    let mut references = Vec::new();
+    for (key, refresh) in
+        [("after", None), ("restart_on", Some(Refresh::Restart)), ("reload_on", Some(Refresh::Reload))]
+    {
+        let Some(node) = body.take(key) else { continue };
+        let targets: Vec<ResourceId> = node.decode(key)?;
+        references.extend(targets.into_iter().map(|target| Reference {
+            target,
+            at: node.at.clone(),
+            refresh,
+        }));
+    }
+    let keep = body.get("keep").map_or(Ok(false), |node| node.decode("keep"))?;
+    SHARED_KEYS.iter().for_each(|key| drop(body.take(key)));
+    let spec = declaration.kind.read(&id, &body, scope)?;
+    Ok(Draft { resource: resource(id, &body.at, spec, keep), references, members: Vec::new() })
+}
+
+/// Expands every string below `node`.
+fn fill(node: &mut Node, scope: &Scope) -> Result<(), Problem> {
+    match &mut node.value {
+        Value::String(source) => {
+            if let Some(text) = scope.text(source, &node.at)? {
+                node.value = Value::Loose(text);
+            }
+            Ok(())
+        }
+        Value::List(items) => items.iter_mut().try_for_each(|item| fill(item, scope)),
+        Value::Table(table) => table.values_mut().try_for_each(|item| fill(item, scope)),
+        _ => Ok(()),
+    }
+}
+
+/// Renders a resource that uses secrets once more, with their values if the keyring has them.
+fn seal(resource: &mut Resource, declaration: &Declaration, public: &Scope, revealed: &Scope) {
+    let keyring = public.keyring();
+    resource.secrets = public.secret_names();
+    let ciphertexts: Vec<_> = resource.secrets.iter().map(|name| keyring.ciphertext(name)).collect();
+    resource.digest =
+        Digest::of_value(&(&resource.spec, ciphertexts, &declaration.body, public.inputs_digest()));
+
+    let unreadable = |scope: &Scope| scope.secret_names().iter().find_map(|name| keyring.get(name).err());
+    resource.secrecy = match unreadable(public) {
+        Some(reason) => Secrecy::Sealed(reason),
+        None => match (draft(declaration, revealed), unreadable(revealed)) {
+            (_, Some(reason)) => Secrecy::Sealed(reason),
+            (Ok(draft), None) => Secrecy::Revealed(Concealed::new(draft.resource.spec)),
+            // The message could quote the value, so only the place is passed on.
+            (Err(problem), None) => Secrecy::Sealed(format!(
+                "{}: this fails with the secret's value: check that value, and set it again",
+                problem.at
+            )),
+        },
+    };
+}

@@ -1,0 +1,233 @@
+//! What a role's templates can see for one device: its names and its files.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use minijinja::{
+    Error, ErrorKind, Value,
+    value::{Object, Serde},
+};
+
+use super::templates::{INLINE, inside};
+use crate::{
+    Digest, Fleet, Place, Problem,
+    document::Node,
+    inventory::Device,
+    limits,
+    secrets::Keyring,
+    text::{clipped, closest},
+    tree::File,
+};
+
+pub struct Scope<'a> {
+    fleet: &'a Fleet,
+    role: &'a str,
+    /// `vars`, `labels`, `device` and perhaps `item`.
+    names: BTreeMap<&'static str, Value>,
+    secrets: Arc<Secrets>,
+}
+
+/// `secrets` in a template. It notes which names were asked for.
+#[derive(Debug)]
+struct Secrets {
+    keyring: Keyring,
+    revealed: bool,
+    used: Mutex<BTreeSet<String>>,
+}
+
+impl Secrets {
+    fn used(&self) -> std::sync::MutexGuard<'_, BTreeSet<String>> {
+        self.used.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Object for Secrets {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        let name = key.as_str().filter(|name| self.keyring.require(name).is_ok())?;
+        self.used().insert(name.into());
+        if self.revealed {
+            self.keyring.get(name).ok().map(|secret| Value::from(secret.expose().as_str()))
+        } else {
+            Some(Value::from(format!("<secret:{name}>")))
+        }
+    }
+
+    fn render(self: &Arc<Self>, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("<secrets>")
+    }
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(fleet: &'a Fleet, role: &'a str, device: &Device, vars: &Node, keyring: &Keyring) -> Self {
+        let names = BTreeMap::from([
+            ("vars", Value::from(Serde(vars))),
+            ("labels", Value::from(Serde(&device.labels))),
+            ("device", Value::from_pairs([("id", device.id.as_str())])),
+        ]);
+        let secrets = Arc::new(Secrets { keyring: keyring.clone(), revealed: false, used: Mutex::default() });
+        Self { fleet, role, names, secrets }
+    }
+
+    /// A scope for one resource, which has used no secret yet.
+    pub fn for_item(&self, item: Option<&Value>, revealed: bool) -> Self {
+        let mut names = self.names.clone();
+        names.extend(item.map(|item| ("item", item.clone())));
+        let secrets =
+            Arc::new(Secrets { keyring: self.secrets.keyring.clone(), revealed, used: Mutex::default() });
+        Self { fleet: self.fleet, role: self.role, names, secrets }
+    }
+
+    pub fn keyring(&self) -> &Keyring {
+        &self.secrets.keyring
+    }
+
+    pub fn secret_names(&self) -> BTreeSet<String> {
+        self.secrets.used().clone()
+    }
+
+    pub fn used_secrets(&self) -> bool {
+        !self.secrets.used().is_empty()
+    }
+
+    /// Covers whatever a template could do differently once it sees the real secrets.
+    pub fn inputs_digest(&self) -> Digest {
+        let files = self.fleet.tree.under(self.role).filter(|(_, name, _)| *name != INLINE);
+        let templates = files.filter(|(.., file)| file.bytes().windows(7).any(|word| word == b"secrets"));
+        Digest::of_value(&(
+            &self.names,
+            templates.map(|(_, name, file)| (name, &file.content)).collect::<Vec<_>>(),
+        ))
+    }
+
+    fn context(&self) -> Value {
+        let secrets = ("secrets", Value::from_dyn_object(self.secrets.clone()));
+        Value::from_pairs(self.names.clone().into_iter().chain([secrets]))
+    }
+
+    fn path(&self, name: &str, at: &Place) -> Result<String, Problem> {
+        let role = self.role;
+        inside(role, name).ok_or_else(|| {
+            at.problem(format!("`{name}` leaves the role's folder: put it in {role}/ and name it from there"))
+        })
+    }
+
+    pub fn file(&self, name: &str, at: &Place) -> Result<(String, &'a File), Problem> {
+        let path = self.path(name, at)?;
+        let file = self.fleet.tree.get(&path).ok_or_else(|| {
+            let fix = match closest(name, self.fleet.tree.under(self.role).map(|(_, name, _)| name)) {
+                Some(other) => format!("did you mean `{other}`?"),
+                None => "add it, and see that Git does not ignore it".into(),
+            };
+            at.problem(format!("there is no file {path}: {fix}"))
+        })?;
+        Ok((path, file))
+    }
+
+    pub fn folder(&self, name: &str, at: &Place) -> Result<BTreeMap<String, File>, Problem> {
+        let path = self.path(name, at)?;
+        let files: BTreeMap<_, _> =
+            self.fleet.tree.under(&path).map(|(_, name, file)| (name.into(), file.clone())).collect();
+        if files.is_empty() {
+            return Err(at.problem(format!(
+                "there is no folder {path} with files in it: add one, or remove `source`"
+            )));
+        }
+        Ok(files)
+    }
+
+    pub fn template(&self, name: &str, at: &Place) -> Result<String, Problem> {
+        let (path, file) = self.file(name, at)?;
+        crate::document::text_of(&path, file.bytes())?;
+        self.outcome(self.fleet.templates.file(&path, self.context()), &Place::new(&path, 1), "")
+    }
+
+    /// Expands a string of the role file. `None` if it is no template.
+    pub fn text(&self, source: &str, at: &Place) -> Result<Option<String>, Problem> {
+        if !["{{", "{%", "{#"].iter().any(|opening| source.contains(opening)) {
+            return Ok(None);
+        }
+        self.outcome(self.fleet.templates.inline(self.role, source, self.context()), at, source).map(Some)
+    }
+
+    pub fn evaluate(&self, node: &Node, key: &str) -> Result<Value, Problem> {
+        let source: String = node.decode(key)?;
+        if source.trim_start().starts_with("{{") {
+            return Err(node
+                .at
+                .problem(format!("{key} is an expression already: remove the {{{{ }}}} around it")));
+        }
+        match self.fleet.templates.evaluate(&source, self.context()) {
+            Ok(value) if value.is_undefined() => Err(node.at.problem(self.undefined(source.trim()))),
+            result => result.map_err(|error| self.problem(&error, &node.at, &source)),
+        }
+    }
+
+    fn outcome(&self, result: Result<String, Error>, at: &Place, source: &str) -> Result<String, Problem> {
+        match result {
+            // A filter such as `int` fails on a stand-in. Only the device can tell if the value suits it.
+            Err(error)
+                if error.kind() == ErrorKind::InvalidOperation
+                    && self.used_secrets()
+                    && !self.secrets.revealed =>
+            {
+                Ok("<secret>".into())
+            }
+            result => result.map_err(|error| self.problem(&error, at, source)),
+        }
+    }
+
+    fn problem(&self, mut error: &Error, at: &Place, inline_source: &str) -> Problem {
+        while let Some(cause) = std::error::Error::source(error).and_then(|cause| cause.downcast_ref()) {
+            error = cause;
+        }
+        let at = match error.name().filter(|name| name.starts_with("roles/") && !name.ends_with(INLINE)) {
+            Some(file) => Place::new(file, error.line().unwrap_or(1)),
+            None => at.clone(),
+        };
+        let source = error.template_source().unwrap_or(inline_source);
+        let expression = error.range().and_then(|range| source.get(range)).unwrap_or(source).trim();
+        let detail = error.detail().map_or_else(|| error.kind().to_string(), String::from);
+        at.problem(match error.kind() {
+            ErrorKind::UndefinedError => self.undefined(detail.split('`').nth(1).unwrap_or(expression)),
+            ErrorKind::OutOfFuel => format!("this template takes more than {} steps: shorten its loops", limits::TEMPLATE_STEPS),
+            ErrorKind::WriteFailure => format!("this template writes more than {} MiB: use `source` for a large file", limits::TEMPLATE_BYTES >> 20),
+            ErrorKind::SyntaxError => format!("this is not valid Jinja ({detail}): mend it, or wrap literal braces in {{% raw %}} and {{% endraw %}}"),
+            ErrorKind::TemplateNotFound => format!("`{}` finds no file: name one in {}/", clipped(expression, 80), self.role),
+            _ => format!("this template fails ({detail}): mend `{}`", clipped(expression, 80)),
+        })
+    }
+
+    fn undefined(&self, expression: &str) -> String {
+        if let Some(Err(message)) =
+            expression.strip_prefix("secrets.").map(|name| self.keyring().require(name))
+        {
+            return message;
+        }
+        let mut known = Vec::new();
+        for (name, value) in &self.names {
+            dotted_names(name, value, &mut known);
+        }
+        let as_var = format!("vars.{expression}");
+        let candidates = || known.iter().map(String::as_str);
+        let fix =
+            match candidates().find(|name| *name == as_var).or_else(|| closest(expression, candidates())) {
+                Some(other) => format!("did you mean `{other}`?"),
+                None if expression.starts_with("labels") => {
+                    "give the device that label, or add `| default(\"…\")`".into()
+                }
+                None => "set it under [vars], or add `| default(…)`".into(),
+            };
+        format!("`{}` is undefined: {fix}", clipped(expression, 80))
+    }
+}
+
+fn dotted_names(name: &str, value: &Value, found: &mut Vec<String>) {
+    found.push(name.into());
+    for (key, inner) in value.as_object().and_then(|object| object.try_iter_pairs()).into_iter().flatten() {
+        if let Some(key) = key.as_str() {
+            dotted_names(&format!("{name}.{key}"), &inner, found);
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Jinja, set up to be strict, bounded and blind to anything outside a role's folder.
+
+use std::{io, sync::Arc};
+
+use minijinja::{
+    AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior, Value, syntax::SyntaxConfig,
+    value::ValueKind,
+};
+
+use crate::{Tree, document::text_of, limits, spec::path};
+
+/// The name under which a string of a TOML file is compiled: this, inside the role's folder.
+pub const INLINE: &str = "role.toml";
+
+pub struct Templates(Environment<'static>);
+
+impl Templates {
+    pub fn new(tree: Arc<Tree>) -> Self {
+        let mut jinja = Environment::new();
+        jinja.set_undefined_behavior(UndefinedBehavior::Strict);
+        jinja.set_debug(true);
+        jinja.set_fuel(Some(limits::TEMPLATE_STEPS));
+        jinja.set_recursion_limit(100);
+        jinja.set_syntax(
+            SyntaxConfig::builder()
+                .keep_trailing_newline(true)
+                .build()
+                .expect("the delimiters are the default ones"),
+        );
+        jinja.set_auto_escape_callback(|_| AutoEscape::None);
+        // It prints its whole context, secrets included.
+        jinja.remove_global("debug");
+        // Jinja writes `True`, which next to no configuration file accepts.
+        jinja.set_formatter(|out, state, value| match value.kind() {
+            ValueKind::Bool => Ok(out.write_str(if value.is_true() { "true" } else { "false" })?),
+            _ => minijinja::escape_formatter(out, state, value),
+        });
+        jinja.set_path_join_callback(|name, parent| {
+            let role: Vec<_> = parent.split('/').take(2).collect();
+            inside(&role.join("/"), name).unwrap_or_default().into()
+        });
+        jinja.set_loader(move |name| {
+            let text = tree.get(name).map(|file| text_of(name, file.bytes()).map(String::from)).transpose();
+            text.map_err(|problem| Error::new(ErrorKind::BadInclude, problem.to_string()))
+        });
+        Self(jinja)
+    }
+
+    pub fn file(&self, path: &str, context: Value) -> Result<String, Error> {
+        bounded(&self.0.get_template(path)?, context)
+    }
+
+    pub fn inline(&self, role: &str, source: &str, context: Value) -> Result<String, Error> {
+        bounded(&self.0.template_from_named_str(&format!("{role}/{INLINE}"), source)?, context)
+    }
+
+    pub fn evaluate(&self, expression: &str, context: Value) -> Result<Value, Error> {
+        self.0.compile_expression_owned(expression.to_owned())?.eval(context)
+    }
+}
+
+/// The repo path of `name`, if that lies in the role's folder.
+pub fn inside(role: &str, name: &str) -> Option<String> {
+    path::follow(role, name).filter(|found| !name.starts_with('/') && path::is_below(found, role))
+}
+
+fn bounded(template: &minijinja::Template, context: Value) -> Result<String, Error> {
+    struct Output(Vec<u8>);
+
+    impl io::Write for Output {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            if self.0.len() + bytes.len() > limits::TEMPLATE_BYTES {
+                return Err(io::ErrorKind::FileTooLarge.into());
+            }
+            self.0.write(bytes)
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    let mut output = Output(Vec::new());
+    template.render_captured_to(context, &mut output)?;
+    Ok(String::from_utf8_lossy(&output.0).into_owned())
+}

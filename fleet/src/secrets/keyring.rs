@@ -1,0 +1,111 @@
+//! The secrets of a fleet as one device sees them.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::{Concealed, Identity, Scope, Vault};
+use crate::{Digest, Place, Problem, inventory::Device, text::closest};
+
+/// Shorter values would match ordinary words and numbers, and so give themselves away.
+const SHORTEST_SCRUBBED: usize = 4;
+
+#[derive(Clone, Debug, Default)]
+pub struct Keyring(Arc<BTreeMap<String, Entry>>);
+
+#[derive(Clone, Debug)]
+struct Entry {
+    ciphertext: Option<Digest>,
+    /// Or why the device cannot have it.
+    value: Result<Concealed<String>, String>,
+    granted: bool,
+}
+
+impl Vault {
+    /// Where several scopes of a device have one name, the scope that matches on most labels wins.
+    pub(crate) fn keyring(&self, device: &Device, identity: Option<&Identity>) -> Result<Keyring, Problem> {
+        let mut entries = BTreeMap::new();
+        for name in self.scopes.iter().flat_map(|scope| scope.values.keys()) {
+            let reason = format!(
+                "no scope of secret {name} covers this device: run `trimtab secret set {name}` with a --match that does"
+            );
+            entries.insert(name.clone(), Entry { ciphertext: None, value: Err(reason), granted: false });
+        }
+        let mut scopes: Vec<_> = self.scopes.iter().filter(|scope| scope.covers(device)).collect();
+        scopes.sort_by_key(|scope| std::cmp::Reverse(scope.selector.0.len()));
+        let mut winners = BTreeMap::<&str, &Scope>::new();
+        for scope in scopes {
+            let grant = grant(scope, device, identity);
+            let key = identity.filter(|_| grant.is_ok()).and_then(|identity| scope.unlock(identity));
+            for (name, ciphertext) in &scope.values {
+                let winner = *winners.entry(name).or_insert(scope);
+                if winner.folder == scope.folder {
+                    let value = grant.clone().and_then(|()| {
+                        let value = key.as_ref().and_then(|key| key.decrypt(ciphertext.bytes()));
+                        value.ok_or_else(|| "it does not decrypt with its scope's key: set it again".into())
+                    });
+                    let value = value.map_err(|cause| format!("secret {name} cannot be read, as {cause}"));
+                    entries.insert(
+                        name.clone(),
+                        Entry { ciphertext: Some(ciphertext.digest()), value, granted: grant.is_ok() },
+                    );
+                } else if winner.selector.0.len() == scope.selector.0.len() {
+                    let other = &winner.folder;
+                    return Err(Place::file(&scope.value_file(name)).problem(format!(
+                        "secret {name} is also in {other}, and both scopes cover one device: delete one, or set it with both labels"
+                    )));
+                }
+            }
+        }
+        Ok(Keyring(Arc::new(entries)))
+    }
+}
+
+fn grant(scope: &Scope, device: &Device, identity: Option<&Identity>) -> Result<(), String> {
+    const FIX: &str = "put the line from `trimtab-agent identity` there, and run `trimtab secret rekey`";
+    match &device.recipient {
+        None => Err(format!("the inventory has no `recipient` for this device: {FIX}")),
+        Some(listed) if identity.is_some_and(|own| own.recipient() != *listed) => {
+            Err(format!("the inventory's `recipient` is not this device's: {FIX}"))
+        }
+        Some(listed) if !scope.wraps.contains_key(listed.as_str()) => {
+            Err("its key is not wrapped for this device: run `trimtab secret rekey`".into())
+        }
+        Some(_) => Ok(()),
+    }
+}
+
+impl Keyring {
+    /// Fails for a name that no scope has, which is a mistake in the repo.
+    pub(crate) fn require(&self, name: &str) -> Result<(), String> {
+        if self.0.contains_key(name) {
+            return Ok(());
+        }
+        Err(match closest(name, self.0.keys().map(String::as_str)) {
+            Some(other) => format!("`secrets.{name}` is undefined: did you mean `secrets.{other}`?"),
+            None => format!("`secrets.{name}` is undefined: run `trimtab secret set {name}`"),
+        })
+    }
+
+    pub(crate) fn ciphertext(&self, name: &str) -> Option<Digest> {
+        self.0.get(name)?.ciphertext
+    }
+
+    /// The value, or why this device cannot have it.
+    pub fn get(&self, name: &str) -> Result<&Concealed<String>, String> {
+        self.require(name)?;
+        self.0[name].value.as_ref().map_err(String::clone)
+    }
+
+    /// Why the repo alone shows that the device cannot read `name`, if it does.
+    pub fn denial(&self, name: &str) -> Option<&str> {
+        self.0.get(name).filter(|entry| !entry.granted)?.value.as_ref().err().map(String::as_str)
+    }
+
+    /// Removes every known value, and every line of one, from text that came from the device.
+    pub fn scrub(&self, text: &str) -> String {
+        let values = self.0.values().filter_map(|entry| entry.value.as_ref().ok());
+        let mut lines: Vec<_> = values.flat_map(|value| value.expose().lines().map(str::trim)).collect();
+        lines.retain(|line| line.len() >= SHORTEST_SCRUBBED);
+        lines.sort_by_key(|line| std::cmp::Reverse(line.len()));
+        lines.into_iter().fold(text.to_owned(), |text, line| text.replace(line, "<secret>"))
+    }
+}

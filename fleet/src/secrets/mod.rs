@@ -1,0 +1,184 @@
+//! `secrets/`: values encrypted with age to a key per scope.
+//!
+//! ```text
+//! secrets/operators.toml             recipients = ["age1…"]
+//! secrets/SCOPE/scope.toml           which devices, and the scope key's public half
+//! secrets/SCOPE/NAME.age             one value, encrypted to the scope key
+//! secrets/SCOPE/keys/RECIPIENT.age   the scope key, encrypted to one device or operator
+//! ```
+
+mod keyring;
+mod keys;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
+
+use serde::Deserialize;
+
+pub use self::{
+    keyring::Keyring,
+    keys::{Identity, Recipient},
+};
+use crate::{
+    Place, Problem, Problems, Tree, document,
+    inventory::Device,
+    matching::Match,
+    tree::{Content, is_aside},
+};
+
+pub const OPERATORS_FILE: &str = "secrets/operators.toml";
+
+/// A value that cannot be printed or serialised by accident.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Concealed<T>(T);
+
+impl<T> Concealed<T> {
+    pub fn new(value: T) -> Self {
+        Self(value)
+    }
+
+    pub fn expose(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T> fmt::Debug for Concealed<T> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("<concealed>")
+    }
+}
+
+/// Whether `{{ secrets.NAME }}` would read as one name.
+pub fn is_name(name: &str) -> bool {
+    name.len() <= 64
+        && name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Vault {
+    pub operators: Vec<Recipient>,
+    pub scopes: Vec<Scope>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Scope {
+    /// `secrets/SCOPE`
+    pub folder: String,
+    pub selector: Match,
+    pub recipient: Recipient,
+    /// Ciphertexts by the secret's name.
+    pub values: BTreeMap<String, Content>,
+    /// The wrapped scope key, by the recipient who can unwrap it.
+    pub wraps: BTreeMap<String, Content>,
+}
+
+impl Scope {
+    pub fn file(&self) -> String {
+        format!("{}/scope.toml", self.folder)
+    }
+
+    pub fn value_file(&self, name: &str) -> String {
+        format!("{}/{name}.age", self.folder)
+    }
+
+    pub fn wrap_file(&self, recipient: &str) -> String {
+        format!("{}/keys/{recipient}.age", self.folder)
+    }
+
+    pub fn covers(&self, device: &Device) -> bool {
+        !device.retired && self.selector.selects(&device.labels)
+    }
+
+    /// The scope key, if it is wrapped for `identity`.
+    pub fn unlock(&self, identity: &Identity) -> Option<Identity> {
+        let key = identity.decrypt(self.wraps.get(identity.recipient().as_str())?.bytes())?;
+        Identity::parse(key.expose())
+    }
+}
+
+impl Vault {
+    pub(crate) fn read(tree: &Tree, problems: &mut Problems) -> Self {
+        let (mut listed, mut scopes) = (Vec::new(), BTreeMap::new());
+        let files = || tree.under("secrets").filter(|(path, ..)| !is_aside(path));
+        for (path, inside, file) in files() {
+            match inside.split_once('/') {
+                None if path == OPERATORS_FILE => {
+                    listed = problems.keep(operators(file.bytes())).unwrap_or_default()
+                }
+                Some((folder, "scope.toml")) => scopes
+                    .extend(problems.keep(scope(path, folder, file.bytes())).map(|scope| (folder, scope))),
+                _ => {}
+            }
+        }
+        for (path, inside, file) in
+            files().filter(|(path, ..)| *path != OPERATORS_FILE && !path.ends_with("/scope.toml"))
+        {
+            let (folder, name) = inside.split_once('/').unwrap_or_default();
+            let scope = scopes.get_mut(folder);
+            let encrypted = [&b"-----BEGIN AGE"[..], b"age-encryption.org/"]
+                .iter()
+                .any(|start| file.bytes().starts_with(start));
+            let slot = scope.zip(name.strip_suffix(".age").filter(|_| encrypted)).and_then(
+                |(scope, name)| match name.strip_prefix("keys/") {
+                    Some(recipient) => Some((&mut scope.wraps, recipient)),
+                    None => is_name(name).then_some((&mut scope.values, name)),
+                },
+            );
+            match slot {
+                Some((map, name)) => drop(map.insert(name.into(), file.content.clone())),
+                None => problems.push(Place::file(path).problem(
+                    "this is not an encrypted file of a valid scope: remove it, and use `trimtab secret set`",
+                )),
+            }
+        }
+        Self { operators: listed, scopes: scopes.into_values().collect() }
+    }
+
+    /// What a device needs of `secrets/`: its own scopes, and one file for each other name, which must stay defined.
+    pub(crate) fn files_for(&self, device: &Device) -> Vec<String> {
+        let (own, others): (Vec<_>, Vec<_>) = self.scopes.iter().partition(|scope| scope.covers(device));
+        let (mut files, mut names) = (Vec::new(), BTreeSet::new());
+        for scope in own {
+            names.extend(scope.values.keys());
+            files.push(scope.file());
+            files.extend(scope.values.keys().map(|name| scope.value_file(name)));
+            files.extend(device.recipient.iter().map(|recipient| scope.wrap_file(recipient.as_str())));
+        }
+        for scope in others {
+            for name in scope.values.keys().filter(|name| names.insert(name)) {
+                files.extend([scope.file(), scope.value_file(name)]);
+            }
+        }
+        files
+    }
+}
+
+fn operators(bytes: &[u8]) -> Result<Vec<Recipient>, Problem> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Keys {
+        recipients: Vec<Recipient>,
+    }
+    Ok(document::parse(OPERATORS_FILE, bytes)?.decode::<Keys>("operators.toml")?.recipients)
+}
+
+fn scope(path: &str, folder: &str, bytes: &[u8]) -> Result<Scope, Problem> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Keys {
+        recipient: Recipient,
+    }
+    let mut document = document::parse(path, bytes)?;
+    let selector = Match::take_from(&mut document)?;
+    let Keys { recipient } = document.decode_rest("scope.toml", &["match"])?;
+    Ok(Scope {
+        folder: format!("secrets/{folder}"),
+        selector,
+        recipient,
+        values: BTreeMap::new(),
+        wraps: BTreeMap::new(),
+    })
+}

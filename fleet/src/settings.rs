@@ -1,0 +1,168 @@
+//! `fleet.toml`, and the `[agent]` settings that groups and devices may override.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Place, Problem, Tree,
+    document::{self, Node},
+    duration::Span,
+};
+
+/// The newest fleet format that this build reads.
+pub const FORMAT: u32 = 1;
+const FILE: &str = "fleet.toml";
+
+fn document(tree: &Tree) -> Result<Node, Problem> {
+    let missing = || {
+        Place::file(FILE)
+            .problem("this file is missing: run this in a fleet repo, or make one with `trimtab init`")
+    };
+    document::parse(FILE, tree.get(FILE).ok_or_else(missing)?.bytes())
+}
+
+/// Reads `epoch` and nothing else, so that trust can be judged in a format newer than this build.
+pub fn epoch(tree: &Tree) -> Result<u64, Problem> {
+    document(tree)?.get("epoch").map_or(Ok(0), |node| node.decode("epoch"))
+}
+
+/// What one layer (the fleet, a group or a device) contributes to a device.
+#[derive(Clone, Debug)]
+pub struct Layer {
+    pub vars: Node,
+    pub agent: Node,
+}
+
+impl Layer {
+    pub(crate) fn take_from(document: &mut Node) -> Result<Self, Problem> {
+        let layer = Self { vars: document.take_table("vars")?, agent: document.take_table("agent")? };
+        layer.agent.decode::<AgentSettings>("agent")?;
+        Ok(layer)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct FleetFile {
+    pub name: String,
+    pub layer: Layer,
+}
+
+impl FleetFile {
+    pub fn read(tree: &Tree) -> Result<Self, Problem> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Keys {
+            name: String,
+            #[serde(default, rename = "epoch")]
+            _epoch: u64,
+        }
+
+        let mut document = document(tree)?;
+        let format = document
+            .take("format")
+            .ok_or_else(|| document.at.problem("`format` is missing: add format = 1"))?;
+        let number: u32 = format.decode("format")?;
+        if number != FORMAT {
+            let message = format!(
+                "this build reads format {FORMAT}, not {number}: upgrade Trimtab, or write format = {FORMAT}"
+            );
+            return Err(format.at.problem(message));
+        }
+        let layer = Layer::take_from(&mut document)?;
+        let Keys { name, .. } = document.decode_rest(FILE, &["format", "vars", "agent"])?;
+        Ok(Self { name, layer })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct AgentSettings {
+    /// Time between full local passes.
+    pub interval: Span,
+    pub poll: Span,
+    pub mode: Mode,
+    /// Time for a change to become healthy.
+    pub settle: Span,
+    /// The longest time between two reports.
+    pub heartbeat: Span,
+    /// Where to pull from, in order. Empty means the source in the device's agent.toml.
+    #[serde(rename = "source")]
+    pub sources: Vec<Source>,
+}
+
+impl Default for AgentSettings {
+    fn default() -> Self {
+        Self {
+            interval: Span::seconds(30),
+            poll: Span::seconds(60),
+            mode: Mode::Enforce,
+            settle: Span::seconds(120),
+            heartbeat: Span::seconds(60),
+            sources: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    #[default]
+    Enforce,
+    /// Observe and report, change nothing.
+    Report,
+}
+
+/// A copy of the repo and the means to read it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Source {
+    pub url: SourceUrl,
+    pub token: Option<SecretRef>,
+    pub ssh_key: Option<SecretRef>,
+    /// Lines for OpenSSH's known_hosts file.
+    pub known_hosts: Option<String>,
+    /// PEM certificates to trust beside the system's.
+    pub ca: Option<String>,
+}
+
+/// A repository's address, with no password in it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct SourceUrl(pub String);
+
+impl TryFrom<String> for SourceUrl {
+    type Error = &'static str;
+
+    fn try_from(url: String) -> Result<Self, Self::Error> {
+        let (scheme, rest) = url.split_once("://").unwrap_or_default();
+        if scheme.starts_with("http") && rest.split('/').next().is_some_and(|host| host.contains('@')) {
+            return Err(
+                "holds a credential, which anyone with the repo could read: use token = \"{{ secrets.NAME }}\"",
+            );
+        }
+        let known = ["https", "http", "ssh", "file"].contains(&scheme);
+        let scp_like = scheme.is_empty() && url.contains(':');
+        if known || scp_like || url.starts_with('/') {
+            return Ok(Self(url));
+        }
+        Err(
+            "is not a repository's address: write https://HOST/PATH, ssh://USER@HOST/PATH or an absolute path",
+        )
+    }
+}
+
+/// `"{{ secrets.NAME }}"` and nothing else, so that a credential cannot be committed in the clear.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct SecretRef(pub String);
+
+impl TryFrom<String> for SecretRef {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let inner = text.trim().strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"));
+        let name = inner.and_then(|inner| inner.trim().strip_prefix("secrets."));
+        name.filter(|name| crate::secrets::is_name(name)).map(|name| Self(name.into())).ok_or(
+            "must be a secret: store it with `trimtab secret set NAME`, and write \"{{ secrets.NAME }}\"",
+        )
+    }
+}

@@ -1,0 +1,70 @@
+//! Who may read and write a file or directory.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// What is unset stays as the device has it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Access {
+    pub mode: Option<Mode>,
+    pub owner: Option<Account>,
+    pub group: Option<Account>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Mode(pub u32);
+
+impl TryFrom<String> for Mode {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let plain = (3..=4).contains(&text.len()) && !text.starts_with('+');
+        let bits = u32::from_str_radix(&text, 8).ok().filter(|_| plain);
+        bits.map(Self).ok_or_else(|| {
+            format!("`{text}` is not three or four octal digits: write mode = \"0644\", for example")
+        })
+    }
+}
+
+impl From<Mode> for String {
+    fn from(mode: Mode) -> Self {
+        mode.to_string()
+    }
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:04o}", self.0)
+    }
+}
+
+/// A user or group, by name or by number.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Account(String);
+
+impl Account {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for Account {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        let allowed = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
+        if !name.is_empty() && !name.starts_with('-') && name.chars().all(allowed) {
+            return Ok(Self(name));
+        }
+        Err(format!("`{name}` is not a user or group: write one name or number, as in \"www-data\""))
+    }
+}
+
+impl fmt::Display for Account {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}

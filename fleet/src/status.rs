@@ -1,0 +1,101 @@
+//! How a device is doing: the JSON that the agent prints and the API returns.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! axis {
+    ($(#[$doc:meta])* $name:ident { $first:ident = $word:literal, $($other:ident = $text:literal),* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        pub enum $name {
+            #[default]
+            #[serde(rename = $word)]
+            $first,
+            $(#[serde(rename = $text)] $other),*
+        }
+
+        impl $name {
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    Self::$first => $word,
+                    $(Self::$other => $text),*
+                }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+    };
+}
+
+axis! {
+    /// Whether the device has the branch's tip.
+    Source { Current = "current", Unreachable = "unreachable", Refused = "refused", Invalid = "invalid" }
+}
+axis! {
+    /// Whether the device is as the commit in force says. Ordered from best to worst.
+    Sync { Synced = "synced", Waiting = "waiting", Drifted = "drifted", RolledBack = "rolled-back", Escalated = "escalated" }
+}
+axis! {
+    /// Whether its services and probes are well. Ordered from best to worst.
+    Health { Healthy = "healthy", Progressing = "progressing", Degraded = "degraded" }
+}
+axis! {
+    /// Whether the server hears from it.
+    Link { Online = "online", Late = "late", Offline = "offline", NeverSeen = "never-seen" }
+}
+axis! {
+    /// Where a gap came from: something on the device, or a commit that asks for something new.
+    Cause { Local = "local", Commit = "commit" }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Status {
+    pub device: String,
+    /// The commit in force.
+    pub commit: Option<String>,
+    pub source: Source,
+    pub sync: Sync,
+    pub health: Health,
+    /// A sentence for each axis that is not at its first value, under the axis's name.
+    #[serde(default)]
+    pub reasons: BTreeMap<String, String>,
+    #[serde(default)]
+    pub drift: Vec<Drift>,
+    #[serde(default)]
+    pub actions: Vec<Action>,
+    #[serde(default)]
+    pub versions: BTreeMap<String, String>,
+    /// What needs a person although every axis may be well, such as a mirror that fails.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+impl Status {
+    pub fn is_well(&self) -> bool {
+        (self.source, self.sync, self.health) == Default::default()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Drift {
+    pub resource: String,
+    pub want: String,
+    pub have: String,
+    pub repaired: bool,
+    #[serde(default)]
+    pub cause: Cause,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Action {
+    pub verb: String,
+    pub resource: String,
+    pub ok: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}

@@ -1,0 +1,151 @@
+//! The rules by which a device accepts a branch's tip.
+
+use std::cmp::Ordering;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Chain, Commit, Fault, Refusal, fleet_id};
+use crate::{Digest, Tree, text::short_commit};
+
+pub const FLEET_TRAILER: &str = "Trimtab-Fleet";
+pub const BRANCH_TRAILER: &str = "Trimtab-Branch";
+
+/// What a device is provisioned with.
+#[derive(Clone, Debug)]
+pub struct Anchor {
+    pub fleet: Digest,
+    pub branch: String,
+    pub min_policy: u32,
+}
+
+/// The furthest that a device has verified. It never accepts less.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Floor {
+    pub fleet: Digest,
+    pub policy: u32,
+    pub policy_hash: Digest,
+    pub epoch: u64,
+    pub commit: String,
+    /// [`Commit::substance`] of `commit`.
+    pub substance: Digest,
+}
+
+/// Proof that a signer of the fleet's current policy signed a commit.
+#[derive(Debug)]
+pub struct Endorsement {
+    /// With the epoch still unknown.
+    candidate: Floor,
+}
+
+/// How an endorsed commit stands to the floor.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Step {
+    /// Its policy or epoch is newer, or there is no floor.
+    Ahead(Floor),
+    /// It is acceptable only if it is, or descends from, the floor's commit.
+    Level(Floor),
+}
+
+/// Judges a commit by its `trust/` folder, which is all that `tree` needs to hold.
+pub fn endorse(
+    anchor: &Anchor,
+    floor: Option<&Floor>,
+    commit: &Commit,
+    tree: &Tree,
+) -> Result<Endorsement, Refusal> {
+    let name = short_commit(&commit.id);
+    let refuse = |message: String| Err(Refusal::Untrusted(format!("commit {name} {message}")));
+    let fleet = fleet_id(tree)?;
+    if fleet != anchor.fleet {
+        let (theirs, ours) = (fleet.short(), anchor.fleet.short());
+        return refuse(format!(
+            "belongs to another fleet ({theirs}…, not {ours}…): check `repo` and `fleet`, and that trust/1.toml is unedited"
+        ));
+    }
+    let chain = Chain::read(tree)?;
+    let (policy, policy_hash) = chain.last();
+    let number = policy.number;
+    let known = floor.map_or(0, |floor| floor.policy).max(anchor.min_policy);
+    if number < known {
+        return Err(Refusal::Older(format!(
+            "commit {name} ends its chain at policy {number}, older than the known policy {known}: push a commit that has the whole chain"
+        )));
+    }
+    if floor.is_some_and(|floor| chain.hash_of(floor.policy) != Some(floor.policy_hash)) {
+        let forked = floor.map_or(0, |floor| floor.policy);
+        return refuse(format!(
+            "has a forked chain, with a policy {forked} that is not the one already verified: restore trust/{forked}.toml"
+        ));
+    }
+
+    const SIGN: &str = "commit with `git commit -S` and a signer's SSH key, or after a merge on the forge run `trimtab release`";
+    let signer =
+        match commit.signer() {
+            None => return refuse(format!("is unsigned: {SIGN}")),
+            Some(Err(Fault::Unsupported(how))) => {
+                return refuse(format!("is signed with {how}, which devices do not accept: {SIGN}"));
+            }
+            Some(Err(Fault::Bad)) => return refuse(
+                "has a bad signature, so it was altered after signing: check the Git host, and push again"
+                    .into(),
+            ),
+            Some(Ok(key)) => key,
+        };
+    if !policy.signers.contains(&signer) {
+        let key = signer.fingerprint();
+        return refuse(match chain.last_listing(&signer) {
+            Some(last) => format!(
+                "is signed by {key}, a signer that policy {} removed: push a commit from a current signer",
+                last + 1
+            ),
+            None => format!(
+                "is signed by the untrusted key {key}: sign with a key of policy {number}, or run `trimtab trust add-signer`"
+            ),
+        });
+    }
+    let is_release = commit.trailer(FLEET_TRAILER) == Some(&fleet.to_string())
+        && commit.trailer(BRANCH_TRAILER) == Some(&anchor.branch);
+    if policy.releases_only && !is_release {
+        let branch = &anchor.branch;
+        return refuse(format!(
+            "is not a release for branch {branch}, and the policy has `releases_only`: run `trimtab release --to {branch}`"
+        ));
+    }
+    let candidate = Floor {
+        fleet,
+        policy: number,
+        policy_hash,
+        epoch: 0,
+        commit: commit.id.clone(),
+        substance: commit.substance(),
+    };
+    Ok(Endorsement { candidate })
+}
+
+impl Endorsement {
+    pub fn step(self, floor: Option<&Floor>, epoch: u64) -> Result<Step, Refusal> {
+        let next = Floor { epoch, ..self.candidate };
+        let Some(floor) = floor else { return Ok(Step::Ahead(next)) };
+        match (next.policy, next.epoch).cmp(&(floor.policy, floor.epoch)) {
+            Ordering::Greater => Ok(Step::Ahead(next)),
+            Ordering::Equal => Ok(Step::Level(next)),
+            Ordering::Less => Err(Refusal::Older(format!(
+                "commit {} has epoch {epoch}, older than the epoch {} already verified: push a commit with that `epoch` or a higher one",
+                short_commit(&next.commit),
+                floor.epoch
+            ))),
+        }
+    }
+}
+
+impl Floor {
+    /// The refusal of a [`Step::Level`] commit whose descent from this floor is not shown.
+    pub fn refuse_older(&self, commit: &str) -> Refusal {
+        Refusal::Older(format!(
+            "commit {} does not descend from {}, already verified, so it is older or history was rewritten: if that was meant, raise `epoch` in fleet.toml to {} and push",
+            short_commit(commit),
+            short_commit(&self.commit),
+            self.epoch.saturating_add(1)
+        ))
+    }
+}

@@ -1,0 +1,33 @@
+//! Who may sign for a fleet, and which commit a device may move to. No rule here reads a clock.
+
+mod accept;
+mod chain;
+mod commit;
+mod key;
+mod policy;
+mod signature;
+
+pub use self::{
+    accept::{Anchor, BRANCH_TRAILER, Endorsement, FLEET_TRAILER, Floor, Step, endorse},
+    chain::{Chain, fleet_id, missing_approval},
+    commit::Commit,
+    key::Key,
+    policy::{POLICY_NAMESPACE, Policy},
+    signature::{Fault, verify},
+};
+
+/// Why a commit is not accepted, and what to do about it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("{0}")]
+    Untrusted(String),
+    /// It lies behind the floor, as the tip of a mirror that lags does.
+    #[error("{0}")]
+    Older(String),
+}
+
+impl From<crate::Problem> for Refusal {
+    fn from(problem: crate::Problem) -> Self {
+        Self::Untrusted(problem.to_string())
+    }
+}

@@ -1,0 +1,121 @@
+//! OpenSSH's detached signatures (SSHSIG), as `git commit -S` and `ssh-keygen -Y sign` make them.
+//!
+//! ssh-key parses them. The mathematics is ed25519-dalek's strict check and the TLS stack's ECDSA
+//! and RSA, which the agent carries anyway.
+
+use aws_lc_rs::signature as lc;
+use base64::{Engine, engine::general_purpose::STANDARD};
+use ssh_key::{
+    Algorithm, EcdsaCurve, HashAlg, SshSig,
+    encoding::Decode,
+    public::{KeyData, RsaPublicKey},
+};
+
+use super::Key;
+use crate::Digest;
+
+const BEGIN: &str = "-----BEGIN SSH SIGNATURE-----";
+const END: &str = "-----END SSH SIGNATURE-----";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// Malformed, made for another purpose, or not over this message.
+    Bad,
+    /// Perhaps good, but made in a way that this build cannot check. Says which.
+    Unsupported(String),
+}
+
+/// The key that signed `message`. Whether that key is trusted is the caller's question.
+pub fn verify(armored: &[u8], namespace: &str, message: &[u8]) -> Result<Key, Fault> {
+    let signature = parse(armored)?;
+    if signature.namespace() != namespace {
+        return Err(Fault::Bad);
+    }
+    let signed = SshSig::signed_data(namespace, signature.hash_alg(), message).map_err(|_| Fault::Bad)?;
+    let key = Key::from_data(signature.public_key().clone());
+    let bytes = signature.signature_bytes();
+    let unsupported = || Fault::Unsupported(format!("a key of type {}", signature.algorithm()));
+    key.check_usable().map_err(|_| unsupported())?;
+    let good = match (key.data(), signature.algorithm()) {
+        (KeyData::Ed25519(key), Algorithm::Ed25519) => ed25519(&key.0, &signed, bytes),
+        (KeyData::Ecdsa(key), Algorithm::Ecdsa { curve }) if key.curve() == curve => {
+            ecdsa(curve, key.as_sec1_bytes(), &signed, bytes)
+        }
+        (KeyData::Rsa(key), Algorithm::Rsa { hash: Some(hash) }) => rsa(key, hash, &signed, bytes),
+        (KeyData::SkEd25519(key), Algorithm::SkEd25519) => from_token(key.application(), &signed, bytes)
+            .and_then(|(signed, bytes)| ed25519(&key.public_key().0, &signed, bytes)),
+        (KeyData::SkEcdsaSha2NistP256(key), Algorithm::SkEcdsaSha2NistP256) => {
+            from_token(key.application(), &signed, bytes).and_then(|(signed, bytes)| {
+                ecdsa(EcdsaCurve::NistP256, key.ec_point().as_bytes(), &signed, bytes)
+            })
+        }
+        _ => None,
+    };
+    good.map(|()| key).ok_or(Fault::Bad)
+}
+
+fn parse(armored: &[u8]) -> Result<SshSig, Fault> {
+    let text = str::from_utf8(armored).map_err(|_| Fault::Bad)?.trim();
+    if text.starts_with("-----BEGIN PGP") {
+        return Err(Fault::Unsupported("OpenPGP".into()));
+    }
+    if text.starts_with("-----BEGIN SIGNED MESSAGE") {
+        return Err(Fault::Unsupported("X.509".into()));
+    }
+    // Signers other than OpenSSH wrap their lines at other widths, which OpenSSH accepts.
+    let body = text.strip_prefix(BEGIN).and_then(|rest| rest.strip_suffix(END)).ok_or(Fault::Bad)?;
+    let blob = STANDARD.decode(body.split_whitespace().collect::<String>()).map_err(|_| Fault::Bad)?;
+    let mut reader = ssh_key::encoding::Decoder::from_bytes(&blob).map_err(|_| Fault::Bad)?;
+    let signature = SshSig::decode(&mut reader).map_err(|_| {
+        let webauthn = blob.windows(12).any(|window| window == b"webauthn-sk-");
+        if webauthn { Fault::Unsupported("WebAuthn".into()) } else { Fault::Bad }
+    })?;
+    reader.finish(signature).map_err(|_| Fault::Bad)
+}
+
+/// A hardware token signs its application, flags and counter along with the message.
+fn from_token<'a>(application: &str, signed: &[u8], bytes: &'a [u8]) -> Option<(Vec<u8>, &'a [u8])> {
+    let (signature, flags_and_counter) = bytes.split_last_chunk::<5>()?;
+    let (application, signed) = (Digest::of(application.as_bytes()), Digest::of(signed));
+    Some(([application.as_bytes(), &flags_and_counter[..], signed.as_bytes()].concat(), signature))
+}
+
+fn ed25519(key: &[u8; 32], signed: &[u8], signature: &[u8]) -> Option<()> {
+    let signature = ed25519_dalek::Signature::from_slice(signature).ok()?;
+    ed25519_dalek::VerifyingKey::from_bytes(key).ok()?.verify_strict(signed, &signature).ok()
+}
+
+fn ecdsa(curve: EcdsaCurve, point: &[u8], signed: &[u8], mut signature: &[u8]) -> Option<()> {
+    let (algorithm, width) = match curve {
+        EcdsaCurve::NistP256 => (&lc::ECDSA_P256_SHA256_FIXED, 32),
+        EcdsaCurve::NistP384 => (&lc::ECDSA_P384_SHA384_FIXED, 48),
+        EcdsaCurve::NistP521 => (&lc::ECDSA_P521_SHA512_FIXED, 66),
+    };
+    let mut fixed = Vec::new();
+    for _r_then_s in 0..2 {
+        let (length, rest) = signature.split_first_chunk()?;
+        let (number, rest) = rest.split_at_checked(usize::try_from(u32::from_be_bytes(*length)).ok()?)?;
+        fixed.extend(padded(unsigned(number), width)?);
+        signature = rest;
+    }
+    lc::UnparsedPublicKey::new(algorithm, point).verify(signed, &fixed).ok()
+}
+
+fn rsa(key: &RsaPublicKey, hash: HashAlg, signed: &[u8], signature: &[u8]) -> Option<()> {
+    let parameters = match hash {
+        HashAlg::Sha256 => &lc::RSA_PKCS1_2048_8192_SHA256,
+        HashAlg::Sha512 => &lc::RSA_PKCS1_2048_8192_SHA512,
+        _ => return None,
+    };
+    let (n, e) = (unsigned(key.n().as_bytes()), unsigned(key.e().as_bytes()));
+    lc::RsaPublicKeyComponents { n, e }.verify(parameters, signed, &padded(signature, n.len())?).ok()
+}
+
+/// SSH puts a zero before a number whose top bit is set.
+fn unsigned(number: &[u8]) -> &[u8] {
+    number.strip_prefix(&[0]).unwrap_or(number)
+}
+
+fn padded(number: &[u8], width: usize) -> Option<Vec<u8>> {
+    Some([&vec![0; width.checked_sub(number.len())?], number].concat())
+}

@@ -1,0 +1,70 @@
+//! Laying one table of values over another. Agent settings merge the same way as vars.
+
+use crate::{
+    Digest, Problem,
+    document::{Integer, Node, Value, parse_value},
+};
+
+/// Tables merge; anything else in `stronger` replaces what `base` has.
+pub fn overlay(base: &mut Node, stronger: &Node, name: &str) -> Result<(), Problem> {
+    match (&mut base.value, &stronger.value) {
+        (Value::Table(table), Value::Table(entries)) => {
+            for (key, node) in entries {
+                // A spreadsheet's header may have changed case.
+                let folded = || table.keys().find(|known| from_csv(node) && known.eq_ignore_ascii_case(key));
+                let key = if table.contains_key(key) { key } else { folded().unwrap_or(key) }.clone();
+                match table.get_mut(&key) {
+                    Some(weaker) => overlay(weaker, node, &format!("{name}.{key}"))?,
+                    None => drop(table.insert(key, node.clone())),
+                }
+            }
+        }
+        (_, Value::Loose(cell)) => {
+            let value = typed_like(base, cell, stronger).ok_or_else(|| {
+                let (kind, default) = (base.value.kind(), &base.at);
+                stronger.at.problem(format!("{name} is `{cell}`, but its default at {default} is {kind}: write the cell as that value would be written in TOML"))
+            })?;
+            *base = Node { at: stronger.at.clone(), value };
+        }
+        _ => *base = stronger.clone(),
+    }
+    Ok(())
+}
+
+fn from_csv(node: &Node) -> bool {
+    match &node.value {
+        Value::Table(table) => table.values().any(from_csv),
+        value => matches!(value, Value::Loose(_)),
+    }
+}
+
+fn typed_like(default: &Node, cell: &str, node: &Node) -> Option<Value> {
+    match default.value {
+        Value::String(_) | Value::Loose(_) => Some(Value::String(cell.into())),
+        Value::Integer(_) => cell.parse().ok().map(|value| Value::Integer(Integer { value, octal: false })),
+        Value::Float(_) => cell.parse().ok().filter(|number: &f64| number.is_finite()).map(Value::Float),
+        Value::Bool(_) => boolean(cell).map(Value::Bool),
+        Value::List(_) | Value::Table(_) => parse_value(cell, &node.at)
+            .map(|node| node.value)
+            .filter(|value| value.kind() == default.value.kind()),
+    }
+}
+
+/// The ways a spreadsheet says yes and no.
+pub fn boolean(cell: &str) -> Option<bool> {
+    match cell.to_lowercase().as_str() {
+        "true" | "yes" | "1" => Some(true),
+        "false" | "no" | "0" => Some(false),
+        _ => None,
+    }
+}
+
+/// The first value that both set, differently: its dotted name and both nodes.
+pub fn disagreement<'a>(a: &'a Node, b: &'a Node, name: &str) -> Option<(String, &'a Node, &'a Node)> {
+    match (&a.value, &b.value) {
+        (Value::Table(left), Value::Table(right)) => {
+            left.iter().find_map(|(key, node)| disagreement(node, right.get(key)?, &format!("{name}.{key}")))
+        }
+        _ => (Digest::of_value(a) != Digest::of_value(b)).then(|| (name.to_owned(), a, b)),
+    }
+}

@@ -1,0 +1,79 @@
+//! How many bytes and how much time one pull may take.
+
+use std::{
+    cell::Cell,
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use tokio::runtime::Handle;
+use trimtab_fleet::limits::MIB;
+
+use crate::PullError;
+
+const FETCH_BYTES: u64 = 256 * MIB;
+/// Silence for this long ends a pull before its deadline.
+const STALL: Duration = Duration::from_secs(60);
+
+pub struct Budget {
+    timeout: Duration,
+    deadline: Instant,
+    /// What the cache's disk can spare, if that is less than [`FETCH_BYTES`].
+    room: Option<u64>,
+    spent: Cell<u64>,
+}
+
+impl Budget {
+    /// A pull may take half of the free space, so that no host can fill the disk even for a moment.
+    pub fn new(timeout: Duration, disk: &Path) -> Self {
+        let free = rustix::fs::statvfs(disk).ok().filter(|disk| disk.f_blocks > 0);
+        let room = free
+            .map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) / 2)
+            .filter(|room| *room < FETCH_BYTES);
+        Self { timeout, deadline: Instant::now() + timeout, room, spent: Cell::new(0) }
+    }
+
+    pub fn spend(&self, bytes: usize) -> Result<(), PullError> {
+        self.spent.set(self.spent.get() + bytes as u64);
+        if self.spent.get() > FETCH_BYTES {
+            let limit = FETCH_BYTES / MIB;
+            return Err(PullError::Refused(format!(
+                "the fetch is over the limit of {limit} MiB: take large files out of the repo, and raise `epoch` so that no history is needed"
+            )));
+        }
+        self.check_time()
+    }
+
+    /// Fails if `bytes` on disk would be more than it can spare.
+    pub fn check_room(&self, bytes: u64) -> Result<(), PullError> {
+        match self.room.filter(|room| bytes > *room) {
+            Some(room) => Err(PullError::Unreachable(format!(
+                "the fetch needs more than the {} KiB that the disk can spare: free some space",
+                room >> 10
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    pub fn check_time(&self) -> Result<(), PullError> {
+        if Instant::now() < self.deadline {
+            return Ok(());
+        }
+        let seconds = self.timeout.as_secs_f32();
+        Err(PullError::Unreachable(format!(
+            "the fetch passed its deadline of {seconds} s: check the link, or raise `fetch_timeout`"
+        )))
+    }
+
+    /// Blocks on one step of network work, within the deadline.
+    pub fn wait<T>(&self, runtime: &Handle, step: impl Future<Output = T>) -> Result<T, PullError> {
+        let limit = self.deadline.saturating_duration_since(Instant::now()).min(STALL);
+        runtime.block_on(async { tokio::time::timeout(limit, step).await }).or_else(|_| {
+            self.check_time()?;
+            Err(PullError::Unreachable(format!(
+                "the host sent nothing for {} s: check the link",
+                STALL.as_secs()
+            )))
+        })
+    }
+}

@@ -1,0 +1,269 @@
+//! Following a branch: fetch its tip, judge it, and raise the trust floor.
+
+use std::{
+    fs::File,
+    io::{BufRead, BufReader},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use serde::{Deserialize, Serialize};
+use trimtab_fleet::{
+    Tree, settings,
+    text::clipped,
+    trust::{self, Anchor, Commit, Floor, Step},
+};
+
+use crate::{
+    Access, Address, PullError, Remote,
+    budget::Budget,
+    bundle,
+    cache::Cache,
+    objects::{Descent, Objects, Part},
+    record,
+    wire::Want,
+};
+
+/// Kept twice: losing the floor would let a host roll a device back.
+const FLOOR_FILE: &str = "floor.json";
+
+/// A commit that has passed the trust rules. Only a [`Follower`] makes one.
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    commit: String,
+    subject: String,
+    tree: Arc<Tree>,
+}
+
+impl Snapshot {
+    pub fn commit(&self) -> &str {
+        &self.commit
+    }
+
+    pub fn subject(&self) -> &str {
+        &self.subject
+    }
+
+    pub fn tree(&self) -> &Arc<Tree> {
+        &self.tree
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredFloor {
+    branch: String,
+    #[serde(flatten)]
+    floor: Floor,
+}
+
+pub struct Follower {
+    anchor: Anchor,
+    folder: PathBuf,
+    floor: Option<Floor>,
+    /// False for a dry run, whose floor rises only in memory.
+    durable: bool,
+    cache: PathBuf,
+    /// Tips that were turned down, so that a poll does not fetch them again.
+    verdicts: Vec<(String, PullError)>,
+}
+
+/// Refuses what could not be a branch, before it is put into a request.
+pub fn check_branch(name: &str) -> Result<(), String> {
+    if name.len() <= 200
+        && !name.starts_with('-')
+        && !name.contains('\0')
+        && git2::Reference::is_valid_name(&format!("refs/heads/{name}"))
+    {
+        return Ok(());
+    }
+    Err(format!("`{}` is not a branch name: write one such as \"main\"", clipped(name, 60)))
+}
+
+impl Follower {
+    /// Keeps the trust floor and the cache in `folder`.
+    pub fn open(folder: &Path, mut anchor: Anchor) -> Self {
+        let stored = record::read_twice::<StoredFloor>(&folder.join(FLOOR_FILE)).unwrap_or_else(|error| {
+            tracing::warn!("the trust floor is lost, and trust starts again from the fleet ID: {error}");
+            None
+        });
+        let stored = stored.filter(|stored| stored.floor.fleet == anchor.fleet);
+        // A device that is moved to another branch starts on new history, but not under an older policy.
+        anchor.min_policy = anchor.min_policy.max(stored.as_ref().map_or(0, |stored| stored.floor.policy));
+        let floor = stored.filter(|stored| stored.branch == anchor.branch).map(|stored| stored.floor);
+        Self {
+            anchor,
+            folder: folder.into(),
+            floor,
+            durable: true,
+            cache: folder.join("cache"),
+            verdicts: Vec::new(),
+        }
+    }
+
+    /// Judges by the same floor, but writes only into `scratch`.
+    pub fn dry_run(self, scratch: &Path) -> Self {
+        Self { durable: false, cache: scratch.join("cache"), ..self }
+    }
+
+    /// `None` if the tip is still `known`, the commit of the last snapshot that the caller dealt with.
+    pub fn pull(&mut self, remote: &mut Remote, known: Option<&str>) -> Result<Option<Snapshot>, PullError> {
+        let budget = self.budget(remote.access().timeout);
+        let result = match remote.access().address.clone() {
+            Address::Local(path) => Objects::open(&path).and_then(|objects| {
+                let tip = objects.tip(&self.anchor.branch);
+                self.consider(tip, known, |this, tip| this.judge(tip, &objects, |_| Ok(None)))
+            }),
+            Address::Http { .. } | Address::Ssh(_) => remote
+                .tip(&self.anchor.branch, &budget)
+                .and_then(|tip| self.consider(tip, known, |this, tip| this.fetch(tip, remote, &budget))),
+        };
+        remote.conclude(result)
+    }
+
+    /// As [`Follower::pull`], from a file that `trimtab bundle` wrote.
+    pub fn import(&mut self, path: &Path, known: Option<&str>) -> Result<Option<Snapshot>, PullError> {
+        let unreadable =
+            |error: std::io::Error| PullError::Unreachable(format!("{error}: check the path and the medium"));
+        let budget = self.budget(Access::DEFAULT_TIMEOUT);
+        let imported = File::open(path).map(BufReader::new).map_err(unreadable).and_then(|mut reader| {
+            let tip = bundle::read_header(&mut reader, &self.anchor.branch)?;
+            self.consider(Some(tip), known, |this, tip| {
+                let cache = Cache::open(&this.cache)?;
+                cache.receive(true, &budget, |sink| {
+                    while let bytes @ [_, ..] = reader.fill_buf().map_err(unreadable)? {
+                        let count = bytes.len();
+                        budget.spend(count).and_then(|()| sink(bytes))?;
+                        reader.consume(count);
+                    }
+                    Ok(())
+                })?;
+                this.judge(tip, &cache.objects()?, |_| Ok(None))
+            })
+        });
+        imported.map_err(|error| {
+            if error.is_verdict() {
+                error
+            } else {
+                error.reword(|message| format!("cannot read {}: {message}", path.display()))
+            }
+        })
+    }
+
+    fn budget(&self, timeout: std::time::Duration) -> Budget {
+        Budget::new(timeout, self.cache.parent().unwrap_or(&self.cache))
+    }
+
+    fn consider(
+        &mut self,
+        tip: Option<String>,
+        known: Option<&str>,
+        examine: impl FnOnce(&mut Self, &str) -> Result<Snapshot, PullError>,
+    ) -> Result<Option<Snapshot>, PullError> {
+        let tip = tip.ok_or_else(|| {
+            PullError::Unreachable(format!(
+                "it has no branch {}: push that branch, or check `branch`",
+                self.anchor.branch
+            ))
+        })?;
+        if known == Some(&tip) && self.floor.as_ref().is_some_and(|floor| floor.commit == tip) {
+            return Ok(None);
+        }
+        if let Some((_, verdict)) = self.verdicts.iter().find(|(judged, _)| *judged == tip) {
+            return Err(verdict.clone());
+        }
+        let result = examine(self, &tip);
+        if let Some(verdict) = result.as_ref().err().filter(|error| error.is_verdict()) {
+            self.verdicts.truncate(3);
+            self.verdicts.insert(0, (tip, verdict.clone()));
+        }
+        result.map(Some)
+    }
+
+    fn fetch(&mut self, tip: &str, remote: &mut Remote, budget: &Budget) -> Result<Snapshot, PullError> {
+        let mut cache = Cache::open(&self.cache)?;
+        let mut link_failed = false;
+        let mut attempt = |this: &mut Self, cache: &Cache, link_failed: &mut bool| {
+            let mut receive = |want: Want| {
+                cache.receive(want.commits_only, budget, |sink| {
+                    let mut sink_failed = false;
+                    let fetched =
+                        remote.fetch(want, budget, |bytes| sink(bytes).inspect_err(|_| sink_failed = true));
+                    *link_failed = fetched.is_err() && !sink_failed;
+                    fetched
+                })
+            };
+            if cache.base() != Some(tip) {
+                receive(Want { tip, have: cache.base(), depth: 1, commits_only: false })?;
+            }
+            this.judge(tip, &cache.objects()?, |depth| {
+                receive(Want { tip, have: Some(tip), depth, commits_only: true })?;
+                cache.objects().map(Some)
+            })
+        };
+        let snapshot = match attempt(self, &cache, &mut link_failed) {
+            // What came may have been built on something that the cache turns out not to have.
+            Err(PullError::Unreachable(_))
+                if cache.base().is_some() && !link_failed && budget.check_time().is_ok() =>
+            {
+                cache.clear()?;
+                attempt(self, &cache, &mut link_failed)
+            }
+            result => result,
+        }?;
+        cache.keep(tip);
+        Ok(snapshot)
+    }
+
+    /// `deepen` gives the objects with the tip's history to a depth, or `None` if there is no more to get.
+    fn judge(
+        &mut self,
+        tip: &str,
+        objects: &Objects,
+        deepen: impl FnMut(u32) -> Result<Option<Objects>, PullError>,
+    ) -> Result<Snapshot, PullError> {
+        let commit = objects.commit(tip)?;
+        let floor = self.floor.as_ref();
+        let endorsement = trust::endorse(&self.anchor, floor, &commit, &objects.tree(&commit, Part::TRUST)?)?;
+        let tree = objects.tree(&commit, Part::FLEET)?;
+        let next = match (endorsement.step(floor, settings::epoch(&tree)?)?, floor) {
+            (Step::Level(next), Some(floor)) => {
+                prove_descent(&commit, floor, objects, deepen).map(|()| next)?
+            }
+            (Step::Ahead(next) | Step::Level(next), _) => next,
+        };
+        self.raise(next)?;
+        Ok(Snapshot { subject: clipped(commit.subject(), 200), commit: commit.id, tree: Arc::new(tree) })
+    }
+
+    fn raise(&mut self, floor: Floor) -> Result<(), PullError> {
+        if self.durable && self.floor.as_ref() != Some(&floor) {
+            let stored = StoredFloor { branch: self.anchor.branch.clone(), floor: floor.clone() };
+            let path = self.folder.join(FLOOR_FILE);
+            record::write_twice(&path, &stored).map_err(|error| PullError::disk(&path, error))?;
+        }
+        self.floor = Some(floor);
+        self.verdicts.clear();
+        Ok(())
+    }
+}
+
+fn prove_descent(
+    tip: &Commit,
+    floor: &Floor,
+    objects: &Objects,
+    mut deepen: impl FnMut(u32) -> Result<Option<Objects>, PullError>,
+) -> Result<(), PullError> {
+    let (mut descent, mut depth) = (objects.descent(tip, floor), 1u32);
+    while let Descent::Open(_) = descent {
+        depth = depth.saturating_mul(4);
+        let Some(deeper) = deepen(depth)?.map(|objects| objects.descent(tip, floor)) else { break };
+        if deeper == descent {
+            // Not a verdict on the commit: another source, or this one later, may have the history.
+            return Err(PullError::Unreachable(
+                "it does not send the history that links its tip to the commit already verified: serve a full clone, or raise `epoch`".into(),
+            ));
+        }
+        descent = deeper;
+    }
+    if descent == Descent::Proven { Ok(()) } else { Err(floor.refuse_older(&tip.id).into()) }
+}

@@ -1,0 +1,22 @@
+//! Pulls a fleet repo and hands out snapshots that have passed the trust rules.
+//!
+//! A device needs one branch's tip and a proof of its descent, never a clone. So this crate speaks
+//! the few requests of Git's wire protocol that give just that, and leaves packs and objects to
+//! libgit2. The cache is a folder of packs, with no refs, locks or shallow file to go wrong.
+
+mod address;
+mod budget;
+pub mod bundle;
+mod cache;
+mod error;
+mod follower;
+pub mod objects;
+pub mod record;
+mod transport;
+pub mod web;
+pub mod wire;
+
+pub use address::Address;
+pub use error::PullError;
+pub use follower::{Follower, Snapshot, check_branch};
+pub use transport::{Access, Remote, Token};

@@ -1,0 +1,232 @@
+//! Reading commits and trees out of libgit2, within the limits.
+
+use std::{
+    collections::{HashMap, HashSet},
+    path::Path,
+    sync::Once,
+};
+
+use git2::{ConfigLevel, ObjectType, Odb, Oid, Repository, RepositoryOpenFlags};
+use trimtab_fleet::{
+    Tree,
+    limits::{self, MIB},
+    text::{clipped, short_commit},
+    tree::{Content, File, Oddity, ROOTS},
+    trust::{Commit, Floor},
+};
+
+use crate::PullError;
+
+/// Objects in one pack. The indexer holds about 100 bytes for each.
+pub(crate) const PACK_OBJECTS: usize = 500_000;
+
+/// Replaces libgit2's process-wide defaults, which suit a workstation and trust their input.
+#[allow(unsafe_code)]
+fn configure_libgit2() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        git2::opts::enable_caching(false);
+        // SAFETY: these set globals, which is sound while no other thread is inside libgit2: every use
+        // of it in this workspace starts here. Both variadic options take one size_t.
+        unsafe {
+            for level in [ConfigLevel::System, ConfigLevel::XDG, ConfigLevel::Global] {
+                let _ = git2::opts::set_search_path(level, "");
+            }
+            // The check protects from a repo's hooks and filters, and libgit2 runs none.
+            let _ = git2::opts::set_verify_owner_validation(false);
+            let _ = git2::opts::set_mwindow_size(4 << 20);
+            let _ = git2::opts::set_mwindow_mapped_limit(32 << 20);
+            libgit2_sys::git_libgit2_opts(libgit2_sys::GIT_OPT_SET_PACK_MAX_OBJECTS as _, PACK_OBJECTS);
+            libgit2_sys::git_libgit2_opts(
+                libgit2_sys::GIT_OPT_SET_PACK_MAX_OBJECT_SIZE as _,
+                limits::FILE_BYTES as usize,
+            );
+        }
+    });
+}
+
+pub struct Objects(pub(crate) Repository);
+
+/// What a walk from a tip found out about the floor's commit.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Descent {
+    Proven,
+    Disproven,
+    /// The history at hand ends, after this many commits, before it decides.
+    Open(usize),
+}
+
+/// The folders to read, and how large they may be.
+#[derive(Clone, Copy)]
+pub struct Part {
+    roots: &'static [&'static str],
+    bytes: u64,
+    entries: usize,
+}
+
+impl Part {
+    pub const TRUST: Self =
+        Self { roots: &["trust"], bytes: limits::TRUST_BYTES, entries: limits::TRUST_ENTRIES };
+    pub const FLEET: Self = Self { roots: &ROOTS, bytes: limits::TREE_BYTES, entries: limits::TREE_ENTRIES };
+}
+
+fn unreadable(error: git2::Error) -> PullError {
+    PullError::Unreachable(format!(
+        "a Git object is missing or damaged ({}): run `git fsck` on the repo",
+        clipped(error.message(), 200)
+    ))
+}
+
+impl Objects {
+    /// A repository on this machine, bare or not.
+    pub fn open(path: &Path) -> Result<Self, PullError> {
+        configure_libgit2();
+        Repository::open_ext(path, RepositoryOpenFlags::NO_SEARCH, std::iter::empty::<&Path>())
+            .map(Self)
+            .map_err(|error| {
+                PullError::Unreachable(format!(
+                    "it does not open as a Git repo ({}): check `repo`",
+                    clipped(error.message(), 200)
+                ))
+            })
+    }
+
+    /// The packs in each folder's `pack/`.
+    pub(crate) fn from_packs(folders: &[&Path]) -> Result<Self, PullError> {
+        configure_libgit2();
+        let odb = Odb::new().map_err(unreadable)?;
+        for folder in folders {
+            let name = folder.to_str().ok_or_else(|| PullError::disk(folder, "its name is not UTF-8"))?;
+            odb.add_disk_alternate(name).map_err(unreadable)?;
+        }
+        Repository::from_odb(odb).map(Self).map_err(unreadable)
+    }
+
+    pub(crate) fn tip(&self, branch: &str) -> Option<String> {
+        self.0.refname_to_id(&format!("refs/heads/{branch}")).ok().map(|id| id.to_string())
+    }
+
+    pub fn commit(&self, id: &str) -> Result<Commit, PullError> {
+        let odb = self.0.odb().map_err(unreadable)?;
+        let oid = Oid::from_str(id).map_err(unreadable)?;
+        let refuse = |what: &str| {
+            PullError::Refused(format!("{} is {what}: push an ordinary commit", short_commit(id)))
+        };
+        match odb.read_header(oid).map_err(unreadable)? {
+            (size, ObjectType::Commit) if size <= limits::COMMIT_BYTES => {}
+            (_, ObjectType::Commit) => return Err(refuse("a commit over the limit of 1 MiB")),
+            _ => return Err(refuse("not a commit")),
+        }
+        Commit::parse(id, odb.read(oid).map_err(unreadable)?.data())
+            .ok_or_else(|| refuse("a malformed commit"))
+    }
+
+    pub fn tree(&self, commit: &Commit, part: Part) -> Result<Tree, PullError> {
+        let odb = self.0.odb().map_err(unreadable)?;
+        let mut walk = Walk {
+            repo: &self.0,
+            odb,
+            part,
+            tree: Tree::default(),
+            contents: HashMap::new(),
+            bytes: 0,
+            entries: 0,
+        };
+        walk.folder(Oid::from_str(&commit.tree).map_err(unreadable)?, "", 0)?;
+        Ok(walk.tree)
+    }
+
+    pub(crate) fn descent(&self, tip: &Commit, floor: &Floor) -> Descent {
+        let (mut pending, mut seen, mut complete) = (vec![tip.clone()], HashSet::new(), true);
+        while let Some(commit) = pending.pop() {
+            // Comparing substance matters if a host once served the floor's commit under another id.
+            if commit.substance() == floor.substance || commit.parents.contains(&floor.commit) {
+                return Descent::Proven;
+            }
+            for parent in commit.parents.iter().rev().filter(|parent| seen.insert((*parent).clone())) {
+                match self.commit(parent) {
+                    Ok(parent) => pending.push(parent),
+                    Err(_) => complete = false,
+                }
+            }
+        }
+        if complete { Descent::Disproven } else { Descent::Open(seen.len()) }
+    }
+}
+
+struct Walk<'a> {
+    repo: &'a Repository,
+    odb: Odb<'a>,
+    part: Part,
+    tree: Tree,
+    contents: HashMap<Oid, Content>,
+    bytes: u64,
+    entries: usize,
+}
+
+impl Walk<'_> {
+    /// Every use of an object counts, so a tree that repeats itself a billion times stops early.
+    fn charge(&mut self, id: Oid, path: &str) -> Result<(), PullError> {
+        let size = self.odb.read_header(id).map_err(unreadable)?.0 as u64;
+        self.bytes += size + path.len() as u64;
+        if size > limits::FILE_BYTES {
+            return Err(too_large(path, format!("{} MiB for one file", limits::FILE_BYTES / MIB)));
+        }
+        if self.bytes > self.part.bytes {
+            return Err(too_large(path, format!("{} MiB in all", self.part.bytes / MIB)));
+        }
+        Ok(())
+    }
+
+    fn folder(&mut self, id: Oid, prefix: &str, depth: usize) -> Result<(), PullError> {
+        if depth > limits::TREE_DEPTH {
+            return Err(too_large(prefix, format!("{} levels of folders", limits::TREE_DEPTH)));
+        }
+        self.charge(id, prefix)?;
+        let (folder, mut names) = (self.repo.find_tree(id).map_err(unreadable)?, HashSet::new());
+        for entry in &folder {
+            let name = String::from_utf8_lossy(entry.name_bytes()).into_owned();
+            if depth == 0 && !self.part.roots.contains(&name.as_str()) {
+                continue;
+            }
+            let path =
+                format!("{prefix}{}", if name.len() > 255 { clipped(&name, 40) } else { name.clone() });
+            self.entries += 1;
+            if self.entries > self.part.entries {
+                return Err(too_large(&path, format!("{} files and folders", self.part.entries)));
+            }
+            let odd_name = name.len() > 255
+                || matches!(name.as_str(), "" | "." | "..")
+                || name.contains(|c: char| c == '/' || c == '\u{fffd}' || c.is_control())
+                || !names.insert(name);
+            match entry.filemode() {
+                _ if odd_name => self.tree.insert_oddity(path, Oddity::Name),
+                0o040000 => self.folder(entry.id(), &format!("{path}/"), depth + 1)?,
+                0o120000 => self.tree.insert_oddity(path, Oddity::Symlink),
+                0o160000 => self.tree.insert_oddity(path, Oddity::Submodule),
+                mode => {
+                    let content = self.content(entry.id(), &path)?;
+                    self.tree.insert(path, File { content, executable: mode & 0o100 != 0 });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn content(&mut self, id: Oid, path: &str) -> Result<Content, PullError> {
+        self.charge(id, path)?;
+        if let Some(content) = self.contents.get(&id) {
+            return Ok(content.clone());
+        }
+        let content = Content::new(self.repo.find_blob(id).map_err(unreadable)?.content());
+        self.contents.insert(id, content.clone());
+        Ok(content)
+    }
+}
+
+fn too_large(path: &str, limit: String) -> PullError {
+    PullError::Refused(format!(
+        "{} takes the repo over its limit of {limit}: remove it, or make it smaller",
+        clipped(path, 120)
+    ))
+}

@@ -1,0 +1,219 @@
+//! Reaching a repository: one conversation over HTTP or SSH, or a local folder.
+
+mod http;
+mod ssh;
+mod tunnel;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use tokio::runtime::Handle;
+use trimtab_fleet::secrets::Concealed;
+
+use crate::{
+    Address, PullError,
+    budget::Budget,
+    web,
+    wire::{self, Dialect, Incoming, Packets, Want},
+};
+
+/// `TOKEN`, or `USER:TOKEN` for a host that cares about the user.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Token(Concealed<String>);
+
+impl Token {
+    pub fn new(text: &str) -> Self {
+        Self(Concealed::new(text.trim().into()))
+    }
+
+    pub fn read(path: &Path) -> Result<Self, String> {
+        let text = fs::read_to_string(path)
+            .map_err(|error| format!("cannot read `token_file` {}: {error}", path.display()))?;
+        Ok(Self::new(text.trim_start_matches('\u{feff}')))
+    }
+
+    pub(crate) fn user_and_password(&self) -> String {
+        let text = self.0.expose();
+        if text.contains(':') { text.clone() } else { format!("x-access-token:{text}") }
+    }
+
+    /// A host may quote what it was sent.
+    fn scrub(&self, message: String) -> String {
+        let (basic, text) = (self.basic(), self.0.expose());
+        let forms =
+            [basic.trim_start_matches("Basic "), text.split_once(':').map_or(text, |(_, password)| password)];
+        forms
+            .into_iter()
+            .filter(|form| !form.is_empty())
+            .fold(message, |message, form| message.replace(form, "<token>"))
+    }
+}
+
+/// A repository and the means to read it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Access {
+    pub address: Address,
+    pub token: Option<Token>,
+    pub ssh_key: Option<PathBuf>,
+    pub known_hosts: Option<PathBuf>,
+    pub web: web::Options,
+    /// The longest that one pull may take.
+    pub timeout: Duration,
+}
+
+impl Access {
+    pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
+
+    pub fn new(address: Address) -> Self {
+        Self {
+            address,
+            token: None,
+            ssh_key: None,
+            known_hosts: None,
+            web: web::Options::default(),
+            timeout: Self::DEFAULT_TIMEOUT,
+        }
+    }
+
+    fn token(&self) -> Option<&Token> {
+        match &self.address {
+            Address::Http { token, .. } => self.token.as_ref().or(token.as_ref()),
+            Address::Ssh(_) | Address::Local(_) => None,
+        }
+    }
+}
+
+/// Its methods block, so they must not be called from a task of `runtime`.
+pub struct Remote {
+    access: Access,
+    runtime: Handle,
+    /// Kept between polls for HTTP, where it saves a request and a handshake.
+    session: Option<(Connection, Dialect)>,
+}
+
+enum Connection {
+    Http(http::Connection),
+    Ssh(ssh::Connection),
+}
+
+enum Answer<'a> {
+    Http(http::Body<'a>),
+    Ssh(ssh::Output<'a>),
+}
+
+impl Incoming for Answer<'_> {
+    fn more(&mut self, buffer: &mut Vec<u8>) -> Result<bool, PullError> {
+        match self {
+            Self::Http(body) => body.more(buffer),
+            Self::Ssh(output) => output.more(buffer),
+        }
+    }
+}
+
+impl Connection {
+    /// Sends `request` and gives the answer to `read`. With no request, that is the greeting.
+    fn ask<T>(
+        &mut self,
+        request: Option<Vec<u8>>,
+        budget: &Budget,
+        read: impl FnOnce(&mut Packets<Answer>) -> Result<T, PullError>,
+    ) -> Result<T, PullError> {
+        match self {
+            Self::Http(connection) => {
+                let mut packets = Packets::new(Answer::Http(connection.ask(request, budget)?));
+                let value = read(&mut packets)?;
+                packets.finish().map(|()| value)
+            }
+            Self::Ssh(connection) => read(&mut Packets::new(Answer::Ssh(connection.ask(request, budget)?))),
+        }
+    }
+}
+
+impl Remote {
+    pub fn new(access: Access, runtime: Handle) -> Self {
+        Self { access, runtime, session: None }
+    }
+
+    pub fn access(&self) -> &Access {
+        &self.access
+    }
+
+    fn connect(
+        &self,
+        branch: &str,
+        budget: &Budget,
+    ) -> Result<(Connection, Dialect, Option<String>), PullError> {
+        let mut connection = match &self.access.address {
+            Address::Http { url, .. } => {
+                Connection::Http(http::Connection::new(url, &self.access, &self.runtime)?)
+            }
+            Address::Ssh(address) => {
+                Connection::Ssh(ssh::Connection::open(address, &self.access, &self.runtime, budget)?)
+            }
+            Address::Local(_) => return Err(PullError::Unreachable("a local repo is read in place".into())),
+        };
+        let (dialect, tip) = connection.ask(None, budget, |packets| wire::read_greeting(packets, branch))?;
+        Ok((connection, dialect, tip))
+    }
+
+    pub(crate) fn tip(&mut self, branch: &str, budget: &Budget) -> Result<Option<String>, PullError> {
+        let list = |connection: &mut Connection| {
+            connection
+                .ask(Some(wire::list_request(branch)), budget, |packets| wire::read_tip(packets, branch))
+        };
+        if let Some((mut connection, dialect)) = self.session.take().filter(|(_, dialect)| dialect.version_2)
+        {
+            match list(&mut connection) {
+                Ok(tip) => {
+                    self.session = Some((connection, dialect));
+                    return Ok(tip);
+                }
+                // The host may have moved or changed since it greeted us.
+                Err(PullError::Unreachable(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        let (mut connection, dialect, tip) = self.connect(branch, budget)?;
+        let tip = if dialect.version_2 { list(&mut connection)? } else { tip };
+        self.session = Some((connection, dialect));
+        Ok(tip)
+    }
+
+    pub(crate) fn fetch(
+        &mut self,
+        want: Want,
+        budget: &Budget,
+        sink: impl FnMut(&[u8]) -> Result<(), PullError>,
+    ) -> Result<(), PullError> {
+        let (mut connection, dialect) = match self.session.take() {
+            Some(session) => session,
+            None => self.connect("", budget).map(|(connection, dialect, _)| (connection, dialect))?,
+        };
+        connection.ask(Some(wire::fetch_request(&dialect, want)), budget, |packets| {
+            wire::read_pack(packets, sink)
+        })?;
+        // In version 0, the host's end of an SSH connection exits after one pack.
+        if dialect.version_2 || matches!(connection, Connection::Http(_)) {
+            self.session = Some((connection, dialect));
+        }
+        Ok(())
+    }
+
+    /// Ends the pull: lets go of any ssh process, and names the repo in a failure to reach it.
+    pub(crate) fn conclude<T>(&mut self, result: Result<T, PullError>) -> Result<T, PullError> {
+        self.session.take_if(|(connection, _)| matches!(connection, Connection::Ssh(_)));
+        result.map_err(|error| {
+            let prefix = if error.is_verdict() {
+                String::new()
+            } else {
+                format!("cannot pull {}: ", self.access.address)
+            };
+            error.reword(|message| {
+                prefix + &self.access.token().iter().fold(message, |message, token| token.scrub(message))
+            })
+        })
+    }
+}

@@ -1,0 +1,180 @@
+//! The part of Git's wire protocol, versions 0 and 2, that fetches one branch.
+//!
+//! Nothing here does I/O of its own, and every byte read may be hostile.
+
+mod packet;
+
+use trimtab_fleet::text::clipped;
+
+use self::packet::{DELIMITER, FLUSH, Packet, line};
+pub use self::packet::{Incoming, Packets};
+use crate::PullError;
+
+/// What a host can do, from its greeting.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Dialect {
+    pub version_2: bool,
+    shallow: bool,
+    filter: bool,
+    /// In version 0, the options of [`V0_OPTIONS`] that the host offers.
+    options: Vec<&'static str>,
+}
+
+const V0_OPTIONS: [&str; 4] = ["side-band-64k", "ofs-delta", "no-progress", "thin-pack"];
+
+/// One fetch: `tip` and its ancestors to `depth`, without what `have` holds.
+#[derive(Clone, Copy, Debug)]
+pub struct Want<'a> {
+    pub tip: &'a str,
+    /// A commit held with its whole tree, but without its parents.
+    pub have: Option<&'a str>,
+    pub depth: u32,
+    /// Trees and files may be left out.
+    pub commits_only: bool,
+}
+
+pub fn is_commit_id(text: &str) -> bool {
+    text.len() == 40 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+}
+
+/// Reads a host's first words. In version 0 they include the tip of `branch`, if there is one.
+pub fn read_greeting(
+    packets: &mut Packets<impl Incoming>,
+    branch: &str,
+) -> Result<(Dialect, Option<String>), PullError> {
+    let mut first = packets.text()?;
+    if first.as_deref().is_some_and(|line| line.starts_with("# service=")) {
+        while packets.text()?.is_some() {}
+        first = packets.text()?;
+    }
+    if first.as_deref() == Some("version 1") {
+        first = packets.text()?;
+    }
+    let Some(first) = first else { return Ok((Dialect::default(), None)) };
+    let mut dialect = Dialect { version_2: first == "version 2", ..Dialect::default() };
+    let mut note = |capability: &str| match capability {
+        "object-format=sha256" => Err(PullError::Unreachable(
+            "the repo uses SHA-256 objects: create it with SHA-1, Git's default".into(),
+        )),
+        _ => {
+            dialect.shallow |= capability == "shallow";
+            dialect.filter |= capability == "filter";
+            dialect.options.extend(V0_OPTIONS.iter().find(|option| **option == capability));
+            Ok(())
+        }
+    };
+
+    let mut tip = None;
+    if first == "version 2" {
+        while let Some(line) = packets.text()? {
+            line.strip_prefix("fetch=").unwrap_or(&line).split(' ').try_for_each(&mut note)?;
+        }
+    } else {
+        let (reference, capabilities) = first.split_once('\0').ok_or_else(|| not_git(first.as_bytes()))?;
+        capabilities.split(' ').try_for_each(&mut note)?;
+        tip = tip_in(reference, branch).or(read_tip(packets, branch)?);
+        if !dialect.options.contains(&"side-band-64k") {
+            return Err(PullError::Unreachable(
+                "the host's Git lacks side-band-64k: serve the repo with a current Git".into(),
+            ));
+        }
+    }
+    Ok((dialect, tip))
+}
+
+/// Version 2 only. Its answer costs the same however many refs the repo has.
+pub fn list_request(branch: &str) -> Vec<u8> {
+    [
+        line("command=ls-refs"),
+        DELIMITER.into(),
+        line(&format!("ref-prefix refs/heads/{branch}")),
+        FLUSH.into(),
+    ]
+    .concat()
+    .into()
+}
+
+/// Reads a list of refs to its end.
+pub fn read_tip(packets: &mut Packets<impl Incoming>, branch: &str) -> Result<Option<String>, PullError> {
+    let mut tip = None;
+    while let Some(line) = packets.text()? {
+        tip = tip.or_else(|| tip_in(&line, branch));
+    }
+    Ok(tip)
+}
+
+pub(crate) fn tip_in(line: &str, branch: &str) -> Option<String> {
+    let mut words = line.split(' ');
+    let (id, name) = (words.next()?, words.next()?);
+    (name.strip_prefix("refs/heads/") == Some(branch) && is_commit_id(id)).then(|| id.into())
+}
+
+/// The whole negotiation in one request: with at most one commit held, there is nothing to find out.
+pub fn fetch_request(dialect: &Dialect, want: Want) -> Vec<u8> {
+    let filter = want.commits_only && dialect.filter;
+    let mut limits = String::new();
+    if dialect.shallow {
+        limits.extend(want.have.map(|have| line(&format!("shallow {have}"))));
+        limits += &line(&format!("deepen {}", want.depth));
+    }
+    limits.extend(filter.then(|| line("filter tree:0")));
+    // A host that cannot be told where our history ends would take all of it as held.
+    let have =
+        want.have.filter(|_| dialect.shallow).map(|have| line(&format!("have {have}"))).unwrap_or_default();
+    let wanted = |option: &&str| *option != "thin-pack" || !want.commits_only;
+    let (tip, done) = (want.tip, line("done"));
+
+    let request = if dialect.version_2 {
+        let options: String = V0_OPTIONS[1..].iter().copied().filter(wanted).map(line).collect();
+        [
+            &line("command=fetch"),
+            DELIMITER,
+            &options,
+            &line(&format!("want {tip}")),
+            &limits,
+            &have,
+            &done,
+            FLUSH,
+        ]
+        .concat()
+    } else {
+        let options = V0_OPTIONS.into_iter().filter(|option| dialect.options.contains(option)).filter(wanted);
+        let options: Vec<_> =
+            options.chain(dialect.shallow.then_some("shallow")).chain(filter.then_some("filter")).collect();
+        [&line(&format!("want {tip} {}", options.join(" "))), &limits, FLUSH, &have, &done].concat()
+    };
+    request.into()
+}
+
+/// Passes the pack in a fetch's answer to `sink`. What comes before it only repeats what we asked for.
+pub fn read_pack(
+    packets: &mut Packets<impl Incoming>,
+    mut sink: impl FnMut(&[u8]) -> Result<(), PullError>,
+) -> Result<(), PullError> {
+    let mut in_pack = false;
+    loop {
+        match packets.packet()? {
+            Packet::Data([1, bytes @ ..]) => {
+                in_pack = true;
+                sink(bytes)?;
+            }
+            Packet::Data([3, message @ ..]) => return Err(host_error(message)),
+            Packet::End if in_pack => return Ok(()),
+            Packet::Data(_) | Packet::Delimiter | Packet::End => {}
+        }
+    }
+}
+
+fn host_error(message: &[u8]) -> PullError {
+    PullError::Unreachable(format!(
+        "the host's Git says \"{}\": check the repo on the host",
+        clipped(&String::from_utf8_lossy(message), 300)
+    ))
+}
+
+fn not_git(start: &[u8]) -> PullError {
+    let start = clipped(&String::from_utf8_lossy(start), 4);
+    PullError::Unreachable(format!(
+        "the answer is not Git's protocol (\"{start}\" where a packet should start): check `repo`, any proxy, and that the host's shell prints nothing"
+    ))
+}
