@@ -2,6 +2,8 @@
 
 pub const MIB: u64 = 1 << 20;
 
+/// All that one pull or one bundle may bring.
+pub const FETCH_BYTES: u64 = 256 * MIB;
 /// One Git object, and so one file.
 pub const FILE_BYTES: u64 = 32 * MIB;
 /// All files of the format in one commit.

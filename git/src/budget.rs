@@ -7,11 +7,10 @@ use std::{
 };
 
 use tokio::runtime::Handle;
-use trimtab_fleet::limits::MIB;
+use trimtab_fleet::limits::{FETCH_BYTES, MIB};
 
 use crate::PullError;
 
-const FETCH_BYTES: u64 = 256 * MIB;
 /// Silence for this long ends a pull before its deadline.
 const STALL: Duration = Duration::from_secs(60);
 

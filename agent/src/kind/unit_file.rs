@@ -42,7 +42,7 @@ pub fn files(service: &str, definition: &Definition, secret: bool) -> Vec<(Strin
     settings.extend(paths.get(1).map(|path| format!("EnvironmentFile={path}\n")));
     let unit = format!(
         "# Managed by Trimtab. Edits are undone.\n[Unit]\nDescription={service}\nAfter=network.target\nStartLimitIntervalSec=0\n\n\
-         [Service]\nType=exec\n{settings}Restart=always\nRestartSec=1\n\n[Install]\nWantedBy=multi-user.target\n"
+         [Service]\nType=exec\n{settings}ExecReload=/bin/sh -c 'kill -HUP $MAINPID'\nRestart=always\nRestartSec=1\n\n[Install]\nWantedBy=multi-user.target\n"
     );
     let access = Wanted { mode: Some(if secret { 0o600 } else { 0o644 }), ..Wanted::default() };
     paths

@@ -156,7 +156,9 @@ impl<'a> Graph<'a> {
         match target.kind() {
             Kind::Dir => targets.extend(self.below(target.name())),
             Kind::Probe => {
-                return Err(at.problem(format!("{target} changes nothing to restart for: list it in `after`")));
+                return Err(
+                    at.problem(format!("{target} changes nothing to restart for: list it in `after`"))
+                );
             }
             Kind::File | Kind::Link | Kind::Service => {}
         }

@@ -1,6 +1,7 @@
 //! Who may sign for a fleet, and which commit a device may move to. No rule here reads a clock.
 
 mod accept;
+mod allowed_signers;
 mod chain;
 mod commit;
 mod key;
@@ -9,6 +10,7 @@ mod signature;
 
 pub use self::{
     accept::{Anchor, BRANCH_TRAILER, Endorsement, FLEET_TRAILER, Floor, Step, endorse},
+    allowed_signers::AllowedSigners,
     chain::{Chain, fleet_id, missing_approval},
     commit::Commit,
     key::Key,

@@ -6,8 +6,8 @@
 use aws_lc_rs::signature as lc;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use ssh_key::{
-    Algorithm, EcdsaCurve, HashAlg, SshSig,
-    encoding::Decode,
+    Algorithm, Certificate, EcdsaCurve, HashAlg, Signature, SshSig,
+    encoding::{Decode, Encode},
     public::{KeyData, RsaPublicKey},
 };
 
@@ -32,26 +32,43 @@ pub fn verify(armored: &[u8], namespace: &str, message: &[u8]) -> Result<Key, Fa
         return Err(Fault::Bad);
     }
     let signed = SshSig::signed_data(namespace, signature.hash_alg(), message).map_err(|_| Fault::Bad)?;
-    let key = Key::from_data(signature.public_key().clone());
-    let bytes = signature.signature_bytes();
-    let unsupported = || Fault::Unsupported(format!("a key of type {}", signature.algorithm()));
-    key.check_usable().map_err(|_| unsupported())?;
+    let signing = match signature.public_key() {
+        KeyData::Certificate(certificate) => certificate.public_key(),
+        plain => plain,
+    };
+    check(signing, signature.signature(), &signed).map(|()| Key::from_data(signature.public_key().clone()))
+}
+
+/// The authority that signed a certificate. Whether that is trusted is the caller's question.
+pub(super) fn issuer(certificate: &Certificate) -> Option<Key> {
+    let whole = certificate.to_bytes().ok()?;
+    let signed =
+        whole.get(..whole.len().checked_sub(certificate.signature().encoded_len_prefixed().ok()?)?)?;
+    check(certificate.signature_key(), certificate.signature(), signed).ok()?;
+    Some(Key::from_data(certificate.signature_key().clone()))
+}
+
+fn check(key: &KeyData, signature: &Signature, signed: &[u8]) -> Result<(), Fault> {
+    let (key, bytes) = (Key::from_data(key.clone()), signature.as_bytes());
+    key.check_usable().map_err(|_| {
+        Fault::Unsupported(format!("a short or unknown key of type {}", signature.algorithm()))
+    })?;
     let good = match (key.data(), signature.algorithm()) {
-        (KeyData::Ed25519(key), Algorithm::Ed25519) => ed25519(&key.0, &signed, bytes),
+        (KeyData::Ed25519(key), Algorithm::Ed25519) => ed25519(&key.0, signed, bytes),
         (KeyData::Ecdsa(key), Algorithm::Ecdsa { curve }) if key.curve() == curve => {
-            ecdsa(curve, key.as_sec1_bytes(), &signed, bytes)
+            ecdsa(curve, key.as_sec1_bytes(), signed, bytes)
         }
-        (KeyData::Rsa(key), Algorithm::Rsa { hash: Some(hash) }) => rsa(key, hash, &signed, bytes),
-        (KeyData::SkEd25519(key), Algorithm::SkEd25519) => from_token(key.application(), &signed, bytes)
+        (KeyData::Rsa(key), Algorithm::Rsa { hash: Some(hash) }) => rsa(key, hash, signed, bytes),
+        (KeyData::SkEd25519(key), Algorithm::SkEd25519) => from_token(key.application(), signed, bytes)
             .and_then(|(signed, bytes)| ed25519(&key.public_key().0, &signed, bytes)),
         (KeyData::SkEcdsaSha2NistP256(key), Algorithm::SkEcdsaSha2NistP256) => {
-            from_token(key.application(), &signed, bytes).and_then(|(signed, bytes)| {
+            from_token(key.application(), signed, bytes).and_then(|(signed, bytes)| {
                 ecdsa(EcdsaCurve::NistP256, key.ec_point().as_bytes(), &signed, bytes)
             })
         }
         _ => None,
     };
-    good.map(|()| key).ok_or(Fault::Bad)
+    good.ok_or(Fault::Bad)
 }
 
 fn parse(armored: &[u8]) -> Result<SshSig, Fault> {

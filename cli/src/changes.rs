@@ -1,0 +1,174 @@
+//! What differs, device by device, between two versions of a fleet.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+use serde_json::Value;
+use trimtab_fleet::{
+    Desired, Fleet, Problems,
+    inventory::Device,
+    resource::{Refresh, Resource},
+    spec::Spec,
+};
+
+/// Devices that get exactly the same changes.
+#[derive(Serialize)]
+pub struct Group {
+    pub devices: Vec<String>,
+    pub changes: Vec<Change>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Change {
+    /// `add`, `change`, `prune`, `release` (no longer managed, and left as it is), `restart` or `reload`.
+    pub action: &'static str,
+    /// A resource's id, or `device` for its inventory entry, or `agent` for its settings.
+    pub resource: String,
+    /// Lines that start with `-`, `+` or a space. Secrets appear as stand-ins.
+    pub diff: Vec<String>,
+}
+
+/// A device that did not render under `before` is taken to have had nothing.
+pub fn between(before: Option<&Fleet>, after: &Fleet, only: Option<&str>) -> Result<Vec<Group>, Problems> {
+    let ids: BTreeSet<_> =
+        before.into_iter().chain([after]).flat_map(Fleet::devices).map(|device| device.id.as_str()).collect();
+    let (mut groups, mut problems) = (BTreeMap::<Vec<Change>, Vec<String>>::new(), Problems::default());
+    for id in ids.into_iter().filter(|id| only.is_none_or(|only| only == *id)) {
+        let (listed_before, listed) = (before.and_then(|fleet| fleet.device(id).ok()), after.device(id).ok());
+        let mut changes = Vec::from_iter(change(
+            "device",
+            listed_before.map(entry_text),
+            listed.map(entry_text),
+            "release",
+        ));
+        // A device that leaves the inventory keeps what it has.
+        if let Some(desired) = listed.and_then(|_| problems.keep(after.render(id))) {
+            changes.extend(of_state(before.and_then(|fleet| fleet.render(id).ok()).as_ref(), &desired));
+        }
+        if !changes.is_empty() {
+            groups.entry(changes).or_default().push(id.into());
+        }
+    }
+    let mut groups: Vec<_> =
+        groups.into_iter().map(|(changes, devices)| Group { devices, changes }).collect();
+    groups.sort_by(|a, b| (b.devices.len(), &a.devices).cmp(&(a.devices.len(), &b.devices)));
+    problems.or(groups)
+}
+
+fn of_state(before: Option<&Desired>, after: &Desired) -> Vec<Change> {
+    if before.is_some_and(|before| before.digest == after.digest) {
+        return Vec::new();
+    }
+    let settings = |settings| lines(&serde_json::json!(settings), "");
+    let old_settings = settings(before.map(|before| before.settings.clone()).unwrap_or_default());
+    let mut changes =
+        Vec::from_iter(change("agent", Some(old_settings), Some(settings(after.settings.clone())), ""));
+    let mut old: BTreeMap<_, _> =
+        before.iter().flat_map(|before| &before.resources).map(|resource| (&resource.id, resource)).collect();
+    let running: BTreeSet<_> =
+        old.keys().copied().filter(|id| after.resources.iter().any(|resource| resource.id == **id)).collect();
+    let mut pairs: Vec<_> =
+        after.resources.iter().map(|resource| (old.remove(&resource.id), Some(resource))).collect();
+    if after.retired || !after.resources.is_empty() {
+        pairs.extend(old.into_values().map(|resource| (Some(resource), None)));
+    }
+
+    let mut refreshes = BTreeMap::new();
+    for (old, new) in pairs {
+        let Some(resource) = new.or(old) else { continue };
+        let left_alone =
+            resource.keep || matches!(&resource.spec, Spec::Service(service) if service.definition.is_none());
+        changes.extend(change(
+            &resource.id.to_string(),
+            old.map(text),
+            new.map(text),
+            if left_alone { "release" } else { "prune" },
+        ));
+        let same_bytes = matches!((old.map(|r| &r.spec), new.map(|r| &r.spec)), (Some(Spec::File(a)), Some(Spec::File(b))) if a.content == b.content && !resource.holds_secret());
+        if old.map(|old| old.digest) != new.map(|new| new.digest) && !same_bytes {
+            for watcher in resource.watchers.iter().filter(|watcher| running.contains(&watcher.service)) {
+                let refresh = refreshes.entry(&watcher.service).or_insert(watcher.refresh);
+                *refresh = watcher.refresh.max(*refresh);
+            }
+        }
+    }
+    changes.extend(refreshes.into_iter().map(|(service, refresh)| Change {
+        action: if refresh == Refresh::Reload { "reload" } else { "restart" },
+        resource: service.to_string(),
+        diff: Vec::new(),
+    }));
+    changes
+}
+
+fn change(
+    resource: &str,
+    before: Option<String>,
+    after: Option<String>,
+    when_gone: &'static str,
+) -> Option<Change> {
+    let action = match (&before, &after) {
+        _ if before == after => return None,
+        (None, _) => "add",
+        (_, None) => return Some(Change { action: when_gone, resource: resource.into(), diff: Vec::new() }),
+        _ => "change",
+    };
+    let (before, after) = (before.unwrap_or_default(), after.unwrap_or_default());
+    let diff =
+        similar::TextDiff::configure().timeout(std::time::Duration::from_secs(1)).diff_lines(&before, &after);
+    let operations = diff.grouped_ops(2).concat();
+    let lines = operations.iter().flat_map(|operation| diff.iter_changes(operation));
+    Some(Change {
+        action,
+        resource: resource.into(),
+        diff: lines.map(|line| format!("{}{}", line.tag(), line.value().trim_end_matches('\n'))).collect(),
+    })
+}
+
+fn entry_text(device: &Device) -> String {
+    let recipient = device.recipient.as_ref().map(ToString::to_string);
+    lines(
+        &serde_json::json!({"labels": device.labels, "key": device.key, "recipient": recipient, "retired": device.retired.then_some(true)}),
+        "",
+    )
+}
+
+/// Everything about a resource that a reviewer should see, as lines to compare.
+fn text(resource: &Resource) -> String {
+    let mut text = match (&resource.spec, serde_json::json!(resource.spec)) {
+        (Spec::File(file), _) => lines(&serde_json::json!(file.access), ""),
+        (_, Value::Object(tagged)) => tagged.values().map(|fields| lines(fields, "")).collect(),
+        (_, word) => lines(&word, "state"),
+    };
+    text += &lines(&serde_json::json!({"keep": resource.keep.then_some(true)}), "");
+    text.extend(resource.watchers.iter().map(|watcher| {
+        lines(&serde_json::json!(watcher.refresh), &format!("on change, {}", watcher.service))
+    }));
+    if resource.holds_secret() {
+        text += &format!("sealed = {}\n", resource.digest.short());
+    }
+    if let Spec::File(file) = &resource.spec {
+        match str::from_utf8(file.content.bytes()).ok().filter(|content| !content.contains('\0')) {
+            Some(content) => text += content,
+            None => text += &format!("binary content, SHA-256 {}\n", file.content.digest()),
+        }
+    }
+    text
+}
+
+/// `name = value` for each value that is set.
+fn lines(value: &Value, name: &str) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::Object(fields) => {
+            let dotted = |key: &str| {
+                if name.is_empty() || name == "access" || name == "definition" || name == "check" {
+                    key.into()
+                } else {
+                    format!("{name}.{key}")
+                }
+            };
+            fields.iter().map(|(key, value)| lines(value, &dotted(key))).collect()
+        }
+        _ => format!("{name} = {value}\n"),
+    }
+}

@@ -1,0 +1,129 @@
+//! `trimtab check`
+
+use std::{collections::BTreeMap, process::ExitCode};
+
+use anyhow::{Result, anyhow};
+use trimtab_fleet::{
+    Digest, Fleet, Place, Problem, Problems, Tree,
+    text::counted,
+    trust::{Chain, Policy},
+};
+use trimtab_git::objects::Part;
+
+use crate::repo::Repo;
+
+/// Each message once, with the devices that it is about.
+#[derive(Default)]
+struct ByDevice(BTreeMap<Problem, Vec<String>>);
+
+impl ByDevice {
+    fn lines(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(|(problem, devices)| match devices.as_slice() {
+            [] => problem.to_string(),
+            [only] => format!("{problem} (for {only})"),
+            [first, rest @ ..] => format!("{problem} (for {first} and {} more)", rest.len()),
+        })
+    }
+}
+
+pub fn run(repo: &Repo) -> Result<ExitCode> {
+    let tree = repo.work_tree()?;
+    let (mut errors, mut warnings) = (ByDevice::default(), ByDevice::default());
+    let published = published_policies(repo);
+    if published.is_empty() && tree.under("trust").next().is_none() {
+        warnings.0.insert(
+            Place::file("trust").problem("no policy says who may sign: run `trimtab init . --key KEY`"),
+            Vec::new(),
+        );
+    } else if let Err(problem) = check_trust(&tree, &published) {
+        errors.0.insert(problem, Vec::new());
+    }
+    let devices = check_devices(tree, &mut errors, &mut warnings)?;
+
+    warnings.lines().for_each(|line| remark!("warning: {line}"));
+    errors.lines().for_each(|line| remark!("{line}"));
+    if !errors.0.is_empty() {
+        remark!("trimtab: {}", counted(errors.0.len(), "problem"));
+        return Ok(ExitCode::FAILURE);
+    }
+    say!("The fleet is valid for {}.", counted(devices, "device"));
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Reads a fleet whose templates are known not to exhaust this machine.
+pub fn read_bounded(tree: Tree) -> Result<Result<Fleet, Problems>> {
+    let fleet = Fleet::read(tree);
+    let render_all =
+        || fleet.iter().for_each(|fleet| fleet.devices().for_each(|device| drop(fleet.render(&device.id))));
+    trimtab_agent::within_bounds(render_all).map_err(|message| anyhow!(message))?;
+    Ok(fleet)
+}
+
+/// Returns how many devices there are.
+fn check_devices(tree: Tree, errors: &mut ByDevice, warnings: &mut ByDevice) -> Result<usize> {
+    let fleet = match read_bounded(tree)? {
+        Ok(fleet) => fleet,
+        Err(problems) => {
+            errors.0.extend(problems.iter().map(|problem| (problem.clone(), Vec::new())));
+            return Ok(0);
+        }
+    };
+    for device in fleet.devices() {
+        let note = |list: &mut ByDevice, problem| {
+            let devices = list.0.entry(problem).or_default();
+            if devices.last() != Some(&device.id) {
+                devices.push(device.id.clone());
+            }
+        };
+        let desired = match fleet.render(&device.id) {
+            Ok(desired) => desired,
+            Err(problems) => {
+                problems.iter().for_each(|problem| note(errors, problem.clone()));
+                continue;
+            }
+        };
+        if desired.resources.is_empty() && !desired.retired {
+            note(
+                warnings,
+                Place::file("roles").problem("no role gives this device anything: check its labels"),
+            );
+        }
+        for resource in &desired.resources {
+            for denial in resource.secrets.iter().filter_map(|name| desired.keyring.denial(name)) {
+                note(warnings, resource.at.problem(denial));
+            }
+        }
+    }
+    Ok(fleet.devices().len())
+}
+
+fn check_trust(tree: &Tree, published: &BTreeMap<u32, Digest>) -> Result<(), Problem> {
+    for (&number, &hash) in published {
+        let path = Policy::path(number);
+        if tree.get(&path).map(|file| file.content.digest()) != Some(hash) {
+            let message = "this policy is published, and devices refuse a change to it: restore it from Git's history, and use `trimtab trust`";
+            return Err(Place::file(&path).problem(message));
+        }
+    }
+    let number = Chain::read(tree)?.last().0.number;
+    tree.get(&Policy::path(number)).map_or(Ok(()), |file| Policy::check_strictly(number, file.bytes()))
+}
+
+/// The first approved form that each policy had on this branch or its upstream. Devices may hold those.
+fn published_policies(repo: &Repo) -> BTreeMap<u32, Digest> {
+    let mut published = BTreeMap::new();
+    for branch in ["@{upstream}", "HEAD"] {
+        let log = repo
+            .git
+            .run(["rev-list", "--first-parent", "--reverse", branch, "--", "trust"])
+            .unwrap_or_default();
+        for chain in
+            log.lines().filter_map(|commit| Chain::read(&repo.committed(commit, Part::TRUST).ok()?.1).ok())
+        {
+            for (number, hash) in (1..).map_while(|number| Some((number, chain.hash_of(number)?))) {
+                published.entry(number).or_insert(hash);
+            }
+        }
+    }
+    published
+}

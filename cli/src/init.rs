@@ -1,0 +1,98 @@
+//! `trimtab init`
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use trimtab_fleet::{Digest, trust::Policy};
+
+use crate::{git::output, keys::SigningKey, repo::Repo};
+
+#[derive(Args)]
+pub struct Options {
+    /// Created if it is missing. Fleet files that are in it already go into the first commit
+    dir: PathBuf,
+    /// An SSH private key, or the .pub file of one that ssh-agent holds
+    #[arg(long)]
+    key: PathBuf,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let fleet = create(&options.dir, &options.key)?;
+    say!("Made a fleet repo in {}. Its fleet ID, for each device's agent.toml:", options.dir.display());
+    say!("{fleet}");
+    Ok(())
+}
+
+/// Returns the fleet ID.
+pub fn create(folder: &Path, key: &Path) -> Result<Digest> {
+    let (key, repo, path) = (SigningKey::load(key)?, Repo::at(folder), Policy::path(1));
+    ensure!(
+        !folder.join(&path).exists(),
+        "{} is a fleet repo already, and a new trust/1.toml would cut off its devices: name another folder",
+        folder.display()
+    );
+    fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    let git = &repo.git;
+    git.run(["init", "--quiet"])?;
+    if git.find("HEAD").is_none() {
+        git.run(["symbolic-ref", "HEAD", "refs/heads/main"])?;
+    }
+    for (name, value) in
+        [("gpg.format", "ssh"), ("user.signingKey", &key.path.to_string_lossy()), ("commit.gpgSign", "true")]
+    {
+        git.run(["config", name, value])?;
+    }
+
+    let name = fs::canonicalize(folder)?
+        .file_name()
+        .map_or("fleet".into(), |name| name.to_string_lossy().into_owned());
+    let starters = [
+        ("fleet.toml", format!("format = 1\nname = {}\n", toml::Value::String(name))),
+        (
+            ".gitattributes",
+            "# Devices get the committed bytes, so no checkout may change line endings.\n* -text\n".into(),
+        ),
+    ];
+    for (name, text) in starters.iter().filter(|(name, _)| !folder.join(name).exists()) {
+        repo.write(name, text)?;
+    }
+    let mut nonce = [0; 32];
+    aws_lc_rs::rand::fill(&mut nonce)?;
+    let (admins, signers) = (vec![key.public.clone()], vec![key.public]);
+    let policy = Policy {
+        number: 1,
+        nonce: Some(Digest::of(&nonce).to_string()),
+        previous: None,
+        threshold: 1,
+        admins,
+        signers,
+        releases_only: false,
+    }
+    .to_toml();
+    repo.write(&path, &policy)?;
+    // Without the policy, the same command can simply be run again.
+    commit(&repo).inspect_err(|_| drop(repo.remove(&path)))?;
+    Ok(Digest::of(policy.as_bytes()))
+}
+
+fn commit(repo: &Repo) -> Result<()> {
+    let git = &repo.git;
+    // Only the format's own files: the folder may hold the private key too.
+    let ours = trimtab_fleet::tree::ROOTS.into_iter().chain([".gitattributes", ".gitignore", "README.md"]);
+    git.run(["add", "--all", "--"].into_iter().chain(ours.filter(|name| repo.folder.join(name).exists())))?;
+    let mut command = git.command(["commit", "--quiet", "--gpg-sign", "--message", "Start the fleet"]);
+    if git.run(["var", "GIT_COMMITTER_IDENT"]).is_err() {
+        for role in ["AUTHOR", "COMMITTER"] {
+            command
+                .env(format!("GIT_{role}_NAME"), "trimtab init")
+                .env(format!("GIT_{role}_EMAIL"), "trimtab@localhost");
+        }
+    }
+    output(&mut command, b"")
+        .context("cannot make the first signed commit (it needs Git 2.34 or newer, and the private key)")?;
+    Ok(())
+}

@@ -1,0 +1,152 @@
+//! The fleet repo that the operator is in.
+
+use std::{
+    collections::BTreeSet,
+    ffi::OsStr,
+    fs, io,
+    os::unix::{ffi::OsStrExt, fs::PermissionsExt},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use trimtab_fleet::{
+    Tree,
+    limits::{self, MIB},
+    tree::{Content, File, Oddity, ROOTS},
+    trust::{Anchor, BRANCH_TRAILER, Commit, Endorsement, endorse, fleet_id},
+};
+use trimtab_git::objects::Part;
+
+use crate::git::{Git, output};
+
+pub struct Repo {
+    pub folder: PathBuf,
+    pub git: Git,
+}
+
+impl Repo {
+    pub fn at(folder: &Path) -> Self {
+        Self { folder: folder.into(), git: Git::at(folder) }
+    }
+
+    pub fn find() -> Result<Self> {
+        let here = std::env::current_dir()?;
+        let folder = here
+            .ancestors()
+            .find(|folder| folder.join("fleet.toml").exists() || folder.join("trust/1.toml").exists());
+        folder.map(Self::at).context(
+            "there is no fleet.toml here or above: run this in a fleet repo, or make one with `trimtab init`",
+        )
+    }
+
+    /// What `git add --all` would commit, as far as the format reads it.
+    pub fn work_tree(&self) -> Result<Tree> {
+        let (mut tree, mut total) = (Tree::default(), 0);
+        let paths = self.paths()?;
+        ensure!(
+            paths.len() <= limits::TREE_ENTRIES,
+            "the repo has more than {} files, which devices refuse",
+            limits::TREE_ENTRIES
+        );
+        for relative in paths {
+            let (path, name) = (self.folder.join(&relative), relative.to_string_lossy().into_owned());
+            let cannot_read = || format!("cannot read {name}");
+            let found = match fs::symlink_metadata(&path) {
+                Err(error)
+                    if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) =>
+                {
+                    continue;
+                }
+                result => result.with_context(cannot_read)?,
+            };
+            total += found.len();
+            if found.len() > limits::FILE_BYTES
+                || total > limits::TREE_BYTES
+                || relative.components().count() > limits::TREE_DEPTH + 1
+            {
+                let (file, all, depth) =
+                    (limits::FILE_BYTES / MIB, limits::TREE_BYTES / MIB, limits::TREE_DEPTH);
+                bail!(
+                    "{name} is past what devices accept ({file} MiB for one file, {all} MiB in all, {depth} levels): remove it, or make it smaller"
+                );
+            }
+            match found.file_type() {
+                _ if relative.to_str().is_none_or(|name| name.contains(char::is_control)) => {
+                    tree.insert_oddity(name, Oddity::Name)
+                }
+                kind if kind.is_symlink() => tree.insert_oddity(name, Oddity::Symlink),
+                kind if kind.is_dir() && path.join(".git").exists() => {
+                    tree.insert_oddity(name, Oddity::Submodule)
+                }
+                kind if kind.is_file() => {
+                    let content = Content::new(fs::read(&path).with_context(cannot_read)?);
+                    tree.insert(name, File { content, executable: found.permissions().mode() & 0o100 != 0 });
+                }
+                _ => tree.insert_oddity(name, Oddity::Special),
+            }
+        }
+        Ok(tree)
+    }
+
+    fn paths(&self) -> Result<BTreeSet<PathBuf>> {
+        let mut list =
+            self.git.command(["ls-files", "-z", "--cached", "--others", "--exclude-standard", "--"]);
+        // Outside Git, or in a folder that it ignores, every file counts.
+        if let Some(listed) = output(list.args(ROOTS), b"").ok().filter(|listed| !listed.is_empty()) {
+            return Ok(listed
+                .split(|&byte| byte == 0)
+                .filter(|name| !name.is_empty())
+                .map(|name| OsStr::from_bytes(name).into())
+                .collect());
+        }
+        let (mut pending, mut paths) = (ROOTS.map(PathBuf::from).to_vec(), BTreeSet::new());
+        while let Some(relative) = pending.pop() {
+            let path = self.folder.join(&relative);
+            if path.is_dir() && !path.is_symlink() {
+                for entry in
+                    fs::read_dir(&path).with_context(|| format!("cannot read {}", relative.display()))?
+                {
+                    pending.push(relative.join(entry?.file_name()));
+                }
+            } else {
+                paths.insert(relative);
+            }
+        }
+        Ok(paths)
+    }
+
+    pub fn committed(&self, commit: &str, part: Part) -> Result<(Commit, Tree)> {
+        let objects = self.git.objects()?;
+        let commit = objects.commit(commit)?;
+        let tree = objects.tree(&commit, part)?;
+        Ok((commit, tree))
+    }
+
+    /// Judges a commit as a new device of this fleet would. Without `branch`, a release for any branch will do.
+    pub fn endorse(&self, commit: &str, branch: Option<&str>, min_policy: u32) -> Result<Endorsement> {
+        let (commit, trust) = self.committed(commit, Part::TRUST)?;
+        let first = fs::read(self.folder.join("trust/1.toml")).unwrap_or_default();
+        let fleet = fleet_id(&Tree::from_iter((!first.is_empty()).then_some(("trust/1.toml", first))))?;
+        let branch = branch.or(commit.trailer(BRANCH_TRAILER)).unwrap_or("release").into();
+        Ok(endorse(&Anchor { fleet, branch, min_policy }, None, &commit, &trust)?)
+    }
+
+    /// Writes a file of the work tree in one step, with the mode that Git would give it.
+    pub fn write(&self, relative: &str, text: &str) -> Result<()> {
+        let path = self.folder.join(relative);
+        let write = || -> io::Result<()> {
+            let folder = path.parent().unwrap_or(&self.folder);
+            fs::create_dir_all(folder)?;
+            let draft = tempfile::Builder::new()
+                .permissions(fs::Permissions::from_mode(0o666))
+                .tempfile_in(folder)?;
+            fs::write(&draft, text)?;
+            draft.persist(&path).map(drop).map_err(|error| error.error)
+        };
+        write().with_context(|| format!("cannot write {relative}"))
+    }
+
+    pub fn remove(&self, relative: &str) -> Result<()> {
+        fs::remove_file(self.folder.join(relative)).with_context(|| format!("cannot remove {relative}"))
+    }
+}

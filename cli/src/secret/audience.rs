@@ -1,0 +1,45 @@
+//! Making sure that a signer chose who gets the secrets.
+//!
+//! Whoever can push could add a device with a recipient of their own, and wait for the next
+//! `trimtab secret set`. So what was pulled must be signed. What is uncommitted is the operator's own.
+
+use anyhow::{Context, Result, ensure};
+use trimtab_fleet::{Digest, Fleet, trust::Chain};
+use trimtab_git::objects::Part;
+
+use crate::repo::Repo;
+
+pub fn check_signed(repo: &Repo, signed: Option<&str>) -> Result<()> {
+    let head = repo.git.resolve("HEAD")?;
+    let (commit, trust) = repo.committed(&head, Part::TRUST)?;
+    let chain = Chain::read(&trust)?;
+    let policy = chain.last().0;
+    // Not the device's rules: under `releases_only`, a signer's own commit on main is no release.
+    if commit.signer().is_some_and(|key| key.is_ok_and(|key| policy.signers.contains(&key))) {
+        return Ok(());
+    }
+    let signed = signed.context("no signer signed HEAD, so anyone may have added a recipient: review it and commit with -S, or pass --signed with the last release")?;
+    let reference = repo.git.resolve(signed)?;
+    repo.endorse(&reference, None, policy.number)
+        .with_context(|| format!("--signed {signed} is not trusted"))?;
+    ensure!(
+        audience(repo, &head)? == audience(repo, &reference)?,
+        "who gets the secrets has changed since {signed}: review that with `trimtab release`, and try again"
+    );
+    Ok(())
+}
+
+/// Covers all that decides who can read what is encrypted next.
+fn audience(repo: &Repo, commit: &str) -> Result<Digest> {
+    let fleet = Fleet::read(repo.committed(commit, Part::FLEET)?.1)?;
+    let devices = fleet
+        .devices()
+        .filter_map(|device| Some((device.recipient.as_ref()?.as_str(), &device.labels, device.retired)));
+    let operators = fleet.vault().operators.iter().map(|recipient| recipient.as_str());
+    let scopes = fleet.vault().scopes.iter().map(|scope| (&scope.selector.0, scope.recipient.as_str()));
+    Ok(Digest::of_value(&(
+        devices.collect::<Vec<_>>(),
+        operators.collect::<Vec<_>>(),
+        scopes.collect::<Vec<_>>(),
+    )))
+}

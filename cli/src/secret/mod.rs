@@ -1,0 +1,317 @@
+//! `trimtab secret`
+
+mod audience;
+mod operator;
+
+use std::{
+    collections::BTreeSet,
+    io::{IsTerminal, Read},
+};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::{Args, Subcommand};
+use trimtab_fleet::{
+    Digest, Fleet,
+    matching::{Match, check_label_name},
+    secrets::{self, Concealed, Identity, OPERATORS_FILE, Recipient, Scope},
+    text::{counted, is_plain_name},
+};
+
+use crate::repo::Repo;
+
+const LARGEST: u64 = 1 << 20;
+
+#[derive(Args)]
+pub struct Options {
+    #[command(subcommand)]
+    command: Command,
+    /// If HEAD is unsigned, as after a merge on the forge: a signed commit with the same recipients
+    #[arg(long, global = true, value_name = "REV")]
+    signed: Option<String>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Encrypt the value on standard input, for use as {{ secrets.NAME }}
+    Set {
+        name: String,
+        /// Only for devices with this label. May be repeated
+        #[arg(long = "match", value_name = "LABEL=VALUE", value_parser = condition)]
+        conditions: Vec<(String, String)>,
+    },
+    /// List the secrets, and who can read them
+    List,
+    /// Give each scope's key to the devices and operators that should have it now
+    Rekey,
+    /// Replace every scope's key, so that whoever has left cannot read new values
+    Rotate,
+    /// Print your own age recipient, for another operator to add
+    Whoami,
+    /// Let another operator read every secret
+    AddOperator {
+        #[arg(value_parser = |text: &str| Recipient::try_from(text.to_owned()))]
+        recipient: Recipient,
+    },
+    /// Stop an operator from reading new values, and replace every scope's key
+    RemoveOperator {
+        #[arg(value_parser = |text: &str| Recipient::try_from(text.to_owned()))]
+        recipient: Recipient,
+    },
+}
+
+fn condition(text: &str) -> Result<(String, String), String> {
+    let (label, value) =
+        text.split_once('=').filter(|(_, value)| !value.is_empty()).ok_or("write LABEL=VALUE")?;
+    check_label_name(label).map(|()| (label.into(), value.into()))
+}
+
+/// Changes to `secrets/`. None is written until all are known, so a failure leaves it as it was.
+struct Edit<'a> {
+    fleet: &'a Fleet,
+    operators: BTreeSet<Recipient>,
+    writes: Vec<(String, String)>,
+    removals: Vec<String>,
+}
+
+pub fn run(repo: &Repo, options: &Options) -> Result<()> {
+    if let Command::Whoami = options.command {
+        say!("{}", operator::identity()?.recipient());
+        return Ok(());
+    }
+    let fleet = Fleet::read(repo.work_tree()?)?;
+    let mut edit = Edit {
+        fleet: &fleet,
+        operators: fleet.vault().operators.iter().cloned().collect(),
+        writes: Vec::new(),
+        removals: Vec::new(),
+    };
+    if let Command::List = options.command {
+        edit.list();
+        return Ok(());
+    }
+    audience::check_signed(repo, options.signed.as_deref())?;
+    let me = operator::identity()?;
+    if edit.operators.is_empty() {
+        edit.operators.insert(me.recipient());
+    }
+    match &options.command {
+        Command::Set { name, conditions } => edit.set(name, conditions, &me)?,
+        Command::Rekey => edit.rekey(&me)?,
+        Command::Rotate => edit.rotate(&me)?,
+        Command::AddOperator { recipient } => {
+            edit.operators.insert(recipient.clone());
+            edit.rekey(&me)?;
+        }
+        Command::RemoveOperator { recipient } => {
+            ensure!(edit.operators.remove(recipient), "that is no operator: see {OPERATORS_FILE}");
+            ensure!(
+                !edit.operators.is_empty(),
+                "that is the last operator, and without one no device could be added: add another first"
+            );
+            edit.rotate(&me)?;
+        }
+        Command::List | Command::Whoami => {}
+    }
+    edit.write(repo)
+}
+
+fn encrypt(recipient: &Recipient, value: &Concealed<String>) -> Result<String> {
+    recipient.encrypt(value).map_err(|message| anyhow!("cannot encrypt to {recipient}: {message}"))
+}
+
+fn unlock(scope: &Scope, me: &Identity) -> Result<Identity> {
+    scope.unlock(me).filter(|key| key.recipient() == scope.recipient).with_context(|| {
+        format!(
+            "your key does not open {}: have an operator run `trimtab secret add-operator {}`",
+            scope.folder,
+            me.recipient()
+        )
+    })
+}
+
+fn scope_text(selector: &Match, recipient: &Recipient) -> String {
+    let table: toml::Table =
+        selector.0.iter().map(|(label, values)| (label.clone(), values.clone().into())).collect();
+    format!(
+        "# Written by `trimtab secret`.\nmatch = {}\nrecipient = \"{recipient}\"\n",
+        toml::Value::Table(table)
+    )
+}
+
+impl Edit<'_> {
+    fn recipients(&self, scope: &Scope) -> BTreeSet<Recipient> {
+        let devices = self
+            .fleet
+            .devices()
+            .filter(|device| scope.covers(device))
+            .filter_map(|device| device.recipient.clone());
+        devices.chain(self.operators.iter().cloned()).collect()
+    }
+
+    /// Wraps `key` for whoever lacks it, or with `anew` for everybody, and removes the wraps of those who have left.
+    fn share(&mut self, scope: &Scope, key: &Identity, anew: bool) -> Result<()> {
+        let recipients = self.recipients(scope);
+        for recipient in
+            recipients.iter().filter(|recipient| anew || !scope.wraps.contains_key(recipient.as_str()))
+        {
+            self.writes.push((scope.wrap_file(recipient.as_str()), encrypt(recipient, &key.to_file())?));
+        }
+        let current: BTreeSet<_> = recipients.iter().map(Recipient::as_str).collect();
+        let gone: Vec<_> = scope
+            .wraps
+            .keys()
+            .filter(|name| !current.contains(name.as_str()))
+            .map(|name| scope.wrap_file(name))
+            .collect();
+        if !gone.is_empty() && !anew {
+            remark!(
+                "warning: {} left {}, and can still find its key in Git's history: run `trimtab secret rotate`",
+                counted(gone.len(), "recipient"),
+                scope.folder
+            );
+        }
+        self.removals.extend(gone);
+        Ok(())
+    }
+
+    fn set(&mut self, name: &str, conditions: &[(String, String)], me: &Identity) -> Result<()> {
+        ensure!(
+            secrets::is_name(name),
+            "`{name}` cannot name a secret: use letters, digits and `_`, starting with a letter"
+        );
+        let mut selector = Match::default();
+        for (label, value) in conditions.iter().collect::<BTreeSet<_>>() {
+            selector.0.entry(label.clone()).or_default().push(value.clone());
+        }
+        let value = read_value()?;
+        let scope = match self.fleet.vault().scopes.iter().find(|scope| scope.selector == selector) {
+            Some(scope) => {
+                // Setting a value needs only the scope's public key.
+                unlock(scope, me).ok().map_or(Ok(()), |key| self.share(scope, &key, false))?;
+                scope.clone()
+            }
+            None => {
+                let key = Identity::generate();
+                let folder = self.folder_for(&selector);
+                let scope = Scope {
+                    folder,
+                    selector,
+                    recipient: key.recipient(),
+                    values: Default::default(),
+                    wraps: Default::default(),
+                };
+                self.writes.push((scope.file(), scope_text(&scope.selector, &scope.recipient)));
+                self.share(&scope, &key, true)?;
+                scope
+            }
+        };
+        if !self.fleet.devices().any(|device| scope.covers(device) && device.recipient.is_some()) {
+            remark!(
+                "warning: no device of this scope has a `recipient` yet: once one has, run `trimtab secret rekey`"
+            );
+        }
+        self.writes.push((scope.value_file(name), encrypt(&scope.recipient, &value)?));
+        Ok(())
+    }
+
+    fn folder_for(&self, selector: &Match) -> String {
+        let words: Vec<_> =
+            selector.0.iter().map(|(label, values)| format!("{label}-{}", values.join("-"))).collect();
+        let readable = Some(if words.is_empty() { "all".into() } else { words.join(".") })
+            .filter(|name| is_plain_name(name));
+        let is_free = |folder: &String| {
+            !self.fleet.vault().scopes.iter().any(|scope| scope.folder.eq_ignore_ascii_case(folder))
+        };
+        readable
+            .map(|name| format!("secrets/{name}"))
+            .filter(is_free)
+            .unwrap_or_else(|| format!("secrets/{}", Digest::of_value(&selector.0).short()))
+    }
+
+    fn rekey(&mut self, me: &Identity) -> Result<()> {
+        self.fleet.vault().scopes.iter().try_for_each(|scope| self.share(scope, &unlock(scope, me)?, false))
+    }
+
+    fn rotate(&mut self, me: &Identity) -> Result<()> {
+        for scope in &self.fleet.vault().scopes {
+            let (old, new) = (unlock(scope, me)?, Identity::generate());
+            for (name, ciphertext) in &scope.values {
+                let path = scope.value_file(name);
+                let value = old
+                    .decrypt(ciphertext.bytes())
+                    .with_context(|| format!("{path} does not decrypt: set it again, or delete it"))?;
+                self.writes.push((path, encrypt(&new.recipient(), &value)?));
+            }
+            self.writes.push((scope.file(), scope_text(&scope.selector, &new.recipient())));
+            self.share(scope, &new, true)?;
+        }
+        remark!(
+            "Whoever had an old key knows the values so far: replace those at their source, and set them again."
+        );
+        Ok(())
+    }
+
+    fn list(&self) {
+        for scope in &self.fleet.vault().scopes {
+            let covered: Vec<_> = self.fleet.devices().filter(|device| scope.covers(device)).collect();
+            let readers = covered
+                .iter()
+                .filter(|device| {
+                    device.recipient.as_ref().is_some_and(|key| scope.wraps.contains_key(key.as_str()))
+                })
+                .count();
+            let conditions: Vec<_> = scope
+                .selector
+                .0
+                .iter()
+                .map(|(label, values)| format!("{label}={}", values.join("|")))
+                .collect();
+            let conditions = if conditions.is_empty() { "every device".into() } else { conditions.join(" ") };
+            scope.values.keys().for_each(|name| {
+                say!(
+                    "{name:24}  {conditions:24}  readable by {readers} of {}",
+                    counted(covered.len(), "device")
+                )
+            });
+        }
+    }
+
+    fn write(mut self, repo: &Repo) -> Result<()> {
+        if self.operators != self.fleet.vault().operators.iter().cloned().collect() {
+            let lines: String =
+                self.operators.iter().map(|recipient| format!("  \"{recipient}\",\n")).collect();
+            self.writes.push((
+                OPERATORS_FILE.into(),
+                format!("# The people who can read every secret.\nrecipients = [\n{lines}]\n"),
+            ));
+        }
+        self.writes.iter().try_for_each(|(path, text)| repo.write(path, text))?;
+        self.removals.iter().try_for_each(|path| repo.remove(path))?;
+        match self.writes.len() + self.removals.len() {
+            0 => say!("Nothing to change."),
+            count => say!("Changed {} in secrets/. Commit and push them.", counted(count, "file")),
+        }
+        Ok(())
+    }
+}
+
+/// A value of one line loses the newline that `echo` or the Enter key gave it. Longer ones stay exact.
+fn read_value() -> Result<Concealed<String>> {
+    if std::io::stdin().is_terminal() {
+        remark!("Type the value, then Enter and Ctrl-D. It shows as you type.");
+    }
+    let mut bytes = Vec::new();
+    std::io::stdin().take(LARGEST + 1).read_to_end(&mut bytes)?;
+    ensure!(
+        bytes.len() as u64 <= LARGEST,
+        "the value is over 1 MiB: keep only the key to such data as a secret"
+    );
+    let Ok(text) = String::from_utf8(bytes) else {
+        bail!("the value is not UTF-8 text: encode it, with base64 for example")
+    };
+    let line =
+        text.strip_suffix("\r\n").or_else(|| text.strip_suffix('\n')).filter(|line| !line.contains('\n'));
+    let value = line.unwrap_or(&text);
+    ensure!(!value.is_empty(), "the value is empty: pipe it in, as in `trimtab secret set NAME < FILE`");
+    Ok(Concealed::new(value.into()))
+}
