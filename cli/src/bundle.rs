@@ -1,6 +1,6 @@
 //! `trimtab bundle`
 
-use std::path::PathBuf;
+use std::{fs::File, io::Write, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
@@ -9,7 +9,7 @@ use trimtab_fleet::{
     text::short_commit,
 };
 
-use crate::repo::Repo;
+use crate::{git::output, repo::Repo};
 
 #[derive(Args)]
 pub struct Options {
@@ -20,7 +20,7 @@ pub struct Options {
     branch: String,
 }
 
-/// It holds the branch's whole history, so that a device can prove descent from wherever it stands.
+/// It holds the tip's files, and every commit without its files: enough to prove descent from anywhere.
 pub fn run(repo: &Repo, Options { file, branch }: &Options) -> Result<()> {
     let (git, reference) = (&repo.git, format!("refs/heads/{branch}"));
     let tip = git.resolve(&reference)?;
@@ -30,23 +30,25 @@ pub fn run(repo: &Repo, Options { file, branch }: &Options) -> Result<()> {
         git.run(["rev-parse", "--is-shallow-repository"])? == "false",
         "this clone lacks history: run `git fetch --unshallow`"
     );
-    let path = std::path::absolute(file)?;
-    git.run([
-        "bundle".as_ref(),
-        "create".as_ref(),
-        "--quiet".as_ref(),
-        path.as_os_str(),
-        reference.as_ref(),
-    ])?;
-    let written = std::fs::File::open(&path)?;
-    // The stick may be pulled as soon as this returns.
-    written.sync_all()?;
-    let size = written.metadata()?.len();
+    let objects = format!(
+        "{}\n{}\n",
+        git.run(["rev-list", &tip])?,
+        git.run(["rev-list", "--objects", &format!("{tip}^{{tree}}")])?
+    );
+    let pack = output(
+        &mut git.command(["pack-objects", "--quiet", "--stdout", "--delta-base-offset"]),
+        objects.as_bytes(),
+    )?;
+    let bundle = [format!("# v2 git bundle\n{tip} {reference}\n\n").into_bytes(), pack].concat();
+    let size = bundle.len() as u64;
     ensure!(
         size <= FETCH_BYTES,
-        "the bundle is over the {} MiB that devices accept: start the branch on new history, with a higher `epoch`",
+        "the bundle would be over the {} MiB that devices accept: take large files out of the repo",
         FETCH_BYTES / MIB
     );
+    // Synced, since the stick may be pulled as soon as this returns.
+    let written = File::create(file).and_then(|mut out| out.write_all(&bundle).and_then(|()| out.sync_all()));
+    written.with_context(|| format!("cannot write {}", file.display()))?;
     say!(
         "Wrote commit {} to {} ({} KiB). On a device: trimtab-agent once --from FILE",
         short_commit(&tip),

@@ -59,7 +59,7 @@ fn of_state(before: Option<&Desired>, after: &Desired) -> Vec<Change> {
     if before.is_some_and(|before| before.digest == after.digest) {
         return Vec::new();
     }
-    let settings = |settings| lines(&serde_json::json!(settings), "");
+    let settings = |settings| [lines(&serde_json::json!(settings), ""), String::new()];
     let old_settings = settings(before.map(|before| before.settings.clone()).unwrap_or_default());
     let mut changes =
         Vec::from_iter(change("agent", Some(old_settings), Some(settings(after.settings.clone())), ""));
@@ -100,10 +100,13 @@ fn of_state(before: Option<&Desired>, after: &Desired) -> Vec<Change> {
     changes
 }
 
+/// Something as lines to compare: its attributes, and its content.
+type Text = [String; 2];
+
 fn change(
     resource: &str,
-    before: Option<String>,
-    after: Option<String>,
+    before: Option<Text>,
+    after: Option<Text>,
     when_gone: &'static str,
 ) -> Option<Change> {
     let action = match (&before, &after) {
@@ -112,28 +115,30 @@ fn change(
         (_, None) => return Some(Change { action: when_gone, resource: resource.into(), diff: Vec::new() }),
         _ => "change",
     };
-    let (before, after) = (before.unwrap_or_default(), after.unwrap_or_default());
-    let diff =
-        similar::TextDiff::configure().timeout(std::time::Duration::from_secs(1)).diff_lines(&before, &after);
-    let operations = diff.grouped_ops(2).concat();
-    let lines = operations.iter().flat_map(|operation| diff.iter_changes(operation));
+    let parts = before.unwrap_or_default().into_iter().zip(after.unwrap_or_default());
     Some(Change {
         action,
         resource: resource.into(),
-        diff: lines.map(|line| format!("{}{}", line.tag(), line.value().trim_end_matches('\n'))).collect(),
+        diff: parts.flat_map(|(before, after)| diff(&before, &after)).collect(),
     })
 }
 
-fn entry_text(device: &Device) -> String {
-    let recipient = device.recipient.as_ref().map(ToString::to_string);
-    lines(
-        &serde_json::json!({"labels": device.labels, "key": device.key, "recipient": recipient, "retired": device.retired.then_some(true)}),
-        "",
-    )
+fn diff(before: &str, after: &str) -> Vec<String> {
+    let diff =
+        similar::TextDiff::configure().timeout(std::time::Duration::from_secs(1)).diff_lines(before, after);
+    let operations = diff.grouped_ops(2).concat();
+    let lines = operations.iter().flat_map(|operation| diff.iter_changes(operation));
+    lines.map(|line| format!("{}{}", line.tag(), line.value().trim_end_matches('\n'))).collect()
 }
 
-/// Everything about a resource that a reviewer should see, as lines to compare.
-fn text(resource: &Resource) -> String {
+fn entry_text(device: &Device) -> Text {
+    let recipient = device.recipient.as_ref().map(ToString::to_string);
+    let entry = serde_json::json!({"labels": device.labels, "key": device.key, "recipient": recipient, "retired": device.retired.then_some(true)});
+    [lines(&entry, ""), String::new()]
+}
+
+/// Everything about a resource that a reviewer should see.
+fn text(resource: &Resource) -> Text {
     let mut text = match (&resource.spec, serde_json::json!(resource.spec)) {
         (Spec::File(file), _) => lines(&serde_json::json!(file.access), ""),
         (_, Value::Object(tagged)) => tagged.values().map(|fields| lines(fields, "")).collect(),
@@ -146,13 +151,12 @@ fn text(resource: &Resource) -> String {
     if resource.holds_secret() {
         text += &format!("sealed = {}\n", resource.digest.short());
     }
-    if let Spec::File(file) = &resource.spec {
-        match str::from_utf8(file.content.bytes()).ok().filter(|content| !content.contains('\0')) {
-            Some(content) => text += content,
-            None => text += &format!("binary content, SHA-256 {}\n", file.content.digest()),
-        }
-    }
-    text
+    let Spec::File(file) = &resource.spec else { return [text, String::new()] };
+    let content = str::from_utf8(file.content.bytes()).ok().filter(|content| !content.contains('\0'));
+    [
+        text,
+        content.map_or_else(|| format!("binary content, SHA-256 {}\n", file.content.digest()), String::from),
+    ]
 }
 
 /// `name = value` for each value that is set.

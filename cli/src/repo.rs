@@ -59,6 +59,11 @@ impl Repo {
                 }
                 result => result.with_context(cannot_read)?,
             };
+            // A fetch brings the whole commit, so no file may be too large, even one that nothing reads.
+            let is_read = ROOTS.iter().any(|root| relative.starts_with(root));
+            if !is_read && found.len() <= limits::FILE_BYTES {
+                continue;
+            }
             total += found.len();
             if found.len() > limits::FILE_BYTES
                 || total > limits::TREE_BYTES
@@ -89,10 +94,9 @@ impl Repo {
     }
 
     fn paths(&self) -> Result<BTreeSet<PathBuf>> {
-        let mut list =
-            self.git.command(["ls-files", "-z", "--cached", "--others", "--exclude-standard", "--"]);
+        let mut list = self.git.command(["ls-files", "-z", "--cached", "--others", "--exclude-standard"]);
         // Outside Git, or in a folder that it ignores, every file counts.
-        if let Some(listed) = output(list.args(ROOTS), b"").ok().filter(|listed| !listed.is_empty()) {
+        if let Some(listed) = output(&mut list, b"").ok().filter(|listed| !listed.is_empty()) {
             return Ok(listed
                 .split(|&byte| byte == 0)
                 .filter(|name| !name.is_empty())

@@ -37,7 +37,7 @@ impl Budget {
         if self.spent.get() > FETCH_BYTES {
             let limit = FETCH_BYTES / MIB;
             return Err(PullError::Refused(format!(
-                "the fetch is over the limit of {limit} MiB: take large files out of the repo, and raise `epoch` so that no history is needed"
+                "the fetch is over the limit of {limit} MiB: take large files out of the repo"
             )));
         }
         self.check_time()

@@ -203,9 +203,7 @@ fn remove(path: &Path) -> io::Result<()> {
 
 fn pack_error(message: &str, folder: &Path) -> PullError {
     let over = |limit: String| {
-        PullError::Refused(format!(
-            "the repo is over the limit of {limit}: remove what is too large, and raise `epoch`"
-        ))
+        PullError::Refused(format!("the repo is over the limit of {limit}: remove what is too large"))
     };
     if message.contains("too many objects") {
         over(format!("{PACK_OBJECTS} objects in one fetch"))

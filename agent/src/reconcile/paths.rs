@@ -138,6 +138,8 @@ impl PathTarget<'_> {
         let Some(claim) = self.claim.clone() else { return Ok(()) };
         let recorded = pass.ledger.paths.get(self.path).map(|owned| owned.original.clone());
         let original = match (recorded.filter(|original| *original != Original::Untouched), &self.found) {
+            // The rest of the record follows once the change has been seen to work.
+            (Some(_), _) if changing => return Ok(()),
             (Some(original), _) => original,
             (None, Node::File { meta, .. }) => {
                 let bytes = self.read(pass)?;

@@ -193,6 +193,13 @@ fn draft(declaration: &Declaration, scope: &Scope) -> Result<Draft, Problem> {
     let mut body = declaration.body.clone();
     body.take("when");
     body.take("each");
+    // Errors name the program that could not be run.
+    if let Some(Node { value: Value::List(words), at }) = body.get("command")
+        && let Some(mut program) = words.first().cloned()
+    {
+        fill(&mut program, scope)?;
+        refuse_secrets(scope, "a program's name", at)?;
+    }
     if let Value::Table(table) = &mut body.value {
         let (private, public): (Vec<_>, Vec<_>) =
             table.iter_mut().partition(|(key, _)| MAY_HOLD_SECRETS.contains(&key.as_str()));

@@ -6,6 +6,7 @@ mod tunnel;
 
 use std::{
     fs,
+    ops::ControlFlow,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -17,7 +18,7 @@ use crate::{
     Address, PullError,
     budget::Budget,
     web,
-    wire::{self, Dialect, Incoming, Packets, Want},
+    wire::{self, Commits, Dialect, Incoming, Packets, Want},
 };
 
 /// `TOKEN`, or `USER:TOKEN` for a host that cares about the user.
@@ -186,20 +187,24 @@ impl Remote {
         &mut self,
         want: Want,
         budget: &Budget,
-        sink: impl FnMut(&[u8]) -> Result<(), PullError>,
+        mut sink: impl FnMut(&[u8]) -> Result<(), PullError>,
     ) -> Result<(), PullError> {
         let (mut connection, dialect) = match self.session.take() {
             Some(session) => session,
             None => self.connect("", budget).map(|(connection, dialect, _)| (connection, dialect))?,
         };
+        let mut commits = want.commits_only.then(Commits::default);
         connection.ask(Some(wire::fetch_request(&dialect, want)), budget, |packets| {
-            wire::read_pack(packets, sink)
+            wire::read_pack(packets, |bytes| match &mut commits {
+                Some(commits) => commits.feed(bytes),
+                None => sink(bytes).map(ControlFlow::Continue),
+            })
         })?;
-        // In version 0, the host's end of an SSH connection exits after one pack.
-        if dialect.version_2 || matches!(connection, Connection::Http(_)) {
+        // An SSH connection is spent after a pack in version 0, and after one that was not read to its end.
+        if matches!(connection, Connection::Http(_)) || (dialect.version_2 && !want.commits_only) {
             self.session = Some((connection, dialect));
         }
-        Ok(())
+        commits.map_or(Ok(()), |commits| sink(&commits.into_pack()))
     }
 
     /// Ends the pull: lets go of any ssh process, and names the repo in a failure to reach it.

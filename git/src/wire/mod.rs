@@ -2,12 +2,18 @@
 //!
 //! Nothing here does I/O of its own, and every byte read may be hostile.
 
+mod commits;
 mod packet;
+
+use std::ops::ControlFlow;
 
 use trimtab_fleet::text::clipped;
 
 use self::packet::{DELIMITER, FLUSH, Packet, line};
-pub use self::packet::{Incoming, Packets};
+pub use self::{
+    commits::Commits,
+    packet::{Incoming, Packets},
+};
 use crate::PullError;
 
 /// What a host can do, from its greeting.
@@ -146,17 +152,19 @@ pub fn fetch_request(dialect: &Dialect, want: Want) -> Vec<u8> {
     request.into()
 }
 
-/// Passes the pack in a fetch's answer to `sink`. What comes before it only repeats what we asked for.
+/// Passes the pack in a fetch's answer to `sink`, until that breaks. What comes before it only repeats what we asked for.
 pub fn read_pack(
     packets: &mut Packets<impl Incoming>,
-    mut sink: impl FnMut(&[u8]) -> Result<(), PullError>,
+    mut sink: impl FnMut(&[u8]) -> Result<ControlFlow<()>, PullError>,
 ) -> Result<(), PullError> {
     let mut in_pack = false;
     loop {
         match packets.packet()? {
             Packet::Data([1, bytes @ ..]) => {
                 in_pack = true;
-                sink(bytes)?;
+                if sink(bytes)?.is_break() {
+                    return Ok(());
+                }
             }
             Packet::Data([3, message @ ..]) => return Err(host_error(message)),
             Packet::End if in_pack => return Ok(()),

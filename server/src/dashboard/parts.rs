@@ -57,8 +57,8 @@ pub fn pill(value: Option<&str>, stale: bool) -> Markup {
 pub fn drift_cells(drift: &Drift) -> Markup {
     html! {
         td { code { (clipped(&drift.resource, 200)) } }
-        td { (clipped(&drift.want, 400)) }
-        td { (clipped(&drift.have, 400)) }
+        td.wraps { (clipped(&drift.want, 400)) }
+        td.wraps { (clipped(&drift.have, 400)) }
         td { (pill(Some(if drift.repaired { "repaired" } else { "not repaired" }), false)) }
     }
 }

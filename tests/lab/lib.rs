@@ -1,0 +1,50 @@
+//! A place to try the real binaries: a signed fleet repo, devices, a server and a Git host.
+
+mod device;
+mod git_host;
+mod lab;
+mod process;
+mod server;
+mod test_host;
+
+use std::{
+    fmt::Debug,
+    time::{Duration, Instant},
+};
+
+pub use self::{
+    device::{Device, Report},
+    git_host::{Behaviour, GitHost},
+    lab::{Lab, Ran, project},
+    process::Process,
+    server::Server,
+};
+
+/// Far above what anything takes, so that only a real failure reaches it.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+/// Looks until what it sees is `good`, and returns that.
+#[track_caller]
+pub fn eventually<T: Debug>(mut look: impl FnMut() -> T, good: impl Fn(&T) -> bool) -> T {
+    let started = Instant::now();
+    loop {
+        let seen = look();
+        if good(&seen) {
+            return seen;
+        }
+        assert!(started.elapsed() < PATIENCE, "the condition never held; last seen: {seen:#?}");
+        std::thread::sleep(
+            (started.elapsed() / 10).clamp(Duration::from_millis(2), Duration::from_millis(250)),
+        );
+    }
+}
+
+/// A process that has ended and only waits to be reaped has no working directory.
+pub fn is_alive(pid: &str) -> bool {
+    std::fs::read_link(format!("/proc/{}/cwd", pid.trim())).is_ok()
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "expected {part:?} in:\n{text}");
+}

@@ -1,0 +1,86 @@
+//! A disposable Debian host with a real systemd, from `tools/testhost`.
+
+use std::{
+    path::PathBuf,
+    process::Command,
+    sync::{
+        Once,
+        atomic::{AtomicU32, Ordering},
+    },
+};
+
+use crate::project;
+
+/// A new list of packages needs a new name, since an image that exists is not built again.
+const IMAGE: &str = "trixie-1";
+const PACKAGES: &str = "bindfs,curl,fcgiwrap,git,nginx,openssh-server,openssl,python3,tinyproxy-bin";
+
+pub struct TestHost(String);
+
+fn tool() -> Command {
+    Command::new(project().join("tests/tools/testhost"))
+}
+
+#[track_caller]
+fn run(arguments: &[&str]) -> String {
+    let output = tool().args(arguments).output().unwrap();
+    assert!(
+        output.status.success(),
+        "testhost {arguments:?}: {}{}",
+        String::from_utf8_lossy(&output.stdout),
+        String::from_utf8_lossy(&output.stderr)
+    );
+    String::from_utf8_lossy(&output.stdout).trim().into()
+}
+
+impl TestHost {
+    pub fn boot() -> Self {
+        static BUILT: Once = Once::new();
+        static COUNT: AtomicU32 = AtomicU32::new(0);
+        assert!(rustix::process::geteuid().is_root(), "a test host needs root");
+        BUILT.call_once(|| drop(run(&["build", IMAGE, "trixie", PACKAGES])));
+        let host = Self(format!("t{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed)));
+        host.up();
+        host
+    }
+
+    /// A unit that fails on purpose leaves the system "degraded", which is still up.
+    fn up(&self) {
+        let output = tool().args(["up", &self.0, IMAGE]).output().unwrap();
+        let state = String::from_utf8_lossy(&output.stdout);
+        assert!(
+            matches!(state.trim(), "running" | "degraded"),
+            "the test host is {state}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+    }
+
+    pub fn reboot(&self) {
+        run(&["crash", &self.0]);
+        self.up();
+    }
+
+    pub fn root(&self) -> PathBuf {
+        run(&["root", &self.0]).into()
+    }
+
+    pub fn exec(&self) -> Command {
+        let mut command = tool();
+        command.args(["exec", &self.0]);
+        command
+    }
+
+    pub fn on_its_network(&self, program: &str) -> Command {
+        let mut command = Command::new("nsenter");
+        command.arg(format!("--net={}", self.root().with_file_name("ns/net").display())).arg(program);
+        command
+    }
+}
+
+impl Drop for TestHost {
+    fn drop(&mut self) {
+        for verb in ["crash", "down"] {
+            let _ = tool().args([verb, &self.0]).output();
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! A Git host inside the test host: nginx with TLS and a password, in front of git-http-backend.
+
+use trimtab_tests::{Device, Lab, eventually};
+
+pub const URL: &str = "https://localhost:8443/origin.git";
+
+/// Issues the host's certificate for `name`, valid between two times such as 20200101000000Z.
+pub fn certify(lab: &Lab, name: &str, from: &str, until: &str) {
+    lab.sh(&format!(
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout host.key -out host.pem -subj /CN=host \
+           -CA ca.pem -CAkey ca.key -addext subjectAltName=DNS:{name} -addext basicConstraints=CA:FALSE -not_before {from} -not_after {until} 2>&1
+        systemctl stop git-host || :; systemd-run -q --collect -u git-host nginx -c /lab/nginx.conf"
+    ));
+    eventually(|| lab.try_sh("curl -sk https://localhost:8443/").code, |code| *code == 0);
+}
+
+/// Serves `origin.git` at [`URL`], and gives `device` the means to pull it.
+pub fn serve_https(lab: &Lab, device: &Device) {
+    lab.write("nginx.conf", "daemon off; user root; pid /run/git-host.pid; events {}
+        http { server {
+            listen 127.0.0.1:8443 ssl; ssl_certificate /lab/host.pem; ssl_certificate_key /lab/host.key;
+            auth_basic git; auth_basic_user_file /lab/passwords;
+            location / {
+                include /etc/nginx/fastcgi_params; fastcgi_pass unix:/run/git.sock;
+                fastcgi_param SCRIPT_FILENAME /usr/lib/git-core/git-http-backend; fastcgi_param PATH_INFO $uri;
+                fastcgi_param GIT_PROJECT_ROOT /lab; fastcgi_param GIT_HTTP_EXPORT_ALL 1;
+            }
+        } }");
+    lab.sh("echo \"pull:$(openssl passwd -apr1 s3cret)\" >passwords; echo pull:s3cret >token
+        openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout ca.key -out ca.pem -subj /CN=ca 2>&1
+        systemd-run -q -u git-backend fcgiwrap -c 2 -s unix:/run/git.sock");
+    eventually(|| lab.try_sh("test -S /run/git.sock").code, |code| *code == 0);
+    certify(lab, "localhost", "20200101000000Z", "20990101000000Z");
+    for (key, value) in [("repo", URL), ("ca_file", "/lab/ca.pem"), ("token_file", "/lab/token")] {
+        device.set(key, value);
+    }
+}

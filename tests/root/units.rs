@@ -1,0 +1,232 @@
+use trimtab_tests::{Device, Lab, assert_has, eventually};
+
+const INSTALL: &str = "\n[Install]\nWantedBy=multi-user.target\n";
+
+/// A unit that the device brought along.
+fn unit(lab: &Lab, name: &str, text: &str) {
+    lab.write(&format!("../usr/lib/systemd/system/{name}"), text);
+    lab.sh("systemctl daemon-reload");
+}
+
+fn push(lab: &Lab, role: &str) {
+    lab.role(&format!("file.\"/etc/stays\".content = \"\"\n{role}"));
+    lab.push();
+}
+
+fn state(lab: &Lab, unit: &str) -> String {
+    lab.sh(&format!("echo $(systemctl is-active {unit}) $(systemctl is-enabled {unit} 2>&1)"))
+}
+
+#[test]
+#[ignore = "needs root"]
+fn masked_static_aliased_and_template_units_reach_the_right_state_once() {
+    let lab = Lab::in_test_host();
+    let device = Device::new(&lab, "pi");
+    let sleeper = "[Service]\nExecStart=sleep infinity\n";
+    for name in ["masked.service", "unwanted.service", "x@.service"] {
+        unit(&lab, name, &format!("{sleeper}{INSTALL}"));
+    }
+    unit(&lab, "static.service", sleeper);
+    unit(&lab, "real.service", &format!("{sleeper}{INSTALL}"));
+    unit(
+        &lab,
+        "tick.timer",
+        "[Timer]\nOnActiveSec=1d\nUnit=static.service\n[Install]\nWantedBy=timers.target\n",
+    );
+    lab.sh("ln -s real.service /usr/lib/systemd/system/alias.service; systemctl -q mask masked; systemctl -q enable --now unwanted");
+    push(
+        &lab,
+        r#"
+        service = { masked = {}, static = {}, alias = {}, "x@a" = {}, "tick.timer" = {}, unwanted.state = "masked", ssh.state = "masked", absent.state = "stopped" }"#,
+    );
+    device.converge();
+    device.assert_quiet();
+    assert_eq!(
+        ["masked", "static", "real", "x@a", "tick.timer", "unwanted", "ssh"].map(|name| state(&lab, name)),
+        [
+            "active enabled",
+            "active static",
+            "active enabled",
+            "active enabled",
+            "active enabled",
+            "inactive masked",
+            "inactive masked"
+        ]
+    );
+
+    // Undeclared, they run on, and only the agent's own mask is taken back.
+    push(&lab, "");
+    device.converge_by(&["unmask service:unwanted"]);
+    assert_eq!(
+        ["masked", "unwanted", "ssh"].map(|name| state(&lab, name)),
+        ["active enabled", "inactive enabled", "inactive masked"]
+    );
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_oneshot_that_succeeded_is_healthy_and_runs_again_only_for_a_change() {
+    let lab = Lab::in_test_host();
+    let device = Device::new(&lab, "pi");
+    unit(&lab, "setup.service", "[Service]\nType=oneshot\nExecStart=sh -c 'cat /etc/input >>/lab/runs'\n");
+    unit(&lab, "broken.service", "[Service]\nType=oneshot\nExecStart=false\n");
+    let role = |input: &str| {
+        push(
+            &lab,
+            &format!(
+                "file.\"/etc/input\".content = \"{input}\"\nservice.setup.restart_on = [\"file:/etc/input\"]"
+            ),
+        )
+    };
+    role("1");
+    device.converge_by(&["write file:/etc/stays", "write file:/etc/input", "start service:setup"]);
+    role("2");
+    device.converge_by(&["write file:/etc/input", "restart service:setup"]);
+    assert_eq!(lab.read("runs"), "12");
+    push(&lab, "[service.broken]");
+    assert_has(device.once().reason("health"), "exited with status 1");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_unit_that_hangs_in_activating_is_not_healthy_and_can_be_stopped() {
+    let lab = Lab::in_test_host();
+    let device = Device::new(&lab, "pi");
+    unit(
+        &lab,
+        "hang.service",
+        "[Service]\nType=notify\nTimeoutStartSec=infinity\nExecStart=sleep infinity\n",
+    );
+    device.declare(r#"agent.settle = "2s""#);
+    push(&lab, "[service.hang]");
+    assert_has(device.once().reason("health"), "service:hang is stuck starting");
+    assert_eq!(state(&lab, "hang"), "activating static");
+    push(&lab, "service.hang.state = \"stopped\"");
+    device.converge_by(&["stop service:hang"]);
+    assert_eq!(state(&lab, "hang"), "inactive static");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_unit_that_exits_after_a_second_is_not_healthy_whoever_restarts_it() {
+    let lab = Lab::in_test_host();
+    let device = Device::new(&lab, "pi");
+    unit(&lab, "brief.service", "[Service]\nExecStart=sleep 1\n");
+    for role in [
+        "[service.brief]",
+        r#"service.own.command = ["sh", "-c", "sleep 1; exit 3"]"#,
+        r#"service.own.command = ["/no/such/program"]"#,
+    ] {
+        push(&lab, role);
+        let report = device.once();
+        assert_eq!((report.code, report.axis("health")), (1, "degraded"), "{report:#?}");
+        assert_has(report.reason("health"), "keeps stopping");
+    }
+    push(&lab, r#"service.own.command = ["sleep", "600"]"#);
+    device.converge();
+    push(&lab, "[service.misspelt]");
+    assert_has(device.once().reason("sync"), "service:misspelt: the device has no such unit");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_defined_service_gets_its_words_exactly_keeps_its_secret_and_is_pruned_whole() {
+    let lab = Lab::in_test_host();
+    let device = Device::new(&lab, "pi");
+    let awkward = r#"a b"c'$HOME ${X} %h \n `x` ü"#;
+    lab.write("value", &format!("{awkward}\nline"));
+    lab.sh("trimtab -C fleet secret set word <value");
+    let role = |value: &str| {
+        push(
+            &lab,
+            &format!(
+                r#"
+            dir."/srv/a b%" = {{ owner = "www-data" }}
+            [service.own]
+            command = ["sh", "-c", 'printf "%s|" "$@" "$V" $(id -un) >seen; exec sleep 600', "sh", '''{awkward}''', ";", "", "two\nlines"]
+            dir = "/srv/a b%"
+            user = "www-data"
+            env.V = '''{value}'''"#
+            ),
+        );
+    };
+    role(awkward);
+    device.converge_by(&[
+        "write file:/etc/stays",
+        "create-dir dir:/srv/a b%",
+        "write service:own",
+        "daemon-reload service:own",
+        "enable service:own",
+        "start service:own",
+    ]);
+    assert_eq!(lab.read("../srv/a b%/seen"), format!("{awkward}|;||two\nlines|{awkward}|www-data|"));
+    role("{{ secrets.word }}");
+    device.converge_by(&[
+        "write service:own",
+        "write service:own",
+        "daemon-reload service:own",
+        "restart service:own",
+    ]);
+    assert_eq!(lab.read("../srv/a b%/seen"), format!("{awkward}|;||two\nlines|{awkward}\nline|www-data|"));
+    assert_eq!(lab.sh("systemctl show -P Environment own"), "");
+
+    push(&lab, "");
+    device.converge();
+    device.assert_quiet();
+    assert_eq!(lab.sh("systemctl show -P LoadState -P ActiveState own | sort; find /etc/systemd /etc/trimtab -name 'own*' 2>/dev/null || :"), "inactive\nnot-found");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_managed_unit_file_is_read_by_systemd_and_a_restart_survives_the_agents_death() {
+    let lab = Lab::in_test_host();
+    let device = Device::new(&lab, "pi");
+    let role = |word: &str| {
+        push(
+            &lab,
+            &format!(
+                r#"
+            service.app = {{ restart_on = ["file:/etc/systemd/system/app.service"], after = ["probe:gate"] }}
+            probe.gate.command = ["test", "!", "-e", "/lab/closed"]
+            file."/etc/systemd/system/app.service".content = "[Service]\nExecStart=sh -c 'echo {word} >>/lab/starts; exec sleep 600'\n""#
+            ),
+        );
+    };
+    role("one");
+    device.converge();
+    role("two");
+    lab.sh(&format!("touch closed; systemd-run -q -u agent {}", device.command("run")));
+    eventually(|| lab.read("../etc/systemd/system/app.service"), |text| text.contains("two"));
+    lab.sh("systemctl kill -s KILL agent; rm closed");
+    assert_eq!(lab.read("starts"), "one\n");
+    device.converge();
+    device.assert_quiet();
+    assert_eq!(lab.read("starts"), "one\ntwo\n");
+
+    // With its unit file gone, the service must not run on as an orphan.
+    push(&lab, "");
+    device.converge();
+    assert_eq!(lab.sh("systemctl show -P ActiveState app"), "inactive");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_failed_reload_is_not_healthy_and_its_fix_is() {
+    let lab = Lab::in_test_host();
+    let device = Device::new(&lab, "pi");
+    let role = |text: &str| {
+        push(
+            &lab,
+            &format!(
+                "file.\"/etc/nginx/conf.d/x.conf\".content = \"{text}\"\nservice.nginx.reload_on = [\"file:/etc/nginx/conf.d/x.conf\"]"
+            ),
+        )
+    };
+    lab.sh("rm /etc/nginx/sites-enabled/default");
+    role("# fine");
+    device.converge();
+    role("nonsense");
+    assert_has(device.once().reason("health"), "service:nginx failed to reload");
+    role("# mended");
+    device.converge_by(&["write file:/etc/nginx/conf.d/x.conf", "reload service:nginx"]);
+}

@@ -1,0 +1,42 @@
+use std::fs;
+
+use rustix::process::Signal;
+use trimtab_tests::{Lab, assert_has, eventually};
+
+#[test]
+fn the_demo_converges_does_what_it_suggests_and_leaves_nothing_behind() {
+    let lab = Lab::local();
+    let demo = lab.spawn("env TMPDIR=$PWD trimtab demo", "demo.log");
+    let printed = eventually(|| lab.read("demo.log"), |log| log.contains("Ctrl-C"));
+    let link = |title: &str| printed.lines().find_map(|line| line.trim().strip_prefix(title)).unwrap().trim();
+    let status = || lab.sh(&format!("trimtab status --server '{}'", link("Dashboard:")));
+    eventually(status, |table| table.contains("5 devices: 5 well"));
+
+    let suggestions: Vec<_> = printed.split("\n\n").map(str::trim).collect();
+    let enter = suggestions.iter().find(|block| block.starts_with("cd ")).unwrap();
+    let follow = |title: &str| {
+        lab.sh(&format!("{enter}\n{}", suggestions.iter().find(|block| block.starts_with(title)).unwrap()))
+    };
+    let dashboard = || lab.sh(&format!("curl -sSL -c jar '{}'", link("Dashboard:")));
+    follow("# Push a commit");
+    eventually(
+        || lab.try_sh(&format!("curl -s {}", link("kiosk-001:"))).out,
+        |page| page.contains("Closed on Mondays"),
+    );
+    follow("# Edit a managed file");
+    eventually(dashboard, |page| page.contains("file:/etc/motd"));
+    follow("# Kill a service");
+    eventually(dashboard, |page| page.contains("killed by signal 15"));
+    follow("# Push without signing");
+    eventually(status, |table| table.matches("is unsigned").count() == 5);
+
+    // A process in a removed folder still names it.
+    let in_lab = |entry: &fs::DirEntry| {
+        fs::read_link(entry.path().join("cwd")).is_ok_and(|cwd| cwd.starts_with(&lab.folder))
+    };
+    let processes = || fs::read_dir("/proc").unwrap().flatten().filter(in_lab).count();
+    assert!(processes() >= 1 + 1 + 5 + 7);
+    assert!(demo.stop(Signal::INT).success());
+    assert_eq!((processes(), lab.sh("ls | grep -c trimtab-demo || :")), (0, "0".into()));
+    assert_has(&lab.read("demo.log"), "has ended");
+}

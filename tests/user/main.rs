@@ -1,0 +1,17 @@
+//! What needs no root: the real binaries and real Git, with devices that are folders.
+
+mod bad_input;
+mod cache;
+mod compatibility;
+mod demo;
+mod files;
+mod limits;
+mod operator;
+mod probes;
+mod prune;
+mod pull;
+mod secrets;
+mod server;
+mod services;
+mod trust;
+mod verify;

@@ -1,0 +1,62 @@
+use trimtab_tests::{Lab, assert_has, project};
+
+#[test]
+fn init_makes_a_signed_repo_whose_id_is_the_hash_of_its_first_policy() {
+    let lab = Lab::local();
+    assert_eq!(lab.sh("sha256sum fleet/trust/1.toml | cut -c1-64"), lab.fleet_id);
+    lab.sh("echo \"test $(cat key.pub)\" >allowed; git -C fleet -c gpg.ssh.allowedSignersFile=../allowed verify-commit main");
+    assert_ne!(
+        lab.sh("rm .gitconfig; trimtab init other --key key >/dev/null; trimtab -C other id"),
+        lab.fleet_id
+    );
+    assert_has(&lab.refused("trimtab init fleet --key key"), "is a fleet repo already");
+    assert_has(&lab.refused("trimtab init third --key missing"), "cannot read the key missing");
+    assert!(!lab.exists("third"));
+}
+
+#[test]
+fn a_copy_of_the_example_becomes_a_valid_fleet() {
+    let lab = Lab::local();
+    let copy = format!(
+        "cp -r '{}/fleet-repo-example' mine; cp key mine/; trimtab init mine --key key >/dev/null",
+        project().display()
+    );
+    let ran = lab.try_sh(&format!("{copy}; cd mine/roles; trimtab check; git status --short"));
+    assert_eq!(
+        (ran.code, ran.out.as_str(), ran.err.as_str()),
+        (0, "The fleet is valid for 5 devices.\n?? ../key", "")
+    );
+}
+
+#[test]
+fn check_refuses_an_edit_to_a_published_policy_also_once_it_is_committed() {
+    let lab = Lab::local();
+    lab.sh("echo '# a note' >>fleet/trust/1.toml");
+    assert_has(&lab.refused("trimtab -C fleet check"), "trust/1.toml: this policy is published");
+    lab.push();
+    assert_has(&lab.refused("trimtab -C fleet check"), "trust/1.toml: this policy is published");
+}
+
+#[test]
+fn plan_groups_devices_that_get_the_same_change() {
+    let lab = Lab::local();
+    lab.write("fleet/devices/all.csv", "id,vars.who\na,\nb,\nc,you\n");
+    let role = |who: &str| {
+        lab.role(&format!(
+            r#"
+            vars.who = "{who}"
+            file."/f".content = "{{{{ vars.who }}}}\n"
+            service.s.reload_on = ["file:/f"]"#
+        ));
+    };
+    role("world");
+    lab.push();
+    assert_eq!(lab.sh("trimtab -C fleet plan"), "No device changes.");
+    role("all");
+    let ran = lab.try_sh("trimtab -C fleet plan");
+    assert_eq!(
+        (ran.code, ran.out.as_str()),
+        (3, "2 devices: a, b\n  change file:/f\n    -world\n    +all\n  reload service:s")
+    );
+    assert_has(&lab.sh("trimtab -C fleet plan --device c --json"), r#""groups":[]"#);
+}

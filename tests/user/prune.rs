@@ -1,0 +1,141 @@
+use trimtab_tests::{Lab, assert_has, is_alive};
+
+const STAYS: &str = "file.\"/stays\".content = \"x\"\n";
+
+#[test]
+fn what_the_agent_made_goes_and_what_it_took_over_comes_back() {
+    let lab = Lab::local();
+    let device = lab.device("d");
+    lab.sh("cd d/root; mkdir etc; printf original >etc/taken; chmod 604 etc/taken; ln -s taken etc/was-link; printf default >etc/unwanted; printf same >etc/same");
+    let before = lab.sh("cd d/root; find . -printf '%p %y %m %l\\n' | sort; cat etc/*");
+    lab.role(
+        &(STAYS.to_owned()
+            + r#"
+        dir."/etc".mode = "0711"
+        file."/etc/taken" = { content = "ours", mode = "0644" }
+        file."/etc/was-link".content = "ours"
+        file."/etc/unwanted".state = "absent"
+        file."/etc/same".content = "same"
+        file."/opt/deep/new".content = "ours""#),
+    );
+    lab.push();
+    device.converge();
+    assert!(!device.has("etc/unwanted"));
+
+    lab.role(STAYS);
+    lab.push();
+    device.converge_by(&[
+        "remove file:/opt/deep/new",
+        "remove dir:/opt/deep",
+        "remove dir:/opt",
+        "link file:/etc/was-link",
+        "write file:/etc/unwanted",
+        "write file:/etc/taken",
+        "set-mode dir:/etc",
+    ]);
+    assert_eq!(lab.sh("cd d/root; rm stays; find . -printf '%p %y %m %l\\n' | sort; cat etc/*"), before);
+}
+
+#[test]
+fn data_and_kept_resources_stay_and_a_hand_edit_is_saved() {
+    let lab = Lab::local();
+    let device = lab.device("d");
+    lab.role(&format!("{STAYS}dir.\"/data\" = {{}}\nfile.\"/kept\" = {{ content = \"x\", keep = true }}\nfile.\"/edited\".content = \"x\""));
+    lab.push();
+    device.converge();
+    lab.sh("echo readings >d/root/data/db; printf mine >d/root/edited");
+    lab.role(STAYS);
+    lab.push();
+    device.converge_by(&["remove file:/edited"]);
+    assert_eq!(lab.sh("cat d/root/data/db d/root/kept d/state/saved/*"), "readings\nxmine");
+}
+
+#[test]
+fn without_its_records_the_agent_deletes_nothing() {
+    let lab = Lab::local();
+    let device = lab.device("d");
+    lab.greet("hello");
+    device.converge();
+    lab.sh("truncate -s 20 d/state/owned/paths/*");
+    lab.role(STAYS);
+    lab.push();
+    device.converge_by(&["write file:/stays"]);
+    assert!(device.has("greeting"));
+}
+
+#[test]
+fn a_broken_template_an_emptied_role_and_a_lost_device_prune_nothing() {
+    let lab = Lab::local();
+    let device = lab.device("d");
+    let good = lab.greet("hello");
+    device.converge();
+    for (damage, why) in [
+        (
+            r#"sed -i 's/hello/{{ oops/' roles/main/role.toml"#,
+            "roles/main/role.toml:3: this is not valid Jinja",
+        ),
+        (": >roles/main/role.toml", "roles/main/role.toml:1: `match` is missing"),
+        ("mv roles/main/role.toml roles/main/role.tmol", "roles/main/role.toml: this file is missing"),
+        ("rm devices/d.toml", "device d is not in the inventory"),
+    ] {
+        lab.sh(&format!("cd fleet; git rm -qr roles; git checkout -q {good} -- .; {damage}"));
+        lab.push();
+        device.assert_keeps("hello", "invalid", why);
+    }
+}
+
+#[test]
+fn an_empty_state_is_held_and_only_retiring_empties_a_device() {
+    let lab = Lab::local();
+    let device = lab.device("d");
+    lab.role("file.\"/f\".content = \"x\"\nservice.s.command = [\"sleep\", \"600\"]");
+    lab.push();
+    device.converge();
+    let pid = device.pid("s");
+    lab.role("");
+    lab.push();
+    let report = device.once();
+    assert_eq!((report.code, report.axis("sync"), report.actions()), (1, "waiting", vec![]));
+    assert_has(report.reason("sync"), "set `retired = true`");
+
+    device.declare("retired = true");
+    lab.push();
+    device.converge_by(&["stop service:s", "remove file:/f"]);
+    assert!(!is_alive(&pid));
+}
+
+#[test]
+fn renaming_a_role_or_moving_a_resource_deletes_and_restarts_nothing() {
+    let lab = Lab::local();
+    let device = lab.device("d");
+    let service = r#"service.s = { command = ["sleep", "600"], restart_on = ["file:/stays"] }"#;
+    lab.role(&format!("{STAYS}{service}"));
+    lab.push();
+    device.converge();
+    let before = (device.pid("s"), lab.fingerprint("d/root"));
+    lab.sh("mv fleet/roles/main fleet/roles/renamed");
+    lab.push();
+    device.converge_by(&[]);
+    lab.write("fleet/roles/renamed/role.toml", &format!("match = {{}}\n{STAYS}"));
+    lab.role(service);
+    lab.push();
+    device.converge_by(&[]);
+    assert_eq!((device.pid("s"), lab.fingerprint("d/root")), before);
+}
+
+#[test]
+fn a_watched_file_is_pruned_before_its_service_restarts_once() {
+    let lab = Lab::local();
+    let device = lab.device("d");
+    let role = |site: &str| {
+        lab.role(&format!(r#"
+            file."/sites/{site}".content = ""
+            service.s = {{ command = ["sh", "-c", "ls sites >>seen; exec sleep 600"], restart_on = ["file:/sites/{site}"] }}"#));
+        lab.push();
+    };
+    role("old");
+    device.converge();
+    role("new");
+    device.converge();
+    assert_eq!(device.read("seen"), "old\nnew\n");
+}

@@ -1,0 +1,166 @@
+use trimtab_tests::{Lab, Server, assert_has};
+
+const VALUE: &str = "correct-horse-battery";
+const USES_IT: &str = "file.\"/wifi\".content = \"psk={{ secrets.wifi }}\"\nfile.\"/open\".content = \"x\"";
+
+fn set(lab: &Lab, arguments: &str, value: &str) {
+    lab.sh(&format!("echo {value} | trimtab -C fleet secret set {arguments}"));
+}
+
+#[test]
+fn a_secret_reaches_its_scope_alone_and_the_closest_scope_wins() {
+    let lab = Lab::local();
+    let [berlin, canary, lisbon] = ["berlin", "canary", "lisbon"].map(|id| lab.device(id));
+    berlin.declare(r#"labels = { site = "berlin" }"#);
+    canary.declare(r#"labels = { site = "berlin", ring = "canary" }"#);
+    set(&lab, "wifi --match site=berlin", VALUE);
+    set(&lab, "wifi --match site=berlin --match ring=canary", "special");
+    lab.role(USES_IT);
+    assert_has(&lab.try_sh("trimtab -C fleet check").err, "no scope of secret wifi covers this device");
+    lab.push();
+    berlin.converge_by(&["write file:/wifi", "write file:/open"]);
+    canary.converge();
+    assert_eq!(
+        (berlin.read("wifi"), lab.mode("berlin/root/wifi"), canary.read("wifi")),
+        (format!("psk={VALUE}"), 0o600, "psk=special".into())
+    );
+
+    let report = lisbon.once();
+    assert_eq!(
+        (report.code, report.axis("sync"), report.actions()),
+        (1, "waiting", vec!["write file:/open".into()])
+    );
+    assert_has(report.reason("sync"), "file:/wifi: no scope of secret wifi covers this device");
+
+    // Offline, from the stored excerpt, which holds only ciphertext.
+    lab.sh("mv origin.git gone.git; rm berlin/root/wifi");
+    assert_eq!(
+        (berlin.once().actions(), lisbon.once().reason("sync")),
+        (vec!["write file:/wifi".into()], report.reason("sync"))
+    );
+    assert_eq!(lab.try_sh(&format!("grep -rl {VALUE} fleet berlin/state")).out, "");
+}
+
+#[test]
+fn a_new_device_costs_one_file_and_rotating_shuts_a_removed_one_out() {
+    let lab = Lab::local();
+    let old = lab.device("old");
+    set(&lab, "wifi", VALUE);
+    lab.role(USES_IT);
+    let new = lab.device("new");
+    let before = lab.push();
+    assert_has(new.once().reason("sync"), "run `trimtab secret rekey`");
+    assert_has(&lab.sh("trimtab -C fleet secret list"), "readable by 1 of 2 devices");
+    assert_has(&lab.sh("trimtab -C fleet secret rekey"), "Changed 1 file");
+    lab.push();
+    new.converge_by(&["write file:/wifi"]);
+
+    old.converge();
+    let recipient = old.ask("identity").axis("recipient").to_owned();
+    lab.sh("rm fleet/devices/old.toml; trimtab -C fleet secret rotate");
+    lab.push();
+    new.converge_by(&[]);
+    // With stock age and all of Git's history, the old key opens the old ciphertext but not the new.
+    lab.sh(&format!("grep -o 'AGE-SECRET-KEY-[0-9A-Z]*' old/state/identity.json >old.key; git -C fleet show {before}:secrets/all/keys/{recipient}.age | age -d -i old.key >scope.key"));
+    assert_eq!(
+        lab.sh(&format!("git -C fleet show {before}:secrets/all/wifi.age | age -d -i scope.key")),
+        VALUE
+    );
+    assert_has(&lab.refused("age -d -i scope.key fleet/secrets/all/wifi.age"), "no identity matched");
+}
+
+#[test]
+fn a_second_operator_can_rekey_only_once_added() {
+    let lab = Lab::local();
+    lab.device("d");
+    set(&lab, "wifi", VALUE);
+    let other =
+        "age-keygen -o other.key 2>/dev/null || :; TRIMTAB_AGE_KEY=$PWD/other.key trimtab -C fleet secret";
+    assert_has(
+        &lab.refused(&format!("{other} rekey")),
+        "have an operator run `trimtab secret add-operator age1",
+    );
+    let recipient = lab.sh(&format!("{other} whoami"));
+    lab.sh(&format!("trimtab -C fleet secret add-operator {recipient}; {other} rotate"));
+    assert_eq!(lab.sh(&format!("age -d -i <(age -d -i other.key fleet/secrets/all/keys/{recipient}.age) fleet/secrets/all/wifi.age")), VALUE);
+    lab.sh(&format!("trimtab -C fleet secret remove-operator {recipient}"));
+    lab.refused(&format!("{other} rekey"));
+}
+
+#[test]
+fn a_recipient_that_no_signer_has_signed_gets_nothing() {
+    let lab = Lab::local();
+    lab.device("d");
+    let signed = lab.push();
+    lab.role("");
+    lab.push_with("--no-gpg-sign");
+    assert_has(&lab.refused("echo x | trimtab -C fleet secret set wifi"), "no signer signed HEAD");
+    set(&lab, &format!("wifi --signed {signed}"), VALUE);
+    let signed = lab.push();
+    lab.device("intruder");
+    lab.push_with("--no-gpg-sign");
+    assert_has(
+        &lab.refused(&format!("trimtab -C fleet secret rekey --signed {signed}")),
+        "who gets the secrets has changed",
+    );
+    assert_eq!(lab.sh("git -C fleet status --short"), "");
+}
+
+#[test]
+fn neither_a_secret_nor_its_hash_shows_anywhere_whatever_it_breaks() {
+    let lab = Lab::local();
+    let device = lab.device("d");
+    set(&lab, "wifi", VALUE);
+    lab.role(
+        r#"
+        file."/bare".content = "{{ secrets.wifi }}"
+        file."/broken".content = "{{ secrets.wifi | int }}"
+        probe.echoes.command = ["sh", "-c", "cat bare; exit 1"]
+        probe.given.command = ["sh", "-c", "echo {{ secrets.wifi | upper }}; exit 1"]
+        service.s.command = ["no-such-program", "{{ secrets.wifi | upper }}"]"#,
+    );
+    let mut seen =
+        format!("{:?}", [lab.try_sh("trimtab -C fleet plan"), lab.try_sh("trimtab -C fleet check")]);
+    lab.push();
+    let server = Server::start(&lab);
+    device.set("server", &server.url);
+    seen += &format!("{:?}", device.ask("plan"));
+    let report = device.once();
+    assert_has(&report.actions().join("\n"), "start service:s failed");
+    assert!(!device.has("broken") && device.read("bare") == VALUE);
+    seen += &format!("{report:?}");
+    for role in [
+        "probe.echoes.command = [\"sh\", \"-c\", \"cat bare; exit 1\"]\nfile.\"/bare\".content = \"{{ secrets.wifi }}\"",
+        "file.\"/bare\".content = \"public\"",
+    ] {
+        lab.role(role);
+        seen += &format!("{:?}", lab.try_sh("trimtab -C fleet plan"));
+        lab.push();
+        seen +=
+            &format!("{:?}{}{}", device.once(), server.get("/devices/d"), server.get("/api/v1/devices/d"));
+    }
+    assert_has(&seen, r#"saying \"<secret>\""#);
+    let hash = lab.sh(&format!("printf {VALUE} | sha256sum | cut -c1-8"));
+    assert!(!seen.to_lowercase().contains(VALUE) && !seen.contains(&hash), "{seen}");
+}
+
+#[test]
+fn a_secret_cannot_go_where_reports_would_show_it() {
+    let lab = Lab::local();
+    lab.device("d");
+    set(&lab, "wifi", VALUE);
+    for (role, message) in [
+        (r#"file."/{{ secrets.wifi }}".content = """#, "a name cannot use a secret"),
+        (r#"link."/l".target = "{{ secrets.wifi }}""#, "target cannot use a secret"),
+        (r#"service.s.command = ["{{ secrets.wifi }}"]"#, "a program's name cannot use a secret"),
+        (r#"file."/f".content = "{{ secrets.wfii }}""#, "did you mean `secrets.wifi`?"),
+    ] {
+        lab.role(role);
+        assert_has(&lab.refused("trimtab -C fleet check"), message);
+    }
+    lab.write("fleet/secrets/all/plain.age", VALUE);
+    assert_has(
+        &lab.refused("trimtab -C fleet check"),
+        "secrets/all/plain.age: this is not an encrypted file",
+    );
+}

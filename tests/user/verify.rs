@@ -1,0 +1,51 @@
+use trimtab_tests::{Lab, assert_has};
+
+#[test]
+fn with_allowed_signers_every_verdict_agrees_with_git() {
+    let lab = Lab::local();
+    lab.sh(r#"
+        for kind in ed25519 ecdsa rsa; do ssh-keygen -q -t $kind -N '' -f $kind; done
+        for name in ca certified lapsed; do ssh-keygen -q -t ed25519 -N '' -f $name; done
+        ssh-keygen -q -s ca -I one -n dev@example.com -V 20200101:20400101 certified.pub
+        ssh-keygen -q -s ca -I two -n dev@example.com -V 20200101:20210101 lapsed.pub
+        git init -q plain; cd plain; git config gpg.format ssh; export GIT_COMMITTER_DATE='2024-06-01T12:00:00Z'
+        git commit -q --allow-empty -m Unsigned
+        for key in ed25519 ecdsa rsa certified-cert.pub lapsed-cert.pub; do git commit -q --allow-empty -S../$key -m "By $key"; done
+        git update-ref HEAD $(git cat-file commit HEAD~2 | sed 's/^By/Not by/' | git hash-object -t commit -w --stdin) ; git tag altered; git reset -q --hard 'HEAD@{1}'"#);
+    let commits = lab.sh("git -C plain rev-list --all");
+    let mut verdicts = std::collections::BTreeSet::new();
+    for file in [
+        "a@example.com $(cat ed25519.pub)\n# a comment\n\nb,c $(cat ecdsa.pub)\n*@example.com $(cat rsa.pub)",
+        "a namespaces=\\\"file,git\\\" $(cat ed25519.pub)\nb namespaces=\\\"file\\\" $(cat ecdsa.pub)\nc NAMESPACES=\\\"g*\\\" $(cat rsa.pub)",
+        "a namespaces=\\\"*,!git\\\" $(cat ed25519.pub)\nnonsense\nb no-such-option $(cat ecdsa.pub)\nc $(cat rsa.pub)",
+        "a valid-after=\\\"20240101\\\",valid-before=\\\"202406011201Z\\\" $(cat ed25519.pub)\nb valid-before=\\\"20240501\\\" $(cat ecdsa.pub)\nc valid-after=\\\"20240601120001Z\\\" $(cat rsa.pub)",
+        "a valid-before=\\\"20200101\\\" $(cat rsa.pub)\nb $(cat rsa.pub)\nc namespaces=\\\"file\\\" $(cat ecdsa.pub)\nc $(cat ecdsa.pub)",
+        "*@example.com cert-authority $(cat ca.pub)\na cert-authority $(cat rsa.pub)",
+        "*@example.org cert-authority $(cat ca.pub)\ndev@example.com $(cat ca.pub)",
+    ] {
+        lab.sh(&format!("echo \"{file}\" >allowed"));
+        for commit in commits.lines() {
+            let git = lab.try_sh(&format!(
+                "git -C plain -c gpg.ssh.allowedSignersFile=../allowed verify-commit {commit}"
+            ));
+            let ours =
+                lab.try_sh(&format!("trimtab -C plain verify --allowed-signers ../allowed --json {commit}"));
+            assert_eq!(ours.code, git.code.min(1), "{file}\n{git:?}\n{ours:?}");
+            let line: serde_json::Value = serde_json::from_str(&ours.out).unwrap();
+            assert_eq!((line["commit"].as_str(), line["verdict"] == "good"), (Some(commit), git.code == 0));
+            verdicts.insert(line["verdict"].as_str().unwrap().to_owned());
+        }
+    }
+    assert_eq!(Vec::from_iter(verdicts), ["bad", "good", "unsigned", "untrusted"]);
+}
+
+#[test]
+fn without_a_file_commits_are_judged_by_the_fleets_policies() {
+    let lab = Lab::local();
+    lab.key("stranger");
+    lab.push_with("-S../stranger");
+    lab.sh("cd fleet; git tag pgp $(git cat-file commit HEAD | sed 's/SSH SIGNATURE/PGP SIGNATURE/' | git hash-object -t commit -w --stdin)");
+    let ran = lab.try_sh("trimtab -C fleet verify HEAD~ HEAD pgp | cut -d' ' -f2");
+    assert_eq!((ran.code, ran.out.as_str()), (1, "good\nuntrusted\nunsupported"));
+    assert_has(&lab.refused("trimtab -C fleet verify nonsense"), "`nonsense` names no commit");
+}
