@@ -7,6 +7,7 @@ mod commit;
 mod key;
 mod policy;
 mod signature;
+mod webauthn;
 
 pub use self::{
     accept::{Anchor, BRANCH_TRAILER, Endorsement, FLEET_TRAILER, Floor, Step, endorse},

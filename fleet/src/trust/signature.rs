@@ -11,7 +11,7 @@ use ssh_key::{
     public::{KeyData, RsaPublicKey},
 };
 
-use super::Key;
+use super::{Key, webauthn};
 use crate::Digest;
 
 const BEGIN: &str = "-----BEGIN SSH SIGNATURE-----";
@@ -27,7 +27,10 @@ pub enum Fault {
 
 /// The key that signed `message`. Whether that key is trusted is the caller's question.
 pub fn verify(armored: &[u8], namespace: &str, message: &[u8]) -> Result<Key, Fault> {
-    let signature = parse(armored)?;
+    let blob = unarmor(armored)?;
+    let Some(signature) = parse(&blob) else {
+        return webauthn::verify(&blob, namespace, message).ok_or(Fault::Bad);
+    };
     if signature.namespace() != namespace {
         return Err(Fault::Bad);
     }
@@ -71,7 +74,7 @@ fn check(key: &KeyData, signature: &Signature, signed: &[u8]) -> Result<(), Faul
     good.ok_or(Fault::Bad)
 }
 
-fn parse(armored: &[u8]) -> Result<SshSig, Fault> {
+fn unarmor(armored: &[u8]) -> Result<Vec<u8>, Fault> {
     let text = str::from_utf8(armored).map_err(|_| Fault::Bad)?.trim();
     if text.starts_with("-----BEGIN PGP") {
         return Err(Fault::Unsupported("OpenPGP".into()));
@@ -81,13 +84,21 @@ fn parse(armored: &[u8]) -> Result<SshSig, Fault> {
     }
     // Signers other than OpenSSH wrap their lines at other widths, which OpenSSH accepts.
     let body = text.strip_prefix(BEGIN).and_then(|rest| rest.strip_suffix(END)).ok_or(Fault::Bad)?;
-    let blob = STANDARD.decode(body.split_whitespace().collect::<String>()).map_err(|_| Fault::Bad)?;
-    let mut reader = ssh_key::encoding::Decoder::from_bytes(&blob).map_err(|_| Fault::Bad)?;
-    let signature = SshSig::decode(&mut reader).map_err(|_| {
-        let webauthn = blob.windows(12).any(|window| window == b"webauthn-sk-");
-        if webauthn { Fault::Unsupported("WebAuthn".into()) } else { Fault::Bad }
-    })?;
-    reader.finish(signature).map_err(|_| Fault::Bad)
+    STANDARD.decode(body.split_whitespace().collect::<String>()).map_err(|_| Fault::Bad)
+}
+
+fn parse(blob: &[u8]) -> Option<SshSig> {
+    let mut reader = ssh_key::encoding::Decoder::from_bytes(blob).ok()?;
+    let signature = SshSig::decode(&mut reader).ok()?;
+    reader.finish(signature).ok()
+}
+
+/// Takes one length-prefixed field from the front of `bytes`.
+pub(super) fn take_field<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let (length, rest) = bytes.split_first_chunk()?;
+    let (field, rest) = rest.split_at_checked(usize::try_from(u32::from_be_bytes(*length)).ok()?)?;
+    *bytes = rest;
+    Some(field)
 }
 
 /// A hardware token signs its application, flags and counter along with the message.
@@ -102,7 +113,7 @@ fn ed25519(key: &[u8; 32], signed: &[u8], signature: &[u8]) -> Option<()> {
     ed25519_dalek::VerifyingKey::from_bytes(key).ok()?.verify_strict(signed, &signature).ok()
 }
 
-fn ecdsa(curve: EcdsaCurve, point: &[u8], signed: &[u8], mut signature: &[u8]) -> Option<()> {
+pub(super) fn ecdsa(curve: EcdsaCurve, point: &[u8], signed: &[u8], mut signature: &[u8]) -> Option<()> {
     let (algorithm, width) = match curve {
         EcdsaCurve::NistP256 => (&lc::ECDSA_P256_SHA256_FIXED, 32),
         EcdsaCurve::NistP384 => (&lc::ECDSA_P384_SHA384_FIXED, 48),
@@ -110,10 +121,7 @@ fn ecdsa(curve: EcdsaCurve, point: &[u8], signed: &[u8], mut signature: &[u8]) -
     };
     let mut fixed = Vec::new();
     for _r_then_s in 0..2 {
-        let (length, rest) = signature.split_first_chunk()?;
-        let (number, rest) = rest.split_at_checked(usize::try_from(u32::from_be_bytes(*length)).ok()?)?;
-        fixed.extend(padded(unsigned(number), width)?);
-        signature = rest;
+        fixed.extend(padded(unsigned(take_field(&mut signature)?), width)?);
     }
     lc::UnparsedPublicKey::new(algorithm, point).verify(signed, &fixed).ok()
 }

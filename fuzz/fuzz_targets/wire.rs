@@ -1,0 +1,19 @@
+//! What a host or a USB stick sends.
+#![no_main]
+
+use trimtab_git::{
+    bundle,
+    wire::{Commits, Packets, is_commit_id, read_greeting, read_pack, read_tip},
+};
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let tips = [
+        read_greeting(&mut Packets::new(bytes), "main").ok().and_then(|(_, tip)| tip),
+        read_tip(&mut Packets::new(bytes), "main").ok().flatten(),
+        bundle::read_header(&mut &*bytes, "main").ok(),
+    ];
+    assert!(tips.iter().flatten().all(|tip| is_commit_id(tip)));
+    let mut commits = Commits::default();
+    let _ = read_pack(&mut Packets::new(bytes), |bytes| commits.feed(bytes));
+    assert!(commits.into_pack().len() <= bytes.len() + 32);
+});
