@@ -7,18 +7,10 @@ use crate::{
     verb::{PathVerb, ServiceVerb, Verb},
 };
 
-/// What a verb acts on: a path, or a service by its name.
-#[derive(Clone, Copy, Debug)]
-pub struct Subject<'a> {
-    pub name: &'a str,
-    /// A link at the end of the path is followed.
-    pub follow: bool,
-}
-
-pub fn apply(host: &mut Host, subject: Subject, verb: &Verb) -> Result<(), String> {
-    let name = subject.name;
+/// `name` is the path or the service that the verb acts on.
+pub fn apply(host: &mut Host, name: &str, verb: &Verb) -> Result<(), String> {
     match (verb, &mut host.init) {
-        (Verb::Path(verb), _) => on_path(host, subject, verb).map_err(|error| explain(name, &error)),
+        (Verb::Path(verb), _) => on_path(host, name, verb).map_err(|error| explain(name, &error)),
         (Verb::DaemonReload, Init::Systemd(systemd)) => systemd.daemon_reload(),
         (Verb::Service(inner), Init::Systemd(systemd)) => match inner {
             ServiceVerb::Unmask | ServiceVerb::Mask | ServiceVerb::Enable | ServiceVerb::Disable => {
@@ -43,8 +35,8 @@ pub fn apply(host: &mut Host, subject: Subject, verb: &Verb) -> Result<(), Strin
     }
 }
 
-fn on_path(host: &Host, subject: Subject, verb: &PathVerb) -> io::Result<()> {
-    let entry = host.root.entry(subject.name, subject.follow)?;
+fn on_path(host: &Host, path: &str, verb: &PathVerb) -> io::Result<()> {
+    let entry = host.root.entry(path)?;
     match verb {
         PathVerb::Write(content, meta) => entry.write(content.bytes(), *meta),
         PathVerb::CreateDir(meta) => entry.make_dir(*meta),

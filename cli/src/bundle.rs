@@ -50,7 +50,7 @@ pub fn run(repo: &Repo, Options { file, branch }: &Options) -> Result<()> {
     let written = File::create(file).and_then(|mut out| out.write_all(&bundle).and_then(|()| out.sync_all()));
     written.with_context(|| format!("cannot write {}", file.display()))?;
     say!(
-        "Wrote commit {} to {} ({} KiB). On a device: trimtab-agent once --from FILE",
+        "Wrote commit {} to {} ({} KiB). On a device, with its agent stopped: trimtab-agent once --from FILE",
         short_commit(&tip),
         file.display(),
         size.div_ceil(1024)

@@ -11,7 +11,7 @@ use trimtab_fleet::{
     spec::Spec,
 };
 
-/// Devices that get exactly the same changes.
+/// Devices that get exactly the same changes. Without devices, it is a change to the fleet itself.
 #[derive(Serialize)]
 pub struct Group {
     pub devices: Vec<String>,
@@ -22,7 +22,7 @@ pub struct Group {
 pub struct Change {
     /// `add`, `change`, `prune`, `release` (no longer managed, and left as it is), `restart` or `reload`.
     pub action: &'static str,
-    /// A resource's id, or `device` for its inventory entry, or `agent` for its settings.
+    /// A resource's id, or `device` for its inventory entry, `agent` for its settings, or `secrets`.
     pub resource: String,
     /// Lines that start with `-`, `+` or a space. Secrets appear as stand-ins.
     pub diff: Vec<String>,
@@ -52,6 +52,11 @@ pub fn between(before: Option<&Fleet>, after: &Fleet, only: Option<&str>) -> Res
     let mut groups: Vec<_> =
         groups.into_iter().map(|(changes, devices)| Group { devices, changes }).collect();
     groups.sort_by(|a, b| (b.devices.len(), &a.devices).cmp(&(a.devices.len(), &b.devices)));
+    if let Some(change) =
+        change("secrets", Some(before.map(readers_text).unwrap_or_default()), Some(readers_text(after)), "")
+    {
+        groups.insert(0, Group { devices: Vec::new(), changes: vec![change] });
+    }
     problems.or(groups)
 }
 
@@ -129,6 +134,20 @@ fn diff(before: &str, after: &str) -> Vec<String> {
     let operations = diff.grouped_ops(2).concat();
     let lines = operations.iter().flat_map(|operation| diff.iter_changes(operation));
     lines.map(|line| format!("{}{}", line.tag(), line.value().trim_end_matches('\n'))).collect()
+}
+
+/// Who can read secrets besides devices. Whoever chose a scope's key can read that scope.
+fn readers_text(fleet: &Fleet) -> Text {
+    let operators = fleet.vault().operators.iter().map(|operator| format!("operator {operator}\n"));
+    let scopes = fleet.vault().scopes.iter().map(|scope| {
+        format!(
+            "{} matches {} and has the key {}\n",
+            scope.folder,
+            serde_json::json!(scope.selector.0),
+            scope.recipient
+        )
+    });
+    [operators.collect(), scopes.collect()]
 }
 
 fn entry_text(device: &Device) -> Text {

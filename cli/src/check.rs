@@ -3,14 +3,9 @@
 use std::{collections::BTreeMap, process::ExitCode};
 
 use anyhow::{Result, anyhow};
-use trimtab_fleet::{
-    Digest, Fleet, Place, Problem, Problems, Tree,
-    text::counted,
-    trust::{Chain, Policy},
-};
-use trimtab_git::objects::Part;
+use trimtab_fleet::{Fleet, Place, Problem, Problems, Tree, text::counted, trust::Policy};
 
-use crate::repo::Repo;
+use crate::{published::Published, repo::Repo};
 
 /// Each message once, with the devices that it is about.
 #[derive(Default)]
@@ -29,7 +24,7 @@ impl ByDevice {
 pub fn run(repo: &Repo) -> Result<ExitCode> {
     let tree = repo.work_tree()?;
     let (mut errors, mut warnings) = (ByDevice::default(), ByDevice::default());
-    let published = published_policies(repo);
+    let published = Published::find(repo);
     if published.is_empty() && tree.under("trust").next().is_none() {
         warnings.0.insert(
             Place::file("trust").problem("no policy says who may sign: run `trimtab init . --key KEY`"),
@@ -88,6 +83,7 @@ fn check_devices(tree: Tree, errors: &mut ByDevice, warnings: &mut ByDevice) -> 
                 Place::file("roles").problem("no role gives this device anything: check its labels"),
             );
         }
+        desired.warnings.iter().for_each(|warning| note(warnings, warning.clone()));
         for resource in &desired.resources {
             for denial in resource.secrets.iter().filter_map(|name| desired.keyring.denial(name)) {
                 note(warnings, resource.at.problem(denial));
@@ -97,33 +93,7 @@ fn check_devices(tree: Tree, errors: &mut ByDevice, warnings: &mut ByDevice) -> 
     Ok(fleet.devices().len())
 }
 
-fn check_trust(tree: &Tree, published: &BTreeMap<u32, Digest>) -> Result<(), Problem> {
-    for (&number, &hash) in published {
-        let path = Policy::path(number);
-        if tree.get(&path).map(|file| file.content.digest()) != Some(hash) {
-            let message = "this policy is published, and devices refuse a change to it: restore it from Git's history, and use `trimtab trust`";
-            return Err(Place::file(&path).problem(message));
-        }
-    }
-    let number = Chain::read(tree)?.last().0.number;
+fn check_trust(tree: &Tree, published: &Published) -> Result<(), Problem> {
+    let number = published.chain_of(tree)?.last().0.number;
     tree.get(&Policy::path(number)).map_or(Ok(()), |file| Policy::check_strictly(number, file.bytes()))
-}
-
-/// The first approved form that each policy had on this branch or its upstream. Devices may hold those.
-fn published_policies(repo: &Repo) -> BTreeMap<u32, Digest> {
-    let mut published = BTreeMap::new();
-    for branch in ["@{upstream}", "HEAD"] {
-        let log = repo
-            .git
-            .run(["rev-list", "--first-parent", "--reverse", branch, "--", "trust"])
-            .unwrap_or_default();
-        for chain in
-            log.lines().filter_map(|commit| Chain::read(&repo.committed(commit, Part::TRUST).ok()?.1).ok())
-        {
-            for (number, hash) in (1..).map_while(|number| Some((number, chain.hash_of(number)?))) {
-                published.entry(number).or_insert(hash);
-            }
-        }
-    }
-    published
 }

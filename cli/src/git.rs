@@ -60,6 +60,7 @@ impl Git {
 
     /// Reads commits with the code and the limits that devices use.
     pub fn objects(&self) -> Result<Objects> {
-        Ok(Objects::open(Path::new(&self.run(["rev-parse", "--absolute-git-dir"])?))?)
+        // Only the objects: libgit2 does not know every way in which Git stores refs.
+        Ok(Objects::in_folders(&[&self.0.join(self.run(["rev-parse", "--git-path", "objects"])?)])?)
     }
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use trimtab_fleet::{Digest, trust::Policy};
 
-use crate::{git::output, keys::SigningKey, repo::Repo};
+use crate::{git::output, keys::SigningKey, published::pin, repo::Repo};
 
 #[derive(Args)]
 pub struct Options {
@@ -22,6 +22,12 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<()> {
     let fleet = create(&options.dir, &options.key)?;
+    let branch = Repo::at(&options.dir).git.run(["branch", "--show-current"])?;
+    if branch != "main" {
+        remark!(
+            "warning: this repo is on `{branch}`, and devices follow main unless agent.toml sets `branch`"
+        );
+    }
     say!("Made a fleet repo in {}. Its fleet ID, for each device's agent.toml:", options.dir.display());
     say!("{fleet}");
     Ok(())
@@ -76,7 +82,9 @@ pub fn create(folder: &Path, key: &Path) -> Result<Digest> {
     repo.write(&path, &policy)?;
     // Without the policy, the same command can simply be run again.
     commit(&repo).inspect_err(|_| drop(repo.remove(&path)))?;
-    Ok(Digest::of(policy.as_bytes()))
+    let fleet = Digest::of(policy.as_bytes());
+    pin(&repo, 1, fleet);
+    Ok(fleet)
 }
 
 fn commit(repo: &Repo) -> Result<()> {

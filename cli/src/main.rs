@@ -25,6 +25,7 @@ mod git;
 mod init;
 mod keys;
 mod plan;
+mod published;
 mod release;
 mod repo;
 mod secret;

@@ -59,11 +59,12 @@ pub fn print(groups: &[Group]) {
     }
     for Group { devices, changes } in groups {
         let more = if devices.len() > NAMES_SHOWN { ", …" } else { "" };
-        say!(
-            "{}: {}{more}",
-            counted(devices.len(), "device"),
-            devices[..devices.len().min(NAMES_SHOWN)].join(", ")
-        );
+        match devices.len() {
+            0 => say!("The fleet:"),
+            count => {
+                say!("{}: {}{more}", counted(count, "device"), devices[..count.min(NAMES_SHOWN)].join(", "))
+            }
+        }
         for change in changes {
             say!("  {} {}", change.action, change.resource);
             change.diff.iter().for_each(|line| say!("    {line}"));

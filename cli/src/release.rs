@@ -11,7 +11,9 @@ use trimtab_fleet::{
 };
 use trimtab_git::{check_branch, objects::Part};
 
-use crate::{changes, check::read_bounded, git::output, keys::SigningKey, plan, repo::Repo};
+use crate::{
+    changes, check::read_bounded, git::output, keys::SigningKey, plan, published::Published, repo::Repo,
+};
 
 #[derive(Args)]
 pub struct Options {
@@ -35,6 +37,7 @@ pub fn run(repo: &Repo, options: &Options) -> Result<()> {
     );
     let (source, tree) = repo.committed(&git.resolve(&options.from)?, Part::FLEET)?;
     let (fleet, epoch) = (fleet_id(&tree)?, settings::epoch(&tree)?);
+    Published::find(repo).chain_of(&tree)?;
     let local = git.find(&reference);
     let parent = newest(repo, branch, local.clone())?;
     // Whoever can push could put any tree on the branch. Only a signed one shows what devices have.

@@ -3,19 +3,24 @@
 use std::{
     fs,
     path::{Path, PathBuf},
-    process::ExitCode,
+    process::{Command, ExitCode},
 };
 
 use anyhow::{Context, Result};
 use clap::Args;
-use jiff::{civil::DateTime, tz::TimeZone};
+use jiff::{SignedDuration, Timestamp, civil::DateTime, tz::TimeZone};
 use trimtab_fleet::{
     document::text_of,
     trust::{AllowedSigners, Chain, Commit, Fault, Key},
 };
 use trimtab_git::objects::Part;
 
-use crate::{git::Git, repo::Repo, say_json};
+use crate::{
+    git::{Git, output},
+    published::Published,
+    repo::Repo,
+    say_json,
+};
 
 #[derive(Args)]
 pub struct Options {
@@ -31,20 +36,21 @@ pub struct Options {
 }
 
 enum Judge {
-    File(AllowedSigners),
-    /// With the work tree's chain, from which no commit's may fork.
-    Fleet(Repo, Chain),
+    /// With the file that Git's `gpg.ssh.revocationFile` names.
+    File(AllowedSigners, Option<PathBuf>),
+    Fleet(Repo, Published),
 }
 
 impl Judge {
     /// Why a commit with a sound signature is not trusted, if it is not.
     fn objection(&self, commit: &Commit, key: &Key) -> Result<Option<String>> {
         Ok(match self {
-            Self::File(signers) => {
-                let time = commit
-                    .time
-                    .filter(|&time| time != 0)
-                    .unwrap_or_else(|| jiff::Timestamp::now().as_second());
+            Self::File(_, Some(revoked)) if is_revoked(revoked, key)? => {
+                Some(format!("{} is revoked", key.fingerprint()))
+            }
+            Self::File(signers, _) => {
+                let time =
+                    commit.time.filter(|&time| time != 0).unwrap_or_else(|| Timestamp::now().as_second());
                 (!signers.allow(key, time))
                     .then(|| format!("no line allows {} to sign commits at that time", key.fingerprint()))
             }
@@ -52,9 +58,7 @@ impl Judge {
                 Err(refusal) => Some(refusal.to_string()),
                 Ok(_) => {
                     let own = Chain::read(&repo.committed(&commit.id, Part::TRUST)?.1)?;
-                    let shared = own.last().0.number.min(known.last().0.number);
-                    (own.hash_of(shared) != known.hash_of(shared))
-                        .then(|| format!("its policy {shared} is not the work tree's"))
+                    (!known.agrees_with(&own)).then(|| "its chain forks from the published one".into())
                 }
             },
         })
@@ -64,12 +68,19 @@ impl Judge {
 pub fn run(options: &Options) -> Result<ExitCode> {
     let git = Git::at(Path::new("."));
     let judge = match &options.allowed_signers {
-        Some(file) => Judge::File(read_allowed(file)?),
+        Some(file) => Judge::File(
+            read_allowed(file)?,
+            git.run(["config", "--type=path", "gpg.ssh.revocationFile"])
+                .ok()
+                .map(PathBuf::from)
+                .filter(|file| file.exists()),
+        ),
         None => {
             let repo = Repo::find()
                 .context("without --allowed-signers, commits are judged by a fleet's policies")?;
-            let chain = Chain::read(&repo.work_tree()?)?;
-            Judge::Fleet(repo, chain)
+            let published = Published::find(&repo);
+            published.chain_of(&repo.work_tree()?)?;
+            Judge::Fleet(repo, published)
         }
     };
     let mut commits = Vec::new();
@@ -81,9 +92,10 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         }
     }
 
-    let (objects, mut all_good) = (git.objects()?, true);
+    let mut all_good = true;
     for id in commits {
-        let commit = objects.commit(&id)?;
+        let raw = output(&mut git.command(["--no-replace-objects", "cat-file", "commit", &id]), b"")?;
+        let commit = Commit::parse(&id, &raw).with_context(|| format!("{id} is a malformed commit"))?;
         let (verdict, detail) = match commit.signer() {
             None => ("unsigned", String::new()),
             Some(Err(Fault::Bad)) => ("bad", "the signature is malformed, or is not for this commit".into()),
@@ -100,6 +112,20 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         }
     }
     Ok(if all_good { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// The file is a list of keys, or a KRL, which only ssh-keygen reads.
+fn is_revoked(file: &Path, key: &Key) -> Result<bool> {
+    let bytes = fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
+    if !bytes.starts_with(b"SSHKRL") {
+        return Ok(String::from_utf8_lossy(&bytes)
+            .lines()
+            .filter_map(|line| line.parse::<Key>().ok())
+            .any(|listed| key.rests_on(&listed)));
+    }
+    let public = tempfile::NamedTempFile::new()?;
+    fs::write(&public, key.to_string())?;
+    Ok(output(Command::new("ssh-keygen").args(["-Q", "-f"]).args([file, public.path()]), b"").is_err())
 }
 
 fn read_allowed(file: &Path) -> Result<AllowedSigners> {
@@ -119,8 +145,11 @@ fn time_of(text: &str) -> Option<i64> {
         Some(digits) => (digits, TimeZone::UTC),
         None => (text, TimeZone::system()),
     };
-    let time = DateTime::strptime("%Y%m%d%H%M%S", format!("{digits:0<14}"))
-        .ok()
-        .filter(|_| matches!(digits.len(), 8 | 12 | 14))?;
-    Some(zone.to_timestamp(time).ok()?.as_second())
+    let digits = Some(format!("{digits:0<14}"))
+        .filter(|_| digits.is_ascii() && matches!(digits.len(), 8 | 12 | 14))?;
+    // As C's mktime has it, 31 February is in March.
+    let day = digits[6..8].parse::<i64>().ok().filter(|day| (1..=31).contains(day))?;
+    let first = DateTime::strptime("%Y%m%d%H%M%S", format!("{}01{}", &digits[..6], &digits[8..])).ok()?;
+    let time = first.saturating_add(SignedDuration::from_hours(24 * (day - 1)));
+    Some(zone.to_timestamp(time).unwrap_or(Timestamp::MAX).as_second())
 }

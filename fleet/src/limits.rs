@@ -4,6 +4,9 @@ pub const MIB: u64 = 1 << 20;
 
 /// All that one pull or one bundle may bring.
 pub const FETCH_BYTES: u64 = 256 * MIB;
+pub const UNPACKED_BYTES: u64 = 512 * MIB;
+/// The indexer holds about 100 bytes for each.
+pub const PACK_OBJECTS: u32 = 500_000;
 /// One Git object, and so one file.
 pub const FILE_BYTES: u64 = 32 * MIB;
 /// All files of the format in one commit.

@@ -1,7 +1,7 @@
 //! Laying one table of values over another. Agent settings merge the same way as vars.
 
 use crate::{
-    Digest, Problem,
+    Digest, Place, Problem,
     document::{Integer, Node, Value, parse_value},
 };
 
@@ -56,6 +56,29 @@ pub fn boolean(cell: &str) -> Option<bool> {
         "true" | "yes" | "1" => Some(true),
         "false" | "no" | "0" => Some(false),
         _ => None,
+    }
+}
+
+/// A warning for each CSV cell in `vars` that looks like more than text, but has no default to be typed by.
+pub fn untyped(vars: &Node, defaults: &[&Node], name: &str) -> Vec<Problem> {
+    match &vars.value {
+        Value::Table(table) => {
+            let inner = |(key, node): (&String, &Node)| {
+                let entries = defaults.iter().filter_map(|default| default.table("").ok()).flatten();
+                let defaults: Vec<_> = entries
+                    .filter(|(other, _)| other.eq_ignore_ascii_case(key))
+                    .map(|(_, node)| node)
+                    .collect();
+                untyped(node, &defaults, &format!("{name}.{key}"))
+            };
+            table.iter().flat_map(inner).collect()
+        }
+        Value::Loose(cell)
+            if defaults.is_empty() && (boolean(cell).is_some() || cell.parse::<f64>().is_ok()) =>
+        {
+            vec![Place::file(&vars.at.file).problem(format!("{name} has no default, so its cells are strings, and even \"false\" counts as true: give it one under [vars]"))]
+        }
+        _ => Vec::new(),
     }
 }
 

@@ -3,7 +3,7 @@
 
 use trimtab_git::{
     bundle,
-    wire::{Commits, Packets, is_commit_id, read_greeting, read_pack, read_tip},
+    wire::{Commits, Packets, Scanner, is_commit_id, read_greeting, read_pack, read_tip},
 };
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
@@ -13,6 +13,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         bundle::read_header(&mut &*bytes, "main").ok(),
     ];
     assert!(tips.iter().flatten().all(|tip| is_commit_id(tip)));
+    let _ = Scanner::default().feed(&[b"PACK\0\0\0\x02\0\0\0\x09", bytes].concat());
     let mut commits = Commits::default();
     let _ = read_pack(&mut Packets::new(bytes), |bytes| commits.feed(bytes));
     assert!(commits.into_pack().len() <= bytes.len() + 32);

@@ -43,6 +43,10 @@ impl Budget {
         self.check_time()
     }
 
+    pub fn spent(&self) -> u64 {
+        self.spent.get()
+    }
+
     /// Fails if `bytes` on disk would be more than it can spare.
     pub fn check_room(&self, bytes: u64) -> Result<(), PullError> {
         match self.room.filter(|room| bytes > *room) {

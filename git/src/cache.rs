@@ -9,22 +9,19 @@ use std::{
     fs::{self, File},
     io::{self, Write},
     path::{Path, PathBuf},
+    time::{Duration, Instant},
 };
 
 use git2::{Indexer, Oid};
 use serde::{Deserialize, Serialize};
-use trimtab_fleet::{Digest, limits, text::clipped};
+use trimtab_fleet::{Digest, text::clipped};
 
-use crate::{
-    PullError,
-    budget::Budget,
-    objects::{Objects, PACK_OBJECTS},
-    record,
-};
+use crate::{PullError, budget::Budget, objects::Objects, record, wire::Scanner};
 
 /// Each pack is an open file while the cache is read. Merging them rewrites the whole tree, so
 /// fewer would wear the flash faster.
 const MOST_PACKS: usize = 8;
+const RESOLVING: Duration = Duration::from_secs(300);
 
 #[derive(Default, Serialize, Deserialize)]
 struct Manifest {
@@ -93,7 +90,7 @@ impl Cache {
     pub fn objects(&self) -> Result<Objects, PullError> {
         let (tip, history) = (self.incoming().join("tip"), self.incoming().join("history"));
         let folders = [&self.folder, &tip, &history];
-        Objects::from_packs(
+        Objects::in_folders(
             &folders.map(PathBuf::as_path).into_iter().filter(|folder| folder.is_dir()).collect::<Vec<_>>(),
         )
     }
@@ -116,13 +113,23 @@ impl Cache {
         let mut indexer =
             Indexer::new(Some(&odb), &folder, 0o600, false).map_err(|error| failed(error.message()))?;
         indexer.progress(|_| budget.check_time().is_ok());
-        let mut size = 0;
+        let (mut size, mut scanner) = (0, Scanner::default());
         fetch(&mut |bytes| {
             size += bytes.len() as u64;
             budget.check_room(size)?;
+            scanner.feed(bytes)?;
             indexer.write_all(bytes).map_err(|error| failed(&error.to_string()))
         })?;
-        indexer.commit().map(drop).map_err(|error| failed(error.message()))
+        // Long chains of deltas take time that grows with their square.
+        let deadline = Instant::now() + RESOLVING;
+        indexer.progress(move |_| Instant::now() < deadline);
+        indexer.commit().map(drop).map_err(|error| match Instant::now() < deadline {
+            true => failed(error.message()),
+            false => PullError::Refused(format!(
+                "its pack takes over {} s to unpack: run `git gc` on the host, and push again",
+                RESOLVING.as_secs()
+            )),
+        })
     }
 
     /// Makes a verified commit the base. A failure only makes the next fetch larger.
@@ -202,14 +209,7 @@ fn remove(path: &Path) -> io::Result<()> {
 }
 
 fn pack_error(message: &str, folder: &Path) -> PullError {
-    let over = |limit: String| {
-        PullError::Refused(format!("the repo is over the limit of {limit}: remove what is too large"))
-    };
-    if message.contains("too many objects") {
-        over(format!("{PACK_OBJECTS} objects in one fetch"))
-    } else if message.contains("too large") || message.contains("overly large") {
-        over(format!("{} MiB for one file", limits::FILE_BYTES / limits::MIB))
-    } else if message.contains("No space left") {
+    if message.contains("No space left") {
         PullError::disk(folder, "it is full")
     } else {
         PullError::Unreachable(format!(

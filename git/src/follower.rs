@@ -60,11 +60,14 @@ pub struct Follower {
     anchor: Anchor,
     folder: PathBuf,
     floor: Option<Floor>,
+    /// The floor is from another branch. Its policy holds, but its epoch and commit do not.
+    moved: bool,
     /// False for a dry run, whose floor rises only in memory.
     durable: bool,
     cache: PathBuf,
-    /// Tips that were turned down, so that a poll does not fetch them again.
-    verdicts: Vec<(String, PullError)>,
+    /// Tips that were turned down, so that a poll does not fetch them again. They go by source too:
+    /// what one host sends for a tip says nothing about another.
+    verdicts: Vec<((String, String), PullError)>,
 }
 
 /// Refuses what could not be a branch, before it is put into a request.
@@ -81,19 +84,19 @@ pub fn check_branch(name: &str) -> Result<(), String> {
 
 impl Follower {
     /// Keeps the trust floor and the cache in `folder`.
-    pub fn open(folder: &Path, mut anchor: Anchor) -> Self {
+    pub fn open(folder: &Path, anchor: Anchor) -> Self {
         let stored = record::read_twice::<StoredFloor>(&folder.join(FLOOR_FILE)).unwrap_or_else(|error| {
             tracing::warn!("the trust floor is lost, and trust starts again from the fleet ID: {error}");
             None
         });
         let stored = stored.filter(|stored| stored.floor.fleet == anchor.fleet);
-        // A device that is moved to another branch starts on new history, but not under an older policy.
-        anchor.min_policy = anchor.min_policy.max(stored.as_ref().map_or(0, |stored| stored.floor.policy));
-        let floor = stored.filter(|stored| stored.branch == anchor.branch).map(|stored| stored.floor);
+        let moved = stored.as_ref().is_some_and(|stored| stored.branch != anchor.branch);
+        let floor = stored.map(|stored| stored.floor);
         Self {
             anchor,
             folder: folder.into(),
             floor,
+            moved,
             durable: true,
             cache: folder.join("cache"),
             verdicts: Vec::new(),
@@ -107,17 +110,19 @@ impl Follower {
 
     /// `None` if the tip is still `known`, the commit of the last snapshot that the caller dealt with.
     pub fn pull(&mut self, remote: &mut Remote, known: Option<&str>) -> Result<Option<Snapshot>, PullError> {
-        let budget = self.budget(remote.access().timeout);
+        let (budget, source) = (self.budget(remote.access().timeout), remote.access().address.to_string());
         let result = match remote.access().address.clone() {
             Address::Local(path) => Objects::open(&path).and_then(|objects| {
                 let tip = objects.tip(&self.anchor.branch);
-                self.consider(tip, known, |this, tip| this.judge(tip, &objects, |_| Ok(None)))
+                self.consider(&source, tip, known, |this, tip| this.judge(tip, &objects, |_| Ok(None)))
             }),
-            Address::Http { .. } | Address::Ssh(_) => remote
-                .tip(&self.anchor.branch, &budget)
-                .and_then(|tip| self.consider(tip, known, |this, tip| this.fetch(tip, remote, &budget))),
+            Address::Http { .. } | Address::Ssh(_) => {
+                remote.tip(&self.anchor.branch, &budget).and_then(|tip| {
+                    self.consider(&source, tip, known, |this, tip| this.fetch(tip, remote, &budget))
+                })
+            }
         };
-        remote.conclude(result)
+        remote.conclude(result, &budget)
     }
 
     /// As [`Follower::pull`], from a file that `trimtab bundle` wrote.
@@ -127,7 +132,7 @@ impl Follower {
         let budget = self.budget(Access::DEFAULT_TIMEOUT);
         let imported = File::open(path).map(BufReader::new).map_err(unreadable).and_then(|mut reader| {
             let tip = bundle::read_header(&mut reader, &self.anchor.branch)?;
-            self.consider(Some(tip), known, |this, tip| {
+            self.consider("", Some(tip), known, |this, tip| {
                 let cache = Cache::open(&this.cache)?;
                 cache.receive(true, &budget, |sink| {
                     while let bytes @ [_, ..] = reader.fill_buf().map_err(unreadable)? {
@@ -149,12 +154,18 @@ impl Follower {
         })
     }
 
+    /// Lets tips that were turned down be fetched again, for a host that has been mended.
+    pub fn forget_verdicts(&mut self) {
+        self.verdicts.clear();
+    }
+
     fn budget(&self, timeout: std::time::Duration) -> Budget {
         Budget::new(timeout, self.cache.parent().unwrap_or(&self.cache))
     }
 
     fn consider(
         &mut self,
+        source: &str,
         tip: Option<String>,
         known: Option<&str>,
         examine: impl FnOnce(&mut Self, &str) -> Result<Snapshot, PullError>,
@@ -165,16 +176,18 @@ impl Follower {
                 self.anchor.branch
             ))
         })?;
-        if known == Some(&tip) && self.floor.as_ref().is_some_and(|floor| floor.commit == tip) {
+        if known == Some(&tip) && !self.moved && self.floor.as_ref().is_some_and(|floor| floor.commit == tip)
+        {
             return Ok(None);
         }
-        if let Some((_, verdict)) = self.verdicts.iter().find(|(judged, _)| *judged == tip) {
+        let case = (source.to_owned(), tip.clone());
+        if let Some((_, verdict)) = self.verdicts.iter().find(|(judged, _)| *judged == case) {
             return Err(verdict.clone());
         }
         let result = examine(self, &tip);
         if let Some(verdict) = result.as_ref().err().filter(|error| error.is_verdict()) {
-            self.verdicts.truncate(3);
-            self.verdicts.insert(0, (tip, verdict.clone()));
+            self.verdicts.truncate(31);
+            self.verdicts.insert(0, (case, verdict.clone()));
         }
         result.map(Some)
     }
@@ -225,7 +238,7 @@ impl Follower {
         let floor = self.floor.as_ref();
         let endorsement = trust::endorse(&self.anchor, floor, &commit, &objects.tree(&commit, Part::TRUST)?)?;
         let tree = objects.tree(&commit, Part::FLEET)?;
-        let next = match (endorsement.step(floor, settings::epoch(&tree)?)?, floor) {
+        let next = match (endorsement.step(floor.filter(|_| !self.moved), settings::epoch(&tree)?)?, floor) {
             (Step::Level(next), Some(floor)) => {
                 prove_descent(&commit, floor, objects, deepen).map(|()| next)?
             }
@@ -236,12 +249,12 @@ impl Follower {
     }
 
     fn raise(&mut self, floor: Floor) -> Result<(), PullError> {
-        if self.durable && self.floor.as_ref() != Some(&floor) {
+        if self.durable && (self.moved || self.floor.as_ref() != Some(&floor)) {
             let stored = StoredFloor { branch: self.anchor.branch.clone(), floor: floor.clone() };
             let path = self.folder.join(FLOOR_FILE);
             record::write_twice(&path, &stored).map_err(|error| PullError::disk(&path, error))?;
         }
-        self.floor = Some(floor);
+        (self.floor, self.moved) = (Some(floor), false);
         self.verdicts.clear();
         Ok(())
     }
@@ -258,9 +271,8 @@ fn prove_descent(
         depth = depth.saturating_mul(4);
         let Some(deeper) = deepen(depth)?.map(|objects| objects.descent(tip, floor)) else { break };
         if deeper == descent {
-            // Not a verdict on the commit: another source, or this one later, may have the history.
-            return Err(PullError::Unreachable(
-                "it does not send the history that links its tip to the commit already verified: serve a full clone, or raise `epoch`".into(),
+            return Err(PullError::Older(
+                "the host does not send the history that links its tip to the commit already verified: serve a full clone and push again, or raise `epoch`".into(),
             ));
         }
         descent = deeper;

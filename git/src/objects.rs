@@ -17,9 +17,6 @@ use trimtab_fleet::{
 
 use crate::PullError;
 
-/// Objects in one pack. The indexer holds about 100 bytes for each.
-pub(crate) const PACK_OBJECTS: usize = 500_000;
-
 /// Replaces libgit2's process-wide defaults, which suit a workstation and trust their input.
 #[allow(unsafe_code)]
 fn configure_libgit2() {
@@ -36,7 +33,10 @@ fn configure_libgit2() {
             let _ = git2::opts::set_verify_owner_validation(false);
             let _ = git2::opts::set_mwindow_size(4 << 20);
             let _ = git2::opts::set_mwindow_mapped_limit(32 << 20);
-            libgit2_sys::git_libgit2_opts(libgit2_sys::GIT_OPT_SET_PACK_MAX_OBJECTS as _, PACK_OBJECTS);
+            libgit2_sys::git_libgit2_opts(
+                libgit2_sys::GIT_OPT_SET_PACK_MAX_OBJECTS as _,
+                limits::PACK_OBJECTS as usize,
+            );
             libgit2_sys::git_libgit2_opts(
                 libgit2_sys::GIT_OPT_SET_PACK_MAX_OBJECT_SIZE as _,
                 limits::FILE_BYTES as usize,
@@ -91,8 +91,8 @@ impl Objects {
             })
     }
 
-    /// The packs in each folder's `pack/`.
-    pub(crate) fn from_packs(folders: &[&Path]) -> Result<Self, PullError> {
+    /// Folders that are laid out as a repository's `objects`.
+    pub fn in_folders(folders: &[&Path]) -> Result<Self, PullError> {
         configure_libgit2();
         let odb = Odb::new().map_err(unreadable)?;
         for folder in folders {

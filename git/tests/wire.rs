@@ -8,7 +8,7 @@ use proptest::{
 };
 use trimtab_git::{
     Address, PullError, bundle,
-    wire::{Commits, Incoming, Packets, is_commit_id, read_greeting, read_pack},
+    wire::{Commits, Incoming, Packets, Scanner, is_commit_id, read_greeting, read_pack},
 };
 
 /// Hands bytes out in pieces of one size, as a network may.
@@ -80,7 +80,7 @@ proptest! {
         rest in vec(2..4u8, 0..3),
         piece in 1..3000usize,
     ) {
-        let front: Vec<u8> = commits.iter().flat_map(|(kind, data)| entry(*kind, data)).collect();
+        let front: Vec<u8> = commits.iter().flat_map(|(kind, data)| entry(*kind, &[&[1, 1], &data[..]].concat())).collect();
         let header = |count: usize| [b"PACK\0\0\0\x02\0\0\0", &[count as u8][..]].concat();
         let pack = [header(commits.len() + rest.len()), front.clone(), rest.iter().flat_map(|kind| entry(*kind, b"x")).collect(), vec![0x10; 20]].concat();
         let mut reader = Commits::default();
@@ -112,4 +112,14 @@ proptest! {
         };
         prop_assert!(!printed.contains("PASSWORD"), "{printed}");
     }
+}
+
+#[test]
+fn small_deltas_that_stand_for_gigabytes_are_refused_unread() {
+    // A base of one byte, and a result of 31 MiB.
+    let delta = entry(6, &[1, 0x80, 0x80, 0xc0, 0x0f]);
+    let mut scanner = Scanner::default();
+    scanner.feed(b"PACK\0\0\0\x02\0\0\x13\x88").unwrap();
+    let (taken, error) = (0..).find_map(|count| Some((count, scanner.feed(&delta).err()?))).unwrap();
+    assert_eq!((taken, error.to_string().contains("512 MiB once unpacked")), (16, true));
 }

@@ -95,7 +95,17 @@ impl App {
         let (repo, now) = (self.repo(), now());
         let listed = repo.inventory.devices.range(first.to_owned()..).take(limit);
         self.query(|database| {
-            listed.map(|(id, listed)| Ok(Device::new(id, listed, database.last_report(id)?, now))).collect()
+            listed
+                .map(|(id, listed)| {
+                    Ok(Device::new(
+                        id,
+                        listed,
+                        database.last_report(id)?,
+                        repo.inventory.commit.as_deref(),
+                        now,
+                    ))
+                })
+                .collect()
         })
     }
 

@@ -35,6 +35,8 @@ pub struct Device {
     pub warnings: Vec<String>,
     pub labels: Labels,
     pub retired: bool,
+    /// Whether `commit` is the newest that the server has.
+    pub at_tip: bool,
     /// Unix seconds.
     pub last_seen: Option<i64>,
     /// The agent's version.
@@ -54,7 +56,13 @@ pub enum Standing {
 }
 
 impl Device {
-    pub(crate) fn new(id: &str, listed: &Listed, last: Option<LastReport>, now: i64) -> Self {
+    pub(crate) fn new(
+        id: &str,
+        listed: &Listed,
+        last: Option<LastReport>,
+        tip: Option<&str>,
+        now: i64,
+    ) -> Self {
         let known = Self {
             device: id.into(),
             labels: listed.labels.clone(),
@@ -85,6 +93,7 @@ impl Device {
             );
         }
         Self {
+            at_tip: tip.is_some() && status.commit.as_deref() == tip,
             commit: status.commit,
             source: Some(status.source),
             sync: Some(status.sync),
@@ -111,7 +120,11 @@ impl Device {
             (Some(Source::Current), Some(Sync::Synced), Some(Health::Healthy))
                 if self.warnings.is_empty() =>
             {
-                Standing::Well
+                if self.at_tip {
+                    Standing::Well
+                } else {
+                    Standing::Changing
+                }
             }
             (Some(Source::Current), Some(Sync::Synced | Sync::Waiting), Some(Health::Progressing)) => {
                 Standing::Changing

@@ -25,6 +25,8 @@ pub enum Behaviour {
     Stalling,
     /// Flips a bit in the middle of each pack.
     Corrupting,
+    /// Answers each fetch with this in place of the pack.
+    SendingPack(Vec<u8>),
     RedirectingTo(String),
     /// Answers every request with this status, content type and body.
     Canned(u16, &'static str, Vec<u8>),
@@ -112,6 +114,16 @@ fn answer(mut stream: TcpStream, folder: &Path, state: &Mutex<State>) -> io::Res
         }
         Behaviour::Canned(code, kind, content) => {
             (*code, format!("Content-Type: {kind}\r\n"), content.clone())
+        }
+        Behaviour::SendingPack(pack) if is_fetch => {
+            let packets = pack
+                .chunks(8192)
+                .flat_map(|part| [format!("{:04x}\x01", part.len() + 5).as_bytes(), part].concat());
+            (
+                200,
+                "Content-Type: application/x-git-upload-pack-result\r\n".into(),
+                packets.chain(*b"0000").collect(),
+            )
         }
         Behaviour::Endless => (
             200,

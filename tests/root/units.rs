@@ -230,3 +230,54 @@ fn a_failed_reload_is_not_healthy_and_its_fix_is() {
     role("# mended");
     device.converge_by(&["write file:/etc/nginx/conf.d/x.conf", "reload service:nginx"]);
 }
+
+#[test]
+#[ignore = "needs root"]
+fn pruning_gives_the_devices_own_units_back_running_and_ends_the_fleets_instances() {
+    let lab = Lab::in_test_host();
+    let device = Device::new(&lab, "pi");
+    let text = format!("[Service]\nExecStart=sleep 601\n{INSTALL}");
+    ["overridden.service", "redefined.service"].iter().for_each(|name| unit(&lab, name, &text));
+    lab.write("../etc/systemd/system/local.service", &text);
+    lab.sh("systemctl -q enable --now overridden redefined local");
+    push(
+        &lab,
+        &format!(
+            r#"
+        file."/lib/systemd/system/w@.service".content = {text:?}
+        file."/etc/systemd/system/overridden.service".content = {text:?}
+        service = {{ overridden = {{}}, "w@a" = {{}}, redefined.command = ["sleep", "602"], local.command = ["sleep", "602"] }}"#
+        ),
+    );
+    device.converge();
+    push(&lab, "");
+    device.converge();
+    device.assert_quiet();
+    assert_eq!(
+        ["overridden", "redefined", "local", "w@a"].map(|name| state(&lab, name)),
+        ["active enabled", "active enabled", "active enabled", "inactive not-found"]
+    );
+    assert_eq!(lab.sh("pgrep -ax sleep | cut -d' ' -f3; find /etc/systemd -name 'w@*'"), "601\n601\n601");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_job_that_systemd_takes_but_cannot_do_gets_a_reason() {
+    let lab = Lab::in_test_host();
+    let device = Device::new(&lab, "pi");
+    unit(&lab, "broken.service", "[Service]\nType=oneshot\nExecStart=false\n");
+    unit(
+        &lab,
+        "one.service",
+        "[Unit]\nRequires=broken.service\nAfter=broken.service\n[Service]\nType=oneshot\nExecStart=true\n",
+    );
+    push(&lab, "[service.one]");
+    let report = device.once();
+    assert_eq!(report.axis("health"), "degraded");
+    assert_has(report.reason("health"), "did not run, as a unit that it needs failed");
+
+    lab.sh("mount -t tmpfs tmpfs /mnt; systemd-run -q sh -c 'cd /mnt; touch busy; exec sleep 600'");
+    eventually(|| lab.exists("../mnt/busy"), |busy| *busy);
+    push(&lab, r#"service."mnt.mount".state = "stopped""#);
+    assert_has(device.once().reason("sync"), "service:mnt.mount: stop does not last");
+}

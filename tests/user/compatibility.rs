@@ -2,7 +2,7 @@
 
 use trimtab_tests::{Lab, Server, assert_has, project};
 
-const FIRST: &str = "1f325bd39941a4754ce7f3aa865d7163554e94e9";
+const FIRST: &str = "d639d48bda6cdb45ee8b401184dd7a4817c21eb9";
 
 /// A fleet repo with two policies and a secret, a device that has converged to `main~`, and its server's data.
 fn format_1() -> Lab {

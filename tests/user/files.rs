@@ -170,3 +170,15 @@ fn a_running_agent_repairs_follows_pushes_and_keeps_a_second_one_out() {
     assert!(agent.stop(rustix::process::Signal::TERM).success());
     assert!(device.ask("status").is_well());
 }
+
+#[test]
+fn a_directory_that_is_a_link_to_something_else_is_left_alone() {
+    let lab = Lab::local();
+    let device = lab.device("d");
+    lab.sh("cd d/root; echo data >real; ln -s real l");
+    lab.role(r#"dir."/l" = {}"#);
+    lab.push();
+    let before = lab.fingerprint("d/root");
+    assert_has(device.once().reason("sync"), "dir:/l: it is a link to /real, which is no directory");
+    assert_eq!(lab.fingerprint("d/root"), before);
+}

@@ -139,3 +139,94 @@ fn a_watched_file_is_pruned_before_its_service_restarts_once() {
     device.converge();
     assert_eq!(device.read("seen"), "old\nnew\n");
 }
+
+#[test]
+fn one_file_under_two_spellings_is_one_file() {
+    let lab = Lab::local();
+    let device = lab.device("d");
+    lab.sh("cd d/root; mkdir -p usr/lib; ln -s usr/lib lib; printf vendor >usr/lib/x");
+    let declare = |resources: &str| {
+        lab.role(&format!("{STAYS}{resources}"));
+        lab.push();
+    };
+    declare(r#"file."/lib/x".content = "ours""#);
+    device.converge();
+    declare(r#"file."/usr/lib/x".content = "ours""#);
+    device.converge_by(&[]);
+    declare("file.\"/usr/lib/x\".content = \"ours\"\nfile.\"/lib/x\".content = \"other\"");
+    let report = device.once();
+    assert_eq!(report.actions(), [""; 0]);
+    assert_has(report.reason("sync"), "file:/lib/x: a link makes it the same path as file:/usr/lib/x");
+    declare("");
+    device.converge();
+    assert_eq!(device.read("lib/x"), "vendor");
+}
+
+#[test]
+fn a_file_behind_a_link_that_is_switched_gets_its_own_original_back() {
+    let lab = Lab::local();
+    let device = lab.device("d");
+    lab.sh("cd d/root; mkdir r1 r2; printf one >r1/c; printf two >r2/c");
+    let through =
+        |target: &str| format!("link.\"/cur\".target = \"{target}\"\nfile.\"/cur/c\".content = \"ours\"");
+    for (role, expected) in
+        [(through("r1"), ["ours", "two"]), (through("r2"), ["one", "ours"]), (String::new(), ["one", "two"])]
+    {
+        lab.role(&format!("{STAYS}{role}"));
+        lab.push();
+        device.converge();
+        device.assert_quiet();
+        assert_eq!([device.read("r1/c"), device.read("r2/c")], expected);
+    }
+}
+
+#[test]
+fn a_file_that_appeared_where_none_should_be_is_saved_and_not_brought_back() {
+    let lab = Lab::local();
+    let device = lab.device("d");
+    lab.role(&format!("{STAYS}file.\"/nologin\".state = \"absent\""));
+    lab.push();
+    device.converge();
+    lab.write("d/root/nologin", "by hand");
+    device.converge_by(&["remove file:/nologin"]);
+    lab.role(STAYS);
+    lab.push();
+    device.converge_by(&[]);
+    assert_eq!(lab.sh("cat d/state/saved/*"), "by hand");
+}
+
+#[test]
+fn plan_foresees_what_pruning_makes_possible() {
+    let lab = Lab::local();
+    let device = lab.device("d");
+    lab.role("file.\"/a/sub/f\".content = \"\"\nfile.\"/b/f\".content = \"\"");
+    lab.push();
+    device.converge();
+    lab.role("link.\"/a\".target = \"elsewhere\"\ndir.\"/b\".state = \"absent\"");
+    lab.push();
+    device.converge_by(&[
+        "remove file:/a/sub/f",
+        "remove dir:/a/sub",
+        "remove link:/a",
+        "link link:/a",
+        "remove file:/b/f",
+        "remove dir:/b",
+    ]);
+}
+
+#[test]
+fn a_builtin_service_that_lost_its_command_is_unsupported_and_is_still_pruned() {
+    let lab = Lab::local();
+    let device = lab.device("d");
+    lab.role(r#"service.s.command = ["sleep", "600"]"#);
+    lab.push();
+    device.converge();
+    let pid = device.pid("s");
+    lab.role("[service.s]");
+    lab.push();
+    assert_has(device.once().reason("sync"), "unsupported");
+    lab.role(STAYS);
+    lab.push();
+    device.converge();
+    assert!(!is_alive(&pid));
+}

@@ -166,11 +166,12 @@ fn whatever_is_not_the_repo_gets_its_own_reason_and_no_token_is_printed() {
         (git(b"0000"), "it has no branch main"),
         (git(b"000eversion 2\n0019object-format=sha256\n0000"), "SHA-256"),
         (git(b"0019ERR n3w-token expired"), "says \"<token> expired\""),
+        (git(format!("01fdERR {}n3w-token", "x".repeat(492)).as_bytes()), "says \"xxx"),
         (Behaviour::Corrupting, "the pack is damaged"),
     ] {
         host.behave(behaviour);
         let printed = format!("{:?}", device.assert_keeps("one", "unreachable", why));
-        assert!(!printed.contains("n3w-token") && !printed.contains("\\u{1b}"), "{printed}");
+        assert!(!printed.contains("n3w") && !printed.contains("\\u{1b}"), "{printed}");
     }
     host.behave(Behaviour::Honest);
     device.converge_by(&["write file:/greeting"]);
@@ -219,8 +220,83 @@ fn mirrors_are_tried_in_order_and_one_that_lags_is_passed_over() {
     assert_has(report.json["warnings"][0].as_str().unwrap(), "missing.git");
     assert_has(report.json["warnings"][1].as_str().unwrap(), "does not descend");
 
-    let asked = host.requests().len();
+    let fetched = host.fetches().len();
+    lab.greet("three");
     lab.sh("git -C fleet push -q ../mirror.git main");
+    device.converge_by(&["write file:/greeting"]);
+    assert_eq!(host.fetches().len(), fetched);
+
+    // The mirror stops syncing while it has the commit in force.
+    lab.greet("four");
+    device.converge_by(&["write file:/greeting"]);
+}
+
+fn list_sources(lab: &Lab, urls: &[&str]) {
+    let entries: String = urls.iter().map(|url| format!("[[agent.source]]\nurl = \"{url}\"\n")).collect();
+    lab.write("fleet/groups/sources.toml", &format!("match = {{}}\n{entries}"));
+}
+
+#[test]
+fn a_source_that_works_is_kept_until_every_new_one_has_given_an_accepted_tip() {
+    let lab = Lab::local();
+    let (device, host) = (lab.device("d"), GitHost::start(&lab));
+    list_sources(&lab, &[&host.url()]);
+    lab.greet("one");
     device.converge();
-    assert_eq!(host.requests().len(), asked);
+    device.converge();
+    device.set("repo", "../shut-down.git");
+    lab.sh("git clone -q --bare origin.git stale.git");
+    list_sources(&lab, &["/mistyped.git", &format!("{}/stale.git", lab.inside)]);
+    for greeting in ["two", "three", "four"] {
+        lab.greet(greeting);
+        device.converge();
+        assert_eq!(device.read("greeting"), greeting);
+    }
+}
+
+#[test]
+fn what_one_source_sends_for_a_tip_is_not_held_against_another() {
+    let lab = Lab::local();
+    let (device, bad, good) = (lab.device("d"), GitHost::start(&lab), GitHost::start(&lab));
+    list_sources(&lab, &[&bad.url(), &good.url()]);
+    lab.greet("one");
+    device.converge();
+    bad.behave(Behaviour::SendingPack(b"PACK\0\0\0\x02\0\xff\xff\xff".into()));
+    lab.greet("two");
+    assert_has(&device.converge().json["warnings"].to_string(), "500000 objects");
+    assert_eq!(device.read("greeting"), "two");
+}
+
+#[test]
+fn a_fetch_that_cannot_succeed_is_not_repeated_at_every_poll() {
+    let lab = Lab::local();
+    let (device, host) = (lab.device("d"), GitHost::start(&lab));
+    device.set("repo", &host.url().replace("origin", "shallow"));
+    lab.greet("one");
+    let serve_tip_alone =
+        || lab.sh("rm -rf shallow.git; git clone -q --bare --depth 1 file://$PWD/origin.git shallow.git");
+    serve_tip_alone();
+    device.converge();
+    lab.push();
+    lab.push();
+    serve_tip_alone();
+    let agent = device.run();
+    device.wait_for(|report| report.reason("source").contains("does not send the history"));
+    let (fetches, polls) = (host.fetches().len(), host.requests().len());
+    eventually(|| host.requests().len(), |count| *count > polls + 5);
+    assert_eq!(host.fetches().len(), fetches);
+    drop(agent);
+
+    lab.sh("head -c 3M /dev/urandom >fleet/roles/main/large");
+    lab.push();
+    device.set("repo", &host.url());
+    host.behave(Behaviour::Corrupting);
+    let _agent = device.run();
+    device.wait_for(|report| report.reason("source").contains("the pack is damaged"));
+    let requests = host.requests().len();
+    for _ in 0..8 {
+        lab.write("d/root/greeting", "edited");
+        eventually(|| device.read("greeting"), |text| text == "one");
+    }
+    assert_eq!(host.requests().len(), requests);
 }

@@ -61,7 +61,7 @@ fn a_new_device_costs_one_file_and_rotating_shuts_a_removed_one_out() {
     lab.push();
     new.converge_by(&[]);
     // With stock age and all of Git's history, the old key opens the old ciphertext but not the new.
-    lab.sh(&format!("grep -o 'AGE-SECRET-KEY-[0-9A-Z]*' old/state/identity.json >old.key; git -C fleet show {before}:secrets/all/keys/{recipient}.age | age -d -i old.key >scope.key"));
+    lab.sh(&format!("grep -o 'AGE-SECRET-KEY-[0-9A-Z]*' old/state/identity.json >old.key; git -C fleet show {before}:$(git -C fleet ls-tree -r --name-only {before} | grep {recipient}) | age -d -i old.key >scope.key"));
     assert_eq!(
         lab.sh(&format!("git -C fleet show {before}:secrets/all/wifi.age | age -d -i scope.key")),
         VALUE
@@ -81,8 +81,16 @@ fn a_second_operator_can_rekey_only_once_added() {
         "have an operator run `trimtab secret add-operator age1",
     );
     let recipient = lab.sh(&format!("{other} whoami"));
-    lab.sh(&format!("trimtab -C fleet secret add-operator {recipient}; {other} rotate"));
-    assert_eq!(lab.sh(&format!("age -d -i <(age -d -i other.key fleet/secrets/all/keys/{recipient}.age) fleet/secrets/all/wifi.age")), VALUE);
+    lab.sh(&format!("trimtab -C fleet secret add-operator {recipient}"));
+    lab.push();
+    lab.sh(&format!("{other} rotate"));
+    lab.push();
+    assert_eq!(
+        lab.sh(&format!(
+            "age -d -i <(age -d -i other.key fleet/secrets/all/keys/{recipient}.*) fleet/secrets/all/wifi.age"
+        )),
+        VALUE
+    );
     lab.sh(&format!("trimtab -C fleet secret remove-operator {recipient}"));
     lab.refused(&format!("{other} rekey"));
 }
@@ -163,4 +171,73 @@ fn a_secret_cannot_go_where_reports_would_show_it() {
         &lab.refused("trimtab -C fleet check"),
         "secrets/all/plain.age: this is not an encrypted file",
     );
+}
+
+#[test]
+fn a_pulled_chain_that_is_valid_only_in_itself_gets_nobody_a_secret() {
+    let lab = Lab::local();
+    lab.device("d");
+    lab.key("former");
+    set(&lab, "wifi", VALUE);
+    lab.sh("trimtab -C fleet trust add-signer ../former.pub --key ../key");
+    lab.push();
+    lab.sh(
+        "trimtab -C fleet trust remove-signer ../former.pub --key ../key; trimtab init theirs --key former",
+    );
+    let honest = lab.push();
+    for attack in ["rm trust/3.*", "rm -r trust; cp -r ../theirs/trust ."] {
+        lab.sh(&format!("cd fleet; git reset -q --hard {honest}; {attack}"));
+        lab.push_with("-S../former");
+        for command in ["secret rekey", "verify HEAD", "release"] {
+            assert_has(&lab.refused(&format!("trimtab -C fleet {command}")), "this policy is published");
+        }
+    }
+    // Nor does history that starts anew help.
+    lab.sh("cd fleet; git reset -q --hard $(git commit-tree -S../former -m New 'HEAD^{tree}')");
+    assert_has(&lab.refused("trimtab -C fleet secret rekey"), "this policy is published");
+}
+
+#[test]
+fn plan_shows_a_new_operator_and_a_new_value_behind_any_filter() {
+    let lab = Lab::local();
+    lab.device("d");
+    set(&lab, "port", "80");
+    set(&lab, "wifi", VALUE);
+    lab.role(r#"file."/f".content = "{{ secrets.port | int }} {{ secrets.wifi }}""#);
+    lab.push();
+    set(&lab, "wifi", "another");
+    let other = lab.sh("TRIMTAB_AGE_KEY=$PWD/other.key trimtab -C fleet secret whoami");
+    lab.sh(&format!("trimtab -C fleet secret add-operator {other}"));
+    let plan = lab.try_sh("trimtab -C fleet plan").out;
+    [&format!("+operator {other}"), "change file:/f"].iter().for_each(|part| assert_has(&plan, part));
+    lab.role(r#"file."/f".content = "{{ secrets.port | int }} {{ vars.typo }}""#);
+    assert_has(&lab.refused("trimtab -C fleet check"), "`vars.typo` is undefined");
+}
+
+#[test]
+fn a_key_that_was_wrapped_across_a_rotation_is_noticed_and_wrapped_again() {
+    let lab = Lab::local();
+    lab.device("old");
+    set(&lab, "wifi", VALUE);
+    lab.role(USES_IT);
+    lab.push();
+    let new = lab.device("new");
+    lab.sh("cd fleet; git switch -qc side; trimtab secret rekey; git add -A; git commit -qm Enrol; git switch -q main; trimtab secret rotate");
+    lab.push();
+    lab.sh("git -C fleet -c merge.renames=false merge -q --no-edit side");
+    assert_has(&lab.try_sh("trimtab -C fleet check").err, "run `trimtab secret rekey`");
+    lab.sh("trimtab -C fleet secret rekey");
+    lab.push();
+    new.converge();
+}
+
+#[test]
+fn nothing_is_written_that_git_would_ignore_or_could_not_restore() {
+    let lab = Lab::local();
+    lab.write("fleet/.gitignore", "secrets/\n");
+    assert_has(&lab.refused("echo x | trimtab -C fleet secret set wifi"), "Git ignores secrets/");
+    assert!(!lab.exists("fleet/secrets"));
+    lab.write("fleet/.gitignore", "");
+    set(&lab, "wifi", VALUE);
+    assert_has(&lab.refused("trimtab -C fleet secret rotate"), "commit them first");
 }

@@ -114,3 +114,16 @@ fn a_missing_program_and_an_existing_unit_under_a_root_each_get_a_reason() {
     assert_has(report.reason("sync"), "service:typo: cannot start: cannot run no-such-program");
     assert_has(&report.drift().join("\n"), "service:ssh: unsupported");
 }
+
+#[test]
+fn a_service_that_rewrites_its_own_config_is_reported_and_not_restarted_without_end() {
+    let lab = Lab::local();
+    let device = lab.device("d");
+    lab.role(r#"
+        file."/conf".content = ""
+        service.s = { command = ["sh", "-c", "echo mine >>conf; exec sleep 600"], restart_on = ["file:/conf"] }"#);
+    lab.push();
+    let _agent = device.run();
+    let report = device.wait_for(|report| report.axis("sync") == "drifted");
+    assert_has(report.reason("sync"), "service:s: restart does not last");
+}

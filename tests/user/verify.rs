@@ -20,6 +20,8 @@ fn with_allowed_signers_every_verdict_agrees_with_git() {
         "a namespaces=\\\"*,!git\\\" $(cat ed25519.pub)\nnonsense\nb no-such-option $(cat ecdsa.pub)\nc $(cat rsa.pub)",
         "a valid-after=\\\"20240101\\\",valid-before=\\\"202406011201Z\\\" $(cat ed25519.pub)\nb valid-before=\\\"20240501\\\" $(cat ecdsa.pub)\nc valid-after=\\\"20240601120001Z\\\" $(cat rsa.pub)",
         "a valid-before=\\\"20200101\\\" $(cat rsa.pub)\nb $(cat rsa.pub)\nc namespaces=\\\"file\\\" $(cat ecdsa.pub)\nc $(cat ecdsa.pub)",
+        "a namespaces=\\\"git\\\",namespaces=\\\"git\\\" $(cat ed25519.pub)\nb namespaces=\\\"git\\\", $(cat ecdsa.pub)\n,c $(cat rsa.pub)",
+        "a valid-before=\\\"99991231\\\" $(cat ed25519.pub)\n\\\"b c\\\" valid-before=\\\"20990231\\\" $(cat ecdsa.pub)\nc valid-after=\\\"19700101Z\\\" $(cat rsa.pub)",
         "*@example.com cert-authority $(cat ca.pub)\na cert-authority $(cat rsa.pub)",
         "*@example.org cert-authority $(cat ca.pub)\ndev@example.com $(cat ca.pub)",
     ] {
@@ -48,4 +50,17 @@ fn without_a_file_commits_are_judged_by_the_fleets_policies() {
     let ran = lab.try_sh("trimtab -C fleet verify HEAD~ HEAD pgp | cut -d' ' -f2");
     assert_eq!((ran.code, ran.out.as_str()), (1, "good\nuntrusted\nunsupported"));
     assert_has(&lab.refused("trimtab -C fleet verify nonsense"), "`nonsense` names no commit");
+}
+
+#[test]
+fn a_revoked_key_and_a_sha256_repository_are_judged_as_git_judges_them() {
+    let lab = Lab::local();
+    lab.sh("git init -q --object-format=sha256 plain; echo \"a $(cat key.pub)\" >allowed; ssh-keygen -qk -f krl key.pub; cd plain
+        git config gpg.format ssh; git config gpg.ssh.allowedSignersFile ../allowed; git commit -q --allow-empty -S../key -m One");
+    for (revoked, code) in [("missing", 0), ("key.pub", 1), ("krl", 1)] {
+        lab.sh(&format!("git -C plain config gpg.ssh.revocationFile $PWD/{revoked}"));
+        let commands =
+            ["git -C plain verify-commit HEAD", "trimtab -C plain verify --allowed-signers ../allowed HEAD"];
+        assert_eq!(commands.map(|command| lab.try_sh(command).code), [code; 2], "{revoked}");
+    }
 }

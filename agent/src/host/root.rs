@@ -41,6 +41,14 @@ pub struct Meta {
     pub gid: u32,
 }
 
+/// How far a path could be followed.
+struct Walk {
+    above: Vec<OsString>,
+    entry: Entry,
+    /// The names that were not reached, last first.
+    beyond: Vec<OsString>,
+}
+
 /// What to create a file or directory with. An unset owner is the agent's own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct NewMeta {
@@ -97,16 +105,37 @@ impl Root {
         std::fs::create_dir_all(&self.0)
     }
 
-    pub fn observe(&self, path: &str, follow: bool) -> io::Result<Node> {
-        self.find(path, follow)?.map_or(Ok(Node::Absent), |entry| entry.observe())
+    /// A link at the end of `path` is seen as a link.
+    pub fn observe(&self, path: &str) -> io::Result<Node> {
+        self.find(path)?.map_or(Ok(Node::Absent), |entry| entry.observe())
     }
 
-    pub fn entry(&self, path: &str, follow: bool) -> io::Result<Entry> {
-        self.find(path, follow)?.ok_or_else(|| io::Error::other("something above it is not a directory"))
+    pub fn entry(&self, path: &str) -> io::Result<Entry> {
+        self.find(path)?.ok_or_else(|| io::Error::other("something above it is not a directory"))
     }
 
-    /// `None` if a directory on the way is missing. With `follow`, a link at the end is followed too.
-    fn find(&self, path: &str, follow: bool) -> io::Result<Option<Entry>> {
+    /// `path` with every link on the way followed, and with `follow` one at its end too. It need not exist.
+    pub fn locate(&self, path: &str, follow: bool) -> io::Result<String> {
+        let Some(walk) = self.walk(path, follow)? else { return Ok(path.into()) };
+        let names = walk
+            .above
+            .iter()
+            .chain([&walk.entry.name])
+            .chain(walk.beyond.iter().rev())
+            .filter(|name| *name != ".");
+        let names = names.map(|name| name.to_str().filter(|name| *name != "..")).collect::<Option<Vec<_>>>();
+        names
+            .map(|names| format!("/{}", names.join("/")))
+            .ok_or_else(|| io::Error::other("a link on the way leads nowhere that can be named"))
+    }
+
+    /// `None` if a directory on the way is missing.
+    fn find(&self, path: &str) -> io::Result<Option<Entry>> {
+        Ok(self.walk(path, false)?.filter(|walk| walk.beyond.is_empty()).map(|walk| walk.entry))
+    }
+
+    /// `None` if `root` itself is missing.
+    fn walk(&self, path: &str, follow: bool) -> io::Result<Option<Walk>> {
         let top = match sys::open(&self.0, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())
         {
             Err(Errno::NOENT) => return Ok(None),
@@ -116,7 +145,7 @@ impl Root {
             let parts = path.split(|&byte| byte == b'/').filter(|part| !matches!(*part, b"" | b"."));
             parts.rev().map(|part| OsStr::from_bytes(part).to_owned()).collect::<Vec<_>>()
         };
-        let (mut pending, mut trail) = (names(path.as_bytes()), Vec::<OwnedFd>::new());
+        let (mut pending, mut trail) = (names(path.as_bytes()), Vec::<(OwnedFd, OsString)>::new());
         let (mut hops, mut strangers) = (0, Vec::new());
         let name = loop {
             let Some(name) = pending.pop() else { break ".".into() };
@@ -127,10 +156,9 @@ impl Root {
             if pending.is_empty() && !follow {
                 break name;
             }
-            let folder = trail.last().unwrap_or(&top);
+            let folder = trail.last().map_or(&top, |(folder, _)| folder);
             let handle = match sys::openat(folder, &name, HANDLE, Mode::empty()) {
-                Err(Errno::NOENT) if pending.is_empty() => break name,
-                Err(Errno::NOENT) => return Ok(None),
+                Err(Errno::NOENT) => break name,
                 result => result?,
             };
             let stat = sys::fstat(&handle)?;
@@ -145,22 +173,25 @@ impl Root {
                     }
                     pending.extend(names(target.as_bytes()));
                 }
-                _ if pending.is_empty() => break name,
-                FileType::Directory => trail.push(handle),
-                _ => return Ok(None),
+                FileType::Directory if !pending.is_empty() => trail.push((handle, name)),
+                _ => break name,
             }
         };
-        let entry = Entry { folder: trail.pop().unwrap_or(top), name };
+        let (mut folders, above): (Vec<_>, _) = trail.into_iter().unzip();
+        let entry = Entry { folder: folders.pop().unwrap_or(top), name };
         if !strangers.is_empty() {
             // Otherwise a user could point a link in their home at /etc, and have root write there.
-            let reached = entry.stat()?.filter(|_| follow).map_or_else(|| sys::fstat(&entry.folder), Ok)?;
+            let reached = entry
+                .stat()?
+                .filter(|_| follow && pending.is_empty())
+                .map_or_else(|| sys::fstat(&entry.folder), Ok)?;
             if strangers.iter().any(|&uid| uid != reached.st_uid) {
                 return Err(io::Error::other(
                     "a user's link on the way leads to a directory that is not theirs",
                 ));
             }
         }
-        Ok(Some(entry))
+        Ok(Some(Walk { above, entry, beyond: pending }))
     }
 }
 

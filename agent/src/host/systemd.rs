@@ -1,9 +1,9 @@
-//! systemd, through `systemctl`. No call waits for a job to finish.
+//! systemd, through `systemctl`. The loop never waits for a job to finish.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, process::Command, time::Duration};
 
 use rustix::time::ClockId;
-use tokio::runtime::Handle;
+use tokio::{runtime::Handle, sync::watch, task::JoinHandle};
 use trimtab_fleet::spec::service::unit_name;
 
 use super::{
@@ -16,17 +16,29 @@ const PROPERTIES: &str = "--property=Id,LoadState,ActiveState,SubState,UnitFileS
     CanReload,ReloadResult,NeedDaemonReload,ConditionResult,ConditionTimestampMonotonic,ExecMainCode,ExecMainStatus,\
     ExecMainExitTimestampMonotonic,ActiveEnterTimestampMonotonic,StateChangeTimestampMonotonic,InactiveExitTimestampMonotonic";
 
-pub struct Systemd(Handle);
+/// A oneshot may work for this long before its result is given up on.
+const ONESHOT_TIMEOUT: Duration = Duration::from_secs(7 * 86_400);
+
+pub struct Systemd {
+    runtime: Handle,
+    /// The oneshots that we have started. One whose dependency fails looks afterwards just like one
+    /// that succeeded, so a `systemctl` waits beside the loop for each, and says which it was.
+    oneshots: HashMap<String, (JoinHandle<()>, watch::Receiver<Option<bool>>)>,
+}
+
+fn command(arguments: &[&str]) -> Command {
+    let mut command = child::clean("systemctl");
+    command.args(["--no-ask-password", "--no-pager"]).args(arguments);
+    command
+}
 
 impl Systemd {
     pub fn new(runtime: Handle) -> Self {
-        Self(runtime)
+        Self { runtime, oneshots: HashMap::new() }
     }
 
     fn systemctl(&self, arguments: &[&str]) -> Result<String, String> {
-        let mut command = child::clean("systemctl");
-        command.args(["--no-ask-password", "--no-pager"]).args(arguments);
-        let output = self.0.block_on(child::run(command, TIMEOUT))?;
+        let output = self.runtime.block_on(child::run(command(arguments), TIMEOUT))?;
         if output.status.success() {
             Ok(output.stdout)
         } else {
@@ -35,7 +47,27 @@ impl Systemd {
     }
 
     pub fn observe(&self, service: &str) -> Result<Unit, String> {
-        parse(&self.systemctl(&["show", PROPERTIES, "--", &unit_name(service)])?, clock(ClockId::Monotonic))
+        // Read first: a result that comes in after the look would be about a later state.
+        let outcome = self.oneshots.get(service).map(|(_, outcome)| *outcome.borrow());
+        let mut unit = parse(
+            &self.systemctl(&["show", PROPERTIES, "--", &unit_name(service)])?,
+            clock(ClockId::Monotonic),
+        )?;
+        if unit.oneshot {
+            match (outcome, &unit.run) {
+                (Some(None), Run::Stopped | Run::Finished | Run::Failed(_) | Run::Active) => {
+                    (unit.run, unit.invocation, unit.since) = (Run::Starting, None, Duration::ZERO)
+                }
+                (Some(Some(true)), Run::Stopped) => unit.run = Run::Finished,
+                (Some(Some(false)), Run::Stopped | Run::Finished) => {
+                    unit.run = Run::Failed(
+                        "did not run, as a unit that it needs failed or its job was cancelled".into(),
+                    )
+                }
+                _ => {}
+            }
+        }
+        Ok(unit)
     }
 
     pub fn daemon_reload(&self) -> Result<(), String> {
@@ -43,11 +75,24 @@ impl Systemd {
     }
 
     /// `start`, `stop`, `restart` or `reload`.
-    pub fn queue(&self, job: &str, service: &str) -> Result<(), String> {
+    pub fn queue(&mut self, job: &str, service: &str) -> Result<(), String> {
         let unit = unit_name(service);
+        self.oneshots.remove(service).iter().for_each(|(waiter, _)| waiter.abort());
         if matches!(job, "start" | "restart") {
             // After a crash loop, systemd's start limit would refuse the fixed service too.
             let _ = self.systemctl(&["reset-failed", "--", &unit]);
+            if self.observe(service)?.oneshot {
+                let (command, (sender, outcome)) = (command(&[job, "--", &unit]), watch::channel(None));
+                let waiter = self.runtime.spawn(async move {
+                    sender.send_replace(Some(
+                        child::run(command, ONESHOT_TIMEOUT)
+                            .await
+                            .is_ok_and(|output| output.status.success()),
+                    ));
+                });
+                self.oneshots.insert(service.into(), (waiter, outcome));
+                return Ok(());
+            }
         }
         self.systemctl(&[job, "--no-block", "--", &unit]).map(drop)
     }

@@ -31,9 +31,11 @@ enum State {
 }
 
 impl Verdict {
-    /// Forgets that it passed, after a change to what it checks.
+    /// Forgets that it passed, after a change to what it checks. A failure stands until passes clear it.
     pub fn doubt(&mut self) {
-        (self.state, self.against, self.failure) = (State::Unknown, 0, None);
+        if self.state != State::Failing {
+            (self.state, self.against, self.failure) = (State::Unknown, 0, None);
+        }
     }
 
     /// While `patient`, a probe that has not passed yet may fail without that counting.
@@ -91,6 +93,17 @@ mod tests {
             verdict.add(if result == '+' { Ok(None) } else { Err("fails".into()) }, None, false)
         });
         verdict.health().0
+    }
+
+    #[test]
+    fn a_restart_casts_doubt_on_a_pass_but_hides_no_failure() {
+        for (reading, health) in [(Ok(None), Health::Progressing), (Err("fails".into()), Health::Degraded)] {
+            let mut verdict = Verdict::default();
+            (0..3).for_each(|_| verdict.add(reading.clone(), None, false));
+            verdict.doubt();
+            verdict.add(Err("fails".into()), None, true);
+            assert_eq!(verdict.health().0, health);
+        }
     }
 
     #[test]

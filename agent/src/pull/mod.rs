@@ -102,6 +102,7 @@ impl Puller {
     /// Tries again at the next poll even the sources that turned the device away.
     pub fn forgive(&mut self) {
         self.sources.forgive();
+        self.follower.forget_verdicts();
     }
 
     pub fn poll(&mut self) -> &Pulled {

@@ -1,6 +1,6 @@
 //! Which copies of the repo to ask, in which order, and with which credentials.
 //!
-//! The commit's `[[agent.source]]` list comes first. Then the last such list that worked, so that a
+//! The commit's `[[agent.source]]` list comes first. Then earlier sources that worked, so that a
 //! mistyped token cannot cut a device off from its own correction. agent.toml's source comes last.
 
 use std::{
@@ -22,6 +22,11 @@ const FILES: &str = "ssh";
 const FIRST_PENALTY: Duration = Duration::from_secs(60);
 const LONGEST_PENALTY: Duration = Duration::from_secs(3600);
 
+/// A pull that fails after this much is not repeated at every poll.
+const COSTLY: u64 = 1 << 20;
+const AUDIT: Duration = Duration::from_secs(3600);
+const MOST_PROVEN: usize = 16;
+
 type Pull = Result<Option<Snapshot>, PullError>;
 
 /// A source of the commit, with its secrets expanded. It has no `Debug`, so that none is printed.
@@ -36,8 +41,8 @@ struct Declared {
 
 struct Link {
     remote: Remote,
-    rejections: u32,
-    /// The last rejection, and the uptime until which it stands.
+    strikes: u32,
+    /// The last rejection or costly failure, and the uptime until which it stands.
     penalty: Option<(PullError, Duration)>,
 }
 
@@ -48,6 +53,20 @@ pub struct Sources {
     folder: PathBuf,
     proven: Vec<Declared>,
     links: Vec<Link>,
+    audit: Option<Audit>,
+}
+
+struct Candidate {
+    /// `None` for agent.toml's.
+    source: Option<Declared>,
+    access: Result<Access, String>,
+}
+
+/// The last time that every listed source was asked.
+struct Audit {
+    at: Duration,
+    listed: Vec<Result<Declared, String>>,
+    warnings: Vec<String>,
 }
 
 impl Sources {
@@ -60,84 +79,128 @@ impl Sources {
             folder: folder.into(),
             proven,
             links: Vec::new(),
+            audit: None,
         }
     }
 
     pub fn forgive(&mut self) {
         self.links.iter_mut().for_each(|link| link.penalty = None);
+        self.audit = None;
     }
 
-    /// Asks each source until one gives a usable answer. Also returns what the ones before it said.
+    /// Asks each source until one gives a usable answer. Also returns what is wrong with the others.
     pub fn pull(
         &mut self,
         desired: Option<&Desired>,
         mut pull: impl FnMut(&mut Remote) -> Pull,
     ) -> (Pull, Vec<String>) {
-        let declared = desired.map(declared).unwrap_or_default();
-        let access = |source: &Declared| self.access(source);
-        let mut candidates: Vec<_> =
-            declared.iter().map(|source| source.as_ref().map_err(String::clone).and_then(access)).collect();
-        if candidates.is_empty() {
-            candidates.push(self.config.access());
-        }
-        let preferred = candidates.len();
-        for fallback in self.proven.iter().map(access).chain([self.config.access()]) {
-            if !candidates.contains(&fallback) {
-                candidates.push(fallback);
-            }
-        }
-        self.links.retain(|link| candidates.iter().flatten().any(|access| access == link.remote.access()));
+        let listed = desired.map(declared).unwrap_or_default();
+        let candidates = self.candidates(&listed);
+        self.links.retain(|link| {
+            candidates.iter().any(|candidate| candidate.access.as_ref() == Ok(link.remote.access()))
+        });
+        // A first mirror that has stopped syncing says "nothing new" for ever, so the others get their turn too.
+        let audit_due =
+            self.audit.as_ref().is_none_or(|audit| audit.listed != listed || uptime() >= audit.at + AUDIT);
 
-        let mut errors = Vec::<PullError>::new();
-        for (index, candidate) in candidates.into_iter().enumerate() {
+        let (mut errors, mut later_errors, mut answer) = (Vec::<PullError>::new(), Vec::new(), None);
+        for (index, Candidate { source, access }) in candidates.into_iter().enumerate() {
+            if answer.is_some() && (index >= listed.len() || !audit_due) {
+                break;
+            }
             let result =
-                candidate.map_err(PullError::Unreachable).and_then(|access| self.link(access).ask(&mut pull));
-            if index < preferred && !result.as_ref().is_err_and(|error| !error.is_verdict()) {
-                self.prove(declared.iter().flatten().cloned().collect());
+                access.map_err(PullError::Unreachable).and_then(|access| self.link(access).ask(&mut pull));
+            if result.is_ok() {
+                self.prove(source, &listed);
             }
             match result {
+                Ok(Some(snapshot)) => return (Ok(Some(snapshot)), passed_over(&errors)),
                 // A mirror that has yet to see a bad tip must not hide it.
                 Ok(None) if errors.iter().any(is_bad_tip) => break,
-                Ok(snapshot) => {
-                    return (
-                        Ok(snapshot),
-                        errors
-                            .iter()
-                            .map(|error| format!("a later source was used, after: {error}"))
-                            .collect(),
-                    );
+                Ok(None) => answer = Some(passed_over(&errors)),
+                Err(PullError::Older(_)) if answer.is_some() => {}
+                Err(error) if answer.is_some() => {
+                    later_errors.push(format!("a later source does not work: {error}"))
                 }
                 Err(error) => errors.push(error),
             }
+        }
+        if let Some(warnings) = answer {
+            if audit_due {
+                self.audit = Some(Audit { at: uptime(), listed, warnings: later_errors });
+            }
+            return (
+                Ok(None),
+                warnings
+                    .into_iter()
+                    .chain(self.audit.iter().flat_map(|audit| audit.warnings.clone()))
+                    .collect(),
+            );
         }
         let telling =
             errors.iter().position(is_bad_tip).or_else(|| errors.iter().position(PullError::is_verdict));
         (Err(errors.swap_remove(telling.unwrap_or(0))), Vec::new())
     }
 
+    /// Never empty, and it starts with one entry for each of `listed`.
+    fn candidates(&self, listed: &[Result<Declared, String>]) -> Vec<Candidate> {
+        let of = |source: &Declared| Candidate { source: Some(source.clone()), access: self.access(source) };
+        let provisioned = || Candidate { source: None, access: self.config.access() };
+        let unreadable = |reason: &String| Candidate { source: None, access: Err(reason.clone()) };
+        let mut candidates: Vec<_> =
+            listed.iter().map(|source| source.as_ref().map_or_else(unreadable, of)).collect();
+        for fallback in listed
+            .is_empty()
+            .then(provisioned)
+            .into_iter()
+            .chain(self.proven.iter().map(of))
+            .chain([provisioned()])
+        {
+            if !candidates.iter().any(|candidate| candidate.access == fallback.access) {
+                candidates.push(fallback);
+            }
+        }
+        candidates
+    }
+
+    /// Notes that `source` has given an accepted tip. Old sources are dropped once every listed one has.
+    fn prove(&mut self, source: Option<Declared>, listed: &[Result<Declared, String>]) {
+        let mut proven = self.proven.clone();
+        if let Some(source) = source.clone().filter(|source| !proven.contains(source)) {
+            proven.insert(0, source);
+            proven.truncate(MOST_PROVEN);
+        }
+        let all_work =
+            listed.iter().all(|source| source.as_ref().is_ok_and(|source| proven.contains(source)));
+        if all_work && (!listed.is_empty() || source.is_none()) {
+            proven.retain(|source| listed.iter().flatten().any(|listed| listed == source));
+        }
+        if proven == self.proven {
+            return;
+        }
+        if let Err(error) = record::write_twice(&self.folder.join(PROVEN_FILE), &proven) {
+            return tracing::warn!("cannot store the sources that work: {error}");
+        }
+        let texts = proven
+            .iter()
+            .chain(listed.iter().flatten())
+            .flat_map(|source| [&source.ssh_key, &source.known_hosts])
+            .flatten();
+        let names: Vec<_> = texts.map(|text| Digest::of(text.as_bytes()).to_string()).collect();
+        sweep(&self.folder.join(FILES), |name| names.iter().any(|needed| needed == name));
+        self.proven = proven;
+    }
+
     fn link(&mut self, access: Access) -> &mut Link {
         let index = self.links.iter().position(|link| *link.remote.access() == access).unwrap_or_else(|| {
             self.links.push(Link {
                 remote: Remote::new(access, self.runtime.clone()),
-                rejections: 0,
+                strikes: 0,
                 penalty: None,
             });
             self.links.len() - 1
         });
         &mut self.links[index]
-    }
-
-    fn prove(&mut self, sources: Vec<Declared>) {
-        if sources == self.proven {
-            return;
-        }
-        if let Err(error) = record::write_twice(&self.folder.join(PROVEN_FILE), &sources) {
-            return tracing::warn!("cannot store the sources that work: {error}");
-        }
-        let texts = sources.iter().flat_map(|source| [&source.ssh_key, &source.known_hosts]).flatten();
-        let names: Vec<_> = texts.map(|text| Digest::of(text.as_bytes()).to_string()).collect();
-        sweep(&self.folder.join(FILES), |name| names.iter().any(|needed| needed == name));
-        self.proven = sources;
     }
 
     fn access(&self, source: &Declared) -> Result<Access, String> {
@@ -172,17 +235,24 @@ impl Link {
             return Err(error.clone());
         }
         let result = pull(&mut self.remote);
-        if let Err(error @ PullError::Rejected(_)) = &result {
+        let is_costly = |error: &PullError| !error.is_verdict() && self.remote.received() > COSTLY;
+        if let Some(error) =
+            result.as_ref().err().filter(|error| matches!(error, PullError::Rejected(_)) || is_costly(error))
+        {
             self.penalty = Some((
                 error.clone(),
-                uptime() + (FIRST_PENALTY * 2u32.pow(self.rejections.min(16))).min(LONGEST_PENALTY),
+                uptime() + (FIRST_PENALTY * 2u32.pow(self.strikes.min(16))).min(LONGEST_PENALTY),
             ));
-            self.rejections += 1;
+            self.strikes += 1;
         } else {
-            self.rejections = 0;
+            self.strikes = 0;
         }
         result
     }
+}
+
+fn passed_over(errors: &[PullError]) -> Vec<String> {
+    errors.iter().map(|error| format!("a later source was used, after: {error}")).collect()
 }
 
 fn is_bad_tip(error: &PullError) -> bool {

@@ -29,6 +29,14 @@ pub struct Memory {
     pub watch: Watch,
     /// The gaps since it was last in sync, and their cause.
     episode: Option<Episode>,
+    underway_since: Option<Duration>,
+}
+
+impl Memory {
+    /// How long it has been changing state. systemd cannot say that of a job that only waits in its queue.
+    pub fn underway_for(&self) -> Duration {
+        self.underway_since.map_or(Duration::ZERO, |since| uptime().saturating_sub(since))
+    }
 }
 
 #[derive(Debug)]
@@ -48,6 +56,12 @@ pub struct Job<'a> {
     pub cause: Cause,
     pub watchers: &'a [Watcher],
     pub waits_for: Option<(ResourceId, Standing)>,
+}
+
+impl<'a> Job<'a> {
+    pub fn pruning(id: &'a ResourceId, key: String) -> Self {
+        Self { id, key, spec: None, cause: Cause::Commit, watchers: &[], waits_for: None }
+    }
 }
 
 /// What differs between the kinds.
@@ -214,6 +228,10 @@ impl Pass<'_> {
             .err()
             .zip(memory.setbacks.last_reason())
             .is_some_and(|(error, last)| last.ends_with(error));
+        if result.is_ok() {
+            memory.setbacks.applied(verb, uptime());
+            memory.underway_since = None;
+        }
         if !repeated {
             let (verb, resource) = (verb.name().into(), job.id.to_string());
             self.findings.actions.push(Action {
@@ -229,6 +247,8 @@ impl Pass<'_> {
     fn conclude(&mut self, job: &Job, end: End, left: Vec<Gap>) -> Standing {
         let id = job.id;
         let memory = self.memory.entry(job.key.clone()).or_default();
+        memory.underway_since =
+            matches!(end, End::Underway).then(|| memory.underway_since.unwrap_or_else(uptime));
         let cause = memory.episode.as_ref().map_or(job.cause, |episode| episode.cause);
         let drift = |gaps: &[Gap], repaired| -> Vec<Drift> {
             let entry = |gap: &Gap| Drift {
@@ -254,7 +274,7 @@ impl Pass<'_> {
                     .news
                     .extend(drift(&repaired.map(|episode| episode.gaps).unwrap_or_default(), true));
                 if !memory.watch.is_looping() {
-                    memory.setbacks = Setbacks::default();
+                    memory.setbacks.clear(uptime());
                 }
                 Standing::Ready
             }

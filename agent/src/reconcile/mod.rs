@@ -3,9 +3,11 @@
 mod converge;
 mod findings;
 mod hold;
+mod leftovers;
 mod paths;
 mod probes;
-mod prune;
+mod prune_paths;
+mod prune_services;
 mod services;
 
 use std::{
@@ -15,14 +17,14 @@ use std::{
 
 use tokio::runtime::Handle;
 use trimtab_fleet::{
-    Desired,
+    Desired, Digest,
     resource::{Resource, ResourceId},
     spec::Spec,
     status::Sync,
 };
 
 pub use self::findings::Findings;
-use self::{converge::Memory, probes::ProbeMemory, prune::Leftovers};
+use self::{converge::Memory, leftovers::Leftovers, probes::ProbeMemory};
 use crate::{
     config::Config,
     host::{Host, uptime},
@@ -72,6 +74,12 @@ struct Pass<'a> {
     standings: BTreeMap<ResourceId, Standing>,
     /// The keys of `memory` that this pass has used.
     visited: BTreeSet<String>,
+    /// The located paths that a resource has taken in this pass, with its digest.
+    claimed: BTreeMap<String, (ResourceId, Digest)>,
+    /// In a prediction, the paths that would have been removed by now.
+    removed: BTreeSet<String>,
+    /// This pass has replaced or removed a link.
+    relinked: bool,
     findings: Findings,
 }
 
@@ -94,7 +102,7 @@ impl Reconciler {
         let mut sketch = (intent != Intent::Enforce).then(|| self.ledger.sketch());
         let Self { host, ledger, saved, prober, memory, probes, changed_at } = self;
         let ledger = sketch.as_mut().unwrap_or(ledger);
-        let (standings, visited, findings) = Default::default();
+        let (standings, visited, claimed, removed, relinked, findings) = Default::default();
         let pass = Pass {
             host,
             ledger,
@@ -107,6 +115,9 @@ impl Reconciler {
             intent,
             standings,
             visited,
+            claimed,
+            removed,
+            relinked,
             findings,
         };
         pass.run().scrubbed(&desired.keyring)
@@ -128,7 +139,7 @@ impl Pass<'_> {
                 self.visit(resource, waits_for.or_else(|| leftovers.stands_before(resource, self.ledger)));
             self.standings.insert(resource.id.clone(), standing);
         }
-        self.prune_paths(&mut leftovers);
+        self.prune_rest(&mut leftovers);
         self.reload_daemon();
 
         self.memory.retain(|key, _| self.visited.contains(key));

@@ -46,8 +46,11 @@ impl Pass<'_> {
         if memory.spec != Some(resource.digest)
             || (memory.launched_at.is_some() && changed_at > memory.launched_at)
         {
-            (memory.spec, memory.last, memory.launched_at) = (Some(resource.digest), None, None);
+            if memory.spec != Some(resource.digest) {
+                memory.verdict = Verdict::default();
+            }
             memory.verdict.doubt();
+            (memory.spec, memory.last, memory.launched_at) = (Some(resource.digest), None, None);
             self.prober.retain(|other| other != id);
         }
         let old_gap = memory.verdict.gap.clone();

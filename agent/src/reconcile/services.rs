@@ -3,7 +3,7 @@
 use trimtab_fleet::{
     resource::{Refresh, Resource, ResourceId, Watcher},
     spec::{
-        Spec,
+        Kind, Spec,
         service::{Definition, Service, State, unit_name, unit_of_file},
     },
     status::{Action, Cause, Health, Sync},
@@ -15,7 +15,7 @@ use super::{
     hold::Setbacks,
 };
 use crate::{
-    apply::{Subject, apply},
+    apply::apply,
     host::{
         Init,
         unit::{Load, Run, Unit},
@@ -33,6 +33,7 @@ use crate::{
 pub struct ServiceTarget<'a> {
     id: &'a ResourceId,
     want: &'a Service,
+    declared: bool,
     /// From the last assessment.
     pub unit: Option<Unit>,
     /// A verb that takes time was applied after that.
@@ -40,8 +41,8 @@ pub struct ServiceTarget<'a> {
 }
 
 impl<'a> ServiceTarget<'a> {
-    pub fn new(id: &'a ResourceId, want: &'a Service) -> Self {
-        Self { id, want, unit: None, set_going: false }
+    pub fn pruning(id: &'a ResourceId, want: &'a Service) -> Self {
+        Self { id, want, declared: false, unit: None, set_going: false }
     }
 }
 
@@ -61,7 +62,7 @@ impl Pass<'_> {
         };
         // Recorded first, so that whatever follows is pruned even if the agent dies in between.
         self.ledger.update_service(name, |owned| {
-            (owned.defined, owned.keep) = (want.definition.is_some(), resource.keep)
+            (owned.defined, owned.keep) = (want.definition.is_some(), resource.keep);
         });
         match (&self.host.init, &want.definition) {
             (Init::Systemd(_), Some(definition)) => {
@@ -69,9 +70,7 @@ impl Pass<'_> {
                 for (path, file) in unit_file::files(name, definition, resource.holds_secret()) {
                     let standing = self.path(resource, &path, file, &itself, waits_for.clone());
                     if standing != Standing::Ready && waits_for.is_none() {
-                        waits_for = ResourceId::new(trimtab_fleet::spec::Kind::File, &path)
-                            .ok()
-                            .map(|file| (file, standing));
+                        waits_for = ResourceId::new(Kind::File, &path).ok().map(|file| (file, standing));
                     }
                 }
             }
@@ -80,7 +79,7 @@ impl Pass<'_> {
         }
 
         let job = Job { id, key: id.to_string(), spec, cause, watchers: &resource.watchers, waits_for };
-        let mut target = ServiceTarget::new(id, want);
+        let mut target = ServiceTarget { declared: true, ..ServiceTarget::pruning(id, want) };
         let standing = self.converge(&job, &mut target);
         if standing == Standing::Ready || target.set_going {
             self.ledger.update_service(name, |owned| owned.spec = spec);
@@ -91,7 +90,11 @@ impl Pass<'_> {
     /// Notes the service's health, and returns how it stands for what needs it.
     fn judge(&mut self, job: &Job, target: &ServiceTarget, standing: Standing) -> Standing {
         let (id, settle) = (job.id, self.desired.settings.settle.get());
-        let Some(unit) = &target.unit else {
+        let waited = self.remember(&job.key, job.spec).underway_for();
+        let Some(unit) = target.unit.as_ref().map(|unit| Unit {
+            since: if target.is_underway() { unit.since.max(waited) } else { unit.since },
+            ..unit.clone()
+        }) else {
             if target.want.state == State::Running {
                 self.findings.health.note(Health::Degraded, format!("{id} cannot be observed"));
             }
@@ -104,7 +107,7 @@ impl Pass<'_> {
             return standing;
         }
         let watch = &self.remember(&job.key, job.spec).watch;
-        let (health, how) = match watch.health(unit, settle) {
+        let (health, how) = match watch.health(&unit, settle) {
             _ if standing == Standing::Underway && !watch.is_looping() && !target.is_underway() => {
                 (Health::Progressing, "is starting".into())
             }
@@ -131,17 +134,26 @@ impl Pass<'_> {
         }
     }
 
-    fn observe_service(&mut self, name: &str, definition: Option<&Definition>) -> Result<Unit, String> {
+    pub(super) fn observe_service(
+        &mut self,
+        name: &str,
+        definition: Option<&Definition>,
+    ) -> Result<Unit, String> {
         let mut unit = match &mut self.host.init {
             Init::Systemd(systemd) => systemd.observe(name)?,
             Init::Builtin(builtin) => builtin.observe(name, definition)?,
         };
-        let started = self
+        // systemd forgets a oneshot that has succeeded. One that fails stays failed, so having run is enough to note.
+        if unit.oneshot && (unit.invocation.is_some() || unit.run == Run::Finished) {
+            let boot = self.host.boot.clone();
+            self.ledger.update_service(name, |owned| owned.ran_in = Some(boot));
+        }
+        let has_run = self
             .ledger
             .services
             .get(name)
-            .is_some_and(|owned| owned.started_in.as_ref() == Some(&self.host.boot));
-        if unit.oneshot && unit.run == Run::Stopped && started {
+            .is_some_and(|owned| owned.ran_in.as_ref() == Some(&self.host.boot));
+        if unit.oneshot && unit.run == Run::Stopped && has_run {
             unit.run = Run::Finished;
         }
         if unit.run == Run::Finished {
@@ -207,7 +219,7 @@ impl Pass<'_> {
 
     fn reload_daemon_now(&mut self) -> Result<(), String> {
         if self.intent == Intent::Enforce {
-            apply(self.host, Subject { name: "", follow: false }, &Verb::DaemonReload)?;
+            apply(self.host, "", &Verb::DaemonReload)?;
         }
         self.ledger.pending.remove(DAEMON_RELOAD);
         Ok(())
@@ -234,10 +246,7 @@ impl Target for ServiceTarget<'_> {
             (unit.load, unit.enabled) = (Load::Loaded, Some(false));
         }
         let unit = self.unit.insert(unit);
-        let was_defined = pass.ledger.services.get(name).is_some_and(|owned| owned.defined);
-        if !systemd && self.want.definition.is_none() && !was_defined && unit.invocation.is_none()
-            || !systemd && self.want.state == State::Masked
-        {
+        if !systemd && self.declared && self.want.definition.is_none() {
             return Ok(Plan::blocked(
                 "a systemd unit",
                 "unsupported",
@@ -268,16 +277,14 @@ impl Target for ServiceTarget<'_> {
         if *inner == ServiceVerb::Mask {
             pass.ledger.update_service(name, |owned| owned.masked_by_us = true);
         }
-        apply(pass.host, Subject { name, follow: false }, verb)?;
+        apply(pass.host, name, verb)?;
         self.set_going |= verb.takes_time();
         pass.memory.entry(self.id.to_string()).or_default().watch.applied(inner);
-        let started_in = self.unit.as_ref().filter(|unit| unit.oneshot).map(|_| pass.host.boot.clone());
         pass.ledger.update_service(name, |owned| match inner {
-            ServiceVerb::Start(_) | ServiceVerb::Restart => {
-                (owned.stale, owned.started_in) = (None, started_in)
+            ServiceVerb::Start(_) | ServiceVerb::Restart | ServiceVerb::Stop | ServiceVerb::Kill => {
+                (owned.stale, owned.ran_in) = (None, None)
             }
             ServiceVerb::Reload => owned.stale = None,
-            ServiceVerb::Stop | ServiceVerb::Kill => owned.started_in = None,
             ServiceVerb::Unmask => owned.masked_by_us = false,
             ServiceVerb::Mask | ServiceVerb::Enable | ServiceVerb::Disable => {}
         });

@@ -68,8 +68,8 @@ pub struct OwnedService {
     pub defined: bool,
     pub keep: bool,
     pub masked_by_us: bool,
-    /// For a oneshot, the boot in which it was last started. systemd forgets a unit that has finished.
-    pub started_in: Option<String>,
+    /// For a oneshot, the boot in which it last ran.
+    pub ran_in: Option<String>,
     pub stale: Option<Stale>,
 }
 

@@ -63,9 +63,9 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let saved = Saved::new(folder.path());
         let precious = saved.keep("/etc/precious", b"mine").unwrap();
-        let newest = (0..20).map(|round| saved.keep("/etc/noisy", &[round]).unwrap()).last().unwrap();
+        let copies: Vec<_> = (0..20).map(|round| saved.keep("/etc/noisy", &[round]).unwrap()).collect();
         assert_eq!(fs::read(precious).unwrap(), b"mine");
-        assert_eq!(fs::read(newest).unwrap(), [19]);
+        assert_eq!(fs::read(&copies[19]).unwrap(), [19]);
         assert_eq!(fs::read_dir(&saved.0).unwrap().count(), 1 + MOST_OF_ONE_PATH);
     }
 }

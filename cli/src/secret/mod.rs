@@ -17,7 +17,7 @@ use trimtab_fleet::{
     text::{counted, is_plain_name},
 };
 
-use crate::repo::Repo;
+use crate::{git::output, repo::Repo};
 
 const LARGEST: u64 = 1 << 20;
 
@@ -97,7 +97,7 @@ pub fn run(repo: &Repo, options: &Options) -> Result<()> {
     match &options.command {
         Command::Set { name, conditions } => edit.set(name, conditions, &me)?,
         Command::Rekey => edit.rekey(&me)?,
-        Command::Rotate => edit.rotate(&me)?,
+        Command::Rotate => edit.rotate(repo, &me)?,
         Command::AddOperator { recipient } => {
             edit.operators.insert(recipient.clone());
             edit.rekey(&me)?;
@@ -108,7 +108,7 @@ pub fn run(repo: &Repo, options: &Options) -> Result<()> {
                 !edit.operators.is_empty(),
                 "that is the last operator, and without one no device could be added: add another first"
             );
-            edit.rotate(&me)?;
+            edit.rotate(repo, &me)?;
         }
         Command::List | Command::Whoami => {}
     }
@@ -148,12 +148,10 @@ impl Edit<'_> {
         devices.chain(self.operators.iter().cloned()).collect()
     }
 
-    /// Wraps `key` for whoever lacks it, or with `anew` for everybody, and removes the wraps of those who have left.
-    fn share(&mut self, scope: &Scope, key: &Identity, anew: bool) -> Result<()> {
+    /// Wraps `key` for whoever lacks it, and removes the wraps of those who have left.
+    fn share(&mut self, scope: &Scope, key: &Identity) -> Result<()> {
         let recipients = self.recipients(scope);
-        for recipient in
-            recipients.iter().filter(|recipient| anew || !scope.wraps.contains_key(recipient.as_str()))
-        {
+        for recipient in recipients.iter().filter(|recipient| !scope.wraps.contains_key(recipient.as_str())) {
             self.writes.push((scope.wrap_file(recipient.as_str()), encrypt(recipient, &key.to_file())?));
         }
         let current: BTreeSet<_> = recipients.iter().map(Recipient::as_str).collect();
@@ -163,14 +161,14 @@ impl Edit<'_> {
             .filter(|name| !current.contains(name.as_str()))
             .map(|name| scope.wrap_file(name))
             .collect();
-        if !gone.is_empty() && !anew {
+        if !gone.is_empty() {
             remark!(
                 "warning: {} left {}, and can still find its key in Git's history: run `trimtab secret rotate`",
                 counted(gone.len(), "recipient"),
                 scope.folder
             );
         }
-        self.removals.extend(gone);
+        self.removals.extend(gone.into_iter().chain(scope.stale_wraps.clone()));
         Ok(())
     }
 
@@ -187,7 +185,7 @@ impl Edit<'_> {
         let scope = match self.fleet.vault().scopes.iter().find(|scope| scope.selector == selector) {
             Some(scope) => {
                 // Setting a value needs only the scope's public key.
-                unlock(scope, me).ok().map_or(Ok(()), |key| self.share(scope, &key, false))?;
+                unlock(scope, me).ok().map_or(Ok(()), |key| self.share(scope, &key))?;
                 scope.clone()
             }
             None => {
@@ -199,9 +197,10 @@ impl Edit<'_> {
                     recipient: key.recipient(),
                     values: Default::default(),
                     wraps: Default::default(),
+                    stale_wraps: Vec::new(),
                 };
                 self.writes.push((scope.file(), scope_text(&scope.selector, &scope.recipient)));
-                self.share(&scope, &key, true)?;
+                self.share(&scope, &key)?;
                 scope
             }
         };
@@ -229,10 +228,16 @@ impl Edit<'_> {
     }
 
     fn rekey(&mut self, me: &Identity) -> Result<()> {
-        self.fleet.vault().scopes.iter().try_for_each(|scope| self.share(scope, &unlock(scope, me)?, false))
+        self.fleet.vault().scopes.iter().try_for_each(|scope| self.share(scope, &unlock(scope, me)?))
     }
 
-    fn rotate(&mut self, me: &Identity) -> Result<()> {
+    fn rotate(&mut self, repo: &Repo, me: &Identity) -> Result<()> {
+        let uncommitted =
+            repo.git.run(["status", "--porcelain", "--untracked-files=all", "--", "secrets"])?;
+        ensure!(
+            uncommitted.is_empty(),
+            "this rewrites every secret, and secrets/ has changes that Git could not restore if it were cut off: commit them first"
+        );
         for scope in &self.fleet.vault().scopes {
             let (old, new) = (unlock(scope, me)?, Identity::generate());
             for (name, ciphertext) in &scope.values {
@@ -242,8 +247,11 @@ impl Edit<'_> {
                     .with_context(|| format!("{path} does not decrypt: set it again, or delete it"))?;
                 self.writes.push((path, encrypt(&new.recipient(), &value)?));
             }
-            self.writes.push((scope.file(), scope_text(&scope.selector, &new.recipient())));
-            self.share(scope, &new, true)?;
+            let mut rotated =
+                Scope { recipient: new.recipient(), wraps: Default::default(), ..scope.clone() };
+            rotated.stale_wraps.extend(scope.wraps.keys().map(|recipient| scope.wrap_file(recipient)));
+            self.writes.push((scope.file(), scope_text(&scope.selector, &rotated.recipient)));
+            self.share(&rotated, &new)?;
         }
         remark!(
             "Whoever had an old key knows the values so far: replace those at their source, and set them again."
@@ -284,6 +292,14 @@ impl Edit<'_> {
                 OPERATORS_FILE.into(),
                 format!("# The people who can read every secret.\nrecipients = [\n{lines}]\n"),
             ));
+        }
+        // What Git ignores is missing from the fleet as we read it, so its key would be made again and lost.
+        let paths: String = self.writes.iter().take(100).map(|(path, _)| format!("{path}\n")).collect();
+        if let Ok(ignored) = output(&mut repo.git.command(["check-ignore", "--stdin"]), paths.as_bytes()) {
+            bail!(
+                "Git ignores {}, so devices would never get it: take it out of the ignore rules",
+                String::from_utf8_lossy(&ignored).lines().next().unwrap_or_default()
+            );
         }
         self.writes.iter().try_for_each(|(path, text)| repo.write(path, text))?;
         self.removals.iter().try_for_each(|path| repo.remove(path))?;

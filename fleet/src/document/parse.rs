@@ -36,6 +36,8 @@ fn advice(line: &str) -> String {
         _ if line.starts_with("<<<<<<<") || line.starts_with("=======") => {
             "resolve the merge conflict".into()
         }
+        _ if line.contains('\r') => "save the file with LF or CRLF line endings".into(),
+        _ if line.contains('\u{a0}') => "replace the non-breaking space with an ordinary one".into(),
         _ if line.contains(['“', '”', '‘', '’']) => {
             "replace the curly quotes with straight ones".into()
         }

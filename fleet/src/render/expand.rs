@@ -12,7 +12,7 @@ use crate::{
     resource::{Refresh, Resource, ResourceId, Secrecy},
     role::Declaration,
     secrets::Concealed,
-    spec::{SHARED_KEYS, Spec},
+    spec::{Kind, SHARED_KEYS, Spec, path::ancestors},
 };
 
 /// The keys whose values are only passed on. Anything else shows in reports.
@@ -41,12 +41,22 @@ pub struct Expansion {
     pub drafts: Vec<Draft>,
     pub index: BTreeMap<ResourceId, usize>,
     /// Declared, but left out by `when`. A reference to one of these is dropped.
-    pub skipped: BTreeSet<ResourceId>,
+    skipped: BTreeSet<ResourceId>,
 }
 
 impl Expansion {
     pub fn len(&self) -> usize {
         self.drafts.len()
+    }
+
+    /// Whether `when` left out this resource, or a directory whose `source` might have brought it.
+    pub fn skips(&self, id: &ResourceId) -> bool {
+        let mut folders = id
+            .path()
+            .into_iter()
+            .flat_map(ancestors)
+            .filter_map(|folder| ResourceId::new(Kind::Dir, folder).ok());
+        self.skipped.contains(id) || folders.any(|folder| self.skipped.contains(&folder))
     }
 
     pub fn add(&mut self, declaration: &Declaration, role: &Scope) -> Result<(), Problem> {
@@ -247,9 +257,7 @@ fn fill(node: &mut Node, scope: &Scope) -> Result<(), Problem> {
 fn seal(resource: &mut Resource, declaration: &Declaration, public: &Scope, revealed: &Scope) {
     let keyring = public.keyring();
     resource.secrets = public.secret_names();
-    let ciphertexts: Vec<_> = resource.secrets.iter().map(|name| keyring.ciphertext(name)).collect();
-    resource.digest =
-        Digest::of_value(&(&resource.spec, ciphertexts, &declaration.body, public.inputs_digest()));
+    resource.digest = Digest::of_value(&(&resource.spec, public.inputs_digest(&declaration.body)));
 
     let unreadable = |scope: &Scope| scope.secret_names().iter().find_map(|name| keyring.get(name).err());
     resource.secrecy = match unreadable(public) {

@@ -15,7 +15,7 @@ use crate::{
     resource::Resource,
     secrets::{Identity, Keyring},
     settings::{AgentSettings, Layer},
-    vars::overlay,
+    vars::{overlay, untyped},
 };
 
 #[derive(Clone, Debug)]
@@ -29,6 +29,8 @@ pub struct Desired {
     pub digest: Digest,
     /// The device's secrets. Empty unless rendered on the device.
     pub keyring: Keyring,
+    /// What is valid, but probably not meant.
+    pub warnings: Vec<Problem>,
 }
 
 pub(crate) fn render(
@@ -52,8 +54,15 @@ pub(crate) fn render(
         problems.keep(keyring.require(&name.0).map_err(|message| agent.place_of("source").problem(message)));
     }
 
+    let roles = || fleet.roles.iter().filter(|role| !device.retired && role.selector.selects(&device.labels));
+    let defaults: Vec<_> = roles()
+        .map(|role| &role.vars)
+        .chain(layers[..layers.len() - 1].iter().map(|layer| &layer.vars))
+        .collect();
+    let warnings = untyped(&device.layer.vars, &defaults, "vars");
+
     let mut found = expand::Expansion::default();
-    for role in fleet.roles.iter().filter(|role| !device.retired && role.selector.selects(&device.labels)) {
+    for role in roles() {
         let Some(vars) = problems.keep(merged(&role.vars, "vars", |layer| &layer.vars)) else { continue };
         let scope = Scope::new(fleet, &role.folder, device, &vars, &keyring);
         for declaration in &role.declarations {
@@ -72,5 +81,13 @@ pub(crate) fn render(
         resources.iter().map(|r| (&r.id, r.digest, &r.needs, &r.watchers, r.keep)).collect();
     parts.sort_by_key(|(id, ..)| *id);
     let digest = Digest::of_value(&(&settings, device.retired, parts));
-    Ok(Desired { device: device.id.clone(), retired: device.retired, settings, resources, digest, keyring })
+    Ok(Desired {
+        device: device.id.clone(),
+        retired: device.retired,
+        settings,
+        resources,
+        digest,
+        keyring,
+        warnings,
+    })
 }

@@ -8,7 +8,7 @@ use crate::{
     resource::{Resource, ResourceId, Watcher},
     spec::{
         Kind, Spec, path,
-        service::{unit_name, unit_of_file},
+        service::{unit_file_names, unit_name, unit_of_file},
     },
     text::closest,
 };
@@ -101,14 +101,10 @@ impl<'a> Graph<'a> {
             return Ok(());
         };
         let unit = unit_name(id.name());
-        let template = unit
-            .split_once('@')
-            .and_then(|(stem, rest)| Some(format!("{stem}@.{}", rest.rsplit_once('.')?.1)));
+        let mut names = unit_file_names(id.name());
         // A timer, socket or path unit starts the service of the same name.
-        let started = unit.rsplit_once('.').map(|(stem, _)| format!("{stem}.service"));
-        let is_ours = |name: &str| {
-            [Some(&unit), template.as_ref(), started.as_ref()].into_iter().flatten().any(|ours| ours == name)
-        };
+        names.extend(unit.rsplit_once('.').map(|(stem, _)| format!("{stem}.service")));
+        let is_ours = |name: &str| names.iter().any(|ours| ours == name);
         let mut needs: Vec<_> = self
             .paths
             .iter()
@@ -140,11 +136,7 @@ impl<'a> Graph<'a> {
 
     fn follow(&mut self, index: usize, Reference { target, at, refresh }: &Reference) -> Result<(), Problem> {
         let Some(&first) = self.found.index.get(target) else {
-            return if self.found.skipped.contains(target) {
-                Ok(())
-            } else {
-                Err(at.problem(self.undeclared(target)))
-            };
+            return if self.found.skips(target) { Ok(()) } else { Err(at.problem(self.undeclared(target))) };
         };
         let Some(refresh) = *refresh else {
             let targets = self.with_members(first);

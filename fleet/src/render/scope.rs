@@ -10,7 +10,7 @@ use minijinja::{
     value::{Object, Serde},
 };
 
-use super::templates::{INLINE, inside};
+use super::templates::{INLINE, UNDEFINED_INSIDE, holds_undefined, inside};
 use crate::{
     Digest, Fleet, Place, Problem,
     document::Node,
@@ -26,15 +26,23 @@ pub struct Scope<'a> {
     role: &'a str,
     /// `vars`, `labels`, `device` and perhaps `item`.
     names: BTreeMap<&'static str, Value>,
-    secrets: Arc<Secrets>,
+    secrets: Secrets,
 }
 
 /// `secrets` in a template. It notes which names were asked for.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Secrets {
     keyring: Keyring,
-    revealed: bool,
-    used: Mutex<BTreeSet<String>>,
+    shown: Shown,
+    used: Arc<Mutex<BTreeSet<String>>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Shown {
+    StandIns,
+    /// For a second try, where a filter such as `int` fails on a stand-in.
+    Numbers,
+    Values,
 }
 
 impl Secrets {
@@ -47,10 +55,10 @@ impl Object for Secrets {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         let name = key.as_str().filter(|name| self.keyring.require(name).is_ok())?;
         self.used().insert(name.into());
-        if self.revealed {
-            self.keyring.get(name).ok().map(|secret| Value::from(secret.expose().as_str()))
-        } else {
-            Some(Value::from(format!("<secret:{name}>")))
+        match self.shown {
+            Shown::StandIns => Some(Value::from(format!("<secret:{name}>"))),
+            Shown::Numbers => Some(Value::from("1")),
+            Shown::Values => self.keyring.get(name).ok().map(|secret| Value::from(secret.expose().as_str())),
         }
     }
 
@@ -66,7 +74,7 @@ impl<'a> Scope<'a> {
             ("labels", Value::from(Serde(&device.labels))),
             ("device", Value::from_pairs([("id", device.id.as_str())])),
         ]);
-        let secrets = Arc::new(Secrets { keyring: keyring.clone(), revealed: false, used: Mutex::default() });
+        let secrets = Secrets { keyring: keyring.clone(), shown: Shown::StandIns, used: Arc::default() };
         Self { fleet, role, names, secrets }
     }
 
@@ -74,8 +82,11 @@ impl<'a> Scope<'a> {
     pub fn for_item(&self, item: Option<&Value>, revealed: bool) -> Self {
         let mut names = self.names.clone();
         names.extend(item.map(|item| ("item", item.clone())));
-        let secrets =
-            Arc::new(Secrets { keyring: self.secrets.keyring.clone(), revealed, used: Mutex::default() });
+        let secrets = Secrets {
+            keyring: self.secrets.keyring.clone(),
+            shown: if revealed { Shown::Values } else { Shown::StandIns },
+            used: Arc::default(),
+        };
         Self { fleet: self.fleet, role: self.role, names, secrets }
     }
 
@@ -92,17 +103,24 @@ impl<'a> Scope<'a> {
     }
 
     /// Covers whatever a template could do differently once it sees the real secrets.
-    pub fn inputs_digest(&self) -> Digest {
+    pub fn inputs_digest(&self, body: &Node) -> Digest {
         let files = self.fleet.tree.under(self.role).filter(|(_, name, _)| *name != INLINE);
-        let templates = files.filter(|(.., file)| file.bytes().windows(7).any(|word| word == b"secrets"));
-        Digest::of_value(&(
-            &self.names,
-            templates.map(|(_, name, file)| (name, &file.content)).collect::<Vec<_>>(),
-        ))
+        let texts = files
+            .filter_map(|(.., file)| str::from_utf8(file.bytes()).ok())
+            .filter(|text| text.contains("secrets"));
+        let texts: Vec<_> = texts.map(String::from).chain(serde_json::to_string(body)).collect();
+        // A secret's value may lead to a branch with others, which the stand-in did not reach.
+        let is_involved = |name: &&str| {
+            self.secrets.used().contains(*name)
+                || texts.iter().any(|text| text.contains(&format!("secrets.{name}")))
+        };
+        let ciphertexts: Vec<_> =
+            self.keyring().names().filter(is_involved).map(|name| self.keyring().ciphertext(name)).collect();
+        Digest::of_value(&(&self.names, &texts, ciphertexts))
     }
 
-    fn context(&self) -> Value {
-        let secrets = ("secrets", Value::from_dyn_object(self.secrets.clone()));
+    fn context(&self, shown: Shown) -> Value {
+        let secrets = ("secrets", Value::from_object(Secrets { shown, ..self.secrets.clone() }));
         Value::from_pairs(self.names.clone().into_iter().chain([secrets]))
     }
 
@@ -140,7 +158,7 @@ impl<'a> Scope<'a> {
     pub fn template(&self, name: &str, at: &Place) -> Result<String, Problem> {
         let (path, file) = self.file(name, at)?;
         crate::document::text_of(&path, file.bytes())?;
-        self.outcome(self.fleet.templates.file(&path, self.context()), &Place::new(&path, 1), "")
+        self.outcome(|context| self.fleet.templates.file(&path, context), &Place::new(&path, 1), "")
     }
 
     /// Expands a string of the role file. `None` if it is no template.
@@ -148,7 +166,7 @@ impl<'a> Scope<'a> {
         if !["{{", "{%", "{#"].iter().any(|opening| source.contains(opening)) {
             return Ok(None);
         }
-        self.outcome(self.fleet.templates.inline(self.role, source, self.context()), at, source).map(Some)
+        self.outcome(|context| self.fleet.templates.inline(self.role, source, context), at, source).map(Some)
     }
 
     pub fn evaluate(&self, node: &Node, key: &str) -> Result<Value, Problem> {
@@ -158,24 +176,31 @@ impl<'a> Scope<'a> {
                 .at
                 .problem(format!("{key} is an expression already: remove the {{{{ }}}} around it")));
         }
-        match self.fleet.templates.evaluate(&source, self.context()) {
+        match self.fleet.templates.evaluate(&source, self.context(self.secrets.shown)) {
             Ok(value) if value.is_undefined() => Err(node.at.problem(self.undefined(source.trim()))),
+            Ok(value) if holds_undefined(&value) => Err(node.at.problem(format!(
+                "{UNDEFINED_INSIDE} what {key} gives: check its names, or add `| default(…)`"
+            ))),
             result => result.map_err(|error| self.problem(&error, &node.at, &source)),
         }
     }
 
-    fn outcome(&self, result: Result<String, Error>, at: &Place, source: &str) -> Result<String, Problem> {
-        match result {
-            // A filter such as `int` fails on a stand-in. Only the device can tell if the value suits it.
-            Err(error)
-                if error.kind() == ErrorKind::InvalidOperation
-                    && self.used_secrets()
-                    && !self.secrets.revealed =>
-            {
-                Ok("<secret>".into())
-            }
-            result => result.map_err(|error| self.problem(&error, at, source)),
+    fn outcome(
+        &self,
+        render: impl Fn(Value) -> Result<String, Error>,
+        at: &Place,
+        source: &str,
+    ) -> Result<String, Problem> {
+        let misfits = |result: &Result<String, Error>| {
+            result.as_ref().is_err_and(|error| error.kind() == ErrorKind::InvalidOperation)
+        };
+        let mut result = render(self.context(self.secrets.shown));
+        if misfits(&result) && self.used_secrets() && self.secrets.shown == Shown::StandIns {
+            // The second try finds other mistakes. Only the device can tell whether the value suits the filter.
+            let second = render(self.context(Shown::Numbers));
+            result = if misfits(&second) { Ok(String::new()) } else { second }.map(|_| "<secret>".into());
         }
+        result.map_err(|error| self.problem(&error, at, source))
     }
 
     fn problem(&self, mut error: &Error, at: &Place, inline_source: &str) -> Problem {
@@ -189,7 +214,11 @@ impl<'a> Scope<'a> {
         let source = error.template_source().unwrap_or(inline_source);
         let expression = error.range().and_then(|range| source.get(range)).unwrap_or(source).trim();
         let detail = error.detail().map_or_else(|| error.kind().to_string(), String::from);
-        at.problem(match error.kind() {
+        let within =
+            error.line().filter(|_| inline_source.trim_end().contains('\n') && at.file.ends_with(INLINE));
+        let within = within.map(|line| format!("in line {line} of this string, ")).unwrap_or_default();
+        at.problem(within + &match error.kind() {
+            ErrorKind::UndefinedError if detail.starts_with(UNDEFINED_INSIDE) => detail,
             ErrorKind::UndefinedError => self.undefined(detail.split('`').nth(1).unwrap_or(expression)),
             ErrorKind::OutOfFuel => format!("this template takes more than {} steps: shorten its loops", limits::TEMPLATE_STEPS),
             ErrorKind::WriteFailure => format!("this template writes more than {} MiB: use `source` for a large file", limits::TEMPLATE_BYTES >> 20),
@@ -210,15 +239,20 @@ impl<'a> Scope<'a> {
             dotted_names(name, value, &mut known);
         }
         let as_var = format!("vars.{expression}");
-        let candidates = || known.iter().map(String::as_str);
-        let fix =
-            match candidates().find(|name| *name == as_var).or_else(|| closest(expression, candidates())) {
-                Some(other) => format!("did you mean `{other}`?"),
-                None if expression.starts_with("labels") => {
-                    "give the device that label, or add `| default(\"…\")`".into()
-                }
-                None => "set it under [vars], or add `| default(…)`".into(),
-            };
+        let (table, last) = expression.rsplit_once('.').unwrap_or(("", expression));
+        let siblings = known
+            .iter()
+            .map(|name| name.rsplit_once('.').unwrap_or(("", name)))
+            .filter(|(other, _)| *other == table);
+        let sibling = closest(last, siblings.map(|(_, name)| name))
+            .map(|name| format!("{}{name}", &expression[..expression.len() - last.len()]));
+        let fix = match known.contains(&as_var).then_some(as_var).or(sibling) {
+            Some(other) => format!("did you mean `{other}`?"),
+            None if expression.starts_with("labels") => {
+                "give the device that label, or add `| default(\"…\")`".into()
+            }
+            None => "set it under [vars], or add `| default(…)`".into(),
+        };
         format!("`{}` is undefined: {fix}", clipped(expression, 80))
     }
 }

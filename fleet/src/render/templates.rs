@@ -3,14 +3,36 @@
 use std::{io, sync::Arc};
 
 use minijinja::{
-    AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior, Value, syntax::SyntaxConfig,
-    value::ValueKind,
+    AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior, Value,
+    syntax::SyntaxConfig,
+    value::{Rest, ValueKind, ValueOrKwargs},
 };
 
 use crate::{Tree, document::text_of, limits, spec::path};
 
 /// The name under which a string of a TOML file is compiled: this, inside the role's folder.
 pub const INLINE: &str = "role.toml";
+
+pub const UNDEFINED_INSIDE: &str = "something is undefined in";
+
+/// Even in strict mode, these take an undefined value for nothing, or pass it on inside a list.
+const LAX_FILTERS: [&str; 15] = [
+    "tojson",
+    "indent",
+    "urlencode",
+    "escape",
+    "e",
+    "safe",
+    "pprint",
+    "join",
+    "string",
+    "format",
+    "sum",
+    "min",
+    "max",
+    "sort",
+    "unique",
+];
 
 pub struct Templates(Environment<'static>);
 
@@ -32,9 +54,23 @@ impl Templates {
         jinja.remove_global("debug");
         // Jinja writes `True`, which next to no configuration file accepts.
         jinja.set_formatter(|out, state, value| match value.kind() {
+            ValueKind::Seq | ValueKind::Map if holds_undefined(value) => {
+                Err(undefined_inside("a list or table that is printed"))
+            }
             ValueKind::Bool => Ok(out.write_str(if value.is_true() { "true" } else { "false" })?),
             _ => minijinja::escape_formatter(out, state, value),
         });
+        let plain = Arc::new(jinja.clone());
+        for name in LAX_FILTERS {
+            let plain = plain.clone();
+            jinja.add_filter(name, move |arguments: Rest<ValueOrKwargs>| {
+                let arguments = arguments.into_values();
+                if arguments.iter().any(holds_undefined) {
+                    return Err(undefined_inside(&format!("what goes into the filter {name}")));
+                }
+                plain.empty_state().apply_filter(name, &arguments)
+            });
+        }
         jinja.set_path_join_callback(|name, parent| {
             let role: Vec<_> = parent.split('/').take(2).collect();
             inside(&role.join("/"), name).unwrap_or_default().into()
@@ -57,6 +93,21 @@ impl Templates {
     pub fn evaluate(&self, expression: &str, context: Value) -> Result<Value, Error> {
         self.0.compile_expression_owned(expression.to_owned())?.eval(context)
     }
+}
+
+pub fn holds_undefined(value: &Value) -> bool {
+    let finite = matches!(value.kind(), ValueKind::Seq | ValueKind::Map);
+    let mut inside =
+        value.as_object().filter(|_| finite).and_then(|object| object.try_iter_pairs()).into_iter().flatten();
+    value.is_undefined() || inside.any(|(_, item)| holds_undefined(&item))
+}
+
+/// The detail is a whole message, since the name that was undefined is no longer known.
+fn undefined_inside(what: &str) -> Error {
+    Error::new(
+        ErrorKind::UndefinedError,
+        format!("{UNDEFINED_INSIDE} {what}: check the names on this line, or add `| default(…)`"),
+    )
 }
 
 /// The repo path of `name`, if that lies in the role's folder.

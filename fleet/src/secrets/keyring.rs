@@ -7,6 +7,7 @@ use crate::{Digest, Place, Problem, inventory::Device, text::closest};
 
 /// Shorter values would match ordinary words and numbers, and so give themselves away.
 const SHORTEST_SCRUBBED: usize = 4;
+const MARK: &str = "<secret>";
 
 #[derive(Clone, Debug, Default)]
 pub struct Keyring(Arc<BTreeMap<String, Entry>>);
@@ -85,6 +86,10 @@ impl Keyring {
         })
     }
 
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
     pub(crate) fn ciphertext(&self, name: &str) -> Option<Digest> {
         self.0.get(name)?.ciphertext
     }
@@ -103,9 +108,50 @@ impl Keyring {
     /// Removes every known value, and every line of one, from text that came from the device.
     pub fn scrub(&self, text: &str) -> String {
         let values = self.0.values().filter_map(|entry| entry.value.as_ref().ok());
-        let mut lines: Vec<_> = values.flat_map(|value| value.expose().lines().map(str::trim)).collect();
-        lines.retain(|line| line.len() >= SHORTEST_SCRUBBED);
+        let lines = values
+            .flat_map(|value| value.expose().lines().map(str::trim))
+            .filter(|line| line.len() >= SHORTEST_SCRUBBED);
+        let mut lines: Vec<_> = lines.collect();
         lines.sort_by_key(|line| std::cmp::Reverse(line.len()));
-        lines.into_iter().fold(text.to_owned(), |text, line| text.replace(line, "<secret>"))
+        lines.into_iter().fold(text.to_owned(), |text, line| without(&text.replace(line, MARK), line))
+    }
+}
+
+/// Also finds `secret` in another case, and with its punctuation escaped as JSON, HTML, URLs or shells
+/// do it: by its runs of letters and digits, in order, with little between them.
+fn without(text: &str, secret: &str) -> String {
+    /// The most that one character grows when it is escaped.
+    const GROWTH: usize = 12;
+    let (secret, folded) = (secret.to_ascii_lowercase(), text.to_ascii_lowercase());
+    let runs: Vec<_> = secret.split(|c: char| !c.is_ascii_alphanumeric()).collect();
+    let mut words = runs.iter().enumerate().filter(|(_, run)| !run.is_empty());
+    let Some(first) = words.next().filter(|_| runs.concat().len() >= SHORTEST_SCRUBBED) else {
+        return text.into();
+    };
+    let (mut clean, mut done) = (String::new(), 0);
+    for (start, _) in folded.match_indices(first.1) {
+        let found =
+            words.clone().try_fold((first.0, start + first.1.len()), |(before, end), (index, run)| {
+                let gap = folded[end..].find(run).filter(|gap| *gap <= GROWTH * (index - before))?;
+                Some((index, end + gap + run.len()))
+            });
+        if let Some((_, end)) = found.filter(|_| start >= done) {
+            clean.extend([&text[done..start], MARK]);
+            done = end;
+        }
+    }
+    clean + &text[done..]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_is_found_however_it_was_escaped() {
+        for written in [r#"p@ss\"w0rd\/xyz"#, "p%40ss%22w0rd%2Fxyz", "P@SS&quot;W0RD&#x2f;XYZ"] {
+            assert_eq!(without(&format!("bad «{written}» here"), r#"p@ss"w0rd/xyz"#), "bad «<secret>» here");
+        }
+        assert_eq!(without("pass the word", r#"p@ss"w0rd/xyz"#), "pass the word");
     }
 }

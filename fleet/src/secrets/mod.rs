@@ -4,7 +4,7 @@
 //! secrets/operators.toml             recipients = ["age1…"]
 //! secrets/SCOPE/scope.toml           which devices, and the scope key's public half
 //! secrets/SCOPE/NAME.age             one value, encrypted to the scope key
-//! secrets/SCOPE/keys/RECIPIENT.age   the scope key, encrypted to one device or operator
+//! secrets/SCOPE/keys/RECIPIENT.KEY.age   the scope key, encrypted to one device or operator
 //! ```
 
 mod keyring;
@@ -22,7 +22,7 @@ pub use self::{
     keys::{Identity, Recipient},
 };
 use crate::{
-    Place, Problem, Problems, Tree, document,
+    Digest, Place, Problem, Problems, Tree, document,
     inventory::Device,
     matching::Match,
     tree::{Content, is_aside},
@@ -73,6 +73,8 @@ pub struct Scope {
     pub values: BTreeMap<String, Content>,
     /// The wrapped scope key, by the recipient who can unwrap it.
     pub wraps: BTreeMap<String, Content>,
+    /// Files that wrap an earlier scope key. A merge across a rotation leaves them.
+    pub stale_wraps: Vec<String>,
 }
 
 impl Scope {
@@ -85,7 +87,25 @@ impl Scope {
     }
 
     pub fn wrap_file(&self, recipient: &str) -> String {
-        format!("{}/keys/{recipient}.age", self.folder)
+        format!("{}/keys/{recipient}.{}.age", self.folder, self.key_id())
+    }
+
+    fn key_id(&self) -> String {
+        Digest::of(self.recipient.as_str().as_bytes()).short()
+    }
+
+    /// Files `name`, which is a path inside the scope without its `.age`. False if no such file belongs there.
+    fn insert(&mut self, name: &str, content: &Content) -> bool {
+        match name
+            .strip_prefix("keys/")
+            .map(|wrap| wrap.rsplit_once('.').filter(|(_, key)| *key == self.key_id()))
+        {
+            Some(Some((recipient, _))) => drop(self.wraps.insert(recipient.into(), content.clone())),
+            Some(None) => self.stale_wraps.push(format!("{}/{name}.age", self.folder)),
+            None if is_name(name) => drop(self.values.insert(name.into(), content.clone())),
+            None => return false,
+        }
+        true
     }
 
     pub fn covers(&self, device: &Device) -> bool {
@@ -121,17 +141,13 @@ impl Vault {
             let encrypted = [&b"-----BEGIN AGE"[..], b"age-encryption.org/"]
                 .iter()
                 .any(|start| file.bytes().starts_with(start));
-            let slot = scope.zip(name.strip_suffix(".age").filter(|_| encrypted)).and_then(
-                |(scope, name)| match name.strip_prefix("keys/") {
-                    Some(recipient) => Some((&mut scope.wraps, recipient)),
-                    None => is_name(name).then_some((&mut scope.values, name)),
-                },
-            );
-            match slot {
-                Some((map, name)) => drop(map.insert(name.into(), file.content.clone())),
-                None => problems.push(Place::file(path).problem(
+            if !scope
+                .zip(name.strip_suffix(".age").filter(|_| encrypted))
+                .is_some_and(|(scope, name)| scope.insert(name, &file.content))
+            {
+                problems.push(Place::file(path).problem(
                     "this is not an encrypted file of a valid scope: remove it, and use `trimtab secret set`",
-                )),
+                ));
             }
         }
         Self { operators: listed, scopes: scopes.into_values().collect() }
@@ -180,5 +196,6 @@ fn scope(path: &str, folder: &str, bytes: &[u8]) -> Result<Scope, Problem> {
         recipient,
         values: BTreeMap::new(),
         wraps: BTreeMap::new(),
+        stale_wraps: Vec::new(),
     })
 }

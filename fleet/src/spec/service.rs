@@ -85,6 +85,14 @@ pub fn unit_name(name: &str) -> String {
     if has_type(name) { name.into() } else { format!("{name}.service") }
 }
 
+/// The files that could define a service: its own, and for an instance its template.
+pub fn unit_file_names(name: &str) -> Vec<String> {
+    let unit = unit_name(name);
+    let template =
+        unit.split_once('@').and_then(|(stem, rest)| Some(format!("{stem}@.{}", rest.rsplit_once('.')?.1)));
+    [unit].into_iter().chain(template).collect()
+}
+
 /// The unit that the file at `path` defines or adds to, if systemd reads that file.
 pub fn unit_of_file(path: &str) -> Option<&str> {
     let inside = UNIT_FOLDERS.iter().find_map(|folder| path.strip_prefix(folder)?.strip_prefix('/'))?;

@@ -56,6 +56,11 @@ impl AllowedSigners {
 impl Line {
     fn parse(text: &str, time_of: impl Fn(&str) -> Option<i64>) -> Option<Self> {
         let (principals, rest) = split_unquoted(text, &[' ', '\t']);
+        let principals =
+            principals.strip_prefix('"').and_then(|inner| inner.strip_suffix('"')).unwrap_or(principals);
+        if principals.is_empty() || principals.starts_with(',') || principals.contains('"') {
+            return None;
+        }
         let key_in =
             |text: &str| text.split_whitespace().take(2).collect::<Vec<_>>().join(" ").parse::<Key>().ok();
         let (mut options, key) = match key_in(rest) {
@@ -66,23 +71,30 @@ impl Line {
             }
         };
         let mut line = Self {
-            principals: principals.replace('"', ""),
+            principals: principals.into(),
             key,
             authority: false,
             namespaces: None,
             valid: i64::MIN..=i64::MAX,
         };
+        let mut seen = Vec::new();
+        if options.ends_with(',') {
+            return None;
+        }
         while !options.is_empty() {
             let (option, rest) = split_unquoted(options, &[',']);
             let (name, value) = option.split_once('=').unwrap_or((option, ""));
             let value = || value.strip_prefix('"')?.strip_suffix('"');
-            match name.to_ascii_lowercase().as_str() {
+            let (name, time) = (name.to_ascii_lowercase(), || time_of(value()?).filter(|time| *time > 0));
+            match name.as_str() {
+                "namespaces" | "valid-after" | "valid-before" if seen.contains(&name) => return None,
                 "cert-authority" => line.authority = true,
                 "namespaces" => line.namespaces = Some(value()?.into()),
-                "valid-after" => line.valid = time_of(value()?)?..=*line.valid.end(),
-                "valid-before" => line.valid = *line.valid.start()..=time_of(value()?)?,
+                "valid-after" => line.valid = time()?..=*line.valid.end(),
+                "valid-before" => line.valid = *line.valid.start()..=time()?,
                 _ => return None,
             }
+            seen.push(name);
             options = rest;
         }
         Some(line)

@@ -34,6 +34,11 @@ impl Chain {
             let message = format!("a chain may have {} policies at most: remove this one", limits::POLICIES);
             return Err(Place::file(&Policy::path(last)).problem(message));
         }
+        let sizes =
+            || tree.under("trust").map(|(path, _, file)| (2 * path.len() + file.bytes().len() + 32) as u64);
+        if sizes().count() >= limits::TRUST_ENTRIES || sizes().sum::<u64>() > limits::TRUST_BYTES {
+            return Err(Place::file("trust").problem("this folder is over its limit of 8 MiB or 10000 files: remove what is not a policy or a needed approval"));
+        }
         let mut links: Vec<(Policy, Digest)> = Vec::new();
         for number in 1..=last.max(1) {
             let at = Place::file(&Policy::path(number));

@@ -34,7 +34,8 @@ impl Commit {
             let value = match line.strip_prefix(b" ") {
                 Some(continued) => continued,
                 None => {
-                    let value = line.strip_prefix(b"gpgsig ");
+                    let value =
+                        line.strip_prefix(if id.len() == 64 { &b"gpgsig-sha256 "[..] } else { b"gpgsig " });
                     field = match value {
                         Some(_) => Field::Signature,
                         None if line.starts_with(b"gpgsig") => Field::OtherSignature,

@@ -6,7 +6,7 @@ use ssh_key::{HashAlg, PublicKey, public::KeyData};
 
 use crate::Digest;
 
-const SMALLEST_RSA: u32 = 2048;
+const RSA_BITS: std::ops::RangeInclusive<u32> = 2048..=8192;
 
 /// Two keys are equal whatever their comments.
 #[derive(Clone, Debug)]
@@ -31,12 +31,21 @@ impl Key {
         Digest::of(self.fingerprint().as_bytes()).short()
     }
 
+    /// Whether this is `other`, or a certificate for it or from it.
+    pub fn rests_on(&self, other: &Self) -> bool {
+        self == other
+            || matches!(self.data(), KeyData::Certificate(own) if [own.public_key(), own.signature_key()].contains(&other.data()))
+    }
+
     /// Refuses a key whose signatures no device would accept.
     pub fn check_usable(&self) -> Result<(), String> {
         match self.data() {
-            KeyData::Rsa(key) if key.key_size() < SMALLEST_RSA => {
-                Err(format!("this RSA key has {} bits: use one of {SMALLEST_RSA} or more", key.key_size()))
-            }
+            KeyData::Rsa(key) if !RSA_BITS.contains(&key.key_size()) => Err(format!(
+                "this RSA key has {} bits: use one of {} to {}",
+                key.key_size(),
+                RSA_BITS.start(),
+                RSA_BITS.end()
+            )),
             KeyData::Ed25519(_)
             | KeyData::Ecdsa(_)
             | KeyData::Rsa(_)

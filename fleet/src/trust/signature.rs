@@ -54,7 +54,7 @@ pub(super) fn issuer(certificate: &Certificate) -> Option<Key> {
 fn check(key: &KeyData, signature: &Signature, signed: &[u8]) -> Result<(), Fault> {
     let (key, bytes) = (Key::from_data(key.clone()), signature.as_bytes());
     key.check_usable().map_err(|_| {
-        Fault::Unsupported(format!("a short or unknown key of type {}", signature.algorithm()))
+        Fault::Unsupported(format!("an unsupported size or kind of {} key", signature.algorithm()))
     })?;
     let good = match (key.data(), signature.algorithm()) {
         (KeyData::Ed25519(key), Algorithm::Ed25519) => ed25519(&key.0, signed, bytes),

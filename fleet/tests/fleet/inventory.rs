@@ -62,3 +62,13 @@ fn what_is_ambiguous_or_damaged_names_its_line() {
     }
     assert_problem(render(&[("devices/d.yaml", b"")]), "devices/d.yaml: this is not an inventory file");
 }
+
+#[test]
+fn a_cell_that_looks_typed_but_has_no_default_is_warned_of() {
+    let desired = sheet(b"id,site,vars.port,vars.debug,vars.note\nd,x,1,false,hello\n").unwrap();
+    assert!(
+        matches!(&desired.warnings[..], [only] if only.message.starts_with("vars.debug has no default")),
+        "{:?}",
+        desired.warnings
+    );
+}

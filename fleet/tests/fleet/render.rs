@@ -168,3 +168,30 @@ fn an_excerpt_renders_the_same_state_without_the_other_devices() {
     assert_eq!((small.devices().len(), small.render("d").unwrap().digest), (1, desired.digest));
     assert_eq!(outline(&desired), ["file:/f hallo 3"]);
 }
+
+#[test]
+fn no_filter_turns_an_undefined_name_into_content() {
+    let filters = "tojson indent(2) urlencode e escape safe pprint string upper lower title capitalize trim replace('a','b') int float round abs \
+        length first last list join sort reverse unique min max sum dictsort items split lines batch(2) slice(2) bool";
+    let whole = filters.split(' ').map(|filter| format!("vars.nope | {filter}"));
+    let inside = [
+        "[1, vars.nope] | join",
+        "{'a': vars.nope} | tojson",
+        "[vars] | map(attribute='nope') | join",
+        "[vars.nope]",
+        "'%s' | format(vars.nope)",
+        "'a' ~ vars.nope",
+    ];
+    for expression in whole.chain(inside.map(String::from)) {
+        let result = role(&format!("file.\"/f\".content = \"{{{{ {expression} }}}}\""));
+        assert!(result.is_err_and(|message| message.contains("role.toml:2: ")), "{expression}");
+    }
+    let fine = role(
+        r#"file."/f".content = "{{ [vars.nope | default(1), 'a'] | tojson(indent=0) | indent(1) | length }} {{ ['a' if false, 'b'] | select | join }}""#,
+    );
+    assert_eq!(outline(&fine.unwrap()), ["file:/f 13 b"]);
+    assert_problem(
+        role(r#"dir."/x{{ item }}".each = "[1, vars.nope]""#),
+        "something is undefined in what each gives",
+    );
+}

@@ -12,7 +12,7 @@ use std::{
 };
 
 use tokio::runtime::Handle;
-use trimtab_fleet::secrets::Concealed;
+use trimtab_fleet::{secrets::Concealed, text::clipped};
 
 use crate::{
     Address, PullError,
@@ -93,6 +93,7 @@ pub struct Remote {
     runtime: Handle,
     /// Kept between polls for HTTP, where it saves a request and a handshake.
     session: Option<(Connection, Dialect)>,
+    received: u64,
 }
 
 enum Connection {
@@ -135,11 +136,16 @@ impl Connection {
 
 impl Remote {
     pub fn new(access: Access, runtime: Handle) -> Self {
-        Self { access, runtime, session: None }
+        Self { access, runtime, session: None, received: 0 }
     }
 
     pub fn access(&self) -> &Access {
         &self.access
+    }
+
+    /// The bytes that the last pull took.
+    pub fn received(&self) -> u64 {
+        self.received
     }
 
     fn connect(
@@ -208,7 +214,12 @@ impl Remote {
     }
 
     /// Ends the pull: lets go of any ssh process, and names the repo in a failure to reach it.
-    pub(crate) fn conclude<T>(&mut self, result: Result<T, PullError>) -> Result<T, PullError> {
+    pub(crate) fn conclude<T>(
+        &mut self,
+        result: Result<T, PullError>,
+        budget: &Budget,
+    ) -> Result<T, PullError> {
+        self.received = budget.spent();
         self.session.take_if(|(connection, _)| matches!(connection, Connection::Ssh(_)));
         result.map_err(|error| {
             let prefix = if error.is_verdict() {
@@ -217,7 +228,11 @@ impl Remote {
                 format!("cannot pull {}: ", self.access.address)
             };
             error.reword(|message| {
-                prefix + &self.access.token().iter().fold(message, |message, token| token.scrub(message))
+                prefix
+                    + &clipped(
+                        &self.access.token().iter().fold(message, |message, token| token.scrub(message)),
+                        500,
+                    )
             })
         })
     }

@@ -2,16 +2,16 @@
 //!
 //! Nothing here does I/O of its own, and every byte read may be hostile.
 
-mod commits;
+mod pack;
 mod packet;
 
 use std::ops::ControlFlow;
 
-use trimtab_fleet::text::clipped;
+use trimtab_fleet::text::{clipped, one_line};
 
 use self::packet::{DELIMITER, FLUSH, Packet, line};
 pub use self::{
-    commits::Commits,
+    pack::{Commits, Scanner},
     packet::{Incoming, Packets},
 };
 use crate::PullError;
@@ -173,10 +173,11 @@ pub fn read_pack(
     }
 }
 
+/// Not shortened here: a token that the host quotes can only be removed while it is whole.
 fn host_error(message: &[u8]) -> PullError {
     PullError::Unreachable(format!(
         "the host's Git says \"{}\": check the repo on the host",
-        clipped(&String::from_utf8_lossy(message), 300)
+        one_line(String::from_utf8_lossy(message).trim())
     ))
 }
 

@@ -68,7 +68,7 @@ fn facts(device: &Device, inventory: &Inventory) -> Markup {
             dt { "commit" }
             dd {
                 (commit(device.commit.as_deref())) " "
-                @if device.commit == inventory.commit { (inventory.subject) } @else { span.muted { "the tip is " } (commit(inventory.commit.as_deref())) }
+                @if device.at_tip { (inventory.subject) } @else { span.muted { "the tip is " } (commit(inventory.commit.as_deref())) }
             }
             dt { "last report" }
             dd { (device.last_seen.map_or("never".into(), ago)) }

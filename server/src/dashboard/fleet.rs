@@ -45,10 +45,8 @@ fn body(app: &App, inventory: &Inventory, from: usize) -> Result<Markup, Failure
     devices.sort_by_key(Device::standing);
     let count = |standing| devices.iter().filter(|device| device.standing() == standing).count();
     let active = devices.len() - count(Standing::Retired);
-    let at_tip = devices
-        .iter()
-        .filter(|device| device.standing() != Standing::Retired && device.commit == inventory.commit)
-        .count();
+    let at_tip =
+        devices.iter().filter(|device| device.standing() != Standing::Retired && device.at_tip).count();
     let drift = app.query(|database| database.local_drift(None, DRIFT))?;
     let next = from.saturating_add(ROWS);
     Ok(html! {
@@ -76,7 +74,7 @@ fn body(app: &App, inventory: &Inventory, from: usize) -> Result<Markup, Failure
                 h2 { "Devices" }
                 div.card.scroll { table {
                     thead { tr { @for title in ["Device", "Link", "Source", "Sync", "Health", "Commit", "Last report"] { th { (title) } } } }
-                    @for device in devices.iter().skip(from).take(ROWS) { (row(device, inventory)) }
+                    @for device in devices.iter().skip(from).take(ROWS) { (row(device)) }
                 } }
                 p.pages {
                     @if from > 0 { a href={ "/?from=" (from.saturating_sub(ROWS)) } { "Previous" } }
@@ -88,7 +86,7 @@ fn body(app: &App, inventory: &Inventory, from: usize) -> Result<Markup, Failure
     })
 }
 
-fn row(device: &Device, inventory: &Inventory) -> Markup {
+fn row(device: &Device) -> Markup {
     html! {
         tbody.device {
             tr {
@@ -98,7 +96,7 @@ fn row(device: &Device, inventory: &Inventory) -> Markup {
                     div.labels { (device.labels.values().cloned().collect::<Vec<_>>().join(" · ")) }
                 }
                 @for (_, value) in device.axes() { td { (pill(value, device.link != Link::Online)) } }
-                td { (commit(device.commit.as_deref())) @if device.commit.is_some() && device.commit != inventory.commit { " " span.muted { "not the tip" } } }
+                td { (commit(device.commit.as_deref())) @if device.commit.is_some() && !device.at_tip { " " span.muted { "not the tip" } } }
                 td.when { (device.last_seen.map_or("never".into(), ago)) }
             }
             @if let Some(reason) = device.headline().filter(|_| device.standing() != Standing::Retired) {
