@@ -2,7 +2,7 @@
 
 use trimtab_fleet::{spec::service::Definition, tree::Content};
 
-use crate::host::root::NewMeta;
+use crate::host::entry::NewMeta;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verb {

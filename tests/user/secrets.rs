@@ -42,24 +42,35 @@ fn a_secret_reaches_its_scope_alone_and_the_closest_scope_wins() {
 }
 
 #[test]
-fn a_new_device_costs_one_file_and_rotating_shuts_a_removed_one_out() {
+fn a_new_device_costs_one_file_and_a_rotation_rewrites_nothing_on_it() {
     let lab = Lab::local();
-    let old = lab.device("old");
+    lab.device("old");
     set(&lab, "wifi", VALUE);
     lab.role(USES_IT);
     let new = lab.device("new");
-    let before = lab.push();
+    lab.push();
     assert_has(new.once().reason("sync"), "run `trimtab secret rekey`");
     assert_has(&lab.sh("trimtab -C fleet secret list"), "readable by 1 of 2 devices");
     assert_has(&lab.sh("trimtab -C fleet secret rekey"), "Changed 1 file");
     lab.push();
     new.converge_by(&["write file:/wifi"]);
 
-    old.converge();
-    let recipient = old.ask("identity").axis("recipient").to_owned();
     lab.sh("rm fleet/devices/old.toml; trimtab -C fleet secret rotate");
     lab.push();
     new.converge_by(&[]);
+}
+
+#[test]
+#[ignore = "needs the `age` program; .ci/run runs it"]
+fn stock_age_reads_what_we_write_and_a_rotation_shuts_a_removed_device_out() {
+    let lab = Lab::local();
+    let recipient = lab.device("old").ask("identity").axis("recipient").to_owned();
+    lab.sh("mkdir -p .config/trimtab; age-keygen -o .config/trimtab/age.key");
+    set(&lab, "wifi", VALUE);
+    let before = lab.push();
+    lab.sh("rm fleet/devices/old.toml; trimtab -C fleet secret rotate");
+    let as_documented = "cd fleet; age -d -i ~/.config/trimtab/age.key secrets/all/keys/$(trimtab secret whoami).* | age -d -i - secrets/all/wifi.age";
+    assert_eq!(lab.sh(as_documented), VALUE);
     // With stock age and all of Git's history, the old key opens the old ciphertext but not the new.
     lab.sh(&format!("grep -o 'AGE-SECRET-KEY-[0-9A-Z]*' old/state/identity.json >old.key; git -C fleet show {before}:$(git -C fleet ls-tree -r --name-only {before} | grep {recipient}) | age -d -i old.key >scope.key"));
     assert_eq!(
@@ -74,8 +85,7 @@ fn a_second_operator_can_rekey_only_once_added() {
     let lab = Lab::local();
     lab.device("d");
     set(&lab, "wifi", VALUE);
-    let other =
-        "age-keygen -o other.key 2>/dev/null || :; TRIMTAB_AGE_KEY=$PWD/other.key trimtab -C fleet secret";
+    let other = "TRIMTAB_AGE_KEY=$PWD/other.key trimtab -C fleet secret";
     assert_has(
         &lab.refused(&format!("{other} rekey")),
         "have an operator run `trimtab secret add-operator age1",
@@ -85,12 +95,6 @@ fn a_second_operator_can_rekey_only_once_added() {
     lab.push();
     lab.sh(&format!("{other} rotate"));
     lab.push();
-    assert_eq!(
-        lab.sh(&format!(
-            "age -d -i <(age -d -i other.key fleet/secrets/all/keys/{recipient}.*) fleet/secrets/all/wifi.age"
-        )),
-        VALUE
-    );
     lab.sh(&format!("trimtab -C fleet secret remove-operator {recipient}"));
     lab.refused(&format!("{other} rekey"));
 }

@@ -274,3 +274,21 @@ fn a_bundle_is_applied_under_the_same_rules_as_a_pull() {
         assert_has(report.reason("source"), why);
     }
 }
+
+/// OpenSSH's own software token takes the hardware's place, behind the same interface.
+#[test]
+#[ignore = "needs sk-dummy.so from OpenSSH's tests in TRIMTAB_SK_PROVIDER; .ci/run runs it"]
+fn keys_on_a_token_approve_policies_and_sign_commits() {
+    let lab = Lab::local();
+    let (device, _) = converged(&lab, &GitHost::start(&lab));
+    let provider = std::env::var("TRIMTAB_SK_PROVIDER").expect("TRIMTAB_SK_PROVIDER names no library");
+    lab.role(r#"file."/greeting".content = "two""#);
+    lab.sh(&format!(
+        "export SSH_SK_PROVIDER='{provider}'; for kind in ed25519-sk ecdsa-sk; do ssh-keygen -q -t $kind -N '' -f $kind; done; cd fleet
+        trimtab trust add-admin ../ed25519-sk.pub --key ../key; trimtab trust add-admin ../ecdsa-sk.pub --key ../ed25519-sk
+        trimtab trust add-signer ../ed25519-sk.pub --key ../ecdsa-sk; trimtab trust add-signer ../ecdsa-sk.pub --key ../ecdsa-sk
+        git add -A; for kind in ed25519-sk ecdsa-sk; do git commit -q --allow-empty -S../$kind -m $kind; done
+        git push -q origin main; trimtab verify HEAD~2..HEAD"
+    ));
+    device.converge_by(&["write file:/greeting"]);
+}

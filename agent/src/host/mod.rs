@@ -3,6 +3,7 @@
 pub mod accounts;
 pub mod builtin;
 pub mod child;
+pub mod entry;
 pub mod root;
 pub mod systemd;
 pub mod trial;

@@ -1,6 +1,10 @@
 //! systemd, through `systemctl`. The loop never waits for a job to finish.
 
-use std::{collections::HashMap, process::Command, time::Duration};
+use std::{
+    collections::HashMap,
+    process::Command,
+    time::{Duration, Instant},
+};
 
 use rustix::time::ClockId;
 use tokio::{runtime::Handle, sync::watch, task::JoinHandle};
@@ -46,13 +50,14 @@ impl Systemd {
         }
     }
 
+    fn show(&self, service: &str) -> Result<Unit, String> {
+        parse(&self.systemctl(&["show", PROPERTIES, "--", &unit_name(service)])?, clock(ClockId::Monotonic))
+    }
+
     pub fn observe(&self, service: &str) -> Result<Unit, String> {
         // Read first: a result that comes in after the look would be about a later state.
         let outcome = self.oneshots.get(service).map(|(_, outcome)| *outcome.borrow());
-        let mut unit = parse(
-            &self.systemctl(&["show", PROPERTIES, "--", &unit_name(service)])?,
-            clock(ClockId::Monotonic),
-        )?;
+        let mut unit = self.show(service)?;
         if unit.oneshot {
             match (outcome, &unit.run) {
                 (Some(None), Run::Stopped | Run::Finished | Run::Failed(_) | Run::Active) => {
@@ -81,20 +86,30 @@ impl Systemd {
         if matches!(job, "start" | "restart") {
             // After a crash loop, systemd's start limit would refuse the fixed service too.
             let _ = self.systemctl(&["reset-failed", "--", &unit]);
-            if self.observe(service)?.oneshot {
-                let (command, (sender, outcome)) = (command(&[job, "--", &unit]), watch::channel(None));
-                let waiter = self.runtime.spawn(async move {
-                    sender.send_replace(Some(
-                        child::run(command, ONESHOT_TIMEOUT)
-                            .await
-                            .is_ok_and(|output| output.status.success()),
-                    ));
-                });
-                self.oneshots.insert(service.into(), (waiter, outcome));
-                return Ok(());
+            if self.show(service)?.oneshot {
+                return self.queue_oneshot(job, service);
             }
         }
         self.systemctl(&[job, "--no-block", "--", &unit]).map(drop)
+    }
+
+    /// Returns once systemd has the job, so that the caller may forget that it was due.
+    fn queue_oneshot(&mut self, job: &str, service: &str) -> Result<(), String> {
+        let (command, (sender, outcome)) = (command(&[job, "--", &unit_name(service)]), watch::channel(None));
+        let waiter = self.runtime.spawn(async move {
+            let output = child::run(command, ONESHOT_TIMEOUT).await;
+            sender.send_replace(Some(output.is_ok_and(|output| output.status.success())));
+        });
+        self.oneshots.insert(service.into(), (waiter, outcome.clone()));
+        let started = Instant::now();
+        while outcome.borrow().is_none()
+            && !matches!(self.show(service)?.run, Run::Starting | Run::Reloading | Run::Stopping { .. })
+        {
+            if started.elapsed() > TIMEOUT {
+                return Err("systemd does not take the job".into());
+            }
+        }
+        Ok(())
     }
 
     /// `enable`, `disable`, `mask` or `unmask`.

@@ -6,7 +6,8 @@ use super::Plan;
 use crate::{
     host::{
         accounts::Table,
-        root::{Meta, NewMeta, Root},
+        entry::{Meta, NewMeta},
+        root::Root,
     },
     verb::{PathVerb, Verb},
 };

@@ -10,7 +10,10 @@ use super::{
     access::{Names, Wanted},
 };
 use crate::{
-    host::root::{Body, Node, Root},
+    host::{
+        entry::{Body, Node},
+        root::Root,
+    },
     verb::{PathVerb, Verb},
 };
 

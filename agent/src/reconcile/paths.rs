@@ -20,7 +20,7 @@ use crate::{
     apply::{apply, explain},
     host::{
         Init,
-        root::{Body, NewMeta, Node},
+        entry::{Body, NewMeta, Node},
     },
     kind::{
         Plan,

@@ -14,7 +14,7 @@ use super::{
     paths::PathTarget,
 };
 use crate::{
-    host::root::Node,
+    host::entry::Node,
     kind::{Plan, access::Wanted, path::Want},
     store::ledger::{Made, Original, OwnedPath},
     verb::Verb,

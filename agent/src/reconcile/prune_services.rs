@@ -16,7 +16,7 @@ use super::{
     services::ServiceTarget,
 };
 use crate::{
-    host::{Init, root::Node, unit::Load},
+    host::{Init, entry::Node, unit::Load},
     kind::Plan,
     store::ledger::{Original, Stale},
     verb::{ServiceVerb, Verb},

@@ -18,7 +18,7 @@ use trimtab_fleet::{
 };
 use trimtab_git::record;
 
-use crate::host::root::Meta;
+use crate::host::entry::Meta;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OwnedPath {

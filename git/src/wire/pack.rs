@@ -123,10 +123,7 @@ impl Scanner {
         if matches!(*kind, OFFSET_DELTA | HASH_DELTA) {
             let (result, _) =
                 split_number(&self.head).and_then(|(_base, rest)| split_number(rest)).ok_or_else(damaged)?;
-            size =
-                size.max(result.iter().rev().fold(0u64, |size, byte| {
-                    size.saturating_mul(128).saturating_add(u64::from(byte & 0x7f))
-                }));
+            size = size.max(number(result));
         }
         if size > FILE_BYTES {
             return Err(too_large());

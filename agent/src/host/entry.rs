@@ -1,0 +1,243 @@
+//! One name in a directory: seeing what it is, and changing it atomically and durably.
+
+use std::{
+    ffi::{OsStr, OsString},
+    fs::File,
+    io::{self, Read, Write},
+    os::{
+        fd::{AsRawFd, OwnedFd},
+        unix::ffi::OsStrExt,
+    },
+};
+
+use rustix::{
+    fs::{self as sys, AtFlags, FileType, Gid, Mode, OFlags, Stat, Uid},
+    io::Errno,
+};
+use serde::{Deserialize, Serialize};
+use trimtab_fleet::{Digest, limits};
+
+pub(super) const HANDLE: OFlags = OFlags::PATH.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
+
+/// A name in a directory that exists. The name itself may not.
+pub struct Entry {
+    pub(super) folder: OwnedFd,
+    pub(super) name: OsString,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Meta {
+    pub mode: u32,
+    pub uid: u32,
+    pub gid: u32,
+}
+
+/// What to create a file or directory with. An unset owner is the agent's own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NewMeta {
+    pub mode: u32,
+    pub uid: Option<u32>,
+    pub gid: Option<u32>,
+}
+
+/// What is at a path.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Node {
+    Absent,
+    File {
+        body: Body,
+        size: u64,
+        meta: Meta,
+    },
+    Dir {
+        empty: bool,
+        meta: Meta,
+    },
+    Link {
+        target: String,
+    },
+    /// A device, socket or pipe.
+    Special,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Body {
+    Hashed(Digest),
+    /// Larger than anything that a commit can hold.
+    Huge,
+    /// Its mode keeps an agent without root out.
+    Forbidden,
+}
+
+impl Entry {
+    pub(super) fn stat(&self) -> io::Result<Option<Stat>> {
+        match sys::statat(&self.folder, &self.name, AtFlags::SYMLINK_NOFOLLOW) {
+            Err(Errno::NOENT) => Ok(None),
+            result => Ok(Some(result?)),
+        }
+    }
+
+    fn open(&self, name: impl AsRef<OsStr>, flags: OFlags, mode: u32) -> io::Result<File> {
+        let flags = flags | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+        Ok(sys::openat(&self.folder, name.as_ref(), flags, Mode::from_raw_mode(mode))?.into())
+    }
+
+    /// Reads without touching the access time, which would be a write to flash.
+    fn reader(&self) -> io::Result<File> {
+        self.open(&self.name, OFlags::RDONLY | OFlags::NOATIME, 0)
+            .or_else(|_| self.open(&self.name, OFlags::RDONLY, 0))
+    }
+
+    pub fn observe(&self) -> io::Result<Node> {
+        let Some(stat) = self.stat()? else { return Ok(Node::Absent) };
+        let meta = Meta { mode: stat.st_mode & 0o7777, uid: stat.st_uid, gid: stat.st_gid };
+        let size = u64::try_from(stat.st_size).unwrap_or(0);
+        Ok(match FileType::from_raw_mode(stat.st_mode) {
+            FileType::RegularFile if size > limits::FILE_BYTES => Node::File { body: Body::Huge, size, meta },
+            FileType::RegularFile => match self.reader() {
+                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                    Node::File { body: Body::Forbidden, size, meta }
+                }
+                file => Node::File {
+                    body: Body::Hashed(Digest::of_reader(file?.take(limits::FILE_BYTES + 1))?),
+                    size,
+                    meta,
+                },
+            },
+            FileType::Directory => {
+                let is_dots = |entry: rustix::io::Result<sys::DirEntry>| {
+                    entry.is_ok_and(|entry| matches!(entry.file_name().to_bytes(), b"." | b".."))
+                };
+                let empty = self
+                    .reader()
+                    .ok()
+                    .and_then(|folder| sys::Dir::new(folder).ok())
+                    .is_some_and(|mut entries| entries.all(is_dots));
+                Node::Dir { empty, meta }
+            }
+            FileType::Symlink => Node::Link {
+                target: sys::readlinkat(&self.folder, &self.name, Vec::new())?.to_string_lossy().into(),
+            },
+            _ => Node::Special,
+        })
+    }
+
+    pub fn read(&self) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.reader()?.take(limits::FILE_BYTES + 1).read_to_end(&mut bytes)?;
+        if bytes.len() as u64 > limits::FILE_BYTES {
+            return Err(io::Error::other(format!(
+                "it is over {} MiB, too large to keep a copy of",
+                limits::FILE_BYTES >> 20
+            )));
+        }
+        Ok(bytes)
+    }
+
+    /// The same for every attempt, so that interruptions leave one file at most. It is hidden and
+    /// ends in `~`, which `conf.d` readers pass over.
+    fn draft_name(&self) -> String {
+        format!(".trimtab-{}~", Digest::of(self.name.as_bytes()).short())
+    }
+
+    pub fn discard_draft(&self) {
+        let draft = self.draft_name();
+        let _ = sys::unlinkat(&self.folder, &draft, AtFlags::empty())
+            .or_else(|_| sys::unlinkat(&self.folder, &draft, AtFlags::REMOVEDIR));
+    }
+
+    /// Has `make` build the new thing under another name, then puts it in place in one step.
+    fn replace(&self, make: impl FnOnce(&str) -> io::Result<()>) -> io::Result<()> {
+        let draft = self.draft_name();
+        self.discard_draft();
+        let placed =
+            make(&draft).and_then(|()| Ok(sys::renameat(&self.folder, &draft, &self.folder, &self.name)?));
+        placed.inspect_err(|_| self.discard_draft()).and_then(|()| self.sync_folder())
+    }
+
+    fn sync_folder(&self) -> io::Result<()> {
+        tolerating(
+            &[Errno::INVAL, Errno::NOSYS],
+            sys::fsync(self.open(".", OFlags::RDONLY | OFlags::DIRECTORY, 0)?),
+        )
+    }
+
+    pub fn write(&self, bytes: &[u8], meta: NewMeta) -> io::Result<()> {
+        self.replace(|draft| {
+            let mut file = self.open(draft, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL, 0o600)?;
+            file.write_all(bytes)?;
+            if let Ok(old) = self.reader() {
+                copy_attributes(&old, &file);
+            }
+            dress(&file, meta)?;
+            file.sync_all()
+        })
+    }
+
+    pub fn make_dir(&self, meta: NewMeta) -> io::Result<()> {
+        self.replace(|draft| {
+            sys::mkdirat(&self.folder, draft, Mode::from_raw_mode(0o700))?;
+            let folder = self.open(draft, OFlags::RDONLY | OFlags::DIRECTORY, 0)?;
+            dress(&folder, meta)?;
+            tolerating(&[Errno::INVAL, Errno::NOSYS], sys::fsync(folder))
+        })
+    }
+
+    pub fn make_link(&self, target: &str) -> io::Result<()> {
+        self.replace(|draft| Ok(sys::symlinkat(target, &self.folder, draft)?))
+    }
+
+    /// A directory goes only if it is empty.
+    pub fn remove(&self) -> io::Result<()> {
+        let Some(stat) = self.stat()? else { return Ok(()) };
+        let is_dir = FileType::from_raw_mode(stat.st_mode) == FileType::Directory;
+        sys::unlinkat(&self.folder, &self.name, if is_dir { AtFlags::REMOVEDIR } else { AtFlags::empty() })?;
+        self.sync_folder()
+    }
+
+    pub fn set_mode(&self, mode: u32) -> io::Result<()> {
+        // chmod by name would follow a link that has just taken the file's place.
+        let handle = sys::openat(&self.folder, &self.name, HANDLE, Mode::empty())?;
+        tolerating(
+            NOT_KEPT,
+            sys::chmod(format!("/proc/self/fd/{}", handle.as_raw_fd()), Mode::from_raw_mode(mode)),
+        )
+    }
+
+    pub fn set_owner(&self, uid: Option<u32>, gid: Option<u32>) -> io::Result<()> {
+        tolerating(
+            NOT_KEPT,
+            sys::chownat(
+                &self.folder,
+                &self.name,
+                uid.map(Uid::from_raw),
+                gid.map(Gid::from_raw),
+                AtFlags::SYMLINK_NOFOLLOW,
+            ),
+        )
+    }
+}
+
+/// How FAT and its like answer a change of mode or owner, when they do not just ignore it. Either
+/// way the next observation finds the gap still open, and says so.
+const NOT_KEPT: &[Errno] = &[Errno::PERM, Errno::NOTSUP, Errno::NOSYS];
+
+fn tolerating(errors: &[Errno], result: rustix::io::Result<()>) -> io::Result<()> {
+    result.or_else(|error| if errors.contains(&error) { Ok(()) } else { Err(error.into()) })
+}
+
+/// The owner comes first: changing it clears the set-user-ID bit.
+fn dress(file: &File, NewMeta { mode, uid, gid }: NewMeta) -> io::Result<()> {
+    tolerating(NOT_KEPT, sys::fchown(file, uid.map(Uid::from_raw), gid.map(Gid::from_raw)))?;
+    tolerating(NOT_KEPT, sys::fchmod(file, Mode::from_raw_mode(mode)))
+}
+
+/// A rewritten file keeps its ACL and its SELinux label, where it has them.
+fn copy_attributes(old: &File, new: &File) {
+    let mut value = [0; 4096];
+    for name in ["system.posix_acl_access", "security.selinux"] {
+        if let Ok(length) = sys::fgetxattr(old, name, &mut value[..]) {
+            let _ = sys::fsetxattr(new, name, &value[..length], sys::XattrFlags::empty());
+        }
+    }
+}
