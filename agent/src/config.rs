@@ -64,6 +64,7 @@ pub struct Config {
     pub systemd: bool,
     pub fetch_timeout: Duration,
     pub ssh_key: Option<PathBuf>,
+    file: PathBuf,
     repo: Address,
     token_file: Option<PathBuf>,
     known_hosts: Option<PathBuf>,
@@ -80,11 +81,12 @@ impl Config {
             )
         })?;
         let absolute = std::path::absolute(file)?;
-        Ok(Self::read(&file.to_string_lossy(), &bytes, absolute.parent().unwrap_or(&absolute))?)
+        Ok(Self::read(&file.to_string_lossy(), &bytes, &absolute)?)
     }
 
-    /// Relative paths start at `folder`.
-    fn read(name: &str, bytes: &[u8], folder: &Path) -> Result<Self, Problem> {
+    /// Relative paths start at the folder of `file`, which is absolute.
+    fn read(name: &str, bytes: &[u8], file: &Path) -> Result<Self, Problem> {
+        let folder = file.parent().unwrap_or(file);
         let document = document::parse(name, bytes)?;
         let keys: Keys = document.decode("agent.toml")?;
         let refuse = |key: &str, message: &str| document.place_of(key).problem(format!("{key} {message}"));
@@ -127,6 +129,7 @@ impl Config {
             root: if whole_machine { "/".into() } else { root },
             systemd,
             fetch_timeout: keys.fetch_timeout.map_or(Access::DEFAULT_TIMEOUT, Span::get),
+            file: file.into(),
             repo,
             token_file: located(keys.token_file),
             ssh_key: located(keys.ssh_key),
@@ -134,6 +137,12 @@ impl Config {
             ca_file: located(keys.ca_file),
             proxy: keys.proxy.map(Concealed::new),
         })
+    }
+
+    /// The files without which the device cannot pull.
+    pub fn lifelines(&self) -> Vec<PathBuf> {
+        let named = [&self.token_file, &self.ssh_key, &self.known_hosts, &self.ca_file].into_iter().flatten();
+        named.chain([&self.file]).cloned().chain(std::env::current_exe()).collect()
     }
 
     /// Reads `ca_file` now, so that a replaced one needs no restart.

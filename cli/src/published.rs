@@ -31,8 +31,10 @@ impl Published {
                 let Ok(chain) = published.chain_of(&tree) else { continue };
                 published.0.extend((1..).map_while(|number| Some((number, chain.hash_of(number)?))));
             }
-            // What is only committed here may still be made again differently.
-            if let Some((&number, &hash)) = published.0.last_key_value().filter(|_| branch != "HEAD") {
+            // What is only committed here, or pushed to a side branch, may still be made again differently.
+            if let Some((&number, &hash)) =
+                published.0.last_key_value().filter(|_| branch != "HEAD" && tracks_main(repo))
+            {
                 pin(repo, number, hash);
             }
         }
@@ -51,7 +53,7 @@ impl Published {
         match changed {
             None => Chain::read(tree),
             Some((&number, _)) => Err(Place::file(&Policy::path(number)).problem(
-                "this policy is published, and devices refuse a change to it: find out who changed it, restore it from Git's history, and use `trimtab trust`",
+                "this policy is published, and devices refuse a change to it: merge main if this branch is old; else find out who changed it, and restore it (docs/trust.md says how to start afresh)",
             )),
         }
     }
@@ -60,6 +62,12 @@ impl Published {
     pub fn agrees_with(&self, chain: &Chain) -> bool {
         self.0.iter().all(|(&number, &hash)| chain.hash_of(number).is_none_or(|own| own == hash))
     }
+}
+
+fn tracks_main(repo: &Repo) -> bool {
+    let name = |revision| repo.git.run(["rev-parse", "--abbrev-ref", revision]).ok();
+    name("@{upstream}")
+        .is_some_and(|upstream| upstream.ends_with("/main") || Some(upstream) == name("origin/HEAD"))
 }
 
 fn pinned(repo: &Repo) -> Option<(u32, Digest)> {

@@ -281,3 +281,29 @@ fn a_job_that_systemd_takes_but_cannot_do_gets_a_reason() {
     push(&lab, r#"service."mnt.mount".state = "stopped""#);
     assert_has(device.once().reason("sync"), "service:mnt.mount: stop does not last");
 }
+
+#[test]
+#[ignore = "needs root"]
+fn generated_and_aliased_units_are_the_devices_own_and_a_dropped_command_stops_running() {
+    let lab = Lab::in_test_host();
+    let device = Device::new(&lab, "pi");
+    let text = format!("[Service]\nExecStart=sleep 601\n{INSTALL}");
+    unit(&lab, "vendor.service", &text);
+    lab.write(
+        "../etc/systemd/system-generators/make",
+        "#!/bin/sh\ncp /usr/lib/systemd/system/vendor.service \"$1/made.service\"\n",
+    );
+    lab.sh("chmod +x /etc/systemd/system-generators/make; systemctl -q enable --now vendor; systemctl start made");
+    push(
+        &lab,
+        r#"
+        link."/etc/systemd/system/nickname.service".target = "/usr/lib/systemd/system/vendor.service"
+        service = { nickname = {}, made.command = ["sleep", "602"], own.command = ["sleep", "602"] }"#,
+    );
+    device.converge();
+    push(&lab, &format!("file.\"/etc/systemd/system/own.service\".content = {text:?}\nservice.own = {{}}"));
+    device.converge();
+    device.assert_quiet();
+    assert_eq!(["vendor", "made"].map(|name| state(&lab, name)), ["active enabled", "active generated"]);
+    assert_eq!(lab.sh("pgrep -ax sleep | cut -d' ' -f3"), "601\n601\n601");
+}

@@ -60,3 +60,13 @@ fn plan_groups_devices_that_get_the_same_change() {
     );
     assert_has(&lab.sh("trimtab -C fleet plan --device c --json"), r#""groups":[]"#);
 }
+
+#[test]
+fn a_policy_counts_as_published_once_it_is_on_main_and_not_before() {
+    let lab = Lab::local();
+    lab.key("new");
+    lab.sh("cd fleet; git commit -qam Quick; git push -qu origin main; git switch -qc side; trimtab trust add-signer ../new.pub --key ../key
+        git add -A; git commit -qm Add; git push -qu origin side; trimtab check; git switch -q main; trimtab check
+        git merge -q side; git push -q; trimtab check; git reset -q --hard HEAD~; git push -qf");
+    assert_has(&lab.refused("trimtab -C fleet check"), "trust/2.toml: this policy is published");
+}

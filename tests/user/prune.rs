@@ -230,3 +230,48 @@ fn a_builtin_service_that_lost_its_command_is_unsupported_and_is_still_pruned() 
     device.converge();
     assert!(!is_alive(&pid));
 }
+
+#[test]
+fn records_follow_a_directory_that_was_moved_behind_a_link() {
+    let lab = Lab::local();
+    let device = lab.device("d");
+    lab.write("d/root/app/conf", "original");
+    lab.role(&format!("{STAYS}file.\"/app/conf\".content = \"ours\"\nfile.\"/app/new\".content = \"ours\""));
+    lab.push();
+    device.converge();
+    lab.sh("cd d/root; mv app data; ln -s data app");
+    device.converge_by(&[]);
+    lab.role(STAYS);
+    lab.push();
+    device.converge();
+    assert_eq!(lab.sh("cd d/root/data; ls; cat conf"), "conf\noriginal");
+}
+
+#[test]
+fn a_directory_gets_its_mode_back_although_a_file_in_it_stays() {
+    let lab = Lab::local();
+    let device = lab.device("d");
+    lab.sh("mkdir d/root/srv");
+    lab.role("dir.\"/srv\".mode = \"0777\"\nfile.\"/srv/f\".content = \"\"");
+    lab.push();
+    device.converge();
+    lab.role("file.\"/srv/f\".content = \"\"");
+    lab.push();
+    device.converge_by(&["set-mode dir:/srv"]);
+    assert_eq!(lab.mode("d/root/srv"), 0o755);
+}
+
+#[test]
+fn what_the_agent_needs_in_order_to_pull_is_never_pruned() {
+    let lab = Lab::local();
+    let device = lab.device("d");
+    lab.write("d/root/token", "revoked");
+    device.set("token_file", "root/token");
+    lab.role(&format!("{STAYS}file.\"/token\".content = \"current\""));
+    lab.push();
+    device.converge();
+    lab.role(STAYS);
+    lab.push();
+    device.converge_by(&[]);
+    assert_eq!(device.read("token"), "current");
+}

@@ -300,3 +300,24 @@ fn a_fetch_that_cannot_succeed_is_not_repeated_at_every_poll() {
     }
     assert_eq!(host.requests().len(), requests);
 }
+
+#[test]
+fn a_listed_mirror_that_is_stuck_holds_nothing_back() {
+    let lab = Lab::local();
+    let device = lab.device("d");
+    let (mirror, origin) = (format!("{}/mirror.git", lab.inside), format!("{}/origin.git", lab.inside));
+    list_sources(&lab, &[&mirror]);
+    lab.greet("one");
+    lab.sh("git clone -q --bare origin.git mirror.git");
+    device.converge();
+    list_sources(&lab, &[&mirror, &origin]);
+    lab.greet("two");
+    device.converge_by(&["write file:/greeting"]);
+
+    lab.push_with("--no-gpg-sign");
+    lab.sh("git -C fleet push -q ../mirror.git main");
+    device.assert_keeps("two", "refused", "is unsigned");
+    lab.greet("three");
+    device.converge_by(&["write file:/greeting"]);
+    assert_has(&device.converge().json["warnings"].to_string(), "is unsigned");
+}

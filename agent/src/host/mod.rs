@@ -9,7 +9,7 @@ pub mod systemd;
 pub mod trial;
 pub mod unit;
 
-use std::{fs, time::Duration};
+use std::{fs, path::PathBuf, time::Duration};
 
 use rustix::time::{ClockId, clock_gettime};
 use tokio::runtime::Handle;
@@ -21,6 +21,7 @@ pub struct Host {
     pub root: Root,
     pub init: Init,
     pub boot: String,
+    lifelines: Vec<PathBuf>,
 }
 
 pub enum Init {
@@ -36,7 +37,13 @@ impl Host {
         } else {
             Init::Builtin(Builtin::new(config.state_dir.join("services"), root.clone(), boot.clone()))
         };
-        Self { root, init, boot }
+        Self { root, init, boot, lifelines: config.lifelines() }
+    }
+
+    /// Whether the agent itself needs the managed `path`. Pruning that would take a site visit to undo.
+    pub fn is_lifeline(&self, path: &str) -> bool {
+        let real = fs::canonicalize(self.root.outside(path)).ok();
+        real.is_some() && self.lifelines.iter().any(|lifeline| fs::canonicalize(lifeline).ok() == real)
     }
 }
 

@@ -108,6 +108,7 @@ impl Systemd {
             if started.elapsed() > TIMEOUT {
                 return Err("systemd does not take the job".into());
             }
+            std::thread::sleep(Duration::from_millis(10));
         }
         Ok(())
     }

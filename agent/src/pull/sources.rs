@@ -62,7 +62,7 @@ struct Candidate {
     access: Result<Access, String>,
 }
 
-/// The last time that every listed source was asked.
+/// The last time that every source was asked.
 struct Audit {
     at: Duration,
     listed: Vec<Result<Declared, String>>,
@@ -105,7 +105,7 @@ impl Sources {
 
         let (mut errors, mut later_errors, mut answer) = (Vec::<PullError>::new(), Vec::new(), None);
         for (index, Candidate { source, access }) in candidates.into_iter().enumerate() {
-            if answer.is_some() && (index >= listed.len() || !audit_due) {
+            if answer.is_some() && !audit_due {
                 break;
             }
             let result =
@@ -115,10 +115,14 @@ impl Sources {
             }
             match result {
                 Ok(Some(snapshot)) => return (Ok(Some(snapshot)), passed_over(&errors)),
-                // A mirror that has yet to see a bad tip must not hide it.
-                Ok(None) if errors.iter().any(is_bad_tip) => break,
+                // A former source that knows nothing of a bad tip must not hide it.
+                Ok(None) if answer.is_none() && index >= listed.len() && errors.iter().any(is_bad_tip) => {
+                    break;
+                }
                 Ok(None) => answer = Some(passed_over(&errors)),
-                Err(PullError::Older(_)) if answer.is_some() => {}
+                Err(error)
+                    if answer.is_some()
+                        && (index >= listed.len() || matches!(error, PullError::Older(_))) => {}
                 Err(error) if answer.is_some() => {
                     later_errors.push(format!("a later source does not work: {error}"))
                 }

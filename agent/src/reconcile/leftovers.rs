@@ -11,7 +11,10 @@ use trimtab_fleet::{
 
 use super::{Pass, Standing};
 use crate::{
-    host::Init,
+    host::{
+        Init,
+        entry::{Body, Node},
+    },
     kind::unit_file,
     store::ledger::{Ledger, Made, OwnedPath},
 };
@@ -51,11 +54,12 @@ impl Leftovers {
                 Err(_) => drop(unlocated.insert(*id)),
             }
         }
+        follow_moved_files(pass, &paths);
         let parents: BTreeSet<_> = paths.iter().flat_map(|path| ancestors(path)).collect();
         let in_use = |path: &str, owned: &OwnedPath| {
             paths.contains(path)
                 || unlocated.contains(&owned.resource)
-                || (owned.made == Made::Dir && parents.contains(path))
+                || (owned.is_own_dir() && parents.contains(path))
         };
         let undeclared = pass.ledger.services.iter().filter(|(name, _)| !services.contains(name));
         let unused = pass.ledger.paths.iter().rev().filter(|(path, owned)| !in_use(path, owned));
@@ -88,5 +92,21 @@ impl Leftovers {
         let is_new = resource.id.kind() == Kind::Service
             && ledger.services.get(resource.id.name()).is_none_or(|owned| owned.spec.is_none());
         self.stopping.clone().filter(|_| is_new).map(|id| (id, Standing::Underway))
+    }
+}
+
+/// When someone moves a directory and leaves a link in its place, our files' records go along.
+fn follow_moved_files(pass: &mut Pass, in_place: &BTreeSet<String>) {
+    let is_ours = |location: &str, made: Made| matches!(pass.host.root.observe(location), Ok(Node::File { body: Body::Hashed(digest), .. }) if made == Made::File(digest));
+    let moves =
+        pass.ledger.paths.iter().filter(|(path, _)| !in_place.contains(*path)).filter_map(|(path, owned)| {
+            let location = pass.locate(path, false).ok()?;
+            (pass.ledger.paths.get(&location).is_none() && is_ours(&location, owned.made))
+                .then(|| (path.to_owned(), location))
+        });
+    for (from, to) in moves.collect::<Vec<_>>() {
+        if let Err(error) = pass.ledger.move_path(&from, &to) {
+            tracing::warn!("cannot record that {from} has moved to {to}: {error}");
+        }
     }
 }

@@ -68,6 +68,7 @@ impl Pass<'_> {
 
     fn prune_path(&mut self, path: &str, owned: &OwnedPath) {
         let want = match &owned.original {
+            _ if self.host.is_lifeline(path) => None,
             // If a link has taken the place of a directory above it, the record is about something else.
             _ if owned.keep || self.locate(path, false).is_ok_and(|location| location != path) => None,
             Original::Untouched => None,
@@ -94,7 +95,7 @@ impl Pass<'_> {
         });
         // While something of ours is still inside a directory, its record must stay too.
         let holds_more =
-            owned.made == Made::Dir && self.ledger.paths.iter().any(|(other, _)| is_below(other, path));
+            owned.is_own_dir() && self.ledger.paths.iter().any(|(other, _)| is_below(other, path));
         if is_done && !holds_more {
             self.ledger.forget_path(path);
         }

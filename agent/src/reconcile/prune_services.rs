@@ -22,6 +22,8 @@ use crate::{
     verb::{ServiceVerb, Verb},
 };
 
+const GENERATED: [&str; 3] =
+    ["/run/systemd/generator", "/run/systemd/generator.early", "/run/systemd/generator.late"];
 const GONE: Service = Service { definition: None, state: State::Stopped, enabled: false };
 
 impl Pass<'_> {
@@ -68,15 +70,21 @@ impl Pass<'_> {
 
     /// The unit's files that the agent created, and whether the device has one of its own.
     fn unit_files(&self, service: &str) -> (Vec<String>, bool) {
+        let names = unit_file_names(service);
+        let units = UNIT_FOLDERS
+            .iter()
+            .chain(&GENERATED)
+            .flat_map(|folder| names.iter().map(move |name| format!("{folder}/{name}")));
         let (mut ours, mut brought) = (Vec::new(), false);
-        for name in unit_file_names(service) {
-            for path in
-                UNIT_FOLDERS.iter().filter_map(|folder| self.locate(&format!("{folder}/{name}"), false).ok())
-            {
-                match self.ledger.paths.get(&path) {
-                    Some(owned) if owned.original == Original::Nothing && !owned.keep => ours.push(path),
-                    _ => brought |= self.host.root.observe(&path).ok() != Some(Node::Absent),
-                }
+        // An alias counts as the file that it leads to.
+        for path in units
+            .chain([format!("/etc/init.d/{service}")])
+            .filter_map(|path| self.host.root.locate(&path, true).ok())
+        {
+            match self.ledger.paths.get(&path) {
+                Some(owned) if owned.original == Original::Nothing && !owned.keep => ours.push(path),
+                // A special file is /dev/null, where a mask leads.
+                _ => brought |= !matches!(self.host.root.observe(&path), Ok(Node::Absent | Node::Special)),
             }
         }
         (ours, brought)

@@ -60,6 +60,17 @@ impl Pass<'_> {
         } else {
             Cause::Commit
         };
+        if owned.defined && want.definition.is_none() && matches!(self.host.init, Init::Systemd(_)) {
+            // Whatever defines it now, it still runs our `command`.
+            let invocation = self.observe_service(name, None).ok().and_then(|unit| unit.invocation);
+            let stale = invocation.map(|invocation| Stale {
+                invocation,
+                refresh: Refresh::Restart,
+                because: id.clone(),
+                cause,
+            });
+            self.ledger.update_service(name, |owned| owned.stale = stale);
+        }
         // Recorded first, so that whatever follows is pruned even if the agent dies in between.
         self.ledger.update_service(name, |owned| {
             (owned.defined, owned.keep) = (want.definition.is_some(), resource.keep);

@@ -34,6 +34,13 @@ pub struct OwnedPath {
     pub watchers: Vec<Watcher>,
 }
 
+impl OwnedPath {
+    /// A directory that the agent created, and so must stay on record while anything is inside it.
+    pub fn is_own_dir(&self) -> bool {
+        self.made == Made::Dir && !matches!(self.original, Original::Dir { .. } | Original::Untouched)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Original {
@@ -196,6 +203,19 @@ impl Ledger {
     /// `None` if the copy is lost or damaged.
     pub fn original(&self, path: &str, sha256: Digest) -> Option<Content> {
         fs::read(self.original_file(path)).ok().map(Content::new).filter(|content| content.digest() == sha256)
+    }
+
+    /// For a file that someone has moved. The old record goes only once the new one is whole.
+    pub fn move_path(&mut self, from: &str, to: &str) -> io::Result<()> {
+        let Some(owned) = self.paths.get(from).cloned() else { return Ok(()) };
+        if let Original::File { sha256, .. } = owned.original
+            && let Some(original) = self.original(from, sha256).filter(|_| self.paths.durable)
+        {
+            self.keep_original(to, original.bytes())?;
+        }
+        self.paths.put(to, owned)?;
+        self.forget_path(from);
+        Ok(())
     }
 
     pub fn forget_path(&mut self, path: &str) {

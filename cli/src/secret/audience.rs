@@ -7,19 +7,15 @@ use anyhow::{Context, Result, ensure};
 use trimtab_fleet::{Digest, Fleet};
 use trimtab_git::objects::Part;
 
-use crate::{
-    published::{Published, pin},
-    repo::Repo,
-};
+use crate::{published::Published, repo::Repo};
 
 pub fn check_signed(repo: &Repo, signed: Option<&str>) -> Result<()> {
     let head = repo.git.resolve("HEAD")?;
     let (commit, trust) = repo.committed(&head, Part::TRUST)?;
     let chain = Published::find(repo).chain_of(&trust)?;
-    let (policy, hash) = chain.last();
+    let (policy, _) = chain.last();
     // Not the device's rules: under `releases_only`, a signer's own commit on main is no release.
     if commit.signer().is_some_and(|key| key.is_ok_and(|key| policy.signers.contains(&key))) {
-        pin(repo, policy.number, hash);
         return Ok(());
     }
     let signed = signed.context("no signer signed HEAD, so anyone may have added a recipient: review it and commit with -S, or pass --signed with the last release")?;
