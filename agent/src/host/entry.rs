@@ -218,9 +218,9 @@ impl Entry {
     }
 }
 
-/// How FAT and its like answer a change of mode or owner, when they do not just ignore it. Either
-/// way the next observation finds the gap still open, and says so.
-const NOT_KEPT: &[Errno] = &[Errno::PERM, Errno::NOTSUP, Errno::NOSYS];
+/// How FAT and its like answer a change of mode or owner, when they do not just ignore it, and a user
+/// namespace an owner that it does not have. The next observation finds the gap still open, and says so.
+const NOT_KEPT: &[Errno] = &[Errno::PERM, Errno::NOTSUP, Errno::NOSYS, Errno::INVAL];
 
 fn tolerating(errors: &[Errno], result: rustix::io::Result<()>) -> io::Result<()> {
     result.or_else(|error| if errors.contains(&error) { Ok(()) } else { Err(error.into()) })
