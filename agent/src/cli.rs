@@ -47,8 +47,8 @@ enum Command {
         /// Read a file from `trimtab bundle` instead of pulling
         #[arg(long, value_name = "FILE")]
         from: Option<PathBuf>,
-        /// Stop waiting for services and probes to settle after this long
-        #[arg(long, default_value = "5m", value_name = "DURATION")]
+        /// Stop waiting for the device to settle after this long
+        #[arg(long, default_value = "1h", value_name = "DURATION")]
         timeout: Span,
     },
     /// Show what the branch's tip would change, and change nothing: 3 if there is something

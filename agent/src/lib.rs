@@ -9,6 +9,7 @@ mod apply;
 mod cli;
 mod command;
 mod config;
+mod errands;
 mod history;
 mod host;
 mod identity;
@@ -21,4 +22,4 @@ mod store;
 mod verb;
 
 pub use cli::main;
-pub use host::trial::within_bounds;
+pub use host::{download::download, trial::within_bounds};

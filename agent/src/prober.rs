@@ -94,14 +94,11 @@ async fn read(probe: &Probe, root: &Root, web: &web::Options) -> Reading {
             Err(_) => return Err(format!("cannot connect to {address}: no answer in time")),
         },
         Check::Command(argv) => {
-            let output = child::run(child::declared(argv, None, root), timeout)
+            let output = child::run(child::declared(argv, &Default::default(), root)?, timeout)
                 .await
                 .map_err(|error| format!("fails: {error}"))?;
             if !output.status.success() {
-                let said = Some(output.last_words())
-                    .filter(|words| !words.is_empty())
-                    .map(|words| format!(", saying \"{words}\""));
-                return Err(child::ending(output.status) + &said.unwrap_or_default());
+                return Err(output.failure());
             }
             format!("{}\n{}", output.stdout, output.stderr)
         }

@@ -8,7 +8,7 @@ use trimtab_fleet::{
     Desired, Fleet, Problems,
     inventory::Device,
     resource::{Refresh, Resource},
-    spec::Spec,
+    spec::{Kind, Spec},
 };
 
 /// Devices that get exactly the same changes. Without devices, it is a change to the fleet itself.
@@ -20,7 +20,7 @@ pub struct Group {
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Change {
-    /// `add`, `change`, `prune`, `release` (no longer managed, and left as it is), `restart` or `reload`.
+    /// `add`, `change`, `prune`, `release` (no longer managed, and left as it is), `restart`, `reload`, `run` or `reboot`.
     pub action: &'static str,
     /// A resource's id, or `device` for its inventory entry, `agent` for its settings, or `secrets`.
     pub resource: String,
@@ -81,8 +81,8 @@ fn of_state(before: Option<&Desired>, after: &Desired) -> Vec<Change> {
     let mut refreshes = BTreeMap::new();
     for (old, new) in pairs {
         let Some(resource) = new.or(old) else { continue };
-        let left_alone =
-            resource.keep || matches!(&resource.spec, Spec::Service(service) if service.definition.is_none());
+        let left_alone = resource.keep
+            || matches!(&resource.spec, Spec::Service(service) if service.definition.is_none() && service.dropin.is_none());
         changes.extend(change(
             &resource.id.to_string(),
             old.map(text),
@@ -91,14 +91,22 @@ fn of_state(before: Option<&Desired>, after: &Desired) -> Vec<Change> {
         ));
         let same_bytes = matches!((old.map(|r| &r.spec), new.map(|r| &r.spec)), (Some(Spec::File(a)), Some(Spec::File(b))) if a.content == b.content && !resource.holds_secret());
         if old.map(|old| old.digest) != new.map(|new| new.digest) && !same_bytes {
-            for watcher in resource.watchers.iter().filter(|watcher| running.contains(&watcher.service)) {
-                let refresh = refreshes.entry(&watcher.service).or_insert(watcher.refresh);
+            for watcher in resource
+                .watchers
+                .iter()
+                .filter(|watcher| running.contains(&watcher.id) || !watcher.id.kind().is_workload())
+            {
+                let refresh = refreshes.entry(&watcher.id).or_insert(watcher.refresh);
                 *refresh = watcher.refresh.max(*refresh);
             }
         }
     }
     changes.extend(refreshes.into_iter().map(|(service, refresh)| Change {
-        action: if refresh == Refresh::Reload { "reload" } else { "restart" },
+        action: match service.kind() {
+            kind @ (Kind::Run | Kind::Reboot) => kind.name(),
+            _ if refresh == Refresh::Reload => "reload",
+            _ => "restart",
+        },
         resource: service.to_string(),
         diff: Vec::new(),
     }));
@@ -159,14 +167,23 @@ fn entry_text(device: &Device) -> Text {
 /// Everything about a resource that a reviewer should see.
 fn text(resource: &Resource) -> Text {
     let mut text = match (&resource.spec, serde_json::json!(resource.spec)) {
-        (Spec::File(file), _) => lines(&serde_json::json!(file.access), ""),
+        (Spec::File(file), _) => {
+            let mut fields = serde_json::json!(file);
+            fields["content"] = Value::Null;
+            lines(&fields, "")
+        }
+        (Spec::Reboot, _) => String::new(),
+        (Spec::User(None), _) => lines(&"absent".into(), "state"),
         (_, Value::Object(tagged)) => tagged.values().map(|fields| lines(fields, "")).collect(),
         (_, word) => lines(&word, "state"),
     };
     text += &lines(&serde_json::json!({"keep": resource.keep.then_some(true)}), "");
-    text.extend(resource.watchers.iter().map(|watcher| {
-        lines(&serde_json::json!(watcher.refresh), &format!("on change, {}", watcher.service))
-    }));
+    text.extend(
+        resource
+            .watchers
+            .iter()
+            .map(|watcher| lines(&serde_json::json!(watcher.refresh), &format!("on change, {}", watcher.id))),
+    );
     if resource.holds_secret() {
         text += &format!("sealed = {}\n", resource.digest.short());
     }
@@ -184,7 +201,7 @@ fn lines(value: &Value, name: &str) -> String {
         Value::Null => String::new(),
         Value::Object(fields) => {
             let dotted = |key: &str| {
-                if name.is_empty() || name == "access" || name == "definition" || name == "check" {
+                if name.is_empty() || ["access", "definition", "check", "context", "params"].contains(&name) {
                     key.into()
                 } else {
                     format!("{name}.{key}")

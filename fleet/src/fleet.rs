@@ -10,6 +10,10 @@ use crate::{
     role::{self, Role},
     secrets::{Identity, Vault},
     settings::FleetFile,
+    spec::{
+        Kind,
+        custom::{self, Kinds},
+    },
     text::closest,
 };
 
@@ -18,6 +22,7 @@ pub struct Fleet {
     pub(crate) file: FleetFile,
     pub(crate) groups: Vec<Group>,
     pub(crate) roles: Vec<Role>,
+    pub(crate) kinds: Kinds,
     pub(crate) vault: Arc<Vault>,
     pub(crate) templates: Templates,
     devices: BTreeMap<String, Device>,
@@ -41,10 +46,11 @@ impl Fleet {
         };
         let devices = inventory::read_all(&tree, &mut problems);
         let groups = group::read_all(&tree, &mut problems);
-        let roles = role::read_all(&tree, &mut problems);
+        let kinds = Kinds::read(&tree, &mut problems);
+        let roles = role::read_all(&tree, &kinds, &mut problems);
         let vault = Arc::new(Vault::read(&tree, &mut problems));
         let templates = Templates::new(tree.clone());
-        problems.or(Self { tree, file, groups, roles, vault, templates, devices })
+        problems.or(Self { tree, file, groups, roles, kinds, vault, templates, devices })
     }
 
     pub fn name(&self) -> &str {
@@ -89,7 +95,11 @@ impl Fleet {
         paths.extend(self.vault.files_for(device));
         // Whole roles: a template may include a file only for some values of a secret.
         for role in self.roles.iter().filter(|role| role.selector.selects(&device.labels)) {
-            paths.extend(self.tree.under(&role.folder).map(|(path, ..)| path.to_owned()));
+            let own = role.declarations.iter().filter(|declaration| declaration.kind == Kind::Custom);
+            let kinds = own.map(|declaration| custom::folder(&declaration.name));
+            for folder in kinds.chain([role.folder.clone()]) {
+                paths.extend(self.tree.under(&folder).map(|(path, ..)| path.to_owned()));
+            }
         }
         for path in paths {
             if let Some(file) = self.tree.get(&path) {

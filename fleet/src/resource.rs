@@ -24,6 +24,11 @@ impl ResourceId {
         Ok(Self { kind, name: kind.canonical_name(name)? })
     }
 
+    /// No id, but a bound below every id of its kind.
+    pub(crate) fn before_all(kind: Kind) -> Self {
+        Self { kind, name: String::new() }
+    }
+
     pub fn kind(&self) -> Kind {
         self.kind
     }
@@ -51,6 +56,9 @@ impl FromStr for ResourceId {
         let (kind, name) = text
             .split_once(':')
             .ok_or_else(|| format!("`{text}` is not a resource id: write KIND:NAME, as in \"file:/etc/motd\" or \"service:nginx\""))?;
+        if let Some(own) = kind.strip_prefix("custom.") {
+            return Self::new(Kind::Custom, &format!("{own}.{name}"));
+        }
         let unknown = || format!("`{text}` names no kind: {}", suggestion(kind, &Kind::ALL.map(Kind::name)));
         Self::new(Kind::named(kind).ok_or_else(unknown)?, name)
     }
@@ -78,10 +86,11 @@ pub enum Refresh {
     Restart,
 }
 
-/// A service that a change to some resource outdates.
+/// What a change to some resource outdates: a workload to refresh, or a `run` or `reboot` that falls due.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Watcher {
-    pub service: ResourceId,
+    #[serde(alias = "service")]
+    pub id: ResourceId,
     pub refresh: Refresh,
 }
 

@@ -6,7 +6,7 @@ use crate::{
     Place, Problem, Problems, Tree,
     document::{self, Node},
     matching::Match,
-    spec::{Kind, SHARED_KEYS},
+    spec::{Kind, SHARED_KEYS, custom::Kinds},
     tree::is_aside,
 };
 
@@ -29,7 +29,7 @@ pub struct Declaration {
     pub body: Node,
 }
 
-pub fn read_all(tree: &Tree, problems: &mut Problems) -> Vec<Role> {
+pub fn read_all(tree: &Tree, kinds: &Kinds, problems: &mut Problems) -> Vec<Role> {
     let mut names = BTreeSet::new();
     for (path, inside, _) in tree.under("roles").filter(|(path, ..)| !is_aside(path)) {
         match inside.split_once('/') {
@@ -38,10 +38,10 @@ pub fn read_all(tree: &Tree, problems: &mut Problems) -> Vec<Role> {
                 .push(Place::file(path).problem("a role is a folder: move this to roles/NAME/role.toml")),
         }
     }
-    names.into_iter().filter_map(|name| problems.keep(read(tree, format!("roles/{name}")))).collect()
+    names.into_iter().filter_map(|name| problems.keep(read(tree, kinds, format!("roles/{name}")))).collect()
 }
 
-fn read(tree: &Tree, folder: String) -> Result<Role, Problems> {
+fn read(tree: &Tree, kinds: &Kinds, folder: String) -> Result<Role, Problems> {
     let path = format!("{folder}/role.toml");
     // Read as "no role", a misnamed file would prune everything that the role had declared.
     let missing = || {
@@ -55,9 +55,26 @@ fn read(tree: &Tree, folder: String) -> Result<Role, Problems> {
 
     let (mut declarations, mut problems) = (Vec::new(), Problems::default());
     for kind in Kind::ALL {
-        for (name, body) in document.take_table(kind.name())?.table(kind.name())? {
-            if problems.keep(check_keys(kind, name, body)).is_some() {
-                declarations.push(Declaration { kind, name: name.clone(), body: body.clone() });
+        let all = document.take_table(kind.name())?;
+        // A table of resources, with the start of their names and their keys.
+        let mut tables = Vec::new();
+        if kind == Kind::Custom {
+            for (own, table) in all.table("custom")? {
+                tables.push((table.table(own)?, format!("{own}."), kinds.get(own, &table.at)?.keys()));
+            }
+        } else {
+            tables.push((all.table(kind.name())?, String::new(), kind.keys().to_vec()));
+        }
+        for (table, start, keys) in tables {
+            for (name, body) in table {
+                if problems.keep(check_keys(&format!("{}.{start}", kind.name()), &keys, name, body)).is_some()
+                {
+                    declarations.push(Declaration {
+                        kind,
+                        name: format!("{start}{name}"),
+                        body: body.clone(),
+                    });
+                }
             }
         }
     }
@@ -66,14 +83,14 @@ fn read(tree: &Tree, folder: String) -> Result<Role, Problems> {
 }
 
 /// Done here and not in rendering, so that a typo shows even where no device matches yet.
-fn check_keys(kind: Kind, name: &str, body: &Node) -> Result<(), Problem> {
-    let word = kind.name();
+fn check_keys(kind: &str, keys: &[&str], name: &str, body: &Node) -> Result<(), Problem> {
+    let word = kind.trim_end_matches('.');
     let Ok(table) = body.table(name) else {
         return Err(body
             .at
             .problem(format!("this {word} has no name: put `{name}` under [{word}.\"NAME\"]")));
     };
-    let known = [kind.keys(), &SHARED_KEYS].concat();
+    let known = [keys, &SHARED_KEYS].concat();
     // `[service.backup.timer]` is a table `timer` inside the service `backup`.
     if let Some((key, node)) =
         table.iter().find(|(key, node)| !known.contains(&key.as_str()) && node.table(key).is_ok())

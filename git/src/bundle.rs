@@ -1,12 +1,52 @@
-//! The header of a `git bundle` file, which a pack follows.
+//! What `trimtab bundle` writes: the files that apps need, each after a line that names it, and then a `git bundle`.
 
-use std::io::{BufRead, Read};
+use std::io::{self, BufRead, Read, Seek, SeekFrom};
+
+use trimtab_fleet::Digest;
 
 use crate::{PullError, wire::tip_in};
 
 const HEADER_BYTES: u64 = 1 << 20;
+const ARTIFACT: &str = "# v1 trimtab artifact ";
+const MOST_ARTIFACTS: usize = 10_000;
 
-/// Reads up to the pack, and returns the tip of `branch`.
+/// Where a file lies in a bundle. Its hash is only claimed.
+pub struct Enclosure {
+    pub sha256: Digest,
+    pub offset: u64,
+    pub size: u64,
+}
+
+/// The line that stands before a file.
+pub fn artifact_line(sha256: Digest, size: u64) -> String {
+    format!("{ARTIFACT}{sha256} {size}\n")
+}
+
+/// Lists the files, and leaves `reader` at what follows them.
+pub fn read_enclosures(reader: &mut (impl BufRead + Seek)) -> io::Result<Vec<Enclosure>> {
+    let (mut found, mut start) = (Vec::new(), reader.stream_position()?);
+    loop {
+        let mut line = Vec::new();
+        let offset = start + reader.take(256).read_until(b'\n', &mut line)? as u64;
+        let enclosure = || {
+            let (sha256, size) = str::from_utf8(&line).ok()?.strip_prefix(ARTIFACT)?.split_once(' ')?;
+            Some(Enclosure {
+                sha256: sha256.parse().ok()?,
+                offset,
+                size: size.trim().parse().ok().filter(|size| *size < 1 << 48)?,
+            })
+        };
+        match enclosure().filter(|_| found.len() < MOST_ARTIFACTS) {
+            Some(enclosure) => {
+                start = reader.seek(SeekFrom::Start(offset + enclosure.size))?;
+                found.push(enclosure);
+            }
+            None => return reader.seek(SeekFrom::Start(start)).map(|_| found),
+        }
+    }
+}
+
+/// Reads a `git bundle` up to the pack, and returns the tip of `branch`.
 pub fn read_header(reader: &mut impl BufRead, branch: &str) -> Result<String, PullError> {
     let fail = |message: String| {
         PullError::Unreachable(format!("{message}: make it again with `trimtab bundle --branch {branch}`"))

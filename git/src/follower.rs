@@ -131,6 +131,7 @@ impl Follower {
             |error: std::io::Error| PullError::Unreachable(format!("{error}: check the path and the medium"));
         let budget = self.budget(Access::DEFAULT_TIMEOUT);
         let imported = File::open(path).map(BufReader::new).map_err(unreadable).and_then(|mut reader| {
+            bundle::read_enclosures(&mut reader).map_err(unreadable)?;
             let tip = bundle::read_header(&mut reader, &self.anchor.branch)?;
             self.consider("", Some(tip), known, |this, tip| {
                 let cache = Cache::open(&this.cache)?;

@@ -97,6 +97,26 @@ impl<'a> Device<'a> {
         report
     }
 
+    /// As [`Device::converge_by`], where slow verbs let resources overtake each other. Each one's own verbs keep their order.
+    #[track_caller]
+    pub fn converge_by_any_order(&self, actions: &[&str]) -> Report {
+        let by_resource = |mut actions: Vec<String>| {
+            actions.sort_by(|a, b| a.split(' ').nth(1).cmp(&b.split(' ').nth(1)));
+            actions
+        };
+        let wanted = by_resource(actions.iter().map(ToString::to_string).collect());
+        let plan = self.ask("plan");
+        assert_eq!(
+            (&by_resource(plan.actions()), plan.code),
+            (&wanted, if actions.is_empty() { 0 } else { 3 }),
+            "{plan:#?}"
+        );
+        let report = self.converge();
+        assert_eq!(by_resource(report.actions()), wanted, "{report:#?}");
+        self.assert_quiet();
+        report
+    }
+
     #[track_caller]
     pub fn assert_quiet(&self) {
         let report = self.converge();

@@ -118,6 +118,13 @@ impl Lab {
         self.folder = host.root().join("lab");
     }
 
+    /// Waits until the test host has shut itself down, and boots it again.
+    #[track_caller]
+    pub fn wait_for_reboot(&mut self) {
+        crate::eventually(|| self.folder.exists(), |is_up| !is_up);
+        self.reboot();
+    }
+
     /// A program of this machine, on the test host's network.
     pub fn visitor(&self, program: &str) -> Command {
         self.host.as_ref().unwrap().on_its_network(program)

@@ -1,6 +1,8 @@
 //! A place to try the real binaries: a signed fleet repo, devices, a server and a Git host.
 
+mod conformance;
 mod device;
+mod file_host;
 mod git_host;
 mod lab;
 mod process;
@@ -13,7 +15,9 @@ use std::{
 };
 
 pub use self::{
+    conformance::{Conformance, Stage},
     device::{Device, Report},
+    file_host::FileHost,
     git_host::{Behaviour, GitHost},
     lab::{Lab, Ran, project},
     process::Process,

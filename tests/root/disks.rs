@@ -107,3 +107,22 @@ fn owners_are_set_and_kept_and_a_users_link_cannot_redirect_a_write() {
         assert_eq!(lab.sh("stat -c %U /etc; ls /etc | grep -c planted || :"), "root\n0");
     }
 }
+
+#[test]
+#[ignore = "needs root"]
+fn an_artifact_that_does_not_fit_is_not_downloaded_or_not_again() {
+    let lab = Lab::in_test_host();
+    let (host, device) = (trimtab_tests::FileHost::start(&lab), Device::new(&lab, "pi"));
+    lab.sh("mkdir pi/small; mount -t tmpfs -o size=4m tmpfs pi/small; mount -t tmpfs -o size=4m tmpfs /opt; cp -a pi/state/. pi/small
+        head -c 5M /dev/urandom >files/large; head -c 9M /dev/zero | gzip >files/dense");
+    device.set("state_dir", "small");
+    for (file, need) in [
+        ("large", "downloading and unpacking it needs at least 10 MiB"),
+        ("dense", "unpacking it needs at least 10 MiB"),
+    ] {
+        lab.role(&format!("[app.big]\nversion = \"1\"\n{}", host.keys(file)));
+        lab.push();
+        (0..3).for_each(|_| assert_has(device.once().reason("sync"), need));
+    }
+    assert_eq!((host.downloads(), lab.sh("find /opt -type f")), (vec!["dense 0".into()], String::new()));
+}

@@ -2,9 +2,13 @@
 //! Run them with `cargo test --test root -- --ignored`.
 
 mod arm;
+mod conformance;
+mod containers;
 mod disks;
 mod hosting;
 mod main_job;
+mod packages;
 mod power;
+mod reboots;
 mod transports;
 mod units;

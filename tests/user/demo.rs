@@ -40,3 +40,26 @@ fn the_demo_converges_does_what_it_suggests_and_leaves_nothing_behind() {
     assert_eq!((processes(), lab.sh("ls | grep -c trimtab-demo || :")), (0, "0".into()));
     assert_has(&lab.read("demo.log"), "has ended");
 }
+
+#[test]
+fn the_example_roles_for_real_devices_are_valid() {
+    let lab = Lab::local();
+    lab.sh(&format!(
+        "cp -r '{}'/fleet-repo-example/{{roles,kinds,fleet.toml}} fleet",
+        trimtab_tests::project().display()
+    ));
+    lab.device("d")
+        .declare("labels = { board = \"pi\", kind = \"signage\", site = \"berlin\", ring = \"canary\" }");
+    let plan = lab.try_sh("trimtab -C fleet plan");
+    assert_eq!(plan.code, 3, "{plan:#?}");
+    [
+        "package:podman",
+        "user:admin",
+        "app:player",
+        "container:media-cache",
+        "reboot:firmware",
+        "service:trim.timer",
+    ]
+    .iter()
+    .for_each(|id| assert_has(&plan.out, id));
+}

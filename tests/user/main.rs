@@ -1,9 +1,12 @@
 //! What needs no root: the real binaries and real Git, with devices that are folders.
 
+mod apps;
 mod bad_input;
 mod cache;
+mod commands;
 mod compatibility;
 mod demo;
+mod edits;
 mod files;
 mod limits;
 mod operator;

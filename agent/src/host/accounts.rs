@@ -1,6 +1,6 @@
 //! Users and groups, from the account files. A static binary has no NSS to ask.
 
-use std::fs;
+use std::{collections::BTreeSet, fs};
 
 use trimtab_fleet::spec::access::Account;
 
@@ -33,11 +33,7 @@ impl Table {
             Self::Users => "/etc/passwd",
             Self::Groups => "/etc/group",
         };
-        let bytes = fs::read(root.outside(path)).or_else(|_| fs::read(path)).unwrap_or_default();
-        String::from_utf8_lossy(&bytes)
-            .lines()
-            .map(|line| line.split(':').map(String::from).collect())
-            .collect()
+        rows(&fs::read(root.outside(path)).or_else(|_| fs::read(path)).unwrap_or_default())
     }
 
     pub fn id(self, root: &Root, account: &Account) -> Result<u32, String> {
@@ -79,6 +75,7 @@ pub fn user(root: &Root, account: &Account) -> Result<User, String> {
         uid,
         gid: row.get(3).and_then(|gid| gid.parse().ok()).unwrap_or(uid),
         home: row.get(5).cloned().unwrap_or_else(|| "/".into()),
+
         groups: Table::Groups
             .rows(root)
             .into_iter()
@@ -86,4 +83,45 @@ pub fn user(root: &Root, account: &Account) -> Result<User, String> {
             .filter_map(|group| group.get(2)?.parse().ok())
             .collect(),
     })
+}
+
+fn rows(bytes: &[u8]) -> Vec<Vec<String>> {
+    String::from_utf8_lossy(bytes).lines().map(|line| line.split(':').map(String::from).collect()).collect()
+}
+
+/// All that the machine's account files say about one user. It has no `Debug`, for its password.
+pub struct Login {
+    pub uid: u32,
+    pub gid: u32,
+    pub home: String,
+    pub shell: String,
+    /// Its own group too.
+    pub groups: BTreeSet<String>,
+    pub password: Option<String>,
+}
+
+/// `None` if there is no such user.
+pub fn login(name: &str) -> Result<Option<Login>, String> {
+    let table =
+        |path: &str| fs::read(path).map(|bytes| rows(&bytes)).map_err(|error| super::explain(path, &error));
+    let Some(row) = table("/etc/passwd")?.into_iter().find(|row| row[0] == name) else { return Ok(None) };
+    let damaged = || format!("the line of {name} in /etc/passwd is damaged: mend it with `pwck`");
+    let [_, _, uid, gid, _, home, shell] = <[String; 7]>::try_from(row).map_err(|_| damaged())?;
+    let has_user = |group: &Vec<String>| {
+        group.get(2) == Some(&gid)
+            || group.get(3).is_some_and(|members| members.split(',').any(|member| member == name))
+    };
+    let shadow = table("/etc/shadow").unwrap_or_default().into_iter().find(|row| row[0] == name);
+    Ok(Some(Login {
+        groups: table("/etc/group")?
+            .into_iter()
+            .filter(has_user)
+            .map(|mut group| group.swap_remove(0))
+            .collect(),
+        password: shadow.and_then(|row| row.get(1).cloned()),
+        uid: uid.parse().map_err(|_| damaged())?,
+        gid: gid.parse().map_err(|_| damaged())?,
+        home,
+        shell,
+    }))
 }

@@ -13,12 +13,12 @@ use std::{
     time::Duration,
 };
 
-use rustix::process::{Pid, Signal, geteuid, getpid, kill_process, kill_process_group, setsid};
+use rustix::process::{Pid, Signal, getpid, kill_process, kill_process_group, setsid};
 use trimtab_fleet::{Digest, spec::service::Definition};
 use trimtab_git::record;
 
 use super::{
-    accounts, child,
+    child,
     root::Root,
     unit::{Load, Run, Unit},
     uptime,
@@ -120,14 +120,7 @@ impl Builtin {
     #[allow(unsafe_code)]
     pub fn start(&mut self, service: &str, definition: &Definition) -> Result<(), String> {
         self.reap(service);
-        let mut command = child::declared(&definition.command, definition.dir.as_deref(), &self.root);
-        let user = definition.user.as_ref().map(|name| accounts::user(&self.root, name)).transpose()?;
-        let user = user.filter(|user| user.uid != geteuid().as_raw());
-        command.envs(user.as_ref().map(|user| ("HOME", &user.home))).envs(&definition.env);
-        if let Some(dir) = command.get_current_dir().filter(|dir| !dir.is_dir()) {
-            return Err(format!("its directory {} does not exist: declare it as a `dir`", dir.display()));
-        }
-
+        let mut command = child::declared(&definition.command, &definition.context, &self.root)?;
         let files = || -> io::Result<(File, File)> {
             record::make_folder(&self.folder)?;
             File::create(self.file(service, "pid"))?;
@@ -142,15 +135,7 @@ impl Builtin {
             setsid()?;
             let mut line = io::Cursor::new([0; 64]);
             writeln!(line, "pid {}\nstarted {}", getpid().as_raw_nonzero(), uptime().as_millis())?;
-            (&pid_file).write_all(&line.get_ref()[..line.position() as usize])?;
-            let Some(user) = &user else { return Ok(()) };
-            // SAFETY: plain system calls, and `groups` is a live slice of the length given.
-            let failed = unsafe {
-                libc::setgroups(user.groups.len(), user.groups.as_ptr()) != 0
-                    || libc::setgid(user.gid) != 0
-                    || libc::setuid(user.uid) != 0
-            };
-            if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
+            (&pid_file).write_all(&line.get_ref()[..line.position() as usize])
         };
         // SAFETY: `detach` makes only system calls and formats into its own stack; it takes no lock and allocates nothing.
         let child = unsafe { command.pre_exec(detach) }.spawn();

@@ -1,19 +1,22 @@
 //! Running a program: no shell, a clean environment, a timeout and bounded output.
 
 use std::{
+    io,
     os::unix::process::{CommandExt, ExitStatusExt},
     path::PathBuf,
     process::{Command, ExitStatus, Stdio},
     time::Duration,
 };
 
-use rustix::process::{Pid, Signal, kill_process_group};
-use tokio::io::{AsyncRead, AsyncReadExt};
-use trimtab_fleet::spec::Argv;
+use rustix::process::{Pid, Signal, geteuid, kill_process_group, set_parent_process_death_signal};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use trimtab_fleet::spec::{Argv, command::Context};
 
-use super::root::Root;
+use super::{accounts, root::Root};
 
-const OUTPUT_BYTES: usize = 64 << 10;
+/// What is kept of each stream: its start, and its end, where errors are.
+const HEAD_BYTES: u64 = 1 << 20;
+const TAIL_BYTES: usize = 4 << 10;
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 pub struct Output {
@@ -31,9 +34,13 @@ pub fn clean(program: impl Into<PathBuf>) -> Command {
     command
 }
 
-/// A fleet's command, run in `dir`. Under a `root`, a program that is managed there is found there.
-pub fn declared(argv: &Argv, dir: Option<&str>, root: &Root) -> Command {
-    let (dir, name) = (root.outside(dir.unwrap_or("/")), argv.program.as_str());
+/// A fleet's command. Under a `root`, a program that is managed there is found there.
+#[allow(unsafe_code)]
+pub fn declared(argv: &Argv, context: &Context, root: &Root) -> Result<Command, String> {
+    let (dir, name) = (root.outside(context.dir.as_deref().unwrap_or("/")), argv.program.as_str());
+    if context.dir.is_some() && !dir.is_dir() {
+        return Err(format!("its directory {} does not exist: declare it as a `dir`", dir.display()));
+    }
     let program = match name.find('/') {
         None => name.into(),
         Some(0) => Some(root.outside(name)).filter(|managed| managed.exists()).unwrap_or_else(|| name.into()),
@@ -42,10 +49,44 @@ pub fn declared(argv: &Argv, dir: Option<&str>, root: &Root) -> Command {
     let mut command = clean(program);
     command.args(&argv.arguments).envs(root.prefix().map(|prefix| ("TRIMTAB_ROOT", prefix)));
     command.current_dir(dir);
+    let user = context.user.as_ref().map(|name| accounts::user(root, name)).transpose()?;
+    if let Some(user) = user.filter(|user| user.uid != geteuid().as_raw()) {
+        command.env("HOME", &user.home);
+        // SAFETY: only system calls, which take no lock, and `groups` is a live slice of the length given.
+        unsafe {
+            command.pre_exec(move || {
+                let failed = libc::setgroups(user.groups.len(), user.groups.as_ptr()) != 0
+                    || libc::setgid(user.gid) != 0
+                    || libc::setuid(user.uid) != 0;
+                if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
+            });
+        }
+    }
+    command.envs(context.env.iter());
+    Ok(command)
+}
+
+/// Has the program end if the agent is killed, so that the next agent does not run a second beside it.
+#[allow(unsafe_code)]
+pub fn tied(mut command: Command) -> Command {
+    // SAFETY: one system call.
+    unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) };
     command
 }
 
-pub async fn run(mut command: Command, timeout: Duration) -> Result<Output, String> {
+/// Runs one of the system's own tools, which must succeed. Returns what it printed.
+pub async fn succeed(command: Command, input: &[u8], timeout: Duration) -> Result<String, String> {
+    let name = command.get_program().display().to_string();
+    let output = feed(command, input, timeout).await?;
+    if output.status.success() { Ok(output.stdout) } else { Err(format!("{name} {}", output.failure())) }
+}
+
+pub async fn run(command: Command, timeout: Duration) -> Result<Output, String> {
+    feed(command, b"", timeout).await
+}
+
+/// [`run`], with `input` on the program's standard input.
+pub async fn feed(mut command: Command, input: &[u8], timeout: Duration) -> Result<Output, String> {
     /// Ends whatever the program left running, also when this future is dropped.
     struct Group(Option<Pid>);
 
@@ -57,9 +98,26 @@ pub async fn run(mut command: Command, timeout: Duration) -> Result<Output, Stri
 
     let name = command.get_program().to_string_lossy().into_owned();
     command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = tokio::process::Command::from(command)
-        .spawn()
-        .map_err(|error| format!("cannot run {name}: {error}"))?;
+    if !input.is_empty() {
+        command.stdin(Stdio::piped());
+    }
+    let mut command = tokio::process::Command::from(command);
+    let mut child = command.spawn();
+    // A program that was just written is busy while any thread's fork still has it open.
+    for _ in 0..20 {
+        if child.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::ExecutableFileBusy) {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            child = command.spawn();
+        }
+    }
+    let mut child = child.map_err(|error| format!("cannot run {name}: {error}"))?;
+    let stdin = child.stdin.take();
+    let give = async {
+        if let Some(mut stdin) = stdin {
+            // A program need not read its input.
+            let _ = stdin.write_all(input).await;
+        }
+    };
     let group = Group(child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)));
     let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
     let (mut out, mut err, mut status) = (Vec::new(), Vec::new(), None);
@@ -68,7 +126,7 @@ pub async fn run(mut command: Command, timeout: Duration) -> Result<Output, Stri
         drop(group);
     };
     let _ = tokio::time::timeout(timeout, async {
-        tokio::join!(exit, drain(stdout, &mut out), drain(stderr, &mut err))
+        tokio::join!(exit, give, drain(stdout, &mut out), drain(stderr, &mut err))
     })
     .await;
     let status = status.ok_or_else(|| format!("{name} did not finish in {} s", timeout.as_secs_f32()))?;
@@ -82,8 +140,12 @@ pub async fn run(mut command: Command, timeout: Duration) -> Result<Output, Stri
 
 async fn drain(pipe: Option<impl AsyncRead + Unpin>, kept: &mut Vec<u8>) {
     let Some(mut pipe) = pipe else { return };
-    let _ = (&mut pipe).take(OUTPUT_BYTES as u64).read_to_end(kept).await;
-    let _ = tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await;
+    let _ = (&mut pipe).take(HEAD_BYTES).read_to_end(kept).await;
+    let (head, mut chunk) = (kept.len(), vec![0; TAIL_BYTES]);
+    while let Ok(count @ 1..) = pipe.read(&mut chunk).await {
+        kept.extend(&chunk[..count]);
+        kept.drain(head..kept.len().saturating_sub(TAIL_BYTES).max(head));
+    }
 }
 
 /// "exited with status 3" or "was killed by signal 9".
@@ -95,6 +157,13 @@ pub fn ending(status: ExitStatus) -> String {
 }
 
 impl Output {
+    /// The rest of a sentence that starts with the program's name.
+    pub fn failure(&self) -> String {
+        match self.last_words() {
+            "" => ending(self.status),
+            words => format!("{}, saying \"{words}\"", ending(self.status)),
+        }
+    }
     /// The line most likely to say what went wrong.
     pub fn last_words(&self) -> &str {
         [&self.stderr, &self.stdout]
@@ -103,4 +172,10 @@ impl Output {
             .unwrap_or_default()
             .trim()
     }
+}
+
+/// Whether `program` is on the agent's `PATH`.
+pub fn is_installed(program: &str) -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_else(|| DEFAULT_PATH.into());
+    std::env::split_paths(&path).any(|folder| folder.join(program).is_file())
 }

@@ -1,7 +1,10 @@
 //! `file`, `dir` and `link`. They are planned together, since any of them may be found in another's place.
 
 use trimtab_fleet::{
-    spec::{Kind, Spec},
+    spec::{
+        Kind, Spec,
+        file::{Edit, Extent, File},
+    },
     tree::Content,
 };
 
@@ -24,6 +27,19 @@ pub enum Want {
         access: Wanted,
         secret: bool,
     },
+    /// A file whose content is its own once it exists.
+    Seeded {
+        content: Content,
+        access: Wanted,
+        secret: bool,
+    },
+    /// A file that has `content` in it. It is planned as the [`Want::File`] that the edit gives.
+    Edited {
+        edit: Edit,
+        content: Content,
+        access: Wanted,
+        secret: bool,
+    },
     Dir(Wanted),
     Link(String),
     /// Only with `dir` may a directory be removed, and even then only an empty one.
@@ -33,24 +49,40 @@ pub enum Want {
 }
 
 impl Want {
-    /// `None` for a spec of another kind.
-    pub fn of(kind: Kind, spec: &Spec, secret: bool, root: &Root) -> Result<Option<Self>, String> {
+    /// `None` for a spec of another kind. With `lenient`, an account that is missing is left out.
+    pub fn of(
+        kind: Kind,
+        spec: &Spec,
+        secret: bool,
+        root: &Root,
+        lenient: bool,
+    ) -> Result<Option<Self>, String> {
+        let resolve = |access| {
+            Wanted::resolve(access, root).or_else(|error| {
+                lenient
+                    .then(|| Wanted { mode: access.mode.map(|mode| mode.0), ..Wanted::default() })
+                    .ok_or(error)
+            })
+        };
         Ok(Some(match spec {
-            Spec::File(file) => Self::File {
-                content: file.content.clone(),
-                access: Wanted::resolve(&file.access, root)?,
-                secret,
-            },
-            Spec::Dir(dir) => Self::Dir(Wanted::resolve(&dir.access, root)?),
+            Spec::File(File { content, access, extent, .. }) => {
+                let (content, access) = (content.clone(), resolve(access)?);
+                match extent {
+                    Extent::Whole => Self::File { content, access, secret },
+                    Extent::Initial => Self::Seeded { content, access, secret },
+                    Extent::Edit(edit) => Self::Edited { edit: edit.clone(), content, access, secret },
+                }
+            }
+            Spec::Dir(dir) => Self::Dir(resolve(&dir.access)?),
             Spec::Link(link) => Self::Link(link.target.clone()),
             Spec::Absent => Self::Absent { dir: kind == Kind::Dir },
-            Spec::Service(_) | Spec::Probe(_) => return Ok(None),
+            _ => return Ok(None),
         }))
     }
 
     fn describe(&self) -> String {
         match self {
-            Self::File { .. } => "a file".into(),
+            Self::File { .. } | Self::Seeded { .. } | Self::Edited { .. } => "a file".into(),
             Self::Dir(_) => "a directory".into(),
             Self::Link(target) => format!("a link to {target}"),
             Self::Absent { .. } => "absent".into(),
@@ -75,7 +107,12 @@ pub fn plan(want: &Want, found: &Node, discreet: bool, names: Names) -> Plan {
     let create = match (want, found) {
         (Want::Absent { .. }, Node::Absent) => return Plan::default(),
         (Want::Link(wanted), Node::Link { target }) if wanted == target => return Plan::default(),
-        (Want::Dir(access), Node::Dir { meta, .. }) => return access.plan(*meta, names),
+        (Want::Dir(access), Node::Dir { meta, .. })
+        | (Want::Seeded { access, .. }, Node::File { meta, .. }) => return access.plan(*meta, names),
+        (Want::Seeded { .. }, Node::Link { .. }) => return Plan::default(),
+        (Want::Edited { .. }, _) => {
+            return blocked("only a regular file can be edited: declare the file that this leads to");
+        }
         (Want::File { content, access, .. }, Node::File { body, size, meta }) => {
             let mut plan = access.plan(*meta, names);
             match body {
@@ -115,7 +152,7 @@ pub fn plan(want: &Want, found: &Node, discreet: bool, names: Names) -> Plan {
             return blocked("it is a directory: declare it as a `dir`");
         }
         (Want::Absent { .. }, _) => PathVerb::Remove,
-        (Want::File { content, access, secret }, _) => {
+        (Want::File { content, access, secret } | Want::Seeded { content, access, secret }, _) => {
             PathVerb::Write(content.clone(), access.over(None, if *secret { 0o600 } else { 0o644 }))
         }
         (Want::Dir(access), _) => PathVerb::CreateDir(access.over(None, 0o755)),

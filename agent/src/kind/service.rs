@@ -11,7 +11,7 @@ use trimtab_fleet::{
 use super::Plan;
 use crate::{
     host::unit::{Load, Run, Unit},
-    store::ledger::Stale,
+    store::owned::Stale,
     verb::{ServiceVerb, Verb},
 };
 
@@ -46,6 +46,8 @@ pub fn plan(want: &Service, unit: &Unit, stale: Option<&Stale>, reload_daemon: b
     let reloads =
         stale.is_some_and(|stale| stale.refresh == Refresh::Reload) && unit.can_reload && !unit.redefined;
     match (&unit.run, run, outdated) {
+        // Its timer starts it. Only a process from before it had one is ended.
+        (state, ..) if want.schedule.is_some() && *state != Run::Running => {}
         (Run::Stopping { overdue: true }, ..) => add(ServiceVerb::Kill, "stopped", "ignoring SIGTERM"),
         (Run::Stopping { overdue: false }, ..) => {}
         (Run::Stopped, true, _) => add(ServiceVerb::Start(want.definition.clone()), "running", "stopped"),
@@ -110,6 +112,11 @@ enum Expected {
 }
 
 impl Watch {
+    /// For a start or a stop whose process is not seen through an init system.
+    pub fn expect(&mut self, launch: bool) {
+        self.expected = if launch { Expected::Launch } else { Expected::Nothing };
+    }
+
     pub fn applied(&mut self, verb: &ServiceVerb) {
         match verb {
             ServiceVerb::Start(_) => self.expected = Expected::Launch,

@@ -1,54 +1,83 @@
-//! The files that define a `command` service for systemd.
+//! The files that define a service for systemd, or that are laid over its unit.
 
 use std::fmt::Write;
 
-use trimtab_fleet::spec::service::{Definition, unit_name};
+use trimtab_fleet::spec::{
+    command::Context,
+    service::{Definition, MANAGED, Service, unit_name},
+};
 
 use super::{access::Wanted, path::Want};
 
-/// The unit's path, and that of the environment file if `secret`.
-pub fn paths(service: &str, secret: bool) -> Vec<String> {
-    let unit = unit_name(service);
-    let env = secret.then(|| format!("/etc/trimtab/env/{unit}.env"));
-    [format!("/etc/systemd/system/{unit}")].into_iter().chain(env).collect()
+/// Any local user can read a unit's `Environment=` over D-Bus, so with a `secret` it goes into a file.
+pub fn files(name: &str, service: &Service, secret: bool) -> Vec<(String, Want)> {
+    let unit = unit_name(name);
+    let env_path = secret.then(|| format!("/etc/trimtab/env/{unit}.env"));
+    let mut files = Vec::new();
+    if let Some(definition) = &service.definition {
+        let settings =
+            format!("{}{}", exec_start(definition), settings(&definition.context, env_path.as_deref()));
+        let (kind, rest) = match service.schedule {
+            Some(_) => ("oneshot", ""),
+            None => (
+                "exec",
+                "ExecReload=/bin/sh -c 'kill -HUP $MAINPID'\nRestart=always\nRestartSec=500ms\n\n[Install]\nWantedBy=multi-user.target\n",
+            ),
+        };
+        let text = format!(
+            "{MANAGED}[Unit]\nDescription={name}\nAfter=network.target\nStartLimitIntervalSec=0\n\n[Service]\nType={kind}\n{settings}{rest}"
+        );
+        files.push((format!("/etc/systemd/system/{unit}"), text));
+    }
+    if let Some(dropin) = &service.dropin {
+        let settings =
+            settings(&dropin.context, env_path.as_deref().filter(|_| service.definition.is_none()));
+        let section = if settings.is_empty() { "" } else { "[Service]\n" };
+        let text = format!("{MANAGED}{section}{settings}{}\n", dropin.text.trim_end());
+        files.push((format!("/etc/systemd/system/{unit}.d/trimtab.conf"), text));
+    }
+    files.extend(env_path.zip(service.context().map(env_file)));
+    let access = Wanted { mode: Some(if secret { 0o600 } else { 0o644 }), ..Wanted::default() };
+    files
+        .into_iter()
+        .map(|(path, text)| (path, Want::File { content: text.into(), access, secret }))
+        .collect()
 }
 
-/// Any local user can read a unit's `Environment=` over D-Bus, so with a `secret` it goes into a file.
-pub fn files(service: &str, definition: &Definition, secret: bool) -> Vec<(String, Want)> {
-    let Definition { command, dir, user, env } = definition;
-    let paths = paths(service, secret);
-    let program = match dir {
+fn exec_start(Definition { command, context }: &Definition) -> String {
+    let program = match context.dir.as_deref() {
         Some(dir) if command.program.contains('/') && !command.program.starts_with('/') => {
-            format!("{dir}/{}", command.program.trim_start_matches("./"))
+            format!("{}/{}", dir.trim_end_matches('/'), command.program.trim_start_matches("./"))
         }
         _ => command.program.clone(),
     };
     let arguments: String =
         command.arguments.iter().map(|word| format!(" {}", quoted(&word.replace('$', "$$")))).collect();
+    format!("ExecStart={}{arguments}\n", quoted(&program))
+}
 
-    let mut settings = format!("ExecStart={}{arguments}\n", quoted(&program));
-    settings.extend(dir.iter().map(|dir| format!("WorkingDirectory={}/\n", dir.replace('%', "%%"))));
-    settings.extend(user.iter().map(|user| format!("User={user}\n")));
-    let mut env_file = String::new();
-    for (name, value) in env {
-        if secret {
-            let escaped =
-                value.replace('\\', "\\\\").replace('"', "\\\"").replace('$', "\\$").replace('`', "\\`");
-            let _ = writeln!(env_file, "{name}=\"{escaped}\"");
-        } else {
-            let _ = writeln!(settings, "Environment={}", quoted(&format!("{name}={value}")));
-        }
-    }
-    settings.extend(paths.get(1).map(|path| format!("EnvironmentFile={path}\n")));
-    let unit = format!(
-        "# Managed by Trimtab. Edits are undone.\n[Unit]\nDescription={service}\nAfter=network.target\nStartLimitIntervalSec=0\n\n\
-         [Service]\nType=exec\n{settings}ExecReload=/bin/sh -c 'kill -HUP $MAINPID'\nRestart=always\nRestartSec=1\n\n[Install]\nWantedBy=multi-user.target\n"
+fn settings(Context { dir, user, env }: &Context, env_path: Option<&str>) -> String {
+    let mut text = String::new();
+    text.extend(
+        dir.iter().map(|dir| format!("WorkingDirectory={}/\n", dir.trim_end_matches('/').replace('%', "%%"))),
     );
-    let access = Wanted { mode: Some(if secret { 0o600 } else { 0o644 }), ..Wanted::default() };
-    paths
-        .into_iter()
-        .zip([unit, env_file].map(|text| Want::File { content: text.into(), access, secret }))
-        .collect()
+    text.extend(user.iter().map(|user| format!("User={user}\n")));
+    match env_path {
+        Some(path) => text += &format!("EnvironmentFile={path}\n"),
+        None => text.extend(
+            env.iter().map(|(name, value)| format!("Environment={}\n", quoted(&format!("{name}={value}")))),
+        ),
+    }
+    text
+}
+
+fn env_file(context: &Context) -> String {
+    context.env.iter().fold(String::new(), |mut text, (name, value)| {
+        let escaped =
+            value.replace('\\', "\\\\").replace('"', "\\\"").replace('$', "\\$").replace('`', "\\`");
+        let _ = writeln!(text, "{name}=\"{escaped}\"");
+        text
+    })
 }
 
 /// One word of a unit file, which systemd reads back as exactly `text`.

@@ -1,5 +1,6 @@
 //! From the repo's tip to a state in force.
 
+mod enclosures;
 mod sources;
 
 use std::{
@@ -14,7 +15,11 @@ use trimtab_fleet::{Fleet, secrets::Identity, settings::AgentSettings, status::S
 use trimtab_git::{Follower, PullError, Snapshot, record};
 
 use self::sources::Sources;
-use crate::{config::Config, host::trial::within_bounds, store::in_force::InForce};
+use crate::{
+    config::Config,
+    host::{Machine, trial::within_bounds},
+    store::in_force::InForce,
+};
 
 const OUTCOME_FILE: &str = "last-pull.json";
 /// The first retry after a failure to reach the repo. At boot, the network is often seconds away.
@@ -114,7 +119,12 @@ impl Puller {
 
     pub fn import(&mut self, bundle: &Path) -> &Pulled {
         let result = self.follower.import(bundle, self.rendered.as_ref().map(|(commit, _)| commit.as_str()));
-        self.conclude(result, Vec::new())
+        self.conclude(result, Vec::new());
+        if let Some(state) = &self.pulled.in_force {
+            self.pulled.outcome.warnings =
+                enclosures::import(bundle, &state.desired, &Machine::new(&self.config));
+        }
+        &self.pulled
     }
 
     pub fn next_poll_in(&self) -> Duration {

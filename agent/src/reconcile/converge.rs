@@ -1,11 +1,11 @@
 //! The steps that every kind goes through: observe, plan, hold, act, observe.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use trimtab_fleet::{
     Digest,
     resource::{ResourceId, Watcher},
-    status::{Action, Cause, Drift, Sync},
+    status::{Cause, Drift, Sync},
 };
 
 use super::{
@@ -13,20 +13,32 @@ use super::{
     hold::{Hold, Setbacks},
 };
 use crate::{
+    errands::{Look, Progress, Sent},
     host::uptime,
     kind::{Gap, Plan, service::Watch},
-    verb::Verb,
+    verb::{Effect, Errand, Verb},
 };
 
 /// More than any plan needs. It ends a fight with another program.
 const MOST_VERBS: usize = 8;
 
-/// What the loop remembers about one path or service. Losing it costs back-off and nothing else.
+/// What the loop remembers about one resource. Losing it costs back-off and nothing else.
 #[derive(Debug, Default)]
 pub struct Memory {
     spec: Option<Digest>,
     pub setbacks: Setbacks,
     pub watch: Watch,
+    /// By container.
+    pub watches: BTreeMap<String, Watch>,
+    pub look: Look,
+    /// The version last found.
+    pub version: Option<String>,
+    /// The content that `validate` has accepted.
+    pub validated: Option<Digest>,
+    /// How many of a runbook's steps lie behind this agent, which therefore does not go back to them.
+    pub steps_taken: usize,
+    /// An errand that has succeeded, and whose effect has not been seen yet.
+    just_done: Option<Verb>,
     /// The gaps since it was last in sync, and their cause.
     episode: Option<Episode>,
     underway_since: Option<Duration>,
@@ -68,8 +80,12 @@ impl<'a> Job<'a> {
 pub trait Target {
     /// Observes and plans. An error means "could not observe", and never "absent".
     fn assess(&mut self, pass: &mut Pass) -> Result<Plan, String>;
-    /// Records what must survive a crash, and applies the verb. In a dry run it only records.
-    fn act(&mut self, pass: &mut Pass, verb: &Verb) -> Result<(), String>;
+    /// Records what must survive a crash, and applies the verb. In a dry run, and for an errand, it only records.
+    fn act(&mut self, _: &mut Pass, _: &Verb) -> Result<(), String> {
+        Ok(())
+    }
+    /// An errand for the present spec has ended.
+    fn ended(&mut self, _: &mut Pass, _: &Errand, _: &Result<(), String>) {}
     /// Whether the last assessment found something under way that will close a gap by itself.
     fn is_underway(&self) -> bool {
         false
@@ -79,6 +95,10 @@ pub trait Target {
 enum End {
     InSync,
     Underway,
+    /// For an errand or an observation, as the rest of a sentence. Its end wakes the loop.
+    Busy(String),
+    /// For something outside the agent, whose end has to be looked for.
+    Delayed(String),
     Waiting(ResourceId, Standing),
     /// A dry run found gaps.
     Untouched,
@@ -98,13 +118,52 @@ impl Pass<'_> {
 
     pub(super) fn converge(&mut self, job: &Job, target: &mut impl Target) -> Standing {
         self.remember(&job.key, job.spec);
-        let (end, gaps) = match target.assess(self) {
-            Ok(plan) => self.work(job, target, plan),
-            Err(error) => {
-                (End::Stuck(format!("could not observe it: {error}"), Standing::Failed), Vec::new())
-            }
+        let (end, gaps) = match self.attend(job, target) {
+            Some(verb) => (End::Busy(format!("has `{verb}` under way")), self.open_gaps(job)),
+            None => match (target.assess(self), &job.waits_for) {
+                (Ok(plan), _) => self.work(job, target, plan),
+                (Err(_), Some((need, standing))) => (End::Waiting(need.clone(), *standing), Vec::new()),
+                (Err(error), None) => {
+                    (End::Stuck(format!("could not observe it: {error}"), Standing::Failed), Vec::new())
+                }
+            },
         };
         self.conclude(job, end, gaps)
+    }
+
+    fn open_gaps(&self, job: &Job) -> Vec<Gap> {
+        self.memory
+            .get(&job.key)
+            .and_then(|memory| Some(memory.episode.as_ref()?.gaps.clone()))
+            .unwrap_or_default()
+    }
+
+    /// Takes in the result of the job's errand. Returns the name of one that is still running.
+    fn attend(&mut self, job: &Job, target: &mut impl Target) -> Option<&'static str> {
+        let (sent, result) = match self.errands.progress(&job.key, job.spec) {
+            Progress::Idle => return None,
+            Progress::Running(verb) => return Some(verb),
+            Progress::Ended(sent, result) => (sent, result),
+        };
+        let Sent { errand, spec, overtaken, .. } = *sent;
+        let (verb, cause) = (Verb::from(errand.clone()), self.note_gaps(job, &[]));
+        self.record(job, &verb, &result, cause);
+        self.remember(&job.key, job.spec).look = Look::default();
+        if spec != job.spec {
+            return None;
+        }
+        target.ended(self, &errand, &result);
+        match result {
+            Ok(()) if overtaken => {}
+            Ok(()) => {
+                if matches!(errand.effect(), Effect::Start | Effect::Restart) {
+                    self.ledger.due.remove(&job.key);
+                }
+                self.remember(&job.key, job.spec).just_done = Some(verb);
+            }
+            Err(error) => drop(self.set_back(job, failure(&verb, &error), None)),
+        }
+        None
     }
 
     /// For what cannot even be planned.
@@ -115,6 +174,15 @@ impl Pass<'_> {
 
     /// Returns how it ended, and the gaps that are left.
     fn work(&mut self, job: &Job, target: &mut impl Target, mut plan: Plan) -> (End, Vec<Gap>) {
+        if plan.is_unobserved() {
+            return (End::Busy(plan.wait.unwrap_or_default()), self.open_gaps(job));
+        }
+        if let Some(verb) =
+            self.remember(&job.key, job.spec).just_done.take().filter(|verb| plan.verbs.first() == Some(verb))
+        {
+            let have = plan.gaps.first().map_or("", |gap| &gap.have);
+            self.set_back(job, format!("`{}` ended well, but afterwards it has {have}", verb.name()), None);
+        }
         for _ in 0..MOST_VERBS {
             let cause = self.note_gaps(job, &plan.gaps);
             let Some(verb) = plan.verbs.first() else {
@@ -133,8 +201,18 @@ impl Pass<'_> {
             if let Some(end) = self.held(job, &plan.gaps) {
                 return (end, plan.gaps);
             }
+            if let Some(reason) = plan.wait {
+                return (End::Delayed(reason), plan.gaps);
+            }
+            if self.remember(&job.key, job.spec).look.is_old() {
+                self.remember(&job.key, job.spec).look = Look::default();
+                return (End::Underway, plan.gaps);
+            }
             if let Err(error) = self.act(job, target, verb, cause) {
-                return (self.set_back(job, format!("cannot {}: {error}", verb.name()), None), plan.gaps);
+                return (self.set_back(job, failure(verb, &error), None), plan.gaps);
+            }
+            if matches!(verb, Verb::Slow(_)) {
+                return (End::Busy(format!("has `{}` under way", verb.name())), plan.gaps);
             }
             if verb.takes_time() {
                 return (End::Underway, plan.gaps);
@@ -165,7 +243,11 @@ impl Pass<'_> {
 
     fn note_gaps(&mut self, job: &Job, gaps: &[Gap]) -> Cause {
         if gaps.is_empty() {
-            return job.cause;
+            return self
+                .remember(&job.key, job.spec)
+                .episode
+                .as_ref()
+                .map_or(job.cause, |episode| episode.cause);
         }
         let fresh = Episode { gaps: Vec::new(), cause: job.cause, acted: false, announced: false };
         let episode = self.remember(&job.key, job.spec).episode.get_or_insert(fresh);
@@ -204,19 +286,23 @@ impl Pass<'_> {
         // Only in a prediction does a change that has not happened outdate a service.
         for verb in verbs.iter().filter(|_| self.intent == Intent::Predict).collect::<Vec<_>>() {
             let _ = self.outdate_watchers(job, verb, cause).and_then(|()| target.act(self, verb));
-            self.findings.actions.push(Action {
-                verb: verb.name().into(),
-                resource: job.id.to_string(),
-                ok: true,
-                error: None,
-            });
+            self.findings.action(verb.name(), job.id, Ok(()));
         }
     }
 
     fn act(&mut self, job: &Job, target: &mut impl Target, verb: &Verb, cause: Cause) -> Result<(), String> {
         // Before, so that a crash cannot lose the restart. After too, for a service that started in between.
         let result = self.outdate_watchers(job, verb, cause).and_then(|()| target.act(self, verb));
-        if result.is_ok() {
+        match verb {
+            Verb::Slow(errand) if result.is_ok() => self.dispatch(job, errand),
+            _ => self.record(job, verb, &result, cause),
+        }
+        result
+    }
+
+    /// Notes a verb that has ended.
+    fn record(&mut self, job: &Job, verb: &Verb, result: &Result<(), String>, cause: Cause) {
+        if result.is_ok() && !verb.is_preparation() {
             let _ = self.outdate_watchers(job, verb, cause);
             self.changed_at.insert(job.id.clone(), uptime());
         }
@@ -233,22 +319,15 @@ impl Pass<'_> {
             memory.underway_since = None;
         }
         if !repeated {
-            let (verb, resource) = (verb.name().into(), job.id.to_string());
-            self.findings.actions.push(Action {
-                verb,
-                resource,
-                ok: result.is_ok(),
-                error: result.clone().err(),
-            });
+            self.findings.action(verb.name(), job.id, result.clone());
         }
-        result
     }
 
     fn conclude(&mut self, job: &Job, end: End, left: Vec<Gap>) -> Standing {
         let id = job.id;
         let memory = self.memory.entry(job.key.clone()).or_default();
-        memory.underway_since =
-            matches!(end, End::Underway).then(|| memory.underway_since.unwrap_or_else(uptime));
+        memory.underway_since = matches!(end, End::Underway | End::Delayed(_))
+            .then(|| memory.underway_since.unwrap_or_else(uptime));
         let cause = memory.episode.as_ref().map_or(job.cause, |episode| episode.cause);
         let drift = |gaps: &[Gap], repaired| -> Vec<Drift> {
             let entry = |gap: &Gap| Drift {
@@ -266,6 +345,7 @@ impl Pass<'_> {
             self.findings.news.extend(drift(&left, false));
         }
         self.findings.open.extend(drift(&left, false));
+        self.findings.versions.extend(memory.version.clone().map(|version| (id.to_string(), version)));
 
         match end {
             End::InSync => {
@@ -273,7 +353,7 @@ impl Pass<'_> {
                 self.findings
                     .news
                     .extend(drift(&repaired.map(|episode| episode.gaps).unwrap_or_default(), true));
-                if !memory.watch.is_looping() {
+                if !memory.watches.values().chain([&memory.watch]).any(Watch::is_looping) {
                     memory.setbacks.clear(uptime());
                 }
                 Standing::Ready
@@ -283,6 +363,17 @@ impl Pass<'_> {
                 if !left.is_empty() {
                     self.look_again(Duration::ZERO);
                 }
+                Standing::Underway
+            }
+            End::Busy(how) => {
+                self.findings.sync.note(Sync::Waiting, format!("{id} {how}"));
+                (self.findings.busy, self.unfinished) = (true, true);
+                Standing::Underway
+            }
+            End::Delayed(how) => {
+                let waited = memory.underway_for().max(Duration::from_secs(2));
+                self.findings.sync.note(Sync::Waiting, format!("{id} {how}"));
+                self.look_again(waited);
                 Standing::Underway
             }
             End::Waiting(need, standing) => {
@@ -301,5 +392,15 @@ impl Pass<'_> {
                 standing
             }
         }
+    }
+}
+
+fn failure(verb: &Verb, error: &str) -> String {
+    match verb {
+        Verb::Slow(errand) if matches!(**errand, Errand::Step { .. }) => error.into(),
+        Verb::Slow(errand) if matches!(**errand, Errand::Validate(..)) => {
+            format!("the new content is not valid: {error}")
+        }
+        _ => format!("cannot {}: {error}", verb.name()),
     }
 }

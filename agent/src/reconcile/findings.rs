@@ -53,6 +53,10 @@ impl<T: Copy + Ord + Default> Axis<T> {
 }
 
 impl Findings {
+    pub fn action(&mut self, verb: &str, resource: &impl ToString, result: Result<(), String>) {
+        let (verb, resource) = (verb.into(), resource.to_string());
+        self.actions.push(Action { verb, resource, ok: result.is_ok(), error: result.err() });
+    }
     pub fn wake_at(&mut self, uptime: Duration) {
         self.wake = Some(self.wake.map_or(uptime, |earlier| earlier.min(uptime)));
     }

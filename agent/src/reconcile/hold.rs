@@ -52,7 +52,9 @@ impl Setbacks {
         let tolerated = match verb {
             // Exits are counted where they are observed.
             Verb::Service(ServiceVerb::Start(_)) => return,
-            Verb::Service(_) => 5,
+            Verb::Service(_) | Verb::Reboot => 5,
+            Verb::Slow(errand) if matches!(**errand, crate::verb::Errand::Step { .. }) => return,
+            Verb::Slow(_) => 5,
             Verb::Path(_) | Verb::DaemonReload => 20,
         };
         let name = verb.name();

@@ -15,16 +15,21 @@ use crate::{
         Init,
         entry::{Body, Node},
     },
-    kind::unit_file,
-    store::ledger::{Ledger, Made, OwnedPath},
+    kind::{path::Want, unit_file},
+    store::{
+        ledger::Ledger,
+        owned::{Made, OwnedPath},
+    },
 };
 
 #[derive(Default)]
 pub struct Leftovers {
     pub services: Vec<ResourceId>,
+    /// Neither paths nor services.
+    pub resources: Vec<ResourceId>,
     /// What is inside a directory comes before it.
     pub paths: Vec<(String, OwnedPath)>,
-    /// A pruned service that has not stopped yet.
+    /// Something pruned that has not stopped yet.
     pub stopping: Option<ResourceId>,
 }
 
@@ -38,13 +43,22 @@ impl Leftovers {
                     .path()
                     .map(|path| (path.to_owned(), &resource.id, matches!(resource.spec, Spec::Dir(_)))),
             );
-            if let Spec::Service(service) = &resource.spec {
-                services.insert(resource.id.name());
-                if service.definition.is_some() && matches!(pass.host.init, Init::Systemd(_)) {
-                    let files = unit_file::paths(resource.id.name(), resource.holds_secret());
-                    declared.extend(files.into_iter().map(|path| (path, &resource.id, false)));
+            let files = match &resource.spec {
+                Spec::Service(service) => {
+                    services.insert(resource.id.name());
+                    let on_systemd = matches!(pass.host.init, Init::Systemd(_));
+                    if on_systemd {
+                        unit_file::files(resource.id.name(), service, resource.holds_secret())
+                    } else {
+                        Vec::new()
+                    }
                 }
-            }
+                Spec::User(Some(user)) => pass.key_files(&resource.id, user),
+                _ => Vec::new(),
+            };
+            declared.extend(
+                files.into_iter().map(|(path, want)| (path, &resource.id, matches!(want, Want::Dir(_)))),
+            );
         }
         // Where a declared resource cannot be located, whatever is recorded for it stays.
         let (mut paths, mut unlocated) = (BTreeSet::new(), BTreeSet::new());
@@ -66,11 +80,19 @@ impl Leftovers {
         let leftovers = Self {
             services: undeclared.filter_map(|(name, _)| ResourceId::new(Kind::Service, name).ok()).collect(),
             paths: unused.map(|(path, owned)| (path.into(), owned.clone())).collect(),
+            resources: pass
+                .ledger
+                .resources
+                .iter()
+                .filter_map(|(id, _)| id.parse().ok())
+                .filter(|id| !pass.declared.contains_key(id))
+                .collect(),
             stopping: None,
         };
 
         // One wrong label would do this, so it is taken for a mistake.
         let count = leftovers.services.len()
+            + leftovers.resources.len()
             + leftovers.paths.iter().filter(|(_, owned)| owned.spec.is_some()).count();
         if pass.desired.resources.is_empty() && !pass.desired.retired && count > 0 {
             let held = counted(count, "resource");
@@ -83,14 +105,19 @@ impl Leftovers {
         leftovers
     }
 
-    /// The stopping service that a service which has never been started must wait for.
+    /// What is stopping, for which a workload that has never been started must wait.
     pub(super) fn stands_before(
         &self,
         resource: &Resource,
         ledger: &Ledger,
     ) -> Option<(ResourceId, Standing)> {
-        let is_new = resource.id.kind() == Kind::Service
-            && ledger.services.get(resource.id.name()).is_none_or(|owned| owned.spec.is_none());
+        let is_new = match resource.id.kind() {
+            Kind::Service => ledger.services.get(resource.id.name()).is_none_or(|owned| owned.spec.is_none()),
+            kind => {
+                kind.is_workload()
+                    && ledger.resources.get(&resource.id.to_string()).is_none_or(|owned| owned.spec.is_none())
+            }
+        };
         self.stopping.clone().filter(|_| is_new).map(|id| (id, Standing::Underway))
     }
 }

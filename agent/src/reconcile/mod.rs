@@ -1,14 +1,26 @@
 //! One pass over the desired state. It derives everything from what it observes, and never waits.
 
+mod apps;
+mod containers;
 mod converge;
+mod customs;
 mod findings;
 mod hold;
 mod leftovers;
+mod packages;
+mod path_target;
 mod paths;
 mod probes;
 mod prune_paths;
+mod prune_resources;
 mod prune_services;
+mod reboots;
+mod runbooks;
+mod runs;
 mod services;
+mod slow;
+mod users;
+mod watchers;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -19,15 +31,24 @@ use tokio::runtime::Handle;
 use trimtab_fleet::{
     Desired, Digest,
     resource::{Resource, ResourceId},
-    spec::Spec,
+    spec::{Kind, Spec},
     status::Sync,
 };
 
 pub use self::findings::Findings;
-use self::{converge::Memory, leftovers::Leftovers, probes::ProbeMemory};
+use self::{
+    apps::AppTarget,
+    converge::Memory,
+    customs::CustomTarget,
+    leftovers::Leftovers,
+    packages::{IndexMemory, PackageTarget},
+    probes::ProbeMemory,
+    runs::RunTarget,
+};
 use crate::{
     config::Config,
-    host::{Host, uptime},
+    errands::{Errands, Promise},
+    host::{Host, packages::Goal, uptime},
     prober::{Prober, Waker},
     store::{ledger::Ledger, saved::Saved},
 };
@@ -54,7 +75,11 @@ pub struct Reconciler {
     ledger: Ledger,
     saved: Saved,
     prober: Prober,
-    /// By path or by service id.
+    errands: Errands,
+    index: IndexMemory,
+    /// The uptime at which this agent started.
+    began: Duration,
+    /// By path or by id.
     memory: BTreeMap<String, Memory>,
     probes: BTreeMap<ResourceId, ProbeMemory>,
     /// When each resource was last acted on.
@@ -66,10 +91,14 @@ struct Pass<'a> {
     ledger: &'a mut Ledger,
     saved: &'a Saved,
     prober: &'a mut Prober,
+    errands: &'a mut Errands,
+    index: &'a mut IndexMemory,
+    began: Duration,
     memory: &'a mut BTreeMap<String, Memory>,
     probes: &'a mut BTreeMap<ResourceId, ProbeMemory>,
     changed_at: &'a mut BTreeMap<ResourceId, Duration>,
     desired: &'a Desired,
+    declared: BTreeMap<&'a ResourceId, &'a Resource>,
     intent: Intent,
     standings: BTreeMap<ResourceId, Standing>,
     /// The keys of `memory` that this pass has used.
@@ -78,17 +107,35 @@ struct Pass<'a> {
     claimed: BTreeMap<String, (ResourceId, Digest)>,
     /// In a prediction, the paths that would have been removed by now.
     removed: BTreeSet<String>,
+    /// In a prediction, the declared paths that would have been written by now.
+    foreseen: BTreeSet<String>,
+    /// In a prediction, a package would have been installed by now.
+    foresees_packages: bool,
+    /// The packages that change together at the end of this pass.
+    basket: Vec<(String, Goal, Promise)>,
+    /// A package that this pass has found to be on its way.
+    installing: Option<ResourceId>,
+    /// An errand or an observation is under way.
+    unfinished: bool,
     /// This pass has replaced or removed a link.
     relinked: bool,
     findings: Findings,
 }
 
 impl Reconciler {
-    /// `wake` is called when a probe has news.
+    /// `wake` is called when a probe, an observation or an errand has news.
     pub fn new(config: &Config, runtime: &Handle, wake: Waker) -> Self {
         let host = Host::new(config, runtime);
         Self {
-            prober: Prober::new(runtime.clone(), host.root.clone(), config.web().unwrap_or_default(), wake),
+            prober: Prober::new(
+                runtime.clone(),
+                host.root.clone(),
+                config.web().unwrap_or_default(),
+                wake.clone(),
+            ),
+            errands: Errands::new(runtime.clone(), wake),
+            index: IndexMemory::default(),
+            began: uptime(),
             host,
             ledger: Ledger::open(&config.state_dir),
             saved: Saved::new(&config.state_dir),
@@ -100,25 +147,31 @@ impl Reconciler {
 
     pub fn pass(&mut self, desired: &Desired, intent: Intent) -> Findings {
         let mut sketch = (intent != Intent::Enforce).then(|| self.ledger.sketch());
-        let Self { host, ledger, saved, prober, memory, probes, changed_at } = self;
-        let ledger = sketch.as_mut().unwrap_or(ledger);
-        let (standings, visited, claimed, removed, relinked, findings) = Default::default();
         let pass = Pass {
-            host,
-            ledger,
-            saved,
-            prober,
-            memory,
-            probes,
-            changed_at,
+            host: &mut self.host,
+            ledger: sketch.as_mut().unwrap_or(&mut self.ledger),
+            saved: &self.saved,
+            prober: &mut self.prober,
+            errands: &mut self.errands,
+            index: &mut self.index,
+            began: self.began,
+            memory: &mut self.memory,
+            probes: &mut self.probes,
+            changed_at: &mut self.changed_at,
             desired,
+            declared: desired.resources.iter().map(|resource| (&resource.id, resource)).collect(),
             intent,
-            standings,
-            visited,
-            claimed,
-            removed,
-            relinked,
-            findings,
+            standings: BTreeMap::new(),
+            visited: BTreeSet::new(),
+            claimed: BTreeMap::new(),
+            removed: BTreeSet::new(),
+            foreseen: BTreeSet::new(),
+            foresees_packages: false,
+            basket: Vec::new(),
+            installing: None,
+            unfinished: false,
+            relinked: false,
+            findings: Findings::default(),
         };
         pass.run().scrubbed(&desired.keyring)
     }
@@ -128,8 +181,14 @@ impl Pass<'_> {
     fn run(mut self) -> Findings {
         let desired = self.desired;
         let mut leftovers = Leftovers::find(&mut self);
-        // A service that is going may hold the port of the one that replaces it.
-        self.prune_services(&mut leftovers);
+        self.note_refresh();
+        // A kind's own `remove` may need a service that is going too.
+        leftovers.stopping = self.prune_kinds(&mut leftovers, &[Kind::Custom]);
+        // A workload that is going may hold the port of the one that replaces it.
+        if leftovers.stopping.is_none() {
+            leftovers.stopping = self.prune_kinds(&mut leftovers, &[Kind::Container, Kind::Compose]);
+            self.prune_services(&mut leftovers);
+        }
         for resource in &desired.resources {
             let waits_for = self.unmet_need(resource);
             if waits_for.is_none() {
@@ -140,7 +199,14 @@ impl Pass<'_> {
             self.standings.insert(resource.id.clone(), standing);
         }
         self.prune_rest(&mut leftovers);
+        if leftovers.stopping.is_none() && !self.relinked {
+            self.prune_kinds(&mut leftovers, &Kind::ALL);
+        }
         self.reload_daemon();
+        self.transact();
+        self.attend_strays();
+        self.reboot();
+        self.sweep();
 
         self.memory.retain(|key, _| self.visited.contains(key));
         self.probes.retain(|id, _| self.standings.contains_key(id));
@@ -151,9 +217,24 @@ impl Pass<'_> {
 
     /// The need that stands worst, if any is not ready. A dry run holds nothing, so that it shows everything.
     fn unmet_need(&self, resource: &Resource) -> Option<(ResourceId, Standing)> {
+        self.unmet_need_among(resource, |_, _| true)
+    }
+
+    /// The same for a service that has run as it is declared. It can go on with the release or package that it has.
+    fn unmet_need_of_running(&self, resource: &Resource) -> Option<(ResourceId, Standing)> {
+        self.unmet_need_among(resource, |kind, standing| {
+            !matches!((kind, standing), (Kind::App, _) | (Kind::Package, Standing::Failed))
+        })
+    }
+
+    fn unmet_need_among(
+        &self,
+        resource: &Resource,
+        counts: impl Fn(Kind, Standing) -> bool,
+    ) -> Option<(ResourceId, Standing)> {
         let standings = resource.needs.iter().filter_map(|need| Some((need, *self.standings.get(need)?)));
         let worst = standings
-            .filter(|(_, standing)| *standing != Standing::Ready)
+            .filter(|(need, standing)| *standing != Standing::Ready && counts(need.kind(), *standing))
             .max_by_key(|(_, standing)| *standing);
         worst.filter(|_| self.intent == Intent::Enforce).map(|(need, standing)| (need.clone(), standing))
     }
@@ -164,6 +245,26 @@ impl Pass<'_> {
             Ok(Spec::Probe(probe)) => self.probe(resource, probe, waits_for),
             Ok(spec @ (Spec::Dir(_) | Spec::File(_) | Spec::Link(_) | Spec::Absent)) => {
                 self.declared_path(resource, spec, waits_for)
+            }
+            Ok(Spec::Package(package)) => {
+                let acted = self.findings.actions.len();
+                let standing =
+                    self.own(resource, waits_for, &mut PackageTarget::new(&resource.id, Some(package)));
+                self.foresees_packages |=
+                    self.intent == Intent::Predict && self.findings.actions.len() > acted;
+                if standing == Standing::Underway {
+                    self.installing = Some(resource.id.clone());
+                }
+                standing
+            }
+            Ok(Spec::User(user)) => self.user(resource, user.as_ref(), waits_for),
+            Ok(Spec::App(want)) => self.own(resource, waits_for, &mut AppTarget { id: &resource.id, want }),
+            Ok(spec @ (Spec::Container(_) | Spec::Compose(_))) => self.containers(resource, spec, waits_for),
+            Ok(Spec::Run(want)) => self.own(resource, waits_for, &mut RunTarget { resource, want }),
+            Ok(Spec::Runbook(runbook)) => self.runbook(resource, runbook, waits_for),
+            Ok(Spec::Reboot) => self.note_reboot(&resource.id),
+            Ok(Spec::Custom(custom)) => {
+                self.own(resource, waits_for, &mut CustomTarget::new(resource, custom))
             }
             Err(reason) => {
                 self.findings.sync.note(Sync::Waiting, format!("{}: {reason}", resource.id));

@@ -3,50 +3,32 @@
 //! Records go by where a path really is, with the links above it followed: /lib/x and /usr/lib/x
 //! are one file, and /opt/current/x is another file after every switch of that link.
 
-use std::io;
+use std::{io, time::Duration};
 
 use trimtab_fleet::{
-    Digest,
     resource::{Resource, ResourceId, Watcher},
-    spec::{Kind, Spec, path::ancestors, service::unit_of_file},
-    status::Cause,
+    spec::{Kind, Spec, command::Context, file::File, path::ancestors},
+    status::{Cause, Sync},
 };
 
 use super::{
     Intent, Pass, Standing,
-    converge::{Job, Target},
+    converge::Job,
+    path_target::{PathTarget, unrecorded},
 };
 use crate::{
-    apply::{apply, explain},
+    apply::apply,
     host::{
-        Init,
-        entry::{Body, NewMeta, Node},
+        entry::{NewMeta, Node},
+        explain,
+        program::Program,
     },
-    kind::{
-        Plan,
-        path::{self, Want},
-    },
-    store::ledger::{DAEMON_RELOAD, Made, Original, OwnedPath},
+    kind::path::Want,
+    store::owned::{Made, Original, OwnedPath, Share},
     verb::{PathVerb, Verb},
 };
 
-pub struct PathTarget<'a> {
-    /// From [`Pass::locate`].
-    path: &'a str,
-    pub want: Want,
-    /// The record that it should have. `None` while it is being pruned.
-    claim: Option<OwnedPath>,
-    read_by_systemd: bool,
-    pub found: Node,
-}
-
-impl<'a> PathTarget<'a> {
-    pub fn pruning(path: &'a str, want: Want, resource: &ResourceId) -> Self {
-        let read_by_systemd =
-            resource.path().is_none_or(|written| unit_of_file(written).or(unit_of_file(path)).is_some());
-        Self { path, want, claim: None, read_by_systemd, found: Node::Absent }
-    }
-}
+const VALIDATE_TIMEOUT: Duration = Duration::from_secs(120);
 
 impl Pass<'_> {
     /// Where `path` really is. A directory may itself be a link to one, as /lib is, unless we made that link.
@@ -74,10 +56,19 @@ impl Pass<'_> {
         spec: &Spec,
         waits_for: Option<(ResourceId, Standing)>,
     ) -> Standing {
-        match Want::of(resource.id.kind(), spec, resource.holds_secret(), &self.host.root) {
+        // In a dry run, the account may be one that would have been made by now.
+        let lenient = self.intent != Intent::Enforce
+            && (self.foresees_packages || resource.needs.iter().any(|need| need.kind() == Kind::User));
+        match Want::of(resource.id.kind(), spec, resource.holds_secret(), &self.host.root, lenient) {
             Ok(Some(want)) => self.path(resource, resource.id.name(), want, &resource.watchers, waits_for),
             Ok(None) => Standing::Ready,
-            Err(reason) => self.give_up(&resource.id, &reason),
+            Err(reason) => match waits_for.or_else(|| self.installing()) {
+                Some((need, standing)) => {
+                    self.findings.sync.note(Sync::Waiting, format!("{} waits for {need}", resource.id));
+                    standing
+                }
+                None => self.give_up(&resource.id, &reason),
+            },
         }
     }
 
@@ -113,7 +104,9 @@ impl Pass<'_> {
             Cause::Commit
         };
         let made = match &want {
-            Want::File { content, .. } => Made::File(content.digest()),
+            Want::File { content, .. } | Want::Seeded { content, .. } | Want::Edited { content, .. } => {
+                Made::File(content.digest())
+            }
             Want::Dir(_) => Made::Dir,
             Want::Link(_) => Made::Link,
             Want::Absent { .. } => Made::Nothing,
@@ -126,13 +119,29 @@ impl Pass<'_> {
             secret,
             keep,
             watchers: watchers.to_vec(),
+            share: if matches!(want, Want::Seeded { .. }) { Share::Seed } else { Share::Whole },
         };
+        let validate = match &resource.spec {
+            Spec::File(File { validate: Some(argv), .. }) => Some(Program {
+                argv: argv.clone(),
+                context: Context::default(),
+                timeout: VALIDATE_TIMEOUT,
+                discreet: secret,
+            }),
+            _ => None,
+        };
+        // A package may bring the program that validates it.
+        let waits_for =
+            waits_for.or_else(|| self.installing().filter(|_| validate.is_some() && cause == Cause::Commit));
         let job = Job { id, key: path.clone(), spec, cause, watchers, waits_for };
-        self.converge(&job, &mut PathTarget { claim: Some(claim), ..PathTarget::pruning(&path, want, id) })
+        self.converge(
+            &job,
+            &mut PathTarget { claim: Some(claim), validate, ..PathTarget::pruning(&path, want, id) },
+        )
     }
 
     /// In a prediction, what would have been removed by now counts as gone.
-    fn observe_path(&self, path: &str) -> io::Result<Node> {
+    pub(super) fn observe_path(&self, path: &str) -> io::Result<Node> {
         let is_gone = |entry: io::Result<std::fs::DirEntry>| {
             entry.is_ok_and(|entry| self.removed.contains(&format!("{path}/{}", entry.file_name().display())))
         };
@@ -146,7 +155,7 @@ impl Pass<'_> {
     }
 
     /// Creates the directories above `path`. Each is recorded, so that pruning takes it away again.
-    fn make_parents(&mut self, path: &str) -> Result<(), String> {
+    pub(super) fn make_parents(&mut self, path: &str) -> Result<(), String> {
         self.host.root.create().map_err(|error| explain("`root`", &error))?;
         for parent in ancestors(path).collect::<Vec<_>>().into_iter().rev() {
             match self.host.root.observe(parent).map_err(|error| explain(parent, &error))? {
@@ -164,6 +173,7 @@ impl Pass<'_> {
                     secret: false,
                     keep: false,
                     watchers: Vec::new(),
+                    share: Share::Whole,
                 };
                 self.ledger.paths.put(parent, implied).map_err(|error| unrecorded(&error))?;
             }
@@ -173,116 +183,6 @@ impl Pass<'_> {
                 &Verb::Path(PathVerb::CreateDir(NewMeta { mode: 0o755, uid: None, gid: None })),
             )?;
         }
-        Ok(())
-    }
-}
-
-fn unrecorded(error: &io::Error) -> String {
-    explain("`state_dir`", error)
-}
-
-impl PathTarget<'_> {
-    fn read(&self, pass: &Pass) -> Result<Vec<u8>, String> {
-        pass.host
-            .root
-            .entry(self.path)
-            .and_then(|entry| entry.read())
-            .map_err(|error| explain(self.path, &error))
-    }
-
-    /// The original on record. What was found as wanted has none until the wish changes: a file that
-    /// someone puts where it should be absent is drift, and must not come back when that is pruned.
-    fn settled_original(&self, pass: &Pass) -> Option<Original> {
-        let owned = pass.ledger.paths.get(self.path)?;
-        let same_wish = self.claim.as_ref().is_none_or(|claim| claim.spec == owned.spec);
-        Some(owned.original.clone()).filter(|original| *original != Original::Untouched || same_wish)
-    }
-
-    /// Records the claim, and what is there as the original unless that is settled.
-    fn take_over(&self, pass: &mut Pass, changing: bool) -> Result<(), String> {
-        let Some(claim) = self.claim.clone() else { return Ok(()) };
-        let original = match (self.settled_original(pass), &self.found) {
-            // The rest of the record follows once the change has been seen to work.
-            (Some(_), _) if changing => return Ok(()),
-            (Some(original), _) => original,
-            (None, Node::File { meta, .. }) => {
-                let bytes = self.read(pass)?;
-                pass.ledger.keep_original(self.path, &bytes).map_err(|error| unrecorded(&error))?;
-                Original::File { sha256: Digest::of(&bytes), meta: *meta }
-            }
-            (None, Node::Link { target }) => Original::Link { target: target.clone() },
-            (None, Node::Dir { meta, .. }) if changing => Original::Dir { meta: *meta },
-            (None, Node::Absent) if changing => Original::Nothing,
-            (None, Node::Dir { .. } | Node::Absent | Node::Special) => Original::Untouched,
-        };
-        pass.ledger.paths.put(self.path, OwnedPath { original, ..claim }).map_err(|error| unrecorded(&error))
-    }
-
-    /// Keeps a copy of content that is about to go, unless the agent wrote it or keeps it as the original.
-    fn save_hand_edit(&self, pass: &Pass) -> Result<(), String> {
-        let (Node::File { body, .. }, Some(original)) = (&self.found, self.settled_original(pass)) else {
-            return Ok(());
-        };
-        let made = pass.ledger.paths.get(self.path).map(|owned| owned.made);
-        let is_known = |digest| {
-            made == Some(Made::File(digest))
-                || matches!(original, Original::File { sha256, .. } if sha256 == digest)
-        };
-        if matches!(*body, Body::Hashed(digest) if is_known(digest)) {
-            return Ok(());
-        }
-        match pass.saved.keep(self.path, &self.read(pass)?) {
-            Ok(copy) => tracing::info!("the edited {} is saved as {}", self.path, copy.display()),
-            // On a full disk the repair matters more than the edit.
-            Err(error) => tracing::warn!("the edited {} could not be saved: {error}", self.path),
-        }
-        Ok(())
-    }
-}
-
-impl Target for PathTarget<'_> {
-    fn assess(&mut self, pass: &mut Pass) -> Result<Plan, String> {
-        self.found = pass.observe_path(self.path).map_err(|error| explain(self.path, &error))?;
-        let discreet =
-            pass.ledger.paths.get(self.path).into_iter().chain(&self.claim).any(|owned| owned.secret);
-        let plan =
-            path::plan(&self.want, &self.found, discreet, &|table, id| table.name(&pass.host.root, id));
-        if plan.gaps.is_empty() && pass.intent == Intent::Enforce {
-            // Nothing is about to change, so a record that cannot be written now can wait for a later pass.
-            let _ = self.take_over(pass, false);
-        }
-        Ok(plan)
-    }
-
-    fn act(&mut self, pass: &mut Pass, verb: &Verb) -> Result<(), String> {
-        let on_dir =
-            matches!(verb, Verb::Path(PathVerb::CreateDir(_))) || matches!(self.found, Node::Dir { .. });
-        if self.read_by_systemd
-            && !on_dir
-            && !verb.sets_access()
-            && matches!(pass.host.init, Init::Systemd(_))
-        {
-            pass.ledger.pending.put_anyway(DAEMON_RELOAD, ());
-        }
-        if pass.intent != Intent::Enforce {
-            match verb {
-                Verb::Path(PathVerb::Remove) => pass.removed.insert(self.path.into()),
-                _ => pass.removed.remove(self.path),
-            };
-            return Ok(());
-        }
-        if !verb.sets_access() {
-            self.save_hand_edit(pass)?;
-        }
-        if self.found == Node::Absent {
-            pass.make_parents(self.path)?;
-        }
-        // An unreadable file cannot be copied until its mode is mended, and mending that loses nothing.
-        if !matches!(self.found, Node::File { body: Body::Forbidden, .. }) || !verb.sets_access() {
-            self.take_over(pass, true)?;
-        }
-        apply(pass.host, self.path, verb)?;
-        pass.relinked |= matches!(self.found, Node::Link { .. });
         Ok(())
     }
 }

@@ -34,14 +34,17 @@ impl Pass<'_> {
         waits_for: Option<(ResourceId, Standing)>,
     ) -> Standing {
         let (id, now, settings) = (&resource.id, uptime(), &self.desired.settings);
-        // Without `after`, any service may be the one that it checks.
+        // Without `after`, any workload or package may be the one that it checks.
         let concerns = |other: &ResourceId| {
-            resource.needs.contains(other) || (resource.needs.is_empty() && other.kind() == Kind::Service)
+            resource.needs.contains(other)
+                || (resource.needs.is_empty()
+                    && (other.kind().is_workload() || other.kind() == Kind::Package))
         };
         let changed_at = self.changed_at.iter().filter(|(other, _)| concerns(other)).map(|(_, at)| *at).max();
         let patient = changed_at.is_some_and(|at| now < at + settings.settle.get())
             && self.findings.health.value != Health::Degraded;
 
+        let installing = self.installing();
         let memory = self.probes.entry(id.clone()).or_default();
         if memory.spec != Some(resource.digest)
             || (memory.launched_at.is_some() && changed_at > memory.launched_at)
@@ -59,6 +62,7 @@ impl Pass<'_> {
             memory.last = Some(reading);
         }
 
+        let waits_for = waits_for.or(installing.filter(|_| memory.launched_at.is_none()));
         let unsettled = memory.verdict.is_unsettled();
         // A little early, so that a pass that comes a little early does not skip a round.
         let period = if unsettled { RETRY } else { settings.interval.get().mul_f32(0.8) };

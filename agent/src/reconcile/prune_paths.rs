@@ -11,12 +11,12 @@ use super::{
     Intent, Pass, Standing,
     converge::{Job, Target},
     leftovers::Leftovers,
-    paths::PathTarget,
+    path_target::PathTarget,
 };
 use crate::{
-    host::entry::Node,
+    host::entry::{Body, Node},
     kind::{Plan, access::Wanted, path::Want},
-    store::ledger::{Made, Original, OwnedPath},
+    store::owned::{Made, Original, OwnedPath, Share},
     verb::Verb,
 };
 
@@ -28,7 +28,7 @@ impl Pass<'_> {
         }
         let Some(written) = resource.id.path() else {
             return self.prune_where(leftovers, |_, owned| {
-                owned.watchers.iter().any(|watcher| watcher.service == resource.id)
+                owned.watchers.iter().any(|watcher| watcher.id == resource.id)
             });
         };
         let located = self.locate(written, false).unwrap_or_else(|_| written.into());
@@ -46,7 +46,7 @@ impl Pass<'_> {
         if leftovers.stopping.is_none() {
             // A held service may go on needing its file, which goes when that service's turn comes.
             leftovers.paths.retain(|(_, owned)| {
-                !owned.watchers.iter().any(|watcher| self.standings.contains_key(&watcher.service))
+                !owned.watchers.iter().any(|watcher| self.declared.contains_key(&watcher.id))
             });
             self.prune_where(leftovers, |_, _| true);
         }
@@ -71,6 +71,17 @@ impl Pass<'_> {
             _ if self.host.is_lifeline(path) => None,
             // If a link has taken the place of a directory above it, the record is about something else.
             _ if owned.keep || self.locate(path, false).is_ok_and(|location| location != path) => None,
+            _ if let Share::Edit(trace) = &owned.share => Some(Want::Edited {
+                edit: trace.edit.clone(),
+                content: String::new().into(),
+                access: Wanted::default(),
+                secret: owned.secret,
+            }),
+            _ if owned.share == Share::Seed
+                && !matches!(self.host.root.observe(path), Ok(Node::File { body: Body::Hashed(digest), .. }) if owned.made == Made::File(digest)) =>
+            {
+                None
+            }
             Original::Untouched => None,
             Original::Nothing => Some(Want::Absent { dir: owned.made == Made::Dir }),
             Original::Dir { meta } => Some(Want::Dir(Wanted::exactly(*meta))),

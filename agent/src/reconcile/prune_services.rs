@@ -18,13 +18,13 @@ use super::{
 use crate::{
     host::{Init, entry::Node, unit::Load},
     kind::Plan,
-    store::ledger::{Original, Stale},
+    store::owned::{Original, Stale},
     verb::{ServiceVerb, Verb},
 };
 
 const GENERATED: [&str; 3] =
     ["/run/systemd/generator", "/run/systemd/generator.early", "/run/systemd/generator.late"];
-const GONE: Service = Service { definition: None, state: State::Stopped, enabled: false };
+const GONE: Service = Service::existing(State::Stopped, false);
 
 impl Pass<'_> {
     pub(super) fn prune_services(&mut self, leftovers: &mut Leftovers) {
@@ -106,7 +106,7 @@ impl Pass<'_> {
         }
         self.prune_where(leftovers, |_, file| file.resource == *id);
         let state = if unit.invocation.is_some() { State::Running } else { State::Stopped };
-        let as_it_is = Service { definition: None, state, enabled: unit.enabled == Some(true) };
+        let as_it_is = Service::existing(state, unit.enabled == Some(true));
         self.converge(job, &mut ServiceTarget::pruning(id, &as_it_is))
     }
 }

@@ -3,16 +3,15 @@
 use trimtab_fleet::{
     resource::{Refresh, Resource, ResourceId, Watcher},
     spec::{
-        Kind, Spec,
+        Kind,
         service::{Definition, Service, State, unit_name, unit_of_file},
     },
-    status::{Action, Cause, Health, Sync},
+    status::{Cause, Health, Sync},
 };
 
 use super::{
     Intent, Pass, Standing,
     converge::{Job, Target},
-    hold::Setbacks,
 };
 use crate::{
     apply::apply,
@@ -23,10 +22,10 @@ use crate::{
     },
     kind::{
         Plan,
-        service::{self, STEADY, Watch},
+        service::{self, STEADY},
         unit_file,
     },
-    store::ledger::{DAEMON_RELOAD, Stale},
+    store::{ledger::DAEMON_RELOAD, owned::Stale},
     verb::{ServiceVerb, Verb},
 };
 
@@ -55,6 +54,9 @@ impl Pass<'_> {
     ) -> Standing {
         let (id, name, spec) = (&resource.id, resource.id.name(), Some(resource.digest));
         let owned = self.ledger.services.get(name).cloned().unwrap_or_default();
+        if owned.spec == spec && owned.stale.is_none() {
+            waits_for = waits_for.and_then(|_| self.unmet_need_of_running(resource));
+        }
         let cause = if owned.spec == spec {
             owned.stale.map_or(Cause::Local, |stale| stale.cause)
         } else {
@@ -71,22 +73,24 @@ impl Pass<'_> {
             });
             self.ledger.update_service(name, |owned| owned.stale = stale);
         }
+        // A package may bring its unit or its program.
+        waits_for = waits_for.or_else(|| self.installing().filter(|_| owned.spec != spec));
         // Recorded first, so that whatever follows is pruned even if the agent dies in between.
         self.ledger.update_service(name, |owned| {
             (owned.defined, owned.keep) = (want.definition.is_some(), resource.keep);
         });
-        match (&self.host.init, &want.definition) {
-            (Init::Systemd(_), Some(definition)) => {
-                let itself = [Watcher { service: id.clone(), refresh: Refresh::Restart }];
-                for (path, file) in unit_file::files(name, definition, resource.holds_secret()) {
+        match &self.host.init {
+            Init::Systemd(_) => {
+                let itself = [Watcher { id: id.clone(), refresh: Refresh::Restart }];
+                for (path, file) in unit_file::files(name, want, resource.holds_secret()) {
                     let standing = self.path(resource, &path, file, &itself, waits_for.clone());
                     if standing != Standing::Ready && waits_for.is_none() {
                         waits_for = ResourceId::new(Kind::File, &path).ok().map(|file| (file, standing));
                     }
                 }
             }
-            (Init::Builtin(builtin), _) if self.intent == Intent::Enforce => builtin.rotate_log(name),
-            _ => {}
+            Init::Builtin(builtin) if self.intent == Intent::Enforce => builtin.rotate_log(name),
+            Init::Builtin(_) => {}
         }
 
         let job = Job { id, key: id.to_string(), spec, cause, watchers: &resource.watchers, waits_for };
@@ -111,6 +115,12 @@ impl Pass<'_> {
             }
             return standing;
         };
+        if let (Some(_), Run::Failed(how)) = (&target.want.schedule, &unit.run) {
+            self.findings.health.note(
+                Health::Degraded,
+                format!("{id} {how} on its last run: see `journalctl -u {}`", unit_name(id.name())),
+            );
+        }
         if target.want.state != State::Running {
             if target.is_underway() && unit.since < settle {
                 self.look_again(unit.since);
@@ -173,41 +183,6 @@ impl Pass<'_> {
         Ok(unit)
     }
 
-    /// Notes, for each service that watches `job`, that its present run is out of date after `verb`.
-    pub(super) fn outdate_watchers(&mut self, job: &Job, verb: &Verb, cause: Cause) -> Result<(), String> {
-        let desired = self.desired;
-        let should_run = |id: &ResourceId| {
-            desired.resources.iter().any(|other| {
-                other.id == *id && matches!(&other.spec, Spec::Service(spec) if spec.state == State::Running)
-            })
-        };
-        for Watcher { service, refresh } in
-            job.watchers.iter().filter(|watcher| verb.outdates_watchers() && should_run(&watcher.service))
-        {
-            let name = service.name();
-            let unit = self
-                .observe_service(name, None)
-                .map_err(|error| format!("could not observe {service}, which must restart: {error}"))?;
-            // The change may be the fix, so the service gets its next try at once.
-            if let Some(memory) = self.memory.get_mut(&service.to_string()).filter(|_| cause == Cause::Commit)
-            {
-                (memory.setbacks, memory.watch) = (Setbacks::default(), Watch::default());
-            }
-            let Some(invocation) = unit.invocation else { continue };
-            self.ledger.update_service(name, |owned| {
-                if !owned
-                    .stale
-                    .as_ref()
-                    .is_some_and(|stale| stale.invocation == invocation && stale.refresh >= *refresh)
-                {
-                    owned.stale =
-                        Some(Stale { invocation, refresh: *refresh, because: job.id.clone(), cause });
-                }
-            });
-        }
-        Ok(())
-    }
-
     /// For changed unit files that no declared service has had systemd read.
     pub(super) fn reload_daemon(&mut self) {
         if self.ledger.pending.get(DAEMON_RELOAD).is_none()
@@ -220,12 +195,7 @@ impl Pass<'_> {
         if let Err(error) = &result {
             self.findings.sync.note(Sync::Drifted, format!("cannot daemon-reload: {error}"));
         }
-        self.findings.actions.push(Action {
-            verb: Verb::DaemonReload.name().into(),
-            resource: "systemd".into(),
-            ok: result.is_ok(),
-            error: result.err(),
-        });
+        self.findings.action(Verb::DaemonReload.name(), &"systemd", result);
     }
 
     fn reload_daemon_now(&mut self) -> Result<(), String> {
@@ -236,15 +206,13 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// Whether a dry run has passed over the file that would make this unit exist.
+    /// Whether a dry run has passed over the file or package that would make this unit exist.
     fn would_define(&self, id: &ResourceId, want: &Service) -> bool {
         let defines = |need: &ResourceId| need.path().and_then(unit_of_file).is_some();
-        let needs_unit_file = self
-            .desired
-            .resources
-            .iter()
-            .any(|resource| resource.id == *id && resource.needs.iter().any(defines));
-        self.intent != Intent::Enforce && (want.definition.is_some() || needs_unit_file)
+        let needs_unit_file =
+            self.declared.get(id).is_some_and(|resource| resource.needs.iter().any(defines));
+        self.intent != Intent::Enforce
+            && (want.definition.is_some() || needs_unit_file || self.foresees_packages)
     }
 }
 
@@ -262,6 +230,14 @@ impl Target for ServiceTarget<'_> {
                 "a systemd unit",
                 "unsupported",
                 "existing units are unsupported without systemd: give the service a `command`",
+            ));
+        }
+
+        if !systemd && (self.want.schedule.is_some() || self.want.dropin.is_some()) {
+            return Ok(Plan::blocked(
+                "a systemd unit",
+                "unsupported",
+                "`schedule` and `dropin` are unsupported without systemd: leave this out with `when`",
             ));
         }
 
@@ -303,7 +279,7 @@ impl Target for ServiceTarget<'_> {
     }
 
     fn is_underway(&self) -> bool {
-        self.unit.as_ref().is_some_and(|unit| {
+        self.unit.as_ref().filter(|_| self.want.schedule.is_none()).is_some_and(|unit| {
             matches!(unit.run, Run::Starting | Run::Reloading | Run::Stopping { .. } | Run::Respawning(_))
         })
     }

@@ -10,84 +10,11 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use trimtab_fleet::{
-    Digest,
-    resource::{Refresh, ResourceId, Watcher},
-    status::Cause,
-    tree::Content,
-};
+use trimtab_fleet::{Digest, resource::ResourceId, tree::Content};
 use trimtab_git::record;
 
-use crate::host::entry::Meta;
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct OwnedPath {
-    pub resource: ResourceId,
-    /// The digest of the resource when it was last worked on. `None` for a parent directory that was implied.
-    pub spec: Option<Digest>,
-    pub original: Original,
-    /// What the agent last put there, to tell a hand edit from its own work.
-    pub made: Made,
-    pub secret: bool,
-    pub keep: bool,
-    /// The services to refresh when it is pruned, since the commit that prunes it no longer says.
-    pub watchers: Vec<Watcher>,
-}
-
-impl OwnedPath {
-    /// A directory that the agent created, and so must stay on record while anything is inside it.
-    pub fn is_own_dir(&self) -> bool {
-        self.made == Made::Dir && !matches!(self.original, Original::Dir { .. } | Original::Untouched)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Original {
-    /// It was as wanted, and the agent has never changed it.
-    Untouched,
-    Nothing,
-    File {
-        sha256: Digest,
-        meta: Meta,
-    },
-    Dir {
-        meta: Meta,
-    },
-    Link {
-        target: String,
-    },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Made {
-    Nothing,
-    File(Digest),
-    Dir,
-    Link,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct OwnedService {
-    pub spec: Option<Digest>,
-    /// It has `command`, so it exists only because of the fleet.
-    pub defined: bool,
-    pub keep: bool,
-    pub masked_by_us: bool,
-    /// For a oneshot, the boot in which it last ran.
-    pub ran_in: Option<String>,
-    pub stale: Option<Stale>,
-}
-
-/// A run of a service that a change has outdated. It is void once that run is over.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stale {
-    pub invocation: String,
-    pub refresh: Refresh,
-    pub because: ResourceId,
-    pub cause: Cause,
-}
+use super::owned::{Due, Holding, Original, OwnedPath, OwnedResource, OwnedService};
+use crate::host::explain;
 
 /// Records of one sort by name, as they are on disk.
 pub struct Shelf<T> {
@@ -163,6 +90,9 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Shelf<T> {
 pub struct Ledger {
     pub paths: Shelf<OwnedPath>,
     pub services: Shelf<OwnedService>,
+    /// By id, as is `due`.
+    pub resources: Shelf<OwnedResource>,
+    pub due: Shelf<Due>,
     /// Holds [`DAEMON_RELOAD`] from before a unit file changes until systemd has read it. systemd's
     /// own test goes by modification times, which mean nothing on a device without a clock.
     pub pending: Shelf<()>,
@@ -170,6 +100,8 @@ pub struct Ledger {
 }
 
 pub const DAEMON_RELOAD: &str = "daemon-reload";
+/// In `pending` from before a package source changes until its index has been fetched.
+pub const PACKAGE_INDEX: &str = "package-index";
 
 impl Ledger {
     pub fn open(state_dir: &Path) -> Self {
@@ -177,6 +109,8 @@ impl Ledger {
         Self {
             paths: Shelf::open(folder.join("paths")),
             services: Shelf::open(folder.join("services")),
+            resources: Shelf::open(folder.join("resources")),
+            due: Shelf::open(folder.join("due")),
             pending: Shelf::open(folder.join("pending")),
             originals: folder.join("originals"),
         }
@@ -187,6 +121,8 @@ impl Ledger {
         Self {
             paths: self.paths.sketch(),
             services: self.services.sketch(),
+            resources: self.resources.sketch(),
+            due: self.due.sketch(),
             pending: self.pending.sketch(),
             originals: self.originals.clone(),
         }
@@ -223,6 +159,24 @@ impl Ledger {
         if self.paths.durable {
             let _ = fs::remove_file(self.original_file(path));
         }
+    }
+
+    pub fn holding(&self, id: &ResourceId) -> Holding {
+        self.resources.get(&id.to_string()).map(|owned| owned.holding.clone()).unwrap_or_default()
+    }
+
+    /// Must succeed before the change that it describes is made.
+    pub fn hold(&mut self, id: &ResourceId, holding: Holding) -> Result<(), String> {
+        let key = id.to_string();
+        let record = OwnedResource { holding, ..self.resources.get(&key).cloned().unwrap_or_default() };
+        self.resources.put(&key, record).map_err(|error| explain("`state_dir`", &error))
+    }
+
+    pub fn update_resource(&mut self, id: &ResourceId, update: impl FnOnce(&mut OwnedResource)) {
+        let key = id.to_string();
+        let mut record = self.resources.get(&key).cloned().unwrap_or_default();
+        update(&mut record);
+        self.resources.put_anyway(&key, record);
     }
 
     pub fn update_service(&mut self, name: &str, update: impl FnOnce(&mut OwnedService)) {

@@ -2,6 +2,7 @@
 
 pub mod in_force;
 pub mod ledger;
+pub mod owned;
 pub mod saved;
 
 use std::{
@@ -49,11 +50,11 @@ impl Lock {
     }
 }
 
-/// Removes the files of `folder` that `keep` does not claim. What fails is tried again next time.
+/// Removes the entries of `folder` that `keep` does not claim. What fails is tried again next time.
 pub fn sweep(folder: &Path, keep: impl Fn(&str) -> bool) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         if !keep(&entry.file_name().to_string_lossy()) {
-            let _ = fs::remove_file(entry.path());
+            let _ = fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()));
         }
     }
 }

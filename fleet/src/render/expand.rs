@@ -16,14 +16,33 @@ use crate::{
 };
 
 /// The keys whose values are only passed on. Anything else shows in reports.
-const MAY_HOLD_SECRETS: [&str; 4] = ["content", "command", "env", "http"];
+const MAY_HOLD_SECRETS: [&str; 7] = ["content", "command", "unless", "env", "http", "url", "password"];
 
-/// One id in `after`, `restart_on` or `reload_on`.
+/// The keys that list other resources.
+const TIES: [(&str, Tie); 7] = [
+    ("after", Tie::After),
+    ("restart_on", Tie::Watches(Refresh::Restart)),
+    ("reload_on", Tie::Watches(Refresh::Reload)),
+    ("run_on", Tie::Watches(Refresh::Restart)),
+    ("on", Tie::Watches(Refresh::Restart)),
+    ("holds", Tie::Holds),
+    ("heals", Tie::Heals),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tie {
+    After,
+    Watches(Refresh),
+    Holds,
+    Heals,
+}
+
+/// One id under one of [`TIES`].
 #[derive(Clone, Debug)]
 pub struct Reference {
     pub target: ResourceId,
     pub at: Place,
-    pub refresh: Option<Refresh>,
+    pub tie: Tie,
 }
 
 /// A resource whose references are not resolved yet.
@@ -31,7 +50,7 @@ pub struct Reference {
 pub struct Draft {
     pub resource: Resource,
     pub references: Vec<Reference>,
-    /// What a directory's `source` brought.
+    /// What a directory's `source` or a service's `schedule` brought.
     pub members: Vec<ResourceId>,
 }
 
@@ -77,19 +96,22 @@ impl Expansion {
             if scope.used_secrets() {
                 seal(&mut draft.resource, declaration, &scope, &role.for_item(item.as_ref(), true));
             }
-            let members = match &mut draft.resource.spec {
-                Spec::Dir(dir) => {
-                    dir.take_members(&draft.resource.id).map_err(|message| body.at.problem(message))?
-                }
-                _ => BTreeMap::new(),
-            };
+            let members = take_members(&mut draft.resource.spec, &draft.resource.id)
+                .map_err(|message| body.at.problem(message))?;
             draft.members = members.keys().cloned().collect();
-            let keep = draft.resource.keep;
+            let (keep, all) = (draft.resource.keep, draft.members.clone());
             self.insert(draft)?;
             for (id, spec) in members {
+                // A timer restarts for its file.
+                let files = all.iter().filter(|other| id.kind() == Kind::Service && **other != id);
+                let watch = |file: &ResourceId| Reference {
+                    target: file.clone(),
+                    at: body.at.clone(),
+                    tie: Tie::Watches(Refresh::Restart),
+                };
                 self.insert(Draft {
+                    references: files.map(watch).collect(),
                     resource: resource(id, &body.at, spec, keep),
-                    references: Vec::new(),
                     members: Vec::new(),
                 })?;
             }
@@ -112,7 +134,7 @@ impl Expansion {
         };
         let essence = |draft: &Draft| {
             let references: BTreeSet<_> =
-                draft.references.iter().map(|r| (r.target.clone(), r.refresh)).collect();
+                draft.references.iter().map(|r| (r.target.clone(), r.tie)).collect();
             (draft.resource.digest, draft.resource.keep, references, draft.members.clone())
         };
         let first = &self.drafts[index];
@@ -125,6 +147,15 @@ impl Expansion {
                 "{id} is declared differently at {there}: make the two alike, or keep one"
             ))),
         }
+    }
+}
+
+/// Takes out the resources that a spec stands for besides its own.
+fn take_members(spec: &mut Spec, id: &ResourceId) -> Result<BTreeMap<ResourceId, Spec>, String> {
+    match spec {
+        Spec::Dir(dir) => dir.take_members(id),
+        Spec::Service(service) => service.take_timer(id),
+        _ => Ok(BTreeMap::new()),
     }
 }
 
@@ -204,15 +235,20 @@ fn draft(declaration: &Declaration, scope: &Scope) -> Result<Draft, Problem> {
     body.take("when");
     body.take("each");
     // Errors name the program that could not be run.
-    if let Some(Node { value: Value::List(words), at }) = body.get("command")
-        && let Some(mut program) = words.first().cloned()
-    {
-        fill(&mut program, scope)?;
-        refuse_secrets(scope, "a program's name", at)?;
+    for node in ["command", "unless"].iter().filter_map(|key| body.get(key)) {
+        if let Value::List(words) = &node.value
+            && let Some(mut program) = words.first().cloned()
+        {
+            fill(&mut program, scope)?;
+            refuse_secrets(scope, "a program's name", &node.at)?;
+        }
     }
+    let is_private = |key: &str| match declaration.kind {
+        Kind::Custom => !SHARED_KEYS.contains(&key),
+        _ => MAY_HOLD_SECRETS.contains(&key),
+    };
     if let Value::Table(table) = &mut body.value {
-        let (private, public): (Vec<_>, Vec<_>) =
-            table.iter_mut().partition(|(key, _)| MAY_HOLD_SECRETS.contains(&key.as_str()));
+        let (private, public): (Vec<_>, Vec<_>) = table.iter_mut().partition(|(key, _)| is_private(key));
         for (key, node) in public {
             fill(node, scope)?;
             refuse_secrets(scope, key, &node.at)?;
@@ -221,20 +257,22 @@ fn draft(declaration: &Declaration, scope: &Scope) -> Result<Draft, Problem> {
     }
 
     let mut references = Vec::new();
-    for (key, refresh) in
-        [("after", None), ("restart_on", Some(Refresh::Restart)), ("reload_on", Some(Refresh::Reload))]
-    {
+    for (key, tie) in TIES {
         let Some(node) = body.take(key) else { continue };
         let targets: Vec<ResourceId> = node.decode(key)?;
-        references.extend(targets.into_iter().map(|target| Reference {
-            target,
-            at: node.at.clone(),
-            refresh,
-        }));
+        references.extend(targets.into_iter().map(|target| Reference { target, at: node.at.clone(), tie }));
     }
     let keep = body.get("keep").map_or(Ok(false), |node| node.decode("keep"))?;
     SHARED_KEYS.iter().for_each(|key| drop(body.take(key)));
-    let spec = declaration.kind.read(&id, &body, scope)?;
+    let mut spec = declaration.kind.read(&id, &body, scope)?;
+    match &mut spec {
+        Spec::Run(run) => run.on_call = declaration.body.get("run_on").is_some() || run.unless.is_none(),
+        Spec::Probe(probe) => {
+            let rungs = references.iter().filter(|reference| reference.tie == Tie::Heals);
+            probe.heals = rungs.map(|reference| reference.target.clone()).collect();
+        }
+        _ => {}
+    }
     Ok(Draft { resource: resource(id, &body.at, spec, keep), references, members: Vec::new() })
 }
 
@@ -264,7 +302,10 @@ fn seal(resource: &mut Resource, declaration: &Declaration, public: &Scope, reve
         Some(reason) => Secrecy::Sealed(reason),
         None => match (draft(declaration, revealed), unreadable(revealed)) {
             (_, Some(reason)) => Secrecy::Sealed(reason),
-            (Ok(draft), None) => Secrecy::Revealed(Concealed::new(draft.resource.spec)),
+            (Ok(Draft { resource: Resource { id, mut spec, .. }, .. }), None) => {
+                drop(take_members(&mut spec, &id));
+                Secrecy::Revealed(Concealed::new(spec))
+            }
             // The message could quote the value, so only the place is passed on.
             (Err(problem), None) => Secrecy::Sealed(format!(
                 "{}: this fails with the secret's value: check that value, and set it again",

@@ -1,6 +1,7 @@
 //! From a fleet and a device id to that device's desired state.
 
 mod expand;
+mod implied;
 mod order;
 mod scope;
 mod templates;

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::expand::{Draft, Expansion, Reference};
+use super::expand::{Draft, Expansion, Reference, Tie};
 use crate::{
     Problem, Problems,
-    resource::{Resource, ResourceId, Watcher},
+    resource::{Refresh, Resource, ResourceId, Watcher},
     spec::{
         Kind, Spec, path,
         service::{unit_file_names, unit_name, unit_of_file},
@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Resources by their position in the expansion.
-struct Graph<'a> {
+pub(super) struct Graph<'a> {
     found: &'a Expansion,
     paths: BTreeMap<&'a str, usize>,
     needs: Vec<BTreeSet<usize>>,
@@ -40,6 +40,10 @@ pub fn arrange(found: Expansion) -> Result<Vec<Resource>, Problems> {
             problems.keep(graph.follow(index, reference));
         }
     }
+    for index in 0..count {
+        problems.keep(graph.check_is_called_on(index));
+        graph.imply(index);
+    }
     problems.or(())?;
     let order = graph.sorted()?;
     let placed = order.into_iter().map(|index| Resource {
@@ -51,11 +55,60 @@ pub fn arrange(found: Expansion) -> Result<Vec<Resource>, Problems> {
 }
 
 impl<'a> Graph<'a> {
-    fn resource(&self, index: usize) -> &'a Resource {
+    pub(super) fn resource(&self, index: usize) -> &'a Resource {
         &self.found.drafts[index].resource
     }
 
-    fn below(&self, folder: &str) -> Vec<usize> {
+    pub(super) fn index(&self, id: &ResourceId) -> Option<usize> {
+        self.found.index.get(id).copied()
+    }
+
+    pub(super) fn at_path(&self, path: &str) -> Option<usize> {
+        self.paths.get(path).copied()
+    }
+
+    pub(super) fn of_kind(&self, kind: Kind) -> impl Iterator<Item = usize> {
+        let from_first = self.found.index.range(ResourceId::before_all(kind)..);
+        from_first.take_while(move |(id, _)| id.kind() == kind).map(|(_, &index)| index)
+    }
+
+    /// Makes `index` need `other`, unless that would close a cycle. Returns whether it does.
+    pub(super) fn need_if_free(&mut self, index: usize, other: usize) -> bool {
+        let (mut seen, mut pending) = (BTreeSet::from([other]), vec![other]);
+        while let Some(next) = pending.pop() {
+            pending.extend(self.needs[next].iter().filter(|&&need| seen.insert(need)));
+        }
+        if !seen.contains(&index) {
+            self.needs[index].insert(other);
+        }
+        !seen.contains(&index)
+    }
+
+    pub(super) fn watch(&mut self, index: usize, other: usize, refresh: Refresh) {
+        let id = self.resource(index).id.clone();
+        self.needs[index].insert(other);
+        self.watchers[other].push(Watcher { id, refresh });
+        self.watchers[other].sort_by(|a, b| (&a.id, b.refresh).cmp(&(&b.id, a.refresh)));
+        self.watchers[other].dedup_by(|later, first| later.id == first.id);
+    }
+
+    fn check_is_called_on(&self, index: usize) -> Result<(), Problem> {
+        let Draft { resource: Resource { id, at, spec, .. }, references, .. } = &self.found.drafts[index];
+        let keys = match spec {
+            Spec::Run(run) if run.on_call => "`run_on` or `unless`",
+            Spec::Reboot => "`on`",
+            _ => return Ok(()),
+        };
+        let mut all = self.of_kind(Kind::Probe).flat_map(|probe| &self.found.drafts[probe].references);
+        if references.iter().any(|reference| matches!(reference.tie, Tie::Watches(_)))
+            || all.any(|reference| reference.tie == Tie::Heals && reference.target == *id)
+        {
+            return Ok(());
+        }
+        Err(at.problem(format!("{id} would never happen: give it {keys}, or list it in a probe's `heals`")))
+    }
+
+    pub(super) fn below(&self, folder: &str) -> Vec<usize> {
         let (first, end) = (format!("{folder}/"), format!("{folder}0"));
         let bounds = (std::ops::Bound::Included(first.as_str()), std::ops::Bound::Excluded(end.as_str()));
         self.paths.range::<str, _>(bounds).map(|(_, &index)| index).collect()
@@ -95,7 +148,7 @@ impl<'a> Graph<'a> {
         Ok(())
     }
 
-    /// A service needs its unit files, its working directory and its program, where those are managed.
+    /// A service needs its unit files and its working directory, where those are managed.
     fn follow_service_files(&mut self, index: usize) -> Result<(), Problem> {
         let Resource { id, at, spec: Spec::Service(service), .. } = self.resource(index) else {
             return Ok(());
@@ -119,47 +172,52 @@ impl<'a> Graph<'a> {
                     "{id} has `command`, and {there} manages its unit file too: keep one"
                 )));
             }
-            let (dir, program) = (definition.dir.as_deref().unwrap_or("/"), &definition.command.program);
-            let program = path::follow(if program.starts_with('/') { "" } else { dir }, program)
-                .filter(|_| program.contains('/'));
-            needs.extend(program.and_then(|program| self.paths.get(format!("/{program}").as_str()).copied()));
+            let dir = definition.context.dir.as_deref().unwrap_or("/");
             needs.extend(self.holder(dir).into_iter().flat_map(|holder| self.with_members(holder)));
         }
+        // A timer that `schedule` stands for needs the service that it starts.
+        let scheduled = id
+            .name()
+            .strip_suffix(".timer")
+            .and_then(|stem| self.index(&ResourceId::new(Kind::Service, stem).ok()?));
+        needs.extend(scheduled.filter(|&other| self.found.drafts[other].members.contains(id)));
         self.needs[index].extend(needs);
         Ok(())
     }
 
-    fn with_members(&self, index: usize) -> Vec<usize> {
+    pub(super) fn with_members(&self, index: usize) -> Vec<usize> {
         let Draft { members, .. } = &self.found.drafts[index];
         members.iter().filter_map(|member| self.found.index.get(member).copied()).chain([index]).collect()
     }
 
-    fn follow(&mut self, index: usize, Reference { target, at, refresh }: &Reference) -> Result<(), Problem> {
+    fn follow(&mut self, index: usize, Reference { target, at, tie }: &Reference) -> Result<(), Problem> {
         let Some(&first) = self.found.index.get(target) else {
             return if self.found.skips(target) { Ok(()) } else { Err(at.problem(self.undeclared(target))) };
         };
-        let Some(refresh) = *refresh else {
-            let targets = self.with_members(first);
-            // A file of the tree cannot wait for itself, but a resource that names itself is a cycle.
-            self.needs[index].extend(targets.into_iter().filter(|&other| other == first || other != index));
-            return Ok(());
-        };
-        let mut targets = vec![first];
-        match target.kind() {
-            Kind::Dir => targets.extend(self.below(target.name())),
-            Kind::Probe => {
-                return Err(
-                    at.problem(format!("{target} changes nothing to restart for: list it in `after`"))
-                );
+        let refuse = |message: &str| Err(at.problem(format!("{target} {message}")));
+        match (*tie, target.kind()) {
+            (Tie::After, _) => {
+                let targets = self.with_members(first);
+                // A file of the tree cannot wait for itself, but a resource that names itself is a cycle.
+                self.needs[index]
+                    .extend(targets.into_iter().filter(|&other| other == first || other != index));
             }
-            Kind::File | Kind::Link | Kind::Service => {}
-        }
-        let service = &self.resource(index).id;
-        for other in targets {
-            self.needs[index].insert(other);
-            self.watchers[other].push(Watcher { service: service.clone(), refresh });
-            self.watchers[other].sort_by(|a, b| (&a.service, b.refresh).cmp(&(&b.service, a.refresh)));
-            self.watchers[other].dedup_by(|later, first| later.service == first.service);
+            (Tie::Holds, _) => {
+                for other in self.with_members(first) {
+                    self.needs[other].insert(index);
+                }
+            }
+            (Tie::Heals, kind) if kind.is_workload() || matches!(kind, Kind::Run | Kind::Reboot) => {}
+            (Tie::Heals, _) => {
+                return refuse("cannot heal: list a service, container, compose, run or reboot");
+            }
+            (Tie::Watches(_), Kind::Probe | Kind::Reboot) => {
+                return refuse("changes nothing to act on: list it in `after`");
+            }
+            (Tie::Watches(refresh), kind) => {
+                let inside = if kind == Kind::Dir { self.below(target.name()) } else { Vec::new() };
+                inside.into_iter().chain([first]).for_each(|other| self.watch(index, other, refresh));
+            }
         }
         Ok(())
     }
@@ -173,12 +231,13 @@ impl<'a> Graph<'a> {
         format!("{target} is not declared for this device: {fix}")
     }
 
-    /// Depth first, so that what is not constrained keeps the order of the files.
+    /// Depth first, so that what is not constrained keeps the order of the files. Packages go first, since they may bring anything.
     fn sorted(&self) -> Result<Vec<usize>, Problem> {
         let count = self.needs.len();
         let (mut order, mut done, mut open) =
             (Vec::with_capacity(count), vec![false; count], vec![false; count]);
-        for root in 0..count {
+        let is_package = |index: &usize| self.resource(*index).id.kind() == Kind::Package;
+        for root in (0..count).filter(is_package).chain(0..count) {
             let mut trail = vec![(root, self.needs[root].iter())];
             while let Some((current, rest)) = trail.last_mut().filter(|(current, _)| !done[*current]) {
                 open[*current] = true;
@@ -211,7 +270,7 @@ impl<'a> Graph<'a> {
             members.iter().find_map(|&index| self.found.drafts[index].references.iter().find(in_cycle));
         let at = written.map_or(&self.resource(members[0]).at, |reference| &reference.at);
         at.problem(format!(
-            "dependency cycle, {}: remove one of these from an `after`, `restart_on` or `reload_on`",
+            "dependency cycle, {}: remove one of these from an `after`, `holds`, `restart_on` or the like",
             ids.join(" needs ")
         ))
     }

@@ -17,6 +17,7 @@ use crate::{
     inventory::Device,
     limits,
     secrets::Keyring,
+    spec::custom::Kinds,
     text::{clipped, closest},
     tree::File,
 };
@@ -88,6 +89,10 @@ impl<'a> Scope<'a> {
             used: Arc::default(),
         };
         Self { fleet: self.fleet, role: self.role, names, secrets }
+    }
+
+    pub fn kinds(&self) -> &'a Kinds {
+        &self.fleet.kinds
     }
 
     pub fn keyring(&self) -> &Keyring {

@@ -41,7 +41,7 @@ impl fmt::Display for Mode {
 }
 
 /// A user or group, by name or by number.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Account(String);
 

@@ -45,7 +45,7 @@ impl Dir {
                 members.insert(ResourceId::new(Kind::Dir, folder)?, Spec::Dir(dir));
             }
             let access = access(if file.executable { 0o755 } else { 0o644 });
-            members.insert(member, Spec::File(File { content: file.content, access }));
+            members.insert(member, Spec::File(File::whole(file.content, access)));
         }
         Ok(members)
     }

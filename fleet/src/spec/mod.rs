@@ -1,16 +1,34 @@
 //! What each kind of resource may say, and what that means once it is checked.
 
 pub mod access;
+pub mod app;
+pub mod artifact;
+pub mod command;
+pub mod compose;
+pub mod container;
+pub mod custom;
 pub mod dir;
 pub mod file;
 pub mod link;
+pub mod package;
 pub mod path;
 pub mod probe;
+pub mod reboot;
+pub mod run;
+pub mod runbook;
 pub mod service;
+pub mod user;
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Problem, document::Node, render::Scope, resource::ResourceId};
+pub use self::command::Argv;
+use crate::{
+    Problem,
+    document::Node,
+    render::Scope,
+    resource::ResourceId,
+    text::{PLAIN_NAME, is_plain_name},
+};
 
 /// The keys that every kind takes.
 pub(crate) const SHARED_KEYS: [&str; 4] = ["after", "when", "each", "keep"];
@@ -22,10 +40,34 @@ pub enum Kind {
     Link,
     Service,
     Probe,
+    Package,
+    User,
+    App,
+    Container,
+    Compose,
+    Run,
+    Runbook,
+    Reboot,
+    Custom,
 }
 
 impl Kind {
-    pub const ALL: [Self; 5] = [Self::Dir, Self::File, Self::Link, Self::Service, Self::Probe];
+    pub const ALL: [Self; 14] = [
+        Self::Dir,
+        Self::File,
+        Self::Link,
+        Self::Service,
+        Self::Probe,
+        Self::Package,
+        Self::User,
+        Self::App,
+        Self::Container,
+        Self::Compose,
+        Self::Run,
+        Self::Runbook,
+        Self::Reboot,
+        Self::Custom,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -34,6 +76,15 @@ impl Kind {
             Self::Link => "link",
             Self::Service => "service",
             Self::Probe => "probe",
+            Self::Package => "package",
+            Self::User => "user",
+            Self::App => "app",
+            Self::Container => "container",
+            Self::Compose => "compose",
+            Self::Run => "run",
+            Self::Runbook => "runbook",
+            Self::Reboot => "reboot",
+            Self::Custom => "custom",
         }
     }
 
@@ -45,6 +96,12 @@ impl Kind {
         matches!(self, Self::Dir | Self::File | Self::Link)
     }
 
+    /// Whether it keeps a process running.
+    pub fn is_workload(self) -> bool {
+        matches!(self, Self::Service | Self::Container | Self::Compose)
+    }
+
+    /// A custom kind's keys are its parameters.
     pub(crate) fn keys(self) -> &'static [&'static str] {
         match self {
             Self::Dir => dir::KEYS,
@@ -52,6 +109,15 @@ impl Kind {
             Self::Link => link::KEYS,
             Self::Service => service::KEYS,
             Self::Probe => probe::KEYS,
+            Self::Package => package::KEYS,
+            Self::User => user::KEYS,
+            Self::App => app::KEYS,
+            Self::Container => container::KEYS,
+            Self::Compose => compose::KEYS,
+            Self::Run => run::KEYS,
+            Self::Runbook => runbook::KEYS,
+            Self::Reboot => reboot::KEYS,
+            Self::Custom => &[],
         }
     }
 
@@ -59,7 +125,14 @@ impl Kind {
         match self {
             Self::Dir | Self::File | Self::Link => path::canonical(name),
             Self::Service => service::canonical_name(name),
-            Self::Probe => probe::canonical_name(name),
+            Self::Package => package::canonical_name(name),
+            Self::User => user::canonical_name(name),
+            Self::Compose => compose::canonical_name(name),
+            Self::Custom => custom::canonical_name(name),
+            Self::Probe | Self::App | Self::Container | Self::Run | Self::Runbook | Self::Reboot => {
+                let refusal = || format!("`{name}` cannot name this {}: {PLAIN_NAME}", self.name());
+                is_plain_name(name).then(|| name.into()).ok_or_else(refusal)
+            }
         }
     }
 
@@ -71,6 +144,15 @@ impl Kind {
             Self::Link => link::read(id, body),
             Self::Service => service::read(id, body).map(Spec::Service),
             Self::Probe => probe::read(body, scope).map(Spec::Probe),
+            Self::Package => package::read(body).map(Spec::Package),
+            Self::User => user::read(id, body).map(Spec::User),
+            Self::App => app::read(id, body).map(Spec::App),
+            Self::Container => container::read(body).map(Spec::Container),
+            Self::Compose => keys(self, body).map(Spec::Compose),
+            Self::Run => run::read(body).map(Spec::Run),
+            Self::Runbook => runbook::read(body).map(Spec::Runbook),
+            Self::Reboot => Ok(Spec::Reboot),
+            Self::Custom => custom::read(id, body, scope).map(Spec::Custom),
         }
     }
 }
@@ -85,6 +167,16 @@ pub enum Spec {
     Absent,
     Service(service::Service),
     Probe(probe::Probe),
+    Package(package::Package),
+    /// `None` with `state = "absent"`.
+    User(Option<user::User>),
+    App(app::App),
+    Container(container::Container),
+    Compose(compose::Compose),
+    Run(run::Run),
+    Runbook(runbook::Runbook),
+    Reboot,
+    Custom(custom::Custom),
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
@@ -111,31 +203,4 @@ fn is_absent(body: &Node) -> Result<bool, Problem> {
 /// Unknown keys were refused when the role was read.
 fn keys<T: DeserializeOwned>(kind: Kind, body: &Node) -> Result<T, Problem> {
     body.decode(kind.name())
-}
-
-/// A program and its arguments. They never pass through a shell.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "Vec<String>")]
-pub struct Argv {
-    pub program: String,
-    pub arguments: Vec<String>,
-}
-
-impl TryFrom<Vec<String>> for Argv {
-    type Error = &'static str;
-
-    fn try_from(mut words: Vec<String>) -> Result<Self, Self::Error> {
-        if words.first().is_none_or(String::is_empty) {
-            return Err("names no program: write [\"PROGRAM\", \"ARGUMENT\", …]");
-        }
-        if words.iter().any(|word| word.contains('\0')) {
-            return Err("holds a NUL character, which no program can receive: remove it");
-        }
-        if !words[0].contains('/') && words[0].contains(' ') {
-            return Err(
-                "does not pass through a shell: give the program and each argument a string of its own",
-            );
-        }
-        Ok(Self { program: words.remove(0), arguments: words })
-    }
 }

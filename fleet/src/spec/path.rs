@@ -1,5 +1,28 @@
 //! Paths on a device and in the repo, as text.
 
+use serde::{Deserialize, Serialize};
+
+/// A [`canonical`] path, or `/`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Absolute(String);
+
+impl TryFrom<String> for Absolute {
+    type Error = String;
+
+    fn try_from(path: String) -> Result<Self, String> {
+        if path == "/" { Ok(Self(path)) } else { canonical(&path).map(Self) }
+    }
+}
+
+impl std::ops::Deref for Absolute {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
 /// An absolute path without `.`, `..` or doubled slashes.
 pub fn canonical(path: &str) -> Result<String, String> {
     let parts: Vec<_> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
@@ -28,7 +51,7 @@ pub fn is_below(path: &str, folder: &str) -> bool {
 }
 
 /// Follows `relative` from `folder`, by name alone. `None` if it climbs above the top.
-pub(crate) fn follow(folder: &str, relative: &str) -> Option<String> {
+pub fn follow(folder: &str, relative: &str) -> Option<String> {
     let mut parts = Vec::new();
     for part in folder.split('/').chain(relative.split('/')) {
         match part {

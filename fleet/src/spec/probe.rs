@@ -4,21 +4,19 @@ use serde::{Deserialize, Serialize};
 
 use super::{Argv, Kind, keys};
 use crate::{
-    Problem,
-    document::Node,
-    duration::Span,
-    render::Scope,
-    text::{PLAIN_NAME, is_plain_name},
-    version::Requirement,
+    Problem, document::Node, duration::Span, render::Scope, resource::ResourceId, version::Requirement,
 };
 
-pub(super) const KEYS: &[&str] = &["http", "tcp", "command", "version", "timeout"];
+pub(super) const KEYS: &[&str] = &["http", "tcp", "command", "version", "timeout", "heals"];
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Probe {
     pub check: Check,
     pub version: Option<Requirement>,
     pub timeout: Span,
+    /// The ladder to climb while it keeps failing. Rendering fills it in, also with rungs that `when` left out.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub heals: Vec<ResourceId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -36,14 +34,6 @@ struct Keys {
     command: Option<Argv>,
     version: Option<Requirement>,
     timeout: Option<Span>,
-}
-
-pub(super) fn canonical_name(name: &str) -> Result<String, String> {
-    if is_plain_name(name) {
-        Ok(name.into())
-    } else {
-        Err(format!("`{name}` cannot name a probe: {PLAIN_NAME}"))
-    }
 }
 
 pub(super) fn read(body: &Node, scope: &Scope) -> Result<Probe, Problem> {
@@ -76,5 +66,5 @@ pub(super) fn read(body: &Node, scope: &Scope) -> Result<Probe, Problem> {
                 .problem("a probe makes one check: give it exactly one of `http`, `tcp` and `command`"));
         }
     };
-    Ok(Probe { check, version, timeout: timeout.unwrap_or(Span::seconds(10)) })
+    Ok(Probe { check, version, timeout: timeout.unwrap_or(Span::seconds(10)), heals: Vec::new() })
 }

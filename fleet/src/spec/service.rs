@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Argv, Kind, access::Account, keys, path};
-use crate::{Problem, document::Node, resource::ResourceId};
+use super::{Argv, Kind, Spec, access::Access, command::Context, file::File, keys};
+use crate::{Problem, document::Node, duration::Span, resource::ResourceId};
 
 pub(super) const KEYS: &[&str] =
-    &["command", "dir", "user", "env", "state", "enabled", "restart_on", "reload_on"];
+    &["command", "dir", "user", "env", "schedule", "dropin", "state", "enabled", "restart_on", "reload_on"];
 
 /// Where systemd looks for the units and drop-ins that a fleet might manage.
 pub const UNIT_FOLDERS: [&str; 5] = [
@@ -28,15 +28,106 @@ pub struct Service {
     pub state: State,
     /// Whether it starts at boot.
     pub enabled: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dropin: Option<DropIn>,
+    /// Its timer starts it, and the agent does not. The timer is a resource of its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<Schedule>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Definition {
     pub command: Argv,
-    pub dir: Option<String>,
-    pub user: Option<Account>,
-    pub env: BTreeMap<String, String>,
+    #[serde(flatten)]
+    pub context: Context,
 }
+
+/// What is laid over the unit.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct DropIn {
+    #[serde(flatten)]
+    pub context: Context,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", untagged)]
+pub enum Schedule {
+    /// Counted in uptime, so it needs no clock.
+    Every(Span),
+    /// systemd's `OnCalendar`.
+    Calendar(String),
+}
+
+impl TryFrom<String> for Schedule {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        const WORDS: [&str; 9] = [
+            "minutely",
+            "hourly",
+            "daily",
+            "weekly",
+            "monthly",
+            "quarterly",
+            "semiannually",
+            "yearly",
+            "annually",
+        ];
+        const DAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
+        let (lower, allowed) =
+            (text.to_lowercase(), |c: char| c.is_ascii_alphanumeric() || " *:-/,.~_+".contains(c));
+        let first = lower.split(' ').next().unwrap_or("");
+        let is_date =
+            first.starts_with(|c: char| c == '*' || c.is_ascii_digit()) && first.contains([':', '-']);
+        match text.parse() {
+            Ok(span) => Ok(Self::Every(span)),
+            _ if text.chars().all(allowed)
+                && (is_date || WORDS.contains(&first) || DAYS.iter().any(|day| first.starts_with(day))) =>
+            {
+                Ok(Self::Calendar(text))
+            }
+            _ => Err(format!(
+                "`{text}` is no duration or systemd calendar time: write \"15m\", \"daily\" or \"Mon 03:00\""
+            )),
+        }
+    }
+}
+
+impl Service {
+    /// A unit that is there already, with nothing laid over it.
+    pub const fn existing(state: State, enabled: bool) -> Self {
+        Self { definition: None, state, enabled, dropin: None, schedule: None }
+    }
+
+    /// Its `dir`, `user` and `env`, wherever they go.
+    pub fn context(&self) -> Option<&Context> {
+        self.definition.as_ref().map(|own| &own.context).or(self.dropin.as_ref().map(|laid| &laid.context))
+    }
+
+    /// Hands `state` and `enabled` over to the timer that `schedule` stands for, and returns that and its file.
+    pub(crate) fn take_timer(&mut self, id: &ResourceId) -> Result<BTreeMap<ResourceId, Spec>, String> {
+        let Some(schedule) = &self.schedule else { return Ok(BTreeMap::new()) };
+        let name = format!("{}.timer", id.name());
+        let when = match schedule {
+            Schedule::Every(span) => format!("OnActiveSec={span}\nOnUnitActiveSec={span}\nAccuracySec=1s"),
+            Schedule::Calendar(time) => format!("OnCalendar={time}\nPersistent=true"),
+        };
+        let unit = format!("{MANAGED}[Timer]\n{when}\n\n[Install]\nWantedBy=timers.target\n");
+        let timer = Self::existing(self.state, self.enabled);
+        (self.state, self.enabled) = (State::Stopped, false);
+        Ok(BTreeMap::from([
+            (
+                ResourceId::new(Kind::File, &format!("{}/{name}", UNIT_FOLDERS[0]))?,
+                Spec::File(File::whole(unit.into(), Access::default())),
+            ),
+            (ResourceId::new(Kind::Service, &name)?, Spec::Service(timer)),
+        ]))
+    }
+}
+
+/// The first line of each unit file that Trimtab writes.
+pub const MANAGED: &str = "# Managed by Trimtab. Edits are undone.\n";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -50,10 +141,8 @@ pub enum State {
 #[derive(Deserialize)]
 struct Keys {
     command: Option<Argv>,
-    dir: Option<String>,
-    user: Option<Account>,
-    #[serde(default)]
-    env: BTreeMap<String, String>,
+    schedule: Option<Schedule>,
+    dropin: Option<String>,
     #[serde(default)]
     state: State,
     enabled: Option<bool>,
@@ -101,45 +190,47 @@ pub fn unit_of_file(path: &str) -> Option<&str> {
 }
 
 pub(super) fn read(id: &ResourceId, body: &Node) -> Result<Service, Problem> {
-    let Keys { command, dir, user, env, state, enabled } = keys(Kind::Service, body)?;
+    let Keys { command, schedule, dropin, state, enabled } = keys(Kind::Service, body)?;
+    let context: Context = keys(Kind::Service, body)?;
     let refuse = |key: &str, message: &str| Err(body.place_of(key).problem(message));
     if state == State::Masked && enabled == Some(true) {
         return refuse("enabled", "a masked unit cannot be enabled: remove `enabled`");
     }
     let enabled = enabled.unwrap_or(state == State::Running);
+    let is_comment = |line: &&str| line.is_empty() || line.starts_with(['#', ';']);
+    if dropin.as_ref().is_some_and(|text| {
+        text.lines().map(str::trim).find(|line| !is_comment(line)).is_some_and(|line| !line.starts_with('['))
+    }) {
+        return refuse(
+            "dropin",
+            "dropin has a setting outside any section: start it with a line such as [Service]",
+        );
+    }
+    let is_plain = unit_name(id.name()).ends_with(".service");
     let Some(command) = command else {
-        return match ["dir", "user", "env"].into_iter().find(|key| body.get(key).is_some()) {
-            Some(key) => {
-                refuse(key, &format!("`{key}` needs `command`: for an existing unit, manage a drop-in file"))
-            }
-            None => Ok(Service { definition: None, state, enabled }),
-        };
+        if schedule.is_some() {
+            return refuse("schedule", "`schedule` needs `command`: for an existing unit, declare its timer");
+        }
+        if let Some(key) = ["dir", "user", "env"].into_iter().find(|key| body.get(key).is_some() && !is_plain)
+        {
+            return refuse(key, &format!("only a plain service can have `{key}`: use `dropin`"));
+        }
+        let dropin = Some(DropIn { context, text: dropin.unwrap_or_default() })
+            .filter(|laid| *laid != DropIn::default());
+        return Ok(Service { dropin, ..Service::existing(state, enabled) });
     };
     if state == State::Masked {
         return refuse("state", "a service with `command` cannot be masked: write state = \"stopped\"");
     }
-    if !unit_name(id.name()).ends_with(".service") {
+    if !is_plain {
         return refuse(
             "command",
             "only a plain service can have `command`: remove the unit type from its name",
         );
     }
-    if command.program.contains('/') && !command.program.starts_with('/') && dir.is_none() {
+    if command.program.contains('/') && !command.program.starts_with('/') && context.dir.is_none() {
         return refuse("command", "a relative program needs `dir`: add it, or write an absolute path");
     }
-    let is_name = |name: &str| {
-        name.starts_with(|c: char| !c.is_ascii_digit())
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-    };
-    if let Some((name, _)) = env.iter().find(|(name, value)| !is_name(name) || value.contains('\0')) {
-        return refuse(
-            "env",
-            &format!(
-                "env `{name}` cannot be passed on: name it with letters, digits and `_`, and use no NUL"
-            ),
-        );
-    }
-    let dir = dir.filter(|dir| dir != "/").map(|dir| path::canonical(&dir)).transpose();
-    let dir = dir.map_err(|message| body.place_of("dir").problem(message))?;
-    Ok(Service { definition: Some(Definition { command, dir, user, env }), state, enabled })
+    let dropin = dropin.map(|text| DropIn { text, ..DropIn::default() });
+    Ok(Service { definition: Some(Definition { command, context }), state, enabled, dropin, schedule })
 }

@@ -1,0 +1,305 @@
+//! One transaction with apt. A request that cannot be met is left out, so that it holds no other.
+
+use std::{
+    fs::{self, File},
+    os::unix::process::CommandExt,
+    process::Command,
+    time::Duration,
+};
+
+use rustix::process::{Pid, Signal, kill_process_group};
+use trimtab_fleet::spec::package::Pattern;
+
+use super::{Goal, Index, Inventory, Receipt, Transaction, dpkg::Database};
+use crate::host::{Machine, child, explain, uptime};
+
+const QUERY_TIMEOUT: Duration = Duration::from_secs(600);
+const TIMEOUT: Duration = Duration::from_secs(3600);
+const LOG_BYTES: u64 = 1 << 20;
+const OPTIONS: [&str; 11] = [
+    "--yes",
+    "--quiet",
+    "--no-install-recommends",
+    "--allow-downgrades",
+    "--no-auto-remove",
+    "-oDPkg::Lock::Timeout=600",
+    "-oDpkg::Use-Pty=0",
+    "-oDpkg::Options::=--force-confdef",
+    "-oDpkg::Options::=--force-confold",
+    "-oAPT::Keep-Downloaded-Packages=false",
+    // A device without a clock finds every index to be from the future.
+    "-oAcquire::Max-FutureTime=2000000000",
+];
+const WOULD_REMOVE: &str = "it would also remove";
+
+struct Apt {
+    machine: Machine,
+    index: Index,
+    refreshed: bool,
+    /// Why the last refresh fell short, if it did.
+    complaint: Option<String>,
+}
+
+pub async fn transact(machine: Machine, Transaction { requests, index }: Transaction) -> Receipt {
+    let mut apt = Apt { machine, index, refreshed: false, complaint: None };
+    let results = apt.carry_out(&requests).await;
+    Receipt { results, refreshed: apt.refreshed && apt.complaint.is_none() }
+}
+
+impl Apt {
+    async fn carry_out(&mut self, requests: &[(String, Goal)]) -> Vec<Result<(), String>> {
+        let fetching = requests.iter().all(|(_, goal)| matches!(goal, Goal::Fetch(_)));
+        let mut outcome = if fetching { Ok(()) } else { self.recover().await };
+        if self.index == Index::Outdated && requests.iter().any(|(_, goal)| pattern(goal).is_some()) {
+            self.refresh().await;
+        }
+        let mut words = self.choose(requests).await;
+        while let chosen = words.iter().flatten().flatten().map(String::as_str).collect::<Vec<_>>()
+            && !chosen.is_empty()
+        {
+            let mode = if fetching { "--download-only" } else { "--reinstall" };
+            outcome = self.change("apt-get", &[&OPTIONS[..], &[mode, "install"], &chosen].concat()).await;
+            // A mirror drops a file as soon as it has a newer one.
+            if !(outcome.as_ref().is_err_and(|error| error.contains("Failed to fetch"))
+                && self.refresh().await)
+            {
+                break;
+            }
+            words = self.choose(requests).await;
+        }
+
+        let after = Database::default().read().unwrap_or_default();
+        let result = |((name, goal), word): (&(String, Goal), Result<_, String>)| match word {
+            Err(reason) if *goal == Goal::Prune && reason.starts_with(WOULD_REMOVE) => Ok(()),
+            Err(reason) => Err(reason),
+            // Another package's script may have failed.
+            Ok(_) if is_met(name, goal, &after) => Ok(()),
+            Ok(_) => outcome.clone(),
+        };
+        requests.iter().zip(words).map(result).collect()
+    }
+
+    /// apt refuses to work after dpkg was cut off. A failure here must not keep out the version that mends it.
+    async fn recover(&self) -> Result<(), String> {
+        let is_sound = || {
+            let now = Database::default().read();
+            now.is_ok_and(|now| !now.unfinished && now.packages.values().all(|found| found.flaw.is_none()))
+        };
+        if is_sound() {
+            return Ok(());
+        }
+        let configured =
+            self.change("dpkg", &["--force-confdef", "--force-confold", "--configure", "--pending"]).await;
+        if is_sound() {
+            return configured;
+        }
+        self.change("apt-get", &[&OPTIONS[..], &["--fix-broken", "--no-remove", "install"]].concat()).await
+    }
+
+    /// Returns whether it tried, which it does once at most.
+    async fn refresh(&mut self) -> bool {
+        if self.index == Index::Recent {
+            return false;
+        }
+        tracing::info!("refreshing apt's indexes");
+        (self.index, self.refreshed) = (Index::Recent, true);
+        // One source that is down must not hold the packages of the others.
+        self.complaint = self
+            .change("apt-get", &[&OPTIONS[..], &["-oAPT::Update::Error-Mode=any", "update"]].concat())
+            .await
+            .err();
+        true
+    }
+
+    /// For each request, its word on apt's command line if it needs one.
+    async fn choose(&mut self, requests: &[(String, Goal)]) -> Vec<Result<Option<String>, String>> {
+        let now = Database::default().read().unwrap_or_default();
+        loop {
+            let mut words = Vec::new();
+            for (name, goal) in requests {
+                words.push(match pattern(goal) {
+                    _ if *goal == Goal::Recover || is_met(name, goal, &now) => Ok(None),
+                    Some(pattern) => self.resolve(name, pattern).await.map(Some),
+                    None => Ok(Some(format!("{name}-"))),
+                });
+            }
+            self.drop_misfits(&mut words).await;
+            let is_lacking = |word: &Result<_, String>| {
+                word.as_ref().is_err_and(|reason| !reason.starts_with(WOULD_REMOVE))
+            };
+            if !words.iter().any(is_lacking) || !self.refresh().await {
+                return words;
+            }
+        }
+    }
+
+    async fn resolve(&self, name: &str, pattern: Option<&Pattern>) -> Result<String, String> {
+        let listing =
+            child::succeed(self.command("apt-cache", &["madison", name]), b"", QUERY_TIMEOUT).await?;
+        let bare = |name: &str| name.trim().split(':').next().map(String::from);
+        // Newest first. apt takes a name that it does not know for a regular expression.
+        let versions: Vec<_> = listing
+            .lines()
+            .filter_map(|line| match line.split('|').collect::<Vec<_>>()[..] {
+                [found, version, list] if bare(found) == bare(name) && !list.ends_with("Sources") => {
+                    Some(version.trim())
+                }
+                _ => None,
+            })
+            .collect();
+        let lacking = |what: String| {
+            let refresh =
+                self.complaint.as_ref().map(|complaint| format!("; refreshing them failed, as {complaint}"));
+            format!("{what}{}", refresh.unwrap_or_default())
+        };
+        match pattern {
+            _ if versions.is_empty() => {
+                Err(lacking(format!("no source has a package {name}: check its name, and apt's sources")))
+            }
+            None => Ok(name.into()),
+            Some(pattern) => versions
+                .iter()
+                .find(|version| pattern.allows(version))
+                .map(|version| format!("{name}={version}"))
+                .ok_or_else(|| {
+                    lacking(format!(
+                        "no source has version {pattern}, only {}: change `version`, or apt's sources",
+                        versions.join(", ")
+                    ))
+                }),
+        }
+    }
+
+    /// Turns into errors the fewest words that it can find, without which the rest work together.
+    async fn drop_misfits(&self, words: &mut [Result<Option<String>, String>]) {
+        let mut open: Vec<(usize, String)> =
+            words.iter().enumerate().filter_map(|(index, word)| Some((index, word.clone().ok()??))).collect();
+        let Err(error) = self.simulate(&open).await else { return };
+        for left_out in 0..open.len() {
+            if self.simulate(&[&open[..left_out], &open[left_out + 1..]].concat()).await.is_ok() {
+                return words[open[left_out].0] = Err(error);
+            }
+        }
+        // Removals go first, since they may make room.
+        open.sort_by_key(|(_, word)| !word.ends_with('-'));
+        let mut kept = Vec::new();
+        for entry in open {
+            kept.push(entry.clone());
+            if let Err(error) = self.simulate(&kept).await {
+                words[entry.0] = Err(error);
+                kept.pop();
+            }
+        }
+    }
+
+    async fn simulate(&self, words: &[(usize, String)]) -> Result<(), String> {
+        let words: Vec<_> = words.iter().map(|(_, word)| word.as_str()).collect();
+        if words.is_empty() {
+            return Ok(());
+        }
+        let command = self.command("apt-get", &[&OPTIONS[..], &["--simulate", "install"], &words].concat());
+        let output = child::run(command, QUERY_TIMEOUT).await?;
+        if !output.status.success() {
+            return Err(format!(
+                "apt-get says \"{}\"",
+                telling_line(&format!("{}\n{}", output.stdout, output.stderr))
+            ));
+        }
+        let bare = |name: &str| name.split(':').next().map(String::from);
+        let is_asked = |name: &&str| {
+            words.iter().any(|word| word.strip_suffix('-').is_some_and(|word| bare(word) == bare(name)))
+        };
+        let removed = output.stdout.lines().filter_map(|line| line.strip_prefix("Remv ")?.split(' ').next());
+        match removed.filter(|name| !is_asked(name)).collect::<Vec<_>>().join(", ") {
+            others if others.is_empty() => Ok(()),
+            others => Err(format!("{WOULD_REMOVE} {others}: declare that absent too, if it may go")),
+        }
+    }
+
+    fn command(&self, program: &str, arguments: &[&str]) -> Command {
+        let mut command = child::clean(program);
+        command.args(arguments).envs(self.machine.proxies()).envs([
+            ("DEBIAN_FRONTEND", "noninteractive"),
+            ("APT_LISTCHANGES_FRONTEND", "none"),
+            ("NEEDRESTART_MODE", "l"),
+            ("UCF_FORCE_CONFFOLD", "1"),
+        ]);
+        command
+    }
+
+    /// Runs in a scope of its own and prints to a file, so that it ends cleanly even if it restarts the agent.
+    async fn change(&self, program: &str, arguments: &[&str]) -> Result<(), String> {
+        let limit = format!("--property=RuntimeMaxSec={}", TIMEOUT.as_secs());
+        let mut command = if self.machine.systemd {
+            self.command(
+                "systemd-run",
+                &[&["--scope", "--quiet", "--collect", &limit, "--", program], arguments].concat(),
+            )
+        } else {
+            self.command(program, arguments)
+        };
+        let path = self.machine.state_dir.join("apt.log");
+        // A full disk must not keep a package from being removed.
+        if let Ok(log) = File::create(&path).and_then(|_| File::options().append(true).open(&path)) {
+            command.stdout(log.try_clone().map_err(|error| explain("`state_dir`", &error))?).stderr(log);
+        }
+        command.process_group(0);
+        let mut process = tokio::process::Command::from(command)
+            .spawn()
+            .map_err(|error| format!("cannot run {program}: {error}"))?;
+        let deadline = uptime() + TIMEOUT;
+        let status = loop {
+            if let Ok(status) = tokio::time::timeout(Duration::from_secs(1), process.wait()).await {
+                break status.map_err(|error| format!("cannot wait for {program}: {error}"))?;
+            }
+            if fs::metadata(&path).is_ok_and(|log| log.len() > LOG_BYTES) {
+                let _ = File::create(&path);
+            }
+            if uptime() > deadline {
+                let group = process.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+                let _ = group.map(|group| kill_process_group(group, Signal::KILL));
+                return Err(format!("{program} did not finish in an hour: see {}", path.display()));
+            }
+        };
+        if status.success() {
+            return Ok(());
+        }
+        let log = fs::read(&path).unwrap_or_default();
+        Err(format!(
+            "{program} says \"{}\": see {}",
+            telling_line(&String::from_utf8_lossy(&log)),
+            path.display()
+        ))
+    }
+}
+
+/// `None` for a goal that installs nothing.
+fn pattern(goal: &Goal) -> Option<Option<&Pattern>> {
+    match goal {
+        Goal::Install(pattern) | Goal::Repair(pattern) | Goal::Fetch(pattern) => Some(pattern.as_ref()),
+        Goal::Recover | Goal::Remove | Goal::Prune => None,
+    }
+}
+
+fn is_met(name: &str, goal: &Goal, inventory: &Inventory) -> bool {
+    match (pattern(goal), inventory.packages.get(name)) {
+        _ if *goal == Goal::Recover => !inventory.unfinished,
+        (Some(pattern), Some(found)) => {
+            found.flaw.is_none() && pattern.is_none_or(|pattern| pattern.allows(&found.version))
+        }
+        (wanted, found) => wanted.is_none() && found.is_none(),
+    }
+}
+
+/// apt's last line only says that something failed. The cause stands further up.
+fn telling_line(output: &str) -> String {
+    let lines: Vec<_> = output.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    if let Some(pair) = lines.windows(2).find(|pair| pair[0].starts_with("dpkg: error processing")) {
+        return pair.join(" ");
+    }
+    let find = |marks: &[&str]| lines.iter().find(|line| marks.iter().any(|mark| line.contains(mark)));
+    find(&[" Depends: ", " Conflicts: ", " Breaks: "])
+        .or(find(&["E: "]))
+        .or(lines.last())
+        .map_or_else(String::new, |line| (*line).into())
+}

@@ -1,0 +1,83 @@
+//! Changing accounts, with the system's own tools.
+
+use std::time::Duration;
+
+use trimtab_fleet::spec::{access::Account, user::User};
+
+use super::{
+    accounts::{self, Table},
+    child,
+    entry::NewMeta,
+    explain,
+    root::Root,
+};
+use crate::verb::UserVerb;
+
+const TIMEOUT: Duration = Duration::from_secs(300);
+
+async fn tool(program: &str, arguments: &[&str]) -> Result<(), String> {
+    let mut command = child::clean(program);
+    command.args(arguments);
+    child::succeed(command, b"", TIMEOUT).await.map(drop)
+}
+
+fn has_group(root: &Root, name: &str) -> bool {
+    Account::try_from(name.to_owned()).is_ok_and(|group| Table::Groups.id(root, &group).is_ok())
+}
+
+pub async fn apply(root: &Root, name: &str, verb: &UserVerb) -> Result<(), String> {
+    match verb {
+        UserVerb::Create(user) => {
+            // `*` matches no password. sshd may take the default, `!`, for a ban on keys too.
+            let mut flags = vec!["--password=*".to_owned()];
+            flags.push(if has_group(root, name) { format!("--gid={name}") } else { "--user-group".into() });
+            flags.extend(user.system.then(|| "--system".into()));
+            flags.push(if has_home(user) { "--create-home" } else { "--no-create-home" }.into());
+            let usual = if user.system { "/usr/sbin/nologin" } else { "/bin/bash" };
+            let shell =
+                std::path::Path::new(usual).exists().then(|| usual.to_owned().try_into().ok()).flatten();
+            flags.extend(attributes(&User { shell: user.shell.clone().or(shell), ..user.clone() }));
+            tool("useradd", &flags.iter().map(String::as_str).chain([name]).collect::<Vec<_>>()).await
+        }
+        UserVerb::Modify(user) => {
+            tool("usermod", &attributes(user).iter().map(String::as_str).chain([name]).collect::<Vec<_>>())
+                .await
+        }
+        UserVerb::CreateHome => {
+            let login = accounts::login(name)?.ok_or("the user has gone")?;
+            let meta = NewMeta { mode: 0o700, uid: Some(login.uid), gid: Some(login.gid) };
+            root.entry(&login.home)
+                .and_then(|entry| entry.make_dir(meta))
+                .map_err(|error| explain(&login.home, &error))
+        }
+        UserVerb::Join(groups) => {
+            for group in groups.iter().filter(|group| !has_group(root, group)) {
+                tool("groupadd", &["--system", group]).await?;
+            }
+            tool("usermod", &["--append", "--groups", &groups.join(","), name]).await
+        }
+        UserVerb::Leave(groups) => {
+            for group in groups {
+                tool("gpasswd", &["--delete", name, group]).await?;
+            }
+            Ok(())
+        }
+        UserVerb::SetPassword(hash) => {
+            let mut command = child::clean("chpasswd");
+            command.arg("--encrypted");
+            child::succeed(command, format!("{name}:{hash}\n").as_bytes(), TIMEOUT).await.map(drop)
+        }
+        UserVerb::Remove => tool("userdel", &[name]).await,
+    }
+}
+
+/// Whether an account that the agent creates gets a home directory.
+pub fn has_home(user: &User) -> bool {
+    !user.system || user.home.is_some() || !user.ssh_keys.is_empty()
+}
+
+fn attributes(user: &User) -> Vec<String> {
+    let uid = user.uid.map(|uid| format!("--uid={uid}"));
+    let home = user.home.as_deref().map(|home| format!("--home={home}"));
+    [uid, home, user.shell.as_deref().map(|shell| format!("--shell={shell}"))].into_iter().flatten().collect()
+}

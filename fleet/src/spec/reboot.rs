@@ -1,0 +1,3 @@
+//! `[reboot.NAME]`, which says nothing but what it follows.
+
+pub(super) const KEYS: &[&str] = &["on"];

@@ -1,0 +1,79 @@
+//! `[user.NAME]`
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Kind, access::Account, is_absent, keys, path::Absolute};
+use crate::{Problem, document::Node, resource::ResourceId};
+
+pub(super) const KEYS: &[&str] =
+    &["uid", "system", "home", "shell", "groups", "password", "ssh_keys", "state"];
+
+/// What is unset stays as the device has it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct User {
+    pub uid: Option<u32>,
+    /// Matters only when the account is created.
+    pub system: bool,
+    pub home: Option<Absolute>,
+    pub shell: Option<Absolute>,
+    /// Beside any that it has already.
+    pub groups: BTreeSet<Account>,
+    /// As /etc/shadow has it.
+    pub password: Option<String>,
+    /// Lines of `authorized_keys`.
+    pub ssh_keys: Vec<String>,
+}
+
+pub(super) fn canonical_name(name: &str) -> Result<String, String> {
+    let fits = name.len() <= 32 && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
+    Account::try_from(name.to_owned()).ok().filter(|_| fits).map(|_| name.into()).ok_or_else(|| {
+        format!(
+            "`{name}` cannot name a user: use up to 32 letters, digits, `-` and `_`, starting with a letter"
+        )
+    })
+}
+
+pub(super) fn read(id: &ResourceId, body: &Node) -> Result<Option<User>, Problem> {
+    let refuse = |key: &str, message: &str| Err(body.place_of(key).problem(format!("{key} {message}")));
+    if is_absent(body)? {
+        return if id.name() == "root" { refuse("state", "cannot remove root: remove it") } else { Ok(None) };
+    }
+    let mut user: User = keys(Kind::User, body)?;
+    for (key, path) in [("home", &user.home), ("shell", &user.shell)] {
+        if path.as_ref().is_some_and(|path| path.contains(':')) {
+            return refuse(key, "has a `:`, which /etc/passwd cannot hold: choose another path");
+        }
+    }
+    if let Some(group) = user.groups.iter().find(|group| canonical_name(group.as_str()).is_err()) {
+        return refuse("groups", &format!("has `{group}`: name each group, starting with a letter"));
+    }
+    // `<` starts a secret's stand-in.
+    let is_hash = |text: &String| {
+        text.starts_with(['$', '!', '*', '<']) && (text.starts_with('<') || !text.contains([':', '\n', '\0']))
+    };
+    if !user.password.iter().all(is_hash) {
+        return refuse(
+            "password",
+            "is not a hash: give what `openssl passwd -6` prints, or \"!\" to lock it",
+        );
+    }
+    user.ssh_keys.iter_mut().for_each(|line| *line = line.trim().into());
+    if let Some(index) = user.ssh_keys.iter().position(|line| !is_authorized_key(line)) {
+        let number = index + 1;
+        return refuse(
+            "ssh_keys",
+            &format!("has no public key in entry {number}: copy the whole line of a .pub file"),
+        );
+    }
+    Ok(Some(user))
+}
+
+/// Options may come before the key.
+fn is_authorized_key(line: &str) -> bool {
+    let words: Vec<_> = line.split_whitespace().collect();
+    !line.contains(char::is_control)
+        && words.windows(2).any(|pair| ssh_key::PublicKey::from_openssh(&pair.join(" ")).is_ok())
+}

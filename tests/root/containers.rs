@@ -1,0 +1,129 @@
+use trimtab_tests::{Conformance, Device, Lab, Stage, assert_has, eventually};
+
+const IMAGE: &str = "localhost:5000/box";
+const IDLE: &str = r#"["sh", "-c", "trap exit TERM; sleep 900 & wait"]"#;
+
+/// A registry on loopback with the tags 1, 2 and 3, which the engine does not have yet.
+fn lab_with(engine: &str) -> Lab {
+    let lab = Lab::in_test_host();
+    lab.write("registry.yml", "version: 0.1\nstorage: {filesystem: {rootdirectory: /lab/registry}}\nhttp: {addr: '127.0.0.1:5000'}\n");
+    lab.sh(r#"printf '[containers]\ncgroups="disabled"\ndefault_ulimits=[]\n[engine]\ncgroup_manager="cgroupfs"\n' >/etc/containers/containers.conf
+        printf '[[registry]]\nlocation="localhost:5000"\ninsecure=true\n' >/etc/containers/registries.conf
+        systemd-run -q docker-registry serve /lab/registry.yml; systemctl start podman.socket"#);
+    eventually(|| lab.try_sh("curl -sf 127.0.0.1:5000/v2/").code, |code| *code == 0);
+    lab.sh(&format!(
+        "mkdir -p box/bin; cp /bin/busybox box/bin; for name in sh sleep cat; do ln -s busybox box/bin/$name; done
+        for tag in 1 2 3; do echo $tag >box/tag; tar -C box -c . | podman import -q -c 'ENV PATH=/bin' - {IMAGE}:$tag; podman push -q --digestfile digest$tag {IMAGE}:$tag; done
+        podman rmi -a"
+    ));
+    if engine == "docker" {
+        lab.sh("mkdir -p /var/lib/containers/docker; systemd-run -q -p Delegate=yes dockerd --data-root /var/lib/containers/docker --bridge=none --iptables=false --ip6tables=false");
+        eventually(|| lab.try_sh("docker ps").code, |code| *code == 0);
+    }
+    lab
+}
+
+fn a_container_conforms(engine: &str) {
+    let lab = lab_with(engine);
+    let role = |tag: u32| {
+        format!(
+            "[container.box]\nengine = \"{engine}\"\nimage = \"{IMAGE}:{tag}\"\ncommand = {IDLE}\nnetwork = \"none\"\nuser = \"\"\nports = []\nvolumes = [\"data:/data\"]\nenv = {{ A = \"x y\", B = \"1\\n2\" }}"
+        )
+    };
+    let [pull, create, start, switch] =
+        ["pull container:box", "create container:box", "start container:box", "switch container:box"];
+    Conformance {
+        look: &format!("echo $({engine} exec box sh -c 'cat /tag; echo $A $B' 2>/dev/null; {engine} ps -a --format '{{{{.Names}}}}'; {engine} volume ls -q; {engine} images -q | wc -l)"),
+        from_absent: Stage { role: &role(1), verbs: &[pull, create, start], seen: "1 x y 1 2 box data 1" },
+        from_wrong: Stage { role: &role(2), verbs: &[pull, create, switch], seen: "2 x y 1 2 box data 2" },
+        half_done: &[
+            (&format!("{engine} stop box; {engine} rename box box.trimtab-next"), &[switch]),
+            (&format!("{engine} create --name box.trimtab-former {IMAGE}:1 sh"), &["tidy container:box"]),
+        ],
+        drift: &[(&format!("{engine} stop box"), &[start]), (&format!("{engine} rm -f box"), &[create, start])],
+        pruned: Stage { role: "", verbs: &["remove container:box", "tidy container:box"], seen: "data 0" },
+    }
+    .check(&lab);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_container_conforms_on_podman() {
+    a_container_conforms("podman");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_container_conforms_on_docker() {
+    a_container_conforms("docker");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_container_that_cannot_be_replaced_runs_on_and_one_that_runs_once_is_created_once() {
+    let lab = lab_with("podman");
+    let device = Device::new(&lab, "pi");
+    let publish = |keys: &str| {
+        lab.role(&format!(
+            "container.job = {{ image = \"{IMAGE}:1\", command = [\"sh\", \"-c\", \"echo ran >>/lab/ran\"], volumes = [\"/lab:/lab\"], network = \"none\", restart = \"no\" }}
+            file.\"/lab/conf\".content = \"\"
+            [container.box]\nnetwork = \"none\"\nrestart_on = [\"file:/lab/conf\"]\n{keys}"
+        ));
+        lab.push();
+    };
+    let good = format!("image = \"{IMAGE}:1\"\ncommand = {IDLE}");
+    publish(&good);
+    assert_eq!(device.converge().json["versions"]["container:box"], lab.read("digest1"));
+    let running = || lab.sh("podman inspect -f '{{.Id}} {{.State.Status}}' box");
+    let (first, started) = (running(), || lab.sh("podman inspect -f '{{.State.StartedAt}}' box"));
+    for (keys, cause, undisturbed) in [
+        (format!("image = \"{IMAGE}:none\""), "container:box: cannot pull", true),
+        (format!("{good}\noptions = [\"--no-such-flag\"]"), "container:box: cannot create", true),
+        (format!("image = \"{IMAGE}:1\"\ncommand = [\"/missing\"]"), "the old container runs again", false),
+    ] {
+        let before = started();
+        publish(&keys);
+        assert_has(device.once().reason("sync"), cause);
+        assert_eq!((running(), started() == before), (first.clone(), undisturbed));
+    }
+    publish(&good);
+    device.converge_by(&["tidy container:box"]);
+    lab.write("conf", "edited");
+    device.converge_by(&["write file:/lab/conf", "restart container:box"]);
+    assert_eq!((running(), lab.read("ran")), (first, "ran\n".into()));
+
+    publish(&format!("image = \"{IMAGE}:1\"\ncommand = [\"sh\", \"-c\", \"sleep 1; exit 3\"]"));
+    assert_has(device.once().reason("health"), "container:box keeps stopping");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_compose_project_conforms() {
+    let lab = lab_with("podman");
+    let role = |tag: u32| {
+        format!(
+            r#"compose.pair = {{ file = "/srv/compose.yaml", env.TAG = "{tag}" }}
+            file."/srv/compose.yaml".content = '''
+            services:
+              a: {{ image: "{IMAGE}:1", command: {IDLE}, network_mode: none, restart: always, volumes: ["data:/data"] }}
+              b: {{ image: "{IMAGE}:${{TAG}}", command: {IDLE}, network_mode: none, restart: always }}
+            volumes: {{ data: {{}} }}'''"#
+        )
+    };
+    let [pull, up] = ["pull compose:pair", "up compose:pair"];
+    // The image is there at first, since a plan cannot tell which images a file that it has not written names.
+    lab.sh(&format!("podman pull -q {IMAGE}:1"));
+    Conformance {
+        look: "echo $(for name in $(podman ps -a --format '{{.Names}}' | sort); do echo $name; podman exec $name cat /tag; done; podman volume ls -q)",
+        from_absent: Stage { role: &role(1), verbs: &["write file:/srv/compose.yaml", up], seen: "pair-a-1 1 pair-b-1 1 pair_data" },
+        from_wrong: Stage { role: &role(2), verbs: &[pull, up], seen: "pair-a-1 1 pair-b-1 2 pair_data" },
+        half_done: &[("rm pi/state/compose/pair.json", &[up])],
+        drift: &[
+            ("podman stop pair-a-1", &["start compose:pair"]),
+            ("podman rm -f pair-b-1", &[up]),
+            (&format!("podman create --name extra -l com.docker.compose.project=pair {IMAGE}:1 sh"), &["remove compose:pair"]),
+        ],
+        pruned: Stage { role: "", verbs: &["remove compose:pair", "tidy compose:pair", "remove file:/srv/compose.yaml"], seen: "pair_data" },
+    }
+    .check(&lab);
+}

@@ -1,0 +1,60 @@
+use trimtab_tests::{Device, Lab, assert_has};
+
+/// `once` must end with the device on its way down, and the host must really go.
+#[track_caller]
+fn reboot_by_the_agent(lab: &mut Lab) {
+    // The shutdown may end the agent before it prints.
+    lab.try_sh(&format!("{} >>log 2>&1", Device::new(lab, "pi").command("once")));
+    lab.wait_for_reboot();
+}
+
+/// The conformance suite's steps, with a real reboot in each.
+#[test]
+#[ignore = "needs root"]
+fn a_reboot_follows_its_change_once_and_a_loop_of_them_is_ended() {
+    let mut lab = Lab::in_test_host();
+    Device::new(&lab, "pi");
+    let role = |path: &str, text: &str| {
+        format!(
+            "file.\"{path}\".content = \"{text}\"\nreboot.firmware.on = [\"file:{path}\"]\nfile.\"/later\" = {{ content = \"{text}\", after = [\"reboot:firmware\"] }}"
+        )
+    };
+    for (text, damage) in [("one", ""), ("two", ""), ("two", "echo mine >/boot/config.txt")] {
+        lab.role(&role("/boot/config.txt", text));
+        lab.push();
+        lab.sh(&format!("rm -f /later; {damage}"));
+        let (boot, plan) =
+            (lab.sh("cat /proc/sys/kernel/random/boot_id"), Device::new(&lab, "pi").ask("plan"));
+        assert_eq!(
+            plan.actions(),
+            ["write file:/boot/config.txt", "write file:/later", "reboot reboot:firmware"]
+        );
+        assert_eq!(lab.sh("cat /proc/sys/kernel/random/boot_id"), boot);
+        reboot_by_the_agent(&mut lab);
+        assert_eq!(lab.sh("cat /boot/config.txt; ls /later 2>/dev/null || :"), text);
+        Device::new(&lab, "pi").converge_by(&["write file:/later"]);
+    }
+
+    // The reboot is not lost if it cannot happen at once.
+    lab.role(&role("/boot/config.txt", "three"));
+    lab.push();
+    lab.sh("printf '#!/bin/sh\\ncase $* in *reboot) exit 1;; esac; exec /usr/bin/systemctl \"$@\"' >/usr/local/bin/systemctl; chmod +x /usr/local/bin/systemctl");
+    assert_has(Device::new(&lab, "pi").once().reason("sync"), "reboot:firmware: cannot reboot");
+    lab.sh("rm /usr/local/bin/systemctl");
+    reboot_by_the_agent(&mut lab);
+
+    // /run is empty after each boot, so this calls for reboots without end.
+    lab.role(&role("/run/config.txt", "four"));
+    lab.push();
+    (0..3).for_each(|_| reboot_by_the_agent(&mut lab));
+    let report = Device::new(&lab, "pi").once();
+    assert_eq!(report.axis("sync"), "escalated");
+    assert_has(
+        report.reason("sync"),
+        "file:/run/config.txt has called for a reboot after each of the last 3",
+    );
+
+    lab.role("dir.\"/srv\" = {}");
+    lab.push();
+    Device::new(&lab, "pi").converge_by(&["remove file:/run/config.txt", "remove file:/later"]);
+}
