@@ -121,7 +121,8 @@ impl Lab {
     /// Waits until the test host has shut itself down, and boots it again.
     #[track_caller]
     pub fn wait_for_reboot(&mut self) {
-        crate::eventually(|| self.folder.exists(), |is_up| !is_up);
+        let init = self.host.as_ref().unwrap().root().with_file_name("comm");
+        crate::eventually(|| fs::read_to_string(&init).unwrap_or_default(), |name| name != "systemd\n");
         self.reboot();
     }
 

@@ -13,7 +13,7 @@ use crate::project;
 
 /// A new list of packages needs a new name, since an image that exists is not built again.
 const IMAGE: &str = "trixie-2";
-const PACKAGES: &str = "bindfs,busybox-static,curl,docker-cli,docker-compose,docker-registry,docker.io,fcgiwrap,git,\
+const PACKAGES: &str = "bindfs,busybox-static,crun,curl,docker-cli,docker-compose,docker-registry,docker.io,fcgiwrap,git,\
     nftables,nginx,openssh-server,openssl,podman,python3,tinyproxy-bin,xz-utils,zstd";
 
 pub struct TestHost(String);

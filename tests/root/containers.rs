@@ -7,7 +7,7 @@ const IDLE: &str = r#"["sh", "-c", "trap exit TERM; sleep 900 & wait"]"#;
 fn lab_with(engine: &str) -> Lab {
     let lab = Lab::in_test_host();
     lab.write("registry.yml", "version: 0.1\nstorage: {filesystem: {rootdirectory: /lab/registry}}\nhttp: {addr: '127.0.0.1:5000'}\n");
-    lab.sh(r#"printf '[containers]\ncgroups="disabled"\ndefault_ulimits=[]\n[engine]\ncgroup_manager="cgroupfs"\n' >/etc/containers/containers.conf
+    lab.sh(r#"printf '[containers]\ncgroups="disabled"\ndefault_ulimits=[]\n[engine]\ncgroup_manager="cgroupfs"\nruntime="crun"\n' >/etc/containers/containers.conf
         printf '[[registry]]\nlocation="localhost:5000"\ninsecure=true\n' >/etc/containers/registries.conf
         systemd-run -q docker-registry serve /lab/registry.yml; systemctl start podman.socket"#);
     eventually(|| lab.try_sh("curl -sf 127.0.0.1:5000/v2/").code, |code| *code == 0);

@@ -7,7 +7,7 @@ const DEB: &str = r#"
         printf 'Package: %s\nVersion: %s\nArchitecture: all\nMaintainer: Test <test@example.com>\nDescription: test\n%s\n' $1 $2 "${3:-}" >p/DEBIAN/control
         printf '#!/bin/sh\n%s\n' "${4:-}" >p/DEBIAN/postinst; chmod 755 p/DEBIAN/postinst
         dpkg-deb -Znone -b p $repo/$1_${2#*:}.deb >/dev/null; rm -r p
-        (cd $repo; for file in *.deb; do dpkg-deb -f $file; echo "Filename: ./$file"; echo "Size: $(stat -c %s $file)"; echo "SHA256: $(sha256sum $file | cut -c-64)"; echo; done >Packages)
+        (cd $repo; for file in *.deb; do dpkg-deb -f $file | grep .; echo "Filename: ./$file"; echo "Size: $(stat -c %s $file)"; echo "SHA256: $(sha256sum $file | cut -c-64)"; echo; done >Packages)
     }
 "#;
 const INSTALLED: &str = "echo $(dpkg-query -W -f '${Package}=${Version}:${db:Status-Status}\\n' 't-*' 2>/dev/null | grep -v -e not-installed -e config-files)";

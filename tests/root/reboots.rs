@@ -3,8 +3,7 @@ use trimtab_tests::{Device, Lab, assert_has};
 /// `once` must end with the device on its way down, and the host must really go.
 #[track_caller]
 fn reboot_by_the_agent(lab: &mut Lab) {
-    // The shutdown may end the agent before it prints.
-    lab.try_sh(&format!("{} >>log 2>&1", Device::new(lab, "pi").command("once")));
+    let _agent = lab.spawn(&Device::new(lab, "pi").command("once"), "log");
     lab.wait_for_reboot();
 }
 

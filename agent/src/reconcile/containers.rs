@@ -76,6 +76,23 @@ impl<'a> ContainerTarget<'a> {
         }
     }
 
+    /// Once the rest is done, the images go that are neither in use nor the last before those.
+    fn add_tidying(&self, pass: &Pass, engine: Engine, plan: &mut Plan) {
+        let kept = match self.want {
+            Wanted::Gone => 0,
+            _ => IMAGES_KEPT * self.seen.as_ref().map_or(1, Vec::len).max(1),
+        };
+        let coming: usize = plan.verbs.iter().map(|verb| pulled_by(verb).len()).sum();
+        let mut old = holding(pass, self.id).map(|(_, pulled)| pulled).unwrap_or_default();
+        old.truncate((old.len() + coming).saturating_sub(kept));
+        if !old.is_empty() {
+            if plan.gaps.is_empty() {
+                plan.gap("no old images", old.join(", "));
+            }
+            plan.verbs.push(Errand::DropImages(engine, old).into());
+        }
+    }
+
     fn container(&mut self, pass: &mut Pass, cli: Cli) -> Result<Plan, String> {
         let (engine, name) = (cli.engine, self.id.name().to_owned());
         let wanted = match self.want {
@@ -145,6 +162,15 @@ impl<'a> ContainerTarget<'a> {
     }
 }
 
+fn pulled_by(verb: &Verb) -> &[String] {
+    let Verb::Slow(errand) = verb else { return &[] };
+    match &**errand {
+        Errand::Container(_, ContainerVerb::Pull(image)) => std::slice::from_ref(image),
+        Errand::Compose(.., ComposeVerb::Pull(images)) => images,
+        _ => &[],
+    }
+}
+
 fn holding(pass: &Pass, id: &ResourceId) -> Option<(Engine, Vec<String>)> {
     if let Holding::Containers { engine, pulled } = pass.ledger.holding(id) {
         Some((engine, pulled))
@@ -182,38 +208,28 @@ impl Target for ContainerTarget<'_> {
         }
         if plan == Plan::default() {
             pass.ledger.due.remove(&self.id.to_string());
-            let kept = match &self.seen {
-                Some(seen) => IMAGES_KEPT * seen.len().max(1),
-                None => 0,
-            };
-            let old = holding(pass, self.id)
-                .map(|(_, pulled)| pulled[..pulled.len().saturating_sub(kept)].to_vec());
-            if let Some(old) = old.filter(|old| !old.is_empty()) {
-                plan.close("no old images", old.join(", "), [Errand::DropImages(engine, old)]);
             }
+        if !plan.is_unobserved() && plan.obstacle.is_none() {
+            self.add_tidying(pass, engine, &mut plan);
         }
         Ok(plan)
     }
 
     fn act(&mut self, pass: &mut Pass, verb: &Verb) -> Result<(), String> {
-        let (Verb::Slow(errand), engine) = (verb, self.engine(pass)?) else { return Ok(()) };
+        let (engine, new) = (self.engine(pass)?, pulled_by(verb));
         let mut pulled = holding(pass, self.id).map(|(_, pulled)| pulled).unwrap_or_default();
-        let new = match &**errand {
-            Errand::Container(_, ContainerVerb::Pull(image)) => std::slice::from_ref(image),
-            Errand::Compose(.., ComposeVerb::Pull(images)) => images,
-            _ => &[],
-        };
         pulled.retain(|image| !new.contains(image));
         pulled.extend_from_slice(new);
         pass.ledger.hold(self.id, Holding::Containers { engine, pulled })
     }
 
     fn ended(&mut self, pass: &mut Pass, errand: &Errand, result: &Result<(), String>) {
+        let verb = Verb::from(errand.clone());
         let gone = match (errand, result) {
-            (Errand::DropImages(_, images), _) => images.as_slice(),
+            (Errand::DropImages(_, images), _) => images,
             // An image that never came must not push out the one to go back to.
-            (Errand::Container(_, ContainerVerb::Pull(image)), Err(_)) => std::slice::from_ref(image),
-            _ => &[],
+            (_, Err(_)) => pulled_by(&verb),
+            (_, Ok(())) => &[],
         };
         pass.ledger.update_resource(self.id, |owned| {
             if let Holding::Containers { pulled, .. } = &mut owned.holding {
@@ -224,7 +240,7 @@ impl Target for ContainerTarget<'_> {
             errand,
             Errand::Container(_, ContainerVerb::Start) | Errand::Compose(.., ComposeVerb::Start(_))
         );
-        if !Verb::from(errand.clone()).is_preparation() {
+        if !verb.is_preparation() {
             pass.memory
                 .entry(self.id.to_string())
                 .or_default()

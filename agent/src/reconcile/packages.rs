@@ -119,7 +119,7 @@ impl Pass<'_> {
 
     fn is_last_package(&self, id: &ResourceId) -> bool {
         let last = self.desired.resources.iter().rfind(|resource| resource.id.kind() == Kind::Package);
-        self.basket.is_empty() && self.installing.is_none() && last.is_some_and(|last| last.id == *id)
+        self.basket.is_empty() && self.installing.is_none() && !self.foresees_packages && last.is_some_and(|last| last.id == *id)
     }
 
     /// Takes in that a transaction has fetched the indexes.

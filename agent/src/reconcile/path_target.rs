@@ -2,7 +2,7 @@
 
 use std::io;
 
-use trimtab_fleet::{Digest, resource::ResourceId, spec::service::unit_of_file, tree::Content};
+use trimtab_fleet::{Digest, resource::ResourceId, spec::{Kind, service::unit_of_file}, tree::Content};
 
 use super::{Intent, Pass, converge::Target};
 use crate::{
@@ -40,7 +40,7 @@ pub struct PathTarget<'a> {
 impl<'a> PathTarget<'a> {
     pub fn pruning(path: &'a str, want: Want, resource: &ResourceId) -> Self {
         let read_by_systemd =
-            resource.path().is_none_or(|written| unit_of_file(written).or(unit_of_file(path)).is_some());
+            resource.kind() == Kind::Service || resource.path().and_then(unit_of_file).or(unit_of_file(path)).is_some();
         Self { path, want, claim: None, validate: None, read_by_systemd, found: Node::Absent }
     }
 }

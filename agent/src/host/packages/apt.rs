@@ -19,9 +19,9 @@ const LOG_BYTES: u64 = 1 << 20;
 const OPTIONS: [&str; 11] = [
     "--yes",
     "--quiet",
-    "--no-install-recommends",
-    "--allow-downgrades",
-    "--no-auto-remove",
+    "-oAPT::Install-Recommends=false",
+    "-oAPT::Get::allow-downgrades=true",
+    "-oAPT::Get::AutomaticRemove=false",
     "-oDPkg::Lock::Timeout=600",
     "-oDpkg::Use-Pty=0",
     "-oDpkg::Options::=--force-confdef",
