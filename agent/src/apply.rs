@@ -9,6 +9,9 @@ use crate::{
 
 /// `name` is the path or the service that the verb acts on.
 pub fn apply(host: &mut Host, name: &str, verb: &Verb) -> Result<(), String> {
+    if let Init::Systemd(systemd) = &mut host.init {
+        systemd.survey(&[]);
+    }
     match (verb, &mut host.init) {
         (Verb::Slow(_), _) => Err("this takes too long to be done in the loop".into()),
         (Verb::Reboot, init) => {

@@ -11,15 +11,20 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 use serde_json::json;
 use trimtab_fleet::{
-    duration::Span,
-    status::{Health, Source, Status, Sync},
+    duration::{Span, roughly},
+    report::Happening,
+    resource::ResourceId,
+    status::{Action, Drift, Health, Source, Status, Sync},
     text::{one_line, short_commit},
 };
 
 use crate::{
-    command::{once, run::run},
+    command::{once, pause, run::run},
     config::{Config, DEFAULT_FILE, DEFAULT_STATE_DIR},
+    host::{clock::time_of_day, uptime},
     identity::Identity,
+    store::{journal::Journal, pauses::Pause},
+    update,
 };
 
 const CHANGES_FOUND: u8 = 3;
@@ -55,6 +60,23 @@ enum Command {
     Plan,
     /// Show how the device is doing
     Status,
+    /// Leave one resource or the whole device alone for a time. Drift is still reported
+    Pause {
+        /// As KIND:NAME
+        resource: Option<ResourceId>,
+        #[arg(long = "for", default_value = "1h", value_name = "DURATION")]
+        length: Span,
+        /// Shown in the status and on the dashboard
+        #[arg(long, default_value = "", hide_default_value = true, value_name = "TEXT")]
+        reason: String,
+    },
+    /// End a pause or all of them, and try again what is escalated
+    Resume {
+        /// As KIND:NAME
+        resource: Option<ResourceId>,
+    },
+    /// List the drift that was found and what was done, oldest first
+    History,
     /// Print the device's two lines for the inventory, making its keys the first time
     Identity,
 }
@@ -89,8 +111,21 @@ fn execute(cli: &Cli, device: &mut String) -> Result<(String, u8)> {
     }
     let config = Config::load(file)?;
     device.clone_from(&config.device);
+    if !matches!(cli.command, Command::Run) {
+        update::hand_over(&config.state_dir);
+    }
     let (status, code) = match &cli.command {
-        Command::Run => return run(&config).map(|()| (String::new(), 0)),
+        Command::Run => return run(&config).map(|code| (String::new(), code)),
+        Command::Pause { resource, length, reason } => {
+            return Ok((
+                pauses(&pause::pause(&config, resource.as_ref(), length.get(), reason)?, device, cli.json),
+                0,
+            ));
+        }
+        Command::Resume { resource } => {
+            return Ok((pauses(&pause::resume(&config, resource.as_ref())?, device, cli.json), 0));
+        }
+        Command::History => return Ok((history(&config, cli.json), 0)),
         Command::Identity => return identity(&config.state_dir, Some(device), cli.json),
         Command::Status => (once::status(&config)?, 0),
         Command::Once { from, timeout } => {
@@ -127,6 +162,58 @@ fn identity(state_dir: &Path, device: Option<&str>, as_json: bool) -> Result<(St
     Ok((text, 0))
 }
 
+fn pauses(pauses: &[Pause], device: &str, as_json: bool) -> String {
+    let left = |pause: &Pause| pause.until().saturating_sub(uptime());
+    if as_json {
+        let entry = |pause: &Pause| json!({"resource": pause.resource, "reason": pause.reason, "seconds_left": left(pause).as_secs()});
+        return format!(
+            "{}\n",
+            json!({"device": device, "pauses": pauses.iter().map(entry).collect::<Vec<_>>()})
+        );
+    }
+    let line = |pause: &Pause| {
+        let what = pause.resource.as_ref().map_or("The agent".into(), ToString::to_string);
+        format!("{what} is {} ({} left)\n", pause.describe(), roughly(left(pause)))
+    };
+    if pauses.is_empty() { "Nothing is paused.\n".into() } else { pauses.iter().map(line).collect() }
+}
+
+fn history(config: &Config, as_json: bool) -> String {
+    let entries = Journal::new(&config.state_dir).read(time_of_day(config.clock));
+    let events: Vec<_> = entries.iter().map(|entry| entry.event()).collect();
+    if as_json {
+        return format!("{}\n", json!({"device": config.device, "events": events}));
+    }
+    let lines = events.iter().filter_map(|event| {
+        let line = match &event.happening {
+            Happening::Commit { commit } => format!("commit   {}", short_commit(commit)),
+            Happening::Drift(drift) => drift_line(drift),
+            Happening::Action(action) => action_line(action, "did"),
+            Happening::Unknown => return None,
+        };
+        Some(format!(
+            "{:>7} ago  {}\n",
+            roughly(std::time::Duration::from_secs(event.age_seconds.into())),
+            one_line(&line)
+        ))
+    });
+    lines.collect()
+}
+
+fn drift_line(drift: &Drift) -> String {
+    match drift.repaired {
+        true => format!("repaired {}: wanted {}, had {}", drift.resource, drift.want, drift.have),
+        false => format!("drift    {}: wants {}, has {}", drift.resource, drift.want, drift.have),
+    }
+}
+
+fn action_line(action: &Action, word: &str) -> String {
+    match &action.error {
+        Some(error) => format!("failed   {} {}: {error}", action.verb, action.resource),
+        None => format!("{word:8} {} {}", action.verb, action.resource),
+    }
+}
+
 /// A status with the usual fields, none of which claims that anything is well.
 fn failure(device: String, message: &str) -> String {
     let reasons = ["source", "sync", "health"].map(|axis| (axis.into(), message.into())).into();
@@ -160,13 +247,9 @@ fn describe(status: &Status, predicted: bool) -> String {
     }
     lines.extend(status.warnings.iter().map(|warning| format!("warning  {warning}")));
     lines.extend(status.versions.iter().map(|(resource, version)| format!("version  {resource} {version}")));
-    lines.extend(status.drift.iter().map(|drift| match drift.repaired {
-        true => format!("repaired {}: wanted {}, had {}", drift.resource, drift.want, drift.have),
-        false => format!("drift    {}: wants {}, has {}", drift.resource, drift.want, drift.have),
-    }));
-    lines.extend(status.actions.iter().map(|action| match &action.error {
-        Some(error) => format!("failed   {} {}: {error}", action.verb, action.resource),
-        None => format!("{:8} {} {}", if predicted { "would" } else { "did" }, action.verb, action.resource),
-    }));
+    lines.extend(status.drift.iter().map(drift_line));
+    lines.extend(
+        status.actions.iter().map(|action| action_line(action, if predicted { "would" } else { "did" })),
+    );
     lines.iter().map(|line| one_line(line) + "\n").collect()
 }

@@ -41,6 +41,20 @@ struct Keys {
     #[serde(default)]
     min_policy: u32,
     fetch_timeout: Option<Span>,
+    #[serde(default)]
+    clock: Clock,
+    hints: Option<bool>,
+}
+
+/// When the time of day can be believed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Clock {
+    /// Once it has been synchronised in this boot.
+    #[default]
+    Auto,
+    Trusted,
+    Unknown,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
@@ -63,6 +77,8 @@ pub struct Config {
     pub root: PathBuf,
     pub systemd: bool,
     pub fetch_timeout: Duration,
+    pub clock: Clock,
+    pub hints: bool,
     pub ssh_key: Option<PathBuf>,
     file: PathBuf,
     repo: Address,
@@ -129,6 +145,8 @@ impl Config {
             root: if whole_machine { "/".into() } else { root },
             systemd,
             fetch_timeout: keys.fetch_timeout.map_or(Access::DEFAULT_TIMEOUT, Span::get),
+            clock: keys.clock,
+            hints: keys.hints.unwrap_or(true),
             file: file.into(),
             repo,
             token_file: located(keys.token_file),

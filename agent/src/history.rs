@@ -1,6 +1,6 @@
-//! From passes to a status, and to events for the server.
+//! From passes to a status, and to entries in the journal.
 
-use std::{collections::VecDeque, time::Duration};
+use std::collections::VecDeque;
 
 use trimtab_fleet::{
     report::Happening,
@@ -8,90 +8,135 @@ use trimtab_fleet::{
 };
 
 use crate::{
-    host::uptime,
-    pull::Pulled,
-    reconcile::{Findings, Intent},
+    config::{Clock, Config},
+    host::{clock::time_of_day, random},
+    pull::Outcome,
+    reconcile::Findings,
+    steward::Duty,
+    store::{
+        in_force::InForce,
+        journal::{Entry, Journal},
+    },
 };
+
+/// Repairs and actions that a running agent's status lists.
+const RECENT: usize = 50;
 
 /// What has been repaired and done under the commit in force.
 pub struct History {
     device: String,
-    /// How many repairs and actions a status lists.
-    limit: usize,
+    duty: Duty,
+    clock: Clock,
+    journal: Journal,
+    /// Tells this process's entries from those of the last.
+    run: String,
+    entries_made: u64,
     commit: Option<String>,
     repaired: VecDeque<Drift>,
     actions: VecDeque<Action>,
+    /// Those that have been logged.
+    warnings: Vec<String>,
 }
-
-/// What happened, and at which uptime.
-pub type Happened = (Duration, Happening);
 
 impl History {
     /// `commit` is the one that was in force before this process, so that it is no news.
-    pub fn new(device: &str, commit: Option<String>, limit: usize) -> Self {
-        Self { device: device.into(), limit, commit, repaired: VecDeque::new(), actions: VecDeque::new() }
+    pub fn new(config: &Config, commit: Option<String>, duty: Duty) -> Self {
+        Self {
+            device: config.device.clone(),
+            duty,
+            clock: config.clock,
+            journal: Journal::new(&config.state_dir),
+            run: hex::encode(random::<8>()),
+            entries_made: 0,
+            commit,
+            repaired: VecDeque::new(),
+            actions: VecDeque::new(),
+            warnings: Vec::new(),
+        }
     }
 
-    /// `findings` is `None` while no commit is in force.
     pub fn add(
         &mut self,
-        pulled: &Pulled,
-        findings: Option<&Findings>,
-        intent: Intent,
-    ) -> (Status, Vec<Happened>) {
-        let commit = pulled.in_force.as_ref().map(|state| state.commit.clone());
-        let mut events = Vec::new();
+        outcome: &Outcome,
+        state: Option<&InForce>,
+        findings: &Findings,
+    ) -> (Status, Vec<Entry>) {
+        let commit = state.map(|state| state.commit.clone());
+        let mut happenings = Vec::new();
         if commit != self.commit {
-            events.extend(commit.clone().map(|commit| Happening::Commit { commit }));
-            *self = Self::new(&self.device, commit.clone(), self.limit);
+            happenings.extend(commit.clone().map(|commit| Happening::Commit { commit }));
+            self.commit.clone_from(&commit);
+            if self.duty == Duty::Run {
+                (self.repaired, self.actions) = Default::default();
+            }
         }
-        let mut status = Status {
+        // A prediction repeats itself on every pass.
+        if self.duty == Duty::Plan {
+            self.actions.clear();
+        }
+        self.note(findings);
+        happenings.extend(findings.actions.iter().cloned().map(Happening::Action));
+        happenings.extend(findings.news.iter().cloned().map(Happening::Drift));
+
+        let (sync, sync_reason) = match state {
+            Some(_) => (findings.sync.value, findings.sync.reason()),
+            None => (Sync::Waiting, Some("no commit is in force yet".into())),
+        };
+        let reasons =
+            [("source", outcome.reason.clone()), ("sync", sync_reason), ("health", findings.health.reason())];
+        let status = Status {
             device: self.device.clone(),
             commit,
-            source: pulled.outcome.source,
-            warnings: pulled.outcome.warnings.clone(),
-            ..Status::default()
+            source: outcome.source,
+            sync,
+            health: findings.health.value,
+            reasons: reasons.into_iter().filter_map(|(axis, reason)| Some((axis.into(), reason?))).collect(),
+            drift: findings.open.iter().chain(&self.repaired).cloned().collect(),
+            actions: self.actions.iter().cloned().collect(),
+            versions: findings.versions.clone(),
+            warnings: outcome.warnings.iter().chain(&findings.warnings).cloned().collect(),
         };
-        let mut reasons = vec![("source", pulled.outcome.reason.clone())];
-        match findings {
-            None => {
-                status.sync = Sync::Waiting;
-                reasons.push(("sync", Some("no commit is in force yet".into())));
-            }
-            Some(findings) => {
-                // A prediction repeats itself on every pass.
-                if intent == Intent::Predict {
-                    self.actions.clear();
-                } else {
-                    findings.actions.iter().for_each(log);
-                }
-                self.note(findings);
-                events.extend(findings.actions.iter().cloned().map(Happening::Action));
-                events.extend(findings.news.iter().cloned().map(Happening::Drift));
-                (status.sync, status.health) = (findings.sync.value, findings.health.value);
-                reasons.extend([("sync", findings.sync.reason()), ("health", findings.health.reason())]);
-                status.drift = findings.open.iter().chain(&self.repaired).cloned().collect();
-                status.actions = self.actions.iter().cloned().collect();
-                status.versions = findings.versions.clone();
-            }
-        }
-        status.reasons =
-            reasons.into_iter().filter_map(|(axis, reason)| Some((axis.into(), reason?))).collect();
-        let now = uptime();
-        (status, events.into_iter().map(|event| (now, event)).collect())
+        (
+            status,
+            if matches!(self.duty, Duty::Run | Duty::Once) {
+                self.write(findings, happenings)
+            } else {
+                Vec::new()
+            },
+        )
     }
 
     fn note(&mut self, findings: &Findings) {
+        let limit = if self.duty == Duty::Run { RECENT } else { usize::MAX };
         self.repaired.extend(findings.news.iter().filter(|drift| drift.repaired).cloned());
         self.actions.extend(findings.actions.iter().cloned());
-        self.repaired.drain(..self.repaired.len().saturating_sub(self.limit));
-        self.actions.drain(..self.actions.len().saturating_sub(self.limit));
+        self.repaired.drain(..self.repaired.len().saturating_sub(limit));
+        self.actions.drain(..self.actions.len().saturating_sub(limit));
     }
-}
 
-fn log(Action { verb, resource, error, .. }: &Action) {
-    match error {
-        None => tracing::info!("{verb} {resource}"),
-        Some(error) => tracing::warn!("{verb} {resource} failed: {error}"),
+    /// To the log and the journal.
+    fn write(&mut self, findings: &Findings, happenings: Vec<Happening>) -> Vec<Entry> {
+        for Action { verb, resource, error, .. } in &findings.actions {
+            match error {
+                None => tracing::info!("{verb} {resource}"),
+                Some(error) => tracing::warn!("{verb} {resource} failed: {error}"),
+            }
+        }
+        findings
+            .warnings
+            .iter()
+            .filter(|warning| !self.warnings.contains(warning))
+            .for_each(|warning| tracing::warn!("{warning}"));
+        self.warnings.clone_from(&findings.warnings);
+        let entry = |happening| {
+            self.entries_made += 1;
+            Entry::new(format!("{}-{}", self.run, self.entries_made), time_of_day(self.clock), happening)
+        };
+        let entries: Vec<_> = happenings.into_iter().map(entry).collect();
+        // On a full disk they are still delivered, for as long as this process lives.
+        if !entries.is_empty() {
+            let _ = self.journal.append(&entries);
+        }
+        entries
     }
 }

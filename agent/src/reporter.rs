@@ -6,7 +6,7 @@ use reqwest::{Client, StatusCode, header::CONTENT_TYPE};
 use tokio::{sync::mpsc::UnboundedReceiver, time::Instant};
 use trimtab_fleet::{
     Digest,
-    report::{self, Answer, Event, Report, ReportSigner},
+    report::{self, Answer, Report, ReportSigner},
     status::Status,
     text::clipped,
 };
@@ -14,12 +14,12 @@ use trimtab_git::web;
 
 use crate::{
     config::Config,
-    history::Happened,
-    host::{boot_id, jittered, random, uptime},
+    host::{boot_id, clock::time_of_day, jittered},
+    store::journal::{Entry, Journal},
 };
 
 /// Events kept through an outage. The oldest go first.
-const QUEUE: usize = 1000;
+const QUEUE: usize = 2000;
 /// Entries of each list in one report, which keeps it far below what the server takes.
 const BATCH: usize = 100;
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -32,7 +32,7 @@ pub struct Update {
     pub status: Status,
     pub digest: Option<Digest>,
     pub heartbeat: Duration,
-    pub events: Vec<Happened>,
+    pub events: Vec<Entry>,
 }
 
 pub struct Reporter {
@@ -42,15 +42,14 @@ pub struct Reporter {
     client: Option<Client>,
     nonce: String,
     counter: u64,
-    /// Tells this process's events from those of the last.
-    run: String,
-    events_made: u64,
-    queue: VecDeque<(u64, Happened)>,
+    journal: Journal,
+    queue: VecDeque<Entry>,
 }
 
 impl Reporter {
-    /// `None` if the device has no server.
+    /// `None` if the device has no server. It starts with what earlier agents could not deliver.
     pub fn new(config: &Config, signer: &ReportSigner) -> Option<Self> {
+        let journal = Journal::new(&config.state_dir);
         Some(Self {
             server: config.server.clone()?,
             config: config.clone(),
@@ -58,17 +57,13 @@ impl Reporter {
             client: None,
             nonce: String::new(),
             counter: 0,
-            run: hex::encode(random::<8>()),
-            events_made: 0,
-            queue: VecDeque::new(),
+            queue: journal.undelivered(time_of_day(config.clock)).into(),
+            journal,
         })
     }
 
     fn enqueue(&mut self, update: &mut Update) {
-        for event in update.events.drain(..) {
-            self.events_made += 1;
-            self.queue.push_back((self.events_made, event));
-        }
+        self.queue.extend(update.events.drain(..));
         self.queue.drain(..self.queue.len().saturating_sub(QUEUE));
     }
 
@@ -120,7 +115,9 @@ impl Reporter {
             let (code, answer) = self.post(self.report(update, count)).await?;
             match (code, answer.nonce) {
                 (StatusCode::OK, _) => {
-                    self.queue.drain(..count);
+                    if let Some(last) = self.queue.drain(..count).next_back() {
+                        self.journal.mark_delivered(&last.id);
+                    }
                     return Ok(());
                 }
                 (StatusCode::CONFLICT, Some(nonce)) if nonce.len() <= 256 => self.nonce = nonce,
@@ -138,12 +135,6 @@ impl Reporter {
         let mut status = update.status.clone();
         status.drift.truncate(BATCH);
         status.actions.drain(..status.actions.len().saturating_sub(BATCH));
-        let (now, seconds) = (uptime(), |time: Duration| u32::try_from(time.as_secs()).unwrap_or(u32::MAX));
-        let event = |(number, (at, happening)): &(u64, Happened)| Event {
-            id: format!("{}-{number}", self.run),
-            age_seconds: seconds(now.saturating_sub(*at)),
-            happening: happening.clone(),
-        };
         Report {
             format: report::FORMAT,
             fleet: self.config.anchor.fleet,
@@ -152,9 +143,9 @@ impl Reporter {
             counter: self.counter,
             agent: env!("CARGO_PKG_VERSION").into(),
             digest: update.digest,
-            heartbeat_seconds: seconds(update.heartbeat).max(1),
+            heartbeat_seconds: u32::try_from(update.heartbeat.as_secs()).unwrap_or(u32::MAX).max(1),
             status,
-            events: self.queue.iter().take(count).map(event).collect(),
+            events: self.queue.iter().take(count).map(Entry::event).collect(),
         }
     }
 

@@ -10,6 +10,7 @@ use trimtab_fleet::{
         user::User,
     },
     tree::Content,
+    window::Disturbance,
 };
 
 use crate::host::{
@@ -30,6 +31,7 @@ pub enum Verb {
 }
 
 /// A verb that runs beside the loop, and wakes it when it ends.
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Errand {
     Validate(Program, Content),
@@ -78,7 +80,7 @@ pub enum AppVerb {
 pub enum ContainerVerb {
     Pull(String),
     /// Beside the present container, if there is one.
-    Create(container::Definition, Digest),
+    Create(Box<container::Definition>, Digest),
     /// Puts the one beside it in its place.
     Switch {
         start: bool,
@@ -94,8 +96,11 @@ pub enum ContainerVerb {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ComposeVerb {
     Pull(Vec<String>),
-    /// By service.
-    Up(Vec<String>),
+    /// With `replaces`, a container that is running gives way.
+    Up {
+        services: Vec<String>,
+        replaces: bool,
+    },
     /// By container.
     Start(Vec<String>),
     Restart,
@@ -155,7 +160,7 @@ impl Errand {
             Self::Container(_, ContainerVerb::Restart) | Self::Compose(.., ComposeVerb::Restart) => {
                 ("restart", Restart)
             }
-            Self::Compose(.., ComposeVerb::Up(_)) => ("up", Change),
+            Self::Compose(.., ComposeVerb::Up { .. }) => ("up", Change),
             Self::Compose(.., ComposeVerb::Start(_)) => ("start", Change),
             Self::Run(_) => ("run", Start),
             Self::Step { .. } => ("step", Change),
@@ -229,6 +234,49 @@ impl Verb {
             Self::DaemonReload | Self::Reboot => false,
             Self::Slow(_) => !self.is_preparation(),
         }
+    }
+
+    /// How it interrupts something that is running, if it does.
+    pub fn disturbance(&self) -> Option<Disturbance> {
+        match self {
+            Self::Reboot => Some(Disturbance::Reboot),
+            Self::Service(ServiceVerb::Restart) => Some(Disturbance::Restart),
+            Self::Slow(errand) if errand.effect() == Effect::Restart => Some(Disturbance::Restart),
+            Self::Slow(errand)
+                if matches!(**errand, Errand::Compose(.., ComposeVerb::Up { replaces: true, .. })) =>
+            {
+                Some(Disturbance::Restart)
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether it only starts what is there already.
+    pub fn is_revival(&self) -> bool {
+        let starts = |errand: &Errand| {
+            matches!(
+                errand,
+                Errand::Container(_, ContainerVerb::Start) | Errand::Compose(.., ComposeVerb::Start(_))
+            )
+        };
+        matches!(self, Self::Service(ServiceVerb::Start(_)))
+            || matches!(self, Self::Slow(errand) if starts(errand))
+    }
+
+    /// The part of it that may come before its time.
+    pub fn as_fetch(&self) -> Option<Self> {
+        let Self::Slow(errand) = self else { return None };
+        match &**errand {
+            Errand::Package(Goal::Install(pattern)) => {
+                Some(Errand::Package(Goal::Fetch(pattern.clone())).into())
+            }
+            errand => (errand.effect() == Effect::Fetch).then(|| self.clone()),
+        }
+    }
+
+    /// Whether it brings or checks something from outside, so that its failure says nothing about the commit's effect.
+    pub fn is_supply(&self) -> bool {
+        matches!(self, Self::Slow(errand) if errand.effect() == Effect::Fetch || matches!(**errand, Errand::Package(_) | Errand::Validate(..)))
     }
 
     /// Whether all that is in use stays as it is.

@@ -22,6 +22,15 @@ impl Span {
     }
 }
 
+/// "45 s", "12 min" or "3 h", rounded up, for a message.
+pub fn roughly(duration: Duration) -> String {
+    match duration.as_millis().div_ceil(1000) {
+        seconds @ ..120 => format!("{seconds} s"),
+        seconds @ ..7200 => format!("{} min", seconds.div_ceil(60)),
+        seconds => format!("{} h", seconds.div_ceil(3600)),
+    }
+}
+
 impl FromStr for Span {
     type Err = String;
 

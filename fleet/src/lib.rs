@@ -23,8 +23,10 @@ pub mod status;
 pub mod text;
 pub mod tree;
 pub mod trust;
+pub mod update;
 mod vars;
 pub mod version;
+pub mod window;
 
 pub use digest::Digest;
 pub use fleet::Fleet;

@@ -118,7 +118,7 @@ pub enum Secrecy {
     Open,
     /// It uses a secret that could not be expanded, for the reason given.
     Sealed(String),
-    Revealed(Concealed<Spec>),
+    Revealed(Concealed<Box<Spec>>),
 }
 
 impl Resource {

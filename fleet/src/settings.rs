@@ -1,11 +1,15 @@
 //! `fleet.toml`, and the `[agent]` settings that groups and devices may override.
 
+use std::{num::NonZeroU32, time::Duration};
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Place, Problem, Tree,
     document::{self, Node},
     duration::Span,
+    update::Update,
+    window::Window,
 };
 
 /// The newest fleet format that this build reads.
@@ -35,7 +39,11 @@ pub struct Layer {
 impl Layer {
     pub(crate) fn take_from(document: &mut Node) -> Result<Self, Problem> {
         let layer = Self { vars: document.take_table("vars")?, agent: document.take_table("agent")? };
-        layer.agent.decode::<AgentSettings>("agent")?;
+        // Its tables may be whole only once the layers are merged.
+        let mut plain = layer.agent.clone();
+        plain.take_table("update")?.only_keys(&["version", "url", "sha256"])?;
+        plain.take_table("window")?.only_keys(&["at", "tz", "for"])?;
+        plain.decode_rest::<AgentSettings>("agent", &["update"])?;
         Ok(layer)
     }
 }
@@ -82,6 +90,14 @@ pub struct AgentSettings {
     pub mode: Mode,
     /// Time for a change to become healthy.
     pub settle: Span,
+    /// Time for the repo to answer again after a change.
+    pub confirm: Span,
+    pub budget: Budget,
+    pub window: Option<Window>,
+    /// The longest that an application's lock puts off a restart or a reboot.
+    pub lock: Span,
+    #[serde(skip_deserializing)]
+    pub update: Option<Update>,
     /// The longest time between two reports.
     pub heartbeat: Span,
     /// Where to pull from, in order. Empty means the source in the device's agent.toml.
@@ -96,9 +112,47 @@ impl Default for AgentSettings {
             poll: Span::seconds(60),
             mode: Mode::Enforce,
             settle: Span::seconds(120),
+            confirm: Span::seconds(600),
+            budget: Budget::default(),
+            window: None,
+            lock: Span::seconds(86_400),
+            update: None,
             heartbeat: Span::seconds(60),
             sources: Vec::new(),
         }
+    }
+}
+
+impl AgentSettings {
+    /// Reads the table of all layers merged.
+    pub(crate) fn read(mut table: Node) -> Result<Self, Problem> {
+        let update = table.take("update").map(|update| Update::read(&update)).transpose()?;
+        Ok(Self { update, ..table.decode("agent")? })
+    }
+}
+
+/// How often the agent tries before it calls for a person.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Budget {
+    /// Of one resource, in any time of `per`.
+    pub repairs: NonZeroU32,
+    /// Of one rung of a probe's `heals`.
+    pub heals: NonZeroU32,
+    pub per: Span,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        let count = |count| NonZeroU32::new(count).unwrap_or(NonZeroU32::MIN);
+        Self { repairs: count(10), heals: count(3), per: Span::seconds(600) }
+    }
+}
+
+impl Budget {
+    /// The time between two tries at what is escalated.
+    pub fn rarely(&self) -> Duration {
+        self.per.get() * 3
     }
 }
 

@@ -60,6 +60,21 @@ pub fn write_twice(path: &Path, value: &impl Serialize) -> io::Result<()> {
     write(path, value).and_then(|()| write(&path.with_added_extension("copy"), value))
 }
 
+/// Makes both copies whole again from the one that is. Returns what was wrong, if anything was.
+pub fn mend_twice(path: &Path) -> Option<String> {
+    let copies =
+        [path.to_owned(), path.with_added_extension("copy")].map(|copy| read::<Box<RawValue>>(&copy));
+    let fault = copies
+        .iter()
+        .find_map(|copy| copy.as_ref().err())
+        .filter(|error| error.kind() == io::ErrorKind::InvalidData)?;
+    Some(match copies.iter().flatten().flatten().next().map(|whole| write_twice(path, whole)) {
+        Some(Ok(())) => format!("{fault}, and has been mended from its twin: check the card"),
+        Some(Err(error)) => format!("{fault}, and cannot be mended ({error}): check the card"),
+        None => format!("{fault}, and so is its twin: check the card"),
+    })
+}
+
 /// Replaces `path` atomically and durably, readable by its owner alone.
 pub fn write_bytes(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let folder = folder_of(path);

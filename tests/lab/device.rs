@@ -71,7 +71,7 @@ impl<'a> Device<'a> {
 
     #[track_caller]
     pub fn once(&self) -> Report {
-        self.ask("once")
+        self.ask("once --timeout 2m")
     }
 
     /// `once`, which must end well.
@@ -145,6 +145,18 @@ impl<'a> Device<'a> {
         process
     }
 
+    /// In a test host: starts `run` from the unit that Trimtab ships, with these further settings.
+    pub fn run_as_unit(&self, settings: &str) {
+        self.lab.write(
+            "agent.service",
+            &format!("{}[Service]\n{settings}\n", include_str!("../../cross/trimtab-agent.service")),
+        );
+        self.lab.sh(&format!(
+            "sed 's|trimtab-agent run|{}|' agent.service >/etc/systemd/system/trimtab-agent.service; systemctl -q enable --now trimtab-agent",
+            self.command("run")
+        ));
+    }
+
     pub fn log(&self) -> String {
         self.lab.read(&format!("{}/agent.log", self.id))
     }
@@ -157,6 +169,14 @@ impl<'a> Device<'a> {
     #[track_caller]
     pub fn wait_until_well_at(&self, commit: &str) -> Report {
         self.wait_for(|report| report.is_well() && report.axis("commit") == commit)
+    }
+
+    /// Until `[agent.update]` has brought that version.
+    #[track_caller]
+    pub fn wait_for_agent(&self, version: &str, commit: &str) {
+        self.wait_for(|report| {
+            report.is_well() && report.axis("commit") == commit && report.json["versions"]["agent"] == version
+        });
     }
 
     /// A file below its `root`.

@@ -39,7 +39,7 @@ pub fn project() -> &'static Path {
 }
 
 /// Cargo does not build one package's binaries for another's tests, so this does.
-pub(crate) fn binaries() -> &'static Path {
+pub fn binaries() -> &'static Path {
     static FOLDER: OnceLock<PathBuf> = OnceLock::new();
     FOLDER.get_or_init(|| {
         let folder = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned();
@@ -209,6 +209,17 @@ impl Lab {
     /// Writes the role `main`, for every device.
     pub fn role(&self, resources: &str) {
         self.write("fleet/roles/main/role.toml", &format!("match = {{}}\n{resources}\n"));
+    }
+
+    /// Sets one of the fleet's `[agent]` settings to a TOML value.
+    pub fn setting(&self, key: &str, value: &str) {
+        let old = self.read("fleet/fleet.toml");
+        let kept: String = old
+            .lines()
+            .filter(|line| !line.starts_with(&format!("{key} =")))
+            .map(|line| format!("{line}\n"))
+            .collect();
+        self.write("fleet/fleet.toml", &format!("{kept}{key} = {value}\n"));
     }
 
     /// Commits everything with stock `git commit -S`, and pushes. Returns the commit.

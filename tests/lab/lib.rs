@@ -5,6 +5,7 @@ mod device;
 mod file_host;
 mod git_host;
 mod lab;
+mod ordeal;
 mod process;
 mod server;
 mod test_host;
@@ -19,7 +20,8 @@ pub use self::{
     device::{Device, Report},
     file_host::FileHost,
     git_host::{Behaviour, GitHost},
-    lab::{Lab, Ran, project},
+    lab::{Lab, Ran, binaries, project},
+    ordeal::cut_off_updates,
     process::Process,
     server::Server,
 };

@@ -117,6 +117,13 @@ fn a_scheduled_service_conforms_and_its_timer_runs_it() {
     .check(&lab);
 
     let device = Device::new(&lab, "pi");
+    lab.role("service.job.command = [\"sleep\", \"900\"]");
+    lab.push();
+    device.converge();
+    lab.role(&role("2099-01-01 03:00"));
+    lab.push();
+    device.converge();
+    assert_eq!(lab.sh("systemctl show -P ActiveState job"), "inactive");
     lab.role(&role("1s"));
     lab.push();
     device.converge();
@@ -140,7 +147,8 @@ fn a_user_conforms() {
             key.trim()
         )
     };
-    const KEYS: [&str; 2] = ["create-dir user:kiosk", "write user:kiosk"];
+    const KEYS: [&str; 2] =
+        ["create-dir dir:/home/kiosk/.ssh", "write file:/home/kiosk/.ssh/authorized_keys"];
     let lab_look = "echo $(getent passwd kiosk | cut -d: -f7; getent shadow kiosk | cut -d: -f2; id -nG kiosk 2>/dev/null; \
         grep -sc ssh-ed25519 /home/kiosk/.ssh/authorized_keys; stat -c %U:%a /home/kiosk/.ssh/* 2>/dev/null; ls /home; id -nG www-data)";
     // Errands of two users end in any order, so the second has its group already.
@@ -174,7 +182,12 @@ fn a_user_conforms() {
         ],
         pruned: Stage {
             role: "user.www-data.groups = [\"video\"]",
-            verbs: &["remove file:/srv/notes", "remove user:kiosk", "remove user:kiosk", "remove user:kiosk"],
+            verbs: &[
+                "remove file:/srv/notes",
+                "remove file:/home/kiosk/.ssh/authorized_keys",
+                "remove dir:/home/kiosk/.ssh",
+                "remove user:kiosk",
+            ],
             seen: "kiosk www-data video",
         },
     }
@@ -183,6 +196,12 @@ fn a_user_conforms() {
     lab.push();
     device.converge_by(&["leave user:www-data"]);
     assert_eq!(lab.sh("id -nG www-data"), "www-data");
+
+    // The home has stayed, and must not fall to the next user.
+    lab.role("user.first = {}\nuser.kiosk.after = [\"user:first\"]\nfile.\"/home/kiosk/.config/app/conf\" = { content = \"\", owner = \"kiosk\" }");
+    lab.push();
+    device.converge();
+    assert_eq!(lab.sh("echo $(stat -c %U /home/* /home/kiosk/.config)"), "first kiosk kiosk");
 }
 
 #[test]

@@ -85,15 +85,28 @@ fn a_container_that_cannot_be_replaced_runs_on_and_one_that_runs_once_is_created
         publish(&keys);
         assert_has(device.once().reason("sync"), cause);
         assert_eq!((running(), started() == before), (first.clone(), undisturbed));
+        if undisturbed {
+            lab.sh("podman stop box");
+            device.once();
+            assert_eq!(running(), first, "the old one is started again");
+        }
     }
+    assert_eq!(device.once().axis("sync"), "escalated");
     publish(&good);
     device.converge_by(&["tidy container:box"]);
+    lab.sh(&format!("sed -i 's/container.box/container.renamed/; s|^image = .*|image = \"{IMAGE}:none\"|' fleet/roles/main/role.toml"));
+    lab.push();
+    assert_eq!((device.once().code, running()), (1, first.clone()));
+    publish(&good);
+    device.converge();
     lab.write("conf", "edited");
     device.converge_by(&["write file:/lab/conf", "restart container:box"]);
     assert_eq!((running(), lab.read("ran")), (first, "ran\n".into()));
 
     publish(&format!("image = \"{IMAGE}:1\"\ncommand = [\"sh\", \"-c\", \"sleep 1; exit 3\"]"));
-    assert_has(device.once().reason("health"), "container:box keeps stopping");
+    let report = device.once();
+    assert_eq!((report.axis("sync"), report.axis("health")), ("rolled-back", "healthy"), "{report:#?}");
+    assert_has(report.reason("sync"), "container:box keeps stopping");
 }
 
 #[test]

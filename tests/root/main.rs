@@ -10,5 +10,6 @@ mod main_job;
 mod packages;
 mod power;
 mod reboots;
+mod stability;
 mod transports;
 mod units;

@@ -190,3 +190,25 @@ fn the_agents_own_package_restarts_it_and_dpkg_still_ends_clean() {
         ("configured\n".into(), "2".into())
     );
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_package_stays_until_its_replacement_is_there_and_an_edit_waits_for_its_conffile() {
+    let lab =
+        lab_with("deb t-a 1.0; deb t-meta 1.0 'Depends: t-a'; deb t-x 1.0; deb t-y 1.0 'Conflicts: t-x'");
+    let device = Device::new(&lab, "pi");
+    let publish = |packages: &str| {
+        lab.role(&format!("file.\"/etc/t-a.conf\" = {{ edit = \"line\", content = \"mine\" }}\npackage.\"{{{{ item }}}}\".each = \"{packages}\""));
+        lab.push();
+    };
+    publish("['t-a', 't-x']");
+    device.converge();
+    assert_eq!(lab.sh("cat /etc/t-a.conf"), "t-a 1.0\nmine");
+    publish("['t-typo', 't-x']");
+    (0..2).for_each(|_| {
+        assert_eq!((device.once().code, lab.sh(INSTALLED)), (1, "t-a=1.0:installed t-x=1.0:installed".into()))
+    });
+    publish("['t-meta', 't-y']");
+    device.converge();
+    assert_eq!(lab.sh(INSTALLED), "t-a=1.0:installed t-meta=1.0:installed t-y=1.0:installed");
+}

@@ -70,6 +70,26 @@ fn the_way_back_needs_no_network_and_data_in_a_release_is_never_pruned() {
 }
 
 #[test]
+fn an_app_stays_until_its_replacement_is_there_and_a_shipped_file_that_has_changed_is_data() {
+    let lab = Lab::local();
+    let (host, device) = (FileHost::start(&lab), lab.device("d"));
+    tarball(&lab, "a", "add('tool'); add('var/db')");
+    let keys = format!("dir = \"/opt/tool\"\nignore = [\"var\"]\n{}", host.keys("a"));
+    publish(&lab, "1", &keys);
+    device.converge();
+    lab.write("d/root/opt/tool/current/var/db", "data");
+    lab.role(&format!(
+        "[app.renamed]\nversion = \"2\"\n{}",
+        keys.replace("/a\"", "/missing\"").replace(&keys[keys.len() - 9..], "00000000\"")
+    ));
+    lab.push();
+    assert_eq!((device.once().code, device.has("opt/tool/current/tool")), (1, true));
+    lab.greet("");
+    device.converge();
+    assert_eq!(lab.sh("find d/root/opt ! -type d -exec cat {} +"), "data");
+}
+
+#[test]
 fn a_download_resumes_where_it_broke_off() {
     let lab = Lab::local();
     let (host, device) = (FileHost::start(&lab), lab.device("d"));

@@ -75,7 +75,10 @@ fn content_that_fails_validation_is_not_written_and_restarts_nothing() {
         assert_has(report.reason("sync"), "file:/app.conf: the new content is not valid");
         assert_has(report.reason("sync"), said);
     }
+    assert_eq!((device.read("app.conf"), &device.pid("app")), ("good".into(), &pid));
+    lab.sh(&format!("kill {pid}"));
+    device.wait_for(|report| report.axis("health") == "degraded");
+    assert_eq!(device.once().axis("health"), "healthy", "it is started again, on the file that it has");
     publish("good");
     device.converge_by(&[]);
-    assert_eq!((device.read("app.conf"), device.pid("app")), ("good".into(), pid));
 }

@@ -125,5 +125,5 @@ fn a_service_that_rewrites_its_own_config_is_reported_and_not_restarted_without_
     lab.push();
     let _agent = device.run();
     let report = device.wait_for(|report| report.axis("sync") == "drifted");
-    assert_has(report.reason("sync"), "service:s: restart does not last");
+    assert_has(report.reason("sync"), "file:/conf: another program keeps changing it");
 }

@@ -1,6 +1,8 @@
 //! What each subcommand does.
 
 pub mod once;
+pub mod pause;
+mod polling;
 pub mod run;
 pub mod socket;
 
@@ -8,9 +10,6 @@ use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
 use tokio::runtime::{Builder, Handle, Runtime};
-use trimtab_fleet::settings::Mode;
-
-use crate::{pull::Pulled, reconcile::Intent};
 
 /// One worker is enough for reports, probes and the waits of a pull. It is never shut down, since
 /// the process may end in the middle of a pull.
@@ -22,11 +21,4 @@ fn runtime() -> Result<Handle> {
         .build()
         .context("cannot start a thread")?;
     Ok(RUNTIME.get_or_init(|| runtime).handle().clone())
-}
-
-fn intent(pulled: &Pulled) -> Intent {
-    match pulled.settings().mode {
-        Mode::Enforce => Intent::Enforce,
-        Mode::Report => Intent::Observe,
-    }
 }

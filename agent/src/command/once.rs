@@ -10,15 +10,14 @@ use anyhow::{Context, Result};
 use tokio::runtime::Handle;
 use trimtab_fleet::status::Status;
 
-use super::{intent, runtime, socket};
+use super::{runtime, socket};
 use crate::{
     config::Config,
-    history::History,
     host::uptime,
     identity::Identity,
-    pull::{Pulled, Puller},
-    reconcile::{Intent, Reconciler},
+    pull::{Contact, Pulled, Puller},
     reporter::{Reporter, Update},
+    steward::{Duty, Steward},
     store::Lock,
 };
 
@@ -28,14 +27,28 @@ const DRY_PATIENCE: Duration = Duration::from_secs(45);
 pub fn once(config: &Config, bundle: Option<&Path>, timeout: Duration) -> Result<Status> {
     let _lock = Lock::take(&config.state_dir)?;
     let (identity, runtime) = (Identity::load_or_create(&config.state_dir)?, runtime()?);
-    let mut puller = Puller::new(config, &identity.age, &runtime, None);
-    let before = puller.pulled().in_force.as_ref().map(|state| state.commit.clone());
-    let pulled = match bundle {
-        Some(bundle) => puller.import(bundle),
-        None => puller.poll(),
+    let (mut puller, reporter) =
+        (Puller::new(config, &identity.age, &runtime, None), Reporter::new(config, &identity.signer));
+    let contact = match bundle {
+        Some(bundle) => {
+            puller.import(bundle);
+            Contact { began: uptime(), answered: false }
+        }
+        None => puller.contact(false),
     };
-    let mut update = settle(config, &runtime, pulled, before, intent(pulled), timeout);
-    if let Some(mut reporter) = Reporter::new(config, &identity.signer)
+    let pulled = puller.pulled().clone();
+    let ask = || (bundle.is_none()).then(|| (puller.contact(true), puller.pulled().clone()));
+    let mut update = Run { config, identity: &identity, runtime: &runtime, duty: Duty::Once, timeout }
+        .settle(pulled, Some(contact), ask);
+    if let Some(wanted) =
+        puller.pulled().update.as_ref().filter(|wanted| wanted.version != env!("CARGO_PKG_VERSION"))
+    {
+        update
+            .status
+            .warnings
+            .push(format!("only `trimtab-agent run` takes up the agent {}", wanted.version));
+    }
+    if let Some(mut reporter) = reporter
         && let Err(error) = runtime.block_on(reporter.deliver(&mut update))
     {
         tracing::warn!("{error}");
@@ -49,7 +62,8 @@ pub fn plan(config: &Config) -> Result<Status> {
     let (identity, runtime) = (Identity::load_or_pretend(&config.state_dir)?, runtime()?);
     let scratch = tempfile::tempdir().context("cannot make a temporary folder to fetch into (set TMPDIR)")?;
     let mut puller = Puller::new(config, &identity.age, &runtime, Some(scratch.path()));
-    Ok(settle(config, &runtime, puller.poll(), None, Intent::Predict, DRY_PATIENCE).status)
+    let run = Run { config, identity: &identity, runtime: &runtime, duty: Duty::Plan, timeout: DRY_PATIENCE };
+    Ok(run.settle(puller.poll().clone(), None, || None).status)
 }
 
 /// Asks the running agent. Without one, it looks at the device itself, and does not pull.
@@ -57,38 +71,52 @@ pub fn status(config: &Config) -> Result<Status> {
     if let Some(status) = socket::ask(&config.state_dir) {
         return Ok(status);
     }
-    let pulled = Pulled::load(&config.state_dir, &Identity::load_or_pretend(&config.state_dir)?.age);
-    let mut status = settle(config, &runtime()?, &pulled, None, Intent::Observe, DRY_PATIENCE).status;
+    let identity = Identity::load_or_pretend(&config.state_dir)?;
+    let run =
+        Run { config, identity: &identity, runtime: &runtime()?, duty: Duty::Status, timeout: DRY_PATIENCE };
+    let mut status = run.settle(Pulled::load(&config.state_dir, &identity.age), None, || None).status;
     status.warnings.push("no agent is running, so `source` is from the last pull".into());
     Ok(status)
 }
 
-fn settle(
-    config: &Config,
-    runtime: &Handle,
-    pulled: &Pulled,
-    before: Option<String>,
-    intent: Intent,
+struct Run<'a> {
+    config: &'a Config,
+    identity: &'a Identity,
+    runtime: &'a Handle,
+    duty: Duty,
     timeout: Duration,
-) -> Update {
-    let (wake, woken) = mpsc::channel();
-    let mut reconciler =
-        Reconciler::new(config, runtime, Arc::new(move || wake.send(()).unwrap_or_default()));
-    let mut history = History::new(&config.device, before, usize::MAX);
-    let desired = pulled.in_force.as_ref().map(|state| &state.desired);
-    let (deadline, mut events) = (uptime() + timeout, Vec::new());
-    loop {
-        let findings = desired.map(|desired| reconciler.pass(desired, intent));
-        let (status, new) = history.add(pulled, findings.as_ref(), intent);
-        events.extend(new);
-        let Some(findings) = findings.filter(|findings| findings.busy && uptime() < deadline) else {
-            return Update {
-                status,
-                digest: desired.map(|desired| desired.digest),
-                heartbeat: pulled.settings().heartbeat.get(),
-                events,
-            };
-        };
-        let _ = woken.recv_timeout(findings.wake.unwrap_or(deadline).min(deadline).saturating_sub(uptime()));
+}
+
+impl Run<'_> {
+    /// `ask` polls again, to confirm that a change has left the link working.
+    fn settle(
+        &self,
+        mut pulled: Pulled,
+        mut contact: Option<Contact>,
+        mut ask: impl FnMut() -> Option<(Contact, Pulled)>,
+    ) -> Update {
+        let (wake, woken) = mpsc::channel();
+        let wake = Arc::new(move || wake.send(()).unwrap_or_default());
+        let mut steward = Steward::new(self.config, &self.identity.age, self.duty, self.runtime, wake);
+        let (deadline, mut events) = (uptime() + self.timeout, Vec::new());
+        // Only the process that has cut the link waits for it. A later one adds to the time, and goes.
+        let had_link = contact.is_some_and(|contact| contact.answered);
+        loop {
+            let mut turn = steward.turn(&pulled, contact);
+            let mut update = steward.report(&pulled, &mut turn);
+            events.append(&mut update.events);
+            let is_in_time = uptime() < deadline;
+            if let Some((newer, news)) =
+                (turn.ask && had_link && is_in_time && !turn.findings.busy).then(&mut ask).flatten()
+            {
+                (contact, pulled) = (Some(newer), news);
+            } else if is_in_time && (turn.findings.busy || (turn.is_silent && had_link)) {
+                let _ = woken.recv_timeout(
+                    turn.findings.wake.unwrap_or(deadline).min(deadline).saturating_sub(uptime()),
+                );
+            } else {
+                return Update { events, ..update };
+            }
+        }
     }
 }

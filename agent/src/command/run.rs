@@ -1,9 +1,10 @@
-//! `run`: the loop. Pulls, probes and reports go on beside it, and only wake it.
+//! `run`: the loop. Pulls, hints, slow work and reports go on beside it, and only wake it.
 
 use std::{
     sync::{
         Arc,
-        mpsc::{self, RecvTimeoutError, Sender},
+        atomic::{AtomicBool, Ordering},
+        mpsc::{self, Receiver, Sender},
     },
     thread,
     time::Duration,
@@ -16,106 +17,167 @@ use tokio::{
     sync::watch,
 };
 
-use super::{intent, runtime, socket};
+use super::{
+    polling::{Ask, Polling},
+    runtime, socket,
+};
 use crate::{
     config::Config,
-    history::History,
-    host::{jittered, uptime},
+    hints::{Hints, Pace},
+    host::{chance, jittered, notify, uptime},
     identity::Identity,
+    prober::Waker,
     pull::{Pulled, Puller},
-    reconcile::Reconciler,
-    reporter::{Reporter, Update},
+    reporter::Reporter,
+    steward::{Duty, Steward},
     store::Lock,
+    update::{self, Stager},
 };
 
-/// Repairs and actions that the status lists.
-const RECENT: usize = 50;
 /// How long the first report waits for the first pull, so as not to open with old news.
 const FIRST_PULL: Duration = Duration::from_secs(10);
+/// Devices that get their power back together spread their first polls over a quarter of `poll`, up to this.
+const SPREAD: Duration = Duration::from_secs(30);
+/// A poll that is this far past its own deadline hangs.
+const HUNG: Duration = Duration::from_secs(300);
 
 enum Wake {
     Look,
+    Hint,
     Pulled(Pulled),
     Stop,
 }
 
-pub fn run(config: &Config) -> Result<()> {
-    let _lock = Lock::take(&config.state_dir)?;
-    let (identity, runtime) = (Identity::load_or_create(&config.state_dir)?, runtime()?);
-    let ((wake, woken), (poll_now, poll_requests)) = (mpsc::channel(), mpsc::channel());
-    forward_signals(&runtime, wake.clone(), poll_now).context("cannot listen for signals")?;
+enum Ending {
+    Stopped,
+    Proved,
+    Replaced,
+}
 
+/// Returns the exit status.
+pub fn run(config: &Config) -> Result<u8> {
+    update::launch(&config.state_dir);
+    match serve(config)? {
+        Ending::Stopped => Ok(0),
+        Ending::Proved => Ok(update::PROVED),
+        Ending::Replaced => Err(update::relaunch()).context("cannot start the installed agent"),
+    }
+}
+
+fn serve(config: &Config) -> Result<Ending> {
+    let _lock = Lock::take(&config.state_dir)?;
+    let (identity, runtime, began) = (Identity::load_or_create(&config.state_dir)?, runtime()?, uptime());
+    let (wake, woken) = mpsc::channel();
+    let waker = |message: fn() -> Wake| -> Waker {
+        let wake = wake.clone();
+        Arc::new(move || wake.send(message()).unwrap_or_default())
+    };
     let puller = Puller::new(config, &identity.age, &runtime, None);
     let mut pulled = puller.pulled().clone();
-    let pull_wake = wake.clone();
-    thread::Builder::new()
-        .name("pull".into())
-        .spawn(move || keep_pulling(puller, &pull_wake, &poll_requests))
-        .context("cannot start a thread")?;
+    let delay = pulled.in_force.as_ref().map_or(Duration::ZERO, |state| {
+        (state.desired.settings.poll.get() / 4).min(SPREAD).mul_f64(chance())
+    });
+    let tell = wake.clone();
+    let polling =
+        Polling::start(puller, delay, move |pulled| tell.send(Wake::Pulled(pulled)).unwrap_or_default())?;
+    forward_signals(&runtime, wake.clone(), polling.asks.clone()).context("cannot listen for signals")?;
     let (updates, queued) = tokio::sync::mpsc::unbounded_channel();
-    if let Some(reporter) = Reporter::new(config, &identity.signer) {
-        runtime.spawn(reporter.serve(queued));
-    } else {
-        drop(queued);
-    }
+    Reporter::new(config, &identity.signer).map(|reporter| runtime.spawn(reporter.serve(queued)));
     let (latest, for_socket) = watch::channel(None);
     socket::serve(&runtime, &config.state_dir, for_socket);
 
-    let mut reconciler =
-        Reconciler::new(config, &runtime, Arc::new(move || wake.send(Wake::Look).unwrap_or_default()));
-    let mut history =
-        History::new(&config.device, pulled.in_force.as_ref().map(|state| state.commit.clone()), RECENT);
-    let (mut report_from, mut events) = (uptime() + FIRST_PULL, Vec::new());
+    let mut steward = Steward::new(config, &identity.age, Duty::Run, &runtime, waker(|| Wake::Look));
+    let mut stager = Stager::new(config, &runtime, waker(|| Wake::Look));
+    let mut hints = config.hints.then(|| Hints::new(&runtime, config.systemd, &waker(|| Wake::Hint)));
+    let has_pulled =
+        std::env::var_os(update::TRIAL).map(|_| rehearse(config, &identity, &runtime, waker(|| Wake::Look)));
+    let (mut report_from, mut events, mut pace) = (began + delay + FIRST_PULL, Vec::new(), Pace::default());
     tracing::info!("trimtab-agent {} is running as device {}", env!("CARGO_PKG_VERSION"), config.device);
+    notify::ready();
     loop {
-        let (settings, desired) = (pulled.settings(), pulled.in_force.as_ref().map(|state| &state.desired));
-        let findings = desired.map(|desired| reconciler.pass(desired, intent(&pulled)));
-        let (status, new) = history.add(&pulled, findings.as_ref(), intent(&pulled));
-        events.extend(new);
-        latest.send_replace(Some(status.clone()));
-        let mut next = uptime() + jittered(settings.interval.get());
-        if uptime() >= report_from {
-            let (digest, heartbeat) = (desired.map(|desired| desired.digest), settings.heartbeat.get());
-            let _ = updates.send(Update { status, digest, heartbeat, events: std::mem::take(&mut events) });
-        } else {
-            next = next.min(report_from);
+        let (settings, activity, started) = (pulled.settings(), polling.activity(), uptime());
+        let mut turn = steward.turn(&pulled, activity.contact);
+        let is_replaced = stager.tend(&pulled, &mut turn);
+        let mut update = steward.report(&pulled, &mut turn);
+        hints.iter_mut().for_each(|hints| hints.follow(&turn.findings.interests));
+        pace.passed(started, uptime());
+        if turn.ask && activity.polling_since.is_none() {
+            let _ = polling.asks.send(Ask::Afresh);
+        }
+        if activity.polling_since.is_some_and(|since| uptime() > since + config.fetch_timeout * 20 + HUNG) {
+            notify::starve();
         }
 
-        let next = findings.and_then(|findings| findings.wake).map_or(next, |wake| wake.min(next));
-        let first = woken.recv_timeout(next.saturating_sub(uptime())).ok();
-        for wake in first.into_iter().chain(woken.try_iter()) {
-            match wake {
-                Wake::Look => {}
-                Wake::Pulled(newer) => (pulled, report_from) = (newer, Duration::ZERO),
-                Wake::Stop => return Ok(()),
+        latest.send_replace(Some(update.status.clone()));
+        events.append(&mut update.events);
+        let mut next = [Some(uptime() + jittered(settings.interval.get())), turn.findings.wake, None, None];
+        if uptime() >= report_from {
+            update.events = std::mem::take(&mut events);
+            let _ = updates.send(update);
+        } else {
+            next[2] = Some(report_from);
+        }
+        if has_pulled.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed)) && !turn.findings.unfinished {
+            next[3] = Some(began + settings.settle.get());
+            if next[3] <= Some(uptime()) {
+                return Ok(Ending::Proved);
             }
+        }
+        if is_replaced {
+            return Ok(Ending::Replaced);
+        }
+        match sleep(&woken, next.into_iter().flatten().min().unwrap_or_default(), &mut pace) {
+            Wake::Stop => {
+                stager.has_lasted();
+                return Ok(Ending::Stopped);
+            }
+            Wake::Pulled(newer) => (pulled, report_from) = (newer, Duration::ZERO),
+            Wake::Look | Wake::Hint => {}
         }
     }
 }
 
-/// Wakes the loop after the first pull, and then only for news.
-fn keep_pulling(mut puller: Puller, wake: &Sender<Wake>, requests: &mpsc::Receiver<()>) {
-    let mut told = None;
+/// Waits until the uptime `until`, or until there is a reason for a pass. Of several, it returns the weightiest.
+fn sleep(woken: &Receiver<Wake>, mut until: Duration, pace: &mut Pace) -> Wake {
+    let (mut reason, mut is_hinted) = (Wake::Look, false);
     loop {
-        let pulled = puller.poll();
-        let news = Some((pulled.in_force.as_ref().map(Arc::as_ptr), pulled.outcome.clone()));
-        if news != told && wake.send(Wake::Pulled(pulled.clone())).is_err() {
-            return;
-        }
-        told = news;
-        match requests.recv_timeout(jittered(puller.next_poll_in())) {
-            Ok(()) => {
-                requests.try_iter().for_each(drop);
-                puller.forgive();
+        notify::progress();
+        let first = woken.recv_timeout(until.saturating_sub(uptime()).min(notify::patience())).ok();
+        for wake in first.into_iter().chain(woken.try_iter()) {
+            match wake {
+                Wake::Stop => return wake,
+                Wake::Hint if std::mem::replace(&mut is_hinted, true) => {}
+                Wake::Hint => until = until.min(pace.admit(uptime())),
+                Wake::Look => until = Duration::ZERO,
+                Wake::Pulled(_) => (reason, until) = (wake, Duration::ZERO),
             }
-            Err(RecvTimeoutError::Timeout) => {}
-            Err(RecvTimeoutError::Disconnected) => return,
+        }
+        if uptime() >= until {
+            return reason;
         }
     }
+}
+
+/// For an agent on trial: a flag that is set once it has pulled from nothing.
+fn rehearse(config: &Config, identity: &Identity, runtime: &Handle, wake: Waker) -> Arc<AtomicBool> {
+    let (config, identity, runtime, flag) =
+        (config.clone(), identity.age.clone(), runtime.clone(), Arc::<AtomicBool>::default());
+    let done = flag.clone();
+    // Without this thread the trial fails, which is safe.
+    let _ = thread::Builder::new().spawn(move || {
+        let mut delay = Duration::from_secs(5);
+        while !Puller::rehearse(&config, &identity, &runtime) {
+            thread::sleep(delay);
+            delay = (delay * 2).min(Duration::from_secs(120));
+        }
+        done.store(true, Ordering::Relaxed);
+        wake();
+    });
+    flag
 }
 
 /// SIGHUP means "pull and look now". SIGTERM and SIGINT end the loop between two passes.
-fn forward_signals(runtime: &Handle, wake: Sender<Wake>, poll_now: Sender<()>) -> std::io::Result<()> {
+fn forward_signals(runtime: &Handle, wake: Sender<Wake>, asks: Sender<Ask>) -> std::io::Result<()> {
     let _context = runtime.enter();
     let (mut hangup, mut terminate, mut interrupt) =
         (signal(SignalKind::hangup())?, signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -123,8 +185,8 @@ fn forward_signals(runtime: &Handle, wake: Sender<Wake>, poll_now: Sender<()>) -
         loop {
             let message = tokio::select! {
                 _ = hangup.recv() => {
-                    let _ = poll_now.send(());
-                    Wake::Look
+                    let _ = asks.send(Ask::Forgiving);
+                    Wake::Hint
                 }
                 _ = terminate.recv() => Wake::Stop,
                 _ = interrupt.recv() => Wake::Stop,

@@ -83,6 +83,10 @@ impl Builtin {
         Ok(recorded().filter(|process| field("boot") == Some(&self.boot) && is_alive(process)))
     }
 
+    pub fn pid(&self, service: &str) -> Option<Pid> {
+        self.process(service).ok().flatten().map(|process| process.pid)
+    }
+
     pub fn observe(&mut self, service: &str, wanted: Option<&Definition>) -> Result<Unit, String> {
         self.reap(service);
         let Some(process) = self.process(service)? else {

@@ -125,7 +125,7 @@ pub async fn apply(
             }
             Ok(())
         }
-        ComposeVerb::Up(services) => {
+        ComposeVerb::Up { services, .. } => {
             on(&["up", "--detach"], services).await?;
             // The file may have changed meanwhile, so the configuration is the one from before.
             let after = observe(cli, project, spec).await?.services;

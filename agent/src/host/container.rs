@@ -77,6 +77,9 @@ pub async fn apply(cli: &Cli, name: &str, verb: &ContainerVerb) -> Result<(), St
                 (Some(old), Err(error)) => {
                     cli.run(&["rename", &next.id, &next_name]).await?;
                     cli.run(&["rename", &old.id, name]).await?;
+                    if matches!(old.state, State::Exited(_) | State::Created) {
+                        return Err(error);
+                    }
                     cli.start(&Instance { state: State::Created, ..old }).await?;
                     Err(format!("{error}; the old container runs again"))
                 }

@@ -83,7 +83,7 @@ impl Entry {
     }
 
     /// Reads without touching the access time, which would be a write to flash.
-    fn reader(&self) -> io::Result<File> {
+    pub(super) fn reader(&self) -> io::Result<File> {
         self.open(&self.name, OFlags::RDONLY | OFlags::NOATIME, 0)
             .or_else(|_| self.open(&self.name, OFlags::RDONLY, 0))
     }

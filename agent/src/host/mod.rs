@@ -4,6 +4,7 @@ pub mod accounts;
 pub mod archive;
 pub mod builtin;
 pub mod child;
+pub mod clock;
 pub mod compose;
 pub mod container;
 pub mod custom;
@@ -11,6 +12,7 @@ pub mod download;
 pub mod engine;
 pub mod entry;
 mod machine;
+pub mod notify;
 pub mod packages;
 pub mod program;
 pub mod release;
@@ -31,6 +33,8 @@ use tokio::runtime::Handle;
 pub use self::machine::Machine;
 use self::{builtin::Builtin, root::Root, systemd::Systemd};
 use crate::config::Config;
+
+pub const APP_LOCK: &str = "/run/lock/trimtab.lock";
 
 pub struct Host {
     pub root: Root,
@@ -80,6 +84,12 @@ impl Host {
         Ok(self.scratch.insert(folder.map_err(|error| explain("a temporary folder", &error))?).path().into())
     }
 
+    /// Whether an application holds the lock that puts off restarts and reboots.
+    pub fn is_locked(&self) -> bool {
+        let file = self.root.entry(APP_LOCK).and_then(|entry| entry.reader());
+        file.is_ok_and(|file| matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock)))
+    }
+
     /// Whether the agent itself needs the managed `path`. Pruning that would take a site visit to undo.
     pub fn is_lifeline(&self, path: &str) -> bool {
         let real = fs::canonicalize(self.root.outside(path)).ok();
@@ -91,7 +101,7 @@ pub fn boot_id() -> String {
     fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().into()
 }
 
-/// Time since boot. Nothing in the agent depends on the wall clock.
+/// Time since boot, by which the agent measures every wait.
 pub fn uptime() -> Duration {
     clock(ClockId::Boottime)
 }
@@ -106,9 +116,14 @@ pub fn random<const N: usize>() -> [u8; N] {
     bytes
 }
 
+/// From 0 to 1.
+pub fn chance() -> f64 {
+    f64::from(u16::from_le_bytes(random())) / f64::from(u16::MAX)
+}
+
 /// `period`, give or take a tenth, so that devices that start together drift apart.
 pub fn jittered(period: Duration) -> Duration {
-    period.mul_f64(0.9 + 0.2 * f64::from(random::<1>()[0]) / 255.0)
+    period.mul_f64(0.9 + 0.2 * chance())
 }
 
 /// Does file work that takes long on a thread of its own.

@@ -56,7 +56,7 @@ impl Program {
         }
     }
 
-    fn is_missing(&self, root: &Root) -> bool {
+    pub fn is_missing(&self, root: &Root) -> bool {
         let name = &self.argv.program;
         let command = child::declared(&self.argv, &Context { user: None, ..self.context.clone() }, root);
         match command {

@@ -91,7 +91,7 @@ impl Folder {
         entries.filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(".json")?.into())).collect()
     }
 
-    /// Removes what the archive brought. Whatever else is in there is data, and stays.
+    /// Removes what the archive brought. Whatever has been added or changed is data, and stays.
     fn discard(&self, machine: &Machine, release: &str) -> Result<(), String> {
         let (folder, file) =
             (self.releases(machine)?.join(release), self.manifests(machine).join(format!("{release}.json")));
@@ -99,7 +99,11 @@ impl Folder {
         for (path, meta) in walk(&folder).unwrap_or_default().iter().rev() {
             if meta.is_dir() {
                 let _ = fs::remove_dir(folder.join(path));
-            } else if manifest.contains_key(path) || is_cache(path) {
+            } else if is_cache(path)
+                || manifest.get(path).is_some_and(|brought| {
+                    item(&folder.join(path), meta).is_ok_and(|found| found == *brought)
+                })
+            {
                 fs::remove_file(folder.join(path)).map_err(|error| explain(&self.dir, &error))?;
             }
         }

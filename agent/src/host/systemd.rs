@@ -28,6 +28,8 @@ pub struct Systemd {
     /// The oneshots that we have started. One whose dependency fails looks afterwards just like one
     /// that succeeded, so a `systemctl` waits beside the loop for each, and says which it was.
     oneshots: HashMap<String, (JoinHandle<()>, watch::Receiver<Option<bool>>)>,
+    /// From [`Systemd::survey`]. Each is used once at most.
+    surveyed: HashMap<String, Unit>,
 }
 
 fn command(arguments: &[&str]) -> Command {
@@ -38,7 +40,29 @@ fn command(arguments: &[&str]) -> Command {
 
 impl Systemd {
     pub fn new(runtime: Handle) -> Self {
-        Self { runtime, oneshots: HashMap::new() }
+        Self { runtime, oneshots: HashMap::new(), surveyed: HashMap::new() }
+    }
+
+    /// Asks about many units with one process. With none, it forgets what it has heard.
+    pub fn survey(&mut self, services: &[&str]) {
+        self.surveyed.clear();
+        let services: Vec<_> =
+            services.iter().filter(|service| !self.oneshots.contains_key(**service)).collect();
+        if services.len() < 2 {
+            return;
+        }
+        let units: Vec<_> = services.iter().map(|service| unit_name(service)).collect();
+        let arguments: Vec<_> =
+            ["show", PROPERTIES, "--"].into_iter().chain(units.iter().map(String::as_str)).collect();
+        let shown = self.systemctl(&arguments).unwrap_or_default();
+        let (blocks, now) = (shown.split("\n\n").collect::<Vec<_>>(), clock(ClockId::Monotonic));
+        if blocks.len() == services.len() {
+            let parsed = services
+                .iter()
+                .zip(blocks)
+                .filter_map(|(service, block)| Some((service.to_string(), parse(block, now).ok()?)));
+            self.surveyed.extend(parsed);
+        }
     }
 
     fn systemctl(&self, arguments: &[&str]) -> Result<String, String> {
@@ -54,7 +78,10 @@ impl Systemd {
         parse(&self.systemctl(&["show", PROPERTIES, "--", &unit_name(service)])?, clock(ClockId::Monotonic))
     }
 
-    pub fn observe(&self, service: &str) -> Result<Unit, String> {
+    pub fn observe(&mut self, service: &str) -> Result<Unit, String> {
+        if let Some(unit) = self.surveyed.remove(service) {
+            return Ok(unit);
+        }
         // Read first: a result that comes in after the look would be about a later state.
         let outcome = self.oneshots.get(service).map(|(_, outcome)| *outcome.borrow());
         let mut unit = self.show(service)?;

@@ -1,6 +1,6 @@
 //! Changing accounts, with the system's own tools.
 
-use std::time::Duration;
+use std::{os::unix::fs::MetadataExt, path::Path, time::Duration};
 
 use trimtab_fleet::spec::{access::Account, user::User};
 
@@ -32,10 +32,10 @@ pub async fn apply(root: &Root, name: &str, verb: &UserVerb) -> Result<(), Strin
             let mut flags = vec!["--password=*".to_owned()];
             flags.push(if has_group(root, name) { format!("--gid={name}") } else { "--user-group".into() });
             flags.extend(user.system.then(|| "--system".into()));
+            flags.extend(user.uid.is_none().then(|| free_uid(root, name, user)).flatten());
             flags.push(if has_home(user) { "--create-home" } else { "--no-create-home" }.into());
             let usual = if user.system { "/usr/sbin/nologin" } else { "/bin/bash" };
-            let shell =
-                std::path::Path::new(usual).exists().then(|| usual.to_owned().try_into().ok()).flatten();
+            let shell = Path::new(usual).exists().then(|| usual.to_owned().try_into().ok()).flatten();
             flags.extend(attributes(&User { shell: user.shell.clone().or(shell), ..user.clone() }));
             tool("useradd", &flags.iter().map(String::as_str).chain([name]).collect::<Vec<_>>()).await
         }
@@ -69,6 +69,17 @@ pub async fn apply(root: &Root, name: &str, verb: &UserVerb) -> Result<(), Strin
         }
         UserVerb::Remove => tool("userdel", &[name]).await,
     }
+}
+
+/// A home outlives its account. So a user that comes back gets its old id, and no other user gets that id.
+fn free_uid(root: &Root, name: &str, user: &User) -> Option<String> {
+    let is_free = |uid: &u32| (100..60_000).contains(uid) && Table::Users.name(root, *uid) == uid.to_string();
+    let owner = |home: &Path| home.metadata().ok().map(|home| home.uid()).filter(is_free);
+    let own = owner(Path::new(&user.home.as_deref().map_or(format!("/home/{name}"), String::from)));
+    let others =
+        std::fs::read_dir("/home").into_iter().flatten().flatten().filter_map(|home| owner(&home.path()));
+    let above = others.max().filter(|uid| *uid >= 1000 && !user.system);
+    own.map(|uid| format!("--uid={uid}")).or(above.map(|uid| format!("--key=UID_MIN={}", uid + 1)))
 }
 
 /// Whether an account that the agent creates gets a home directory.

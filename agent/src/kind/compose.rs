@@ -15,14 +15,21 @@ use super::{
     container::{halted, is_up},
 };
 use crate::{
-    host::compose::Sight,
+    host::{compose::Sight, engine},
     verb::{ComposeVerb, Errand},
 };
 
-/// Each container has its own gap. Without `want`, all of them go.
-pub fn plan(want: Option<&Compose>, engine: Engine, sight: &Sight, outdated_by: Option<&ResourceId>) -> Plan {
+/// Each container has its own gap. Without `want`, all of them go. While it is `struggling` to make new ones, the old ones run.
+pub fn plan(
+    want: Option<&Compose>,
+    engine: Engine,
+    sight: &Sight,
+    outdated_by: Option<&ResourceId>,
+    struggling: bool,
+) -> Plan {
     let mut plan = Plan::default();
     let (mut images, mut up, mut start, mut stop) = (BTreeSet::new(), Vec::new(), Vec::new(), false);
+    let mut revive = Vec::new();
     let run = want.is_some_and(|want| want.state == State::Running);
     for member in &sight.services {
         let name = &member.name;
@@ -32,6 +39,11 @@ pub fn plan(want: Option<&Compose>, engine: Engine, sight: &Sight, outdated_by: 
             plan.gap(format!("{name} as its file has it"), have);
             images.extend(member.lacks.clone());
             up.push(name.clone());
+            let old = member
+                .containers
+                .iter()
+                .filter(|old| struggling && member.lasting && matches!(old.state, engine::State::Exited(_)));
+            revive.extend(old.map(|old| old.name.clone()));
             continue;
         }
         for container in &member.containers {
@@ -51,11 +63,17 @@ pub fn plan(want: Option<&Compose>, engine: Engine, sight: &Sight, outdated_by: 
     let restart = outdated_by.filter(|_| run && up.len() < sight.services.len());
     restart.iter().for_each(|cause| plan.gap("restarted", format!("started before {cause} changed")));
 
+    let replaces =
+        sight.services.iter().any(|member| !member.is_current && member.containers.iter().any(is_up));
     // An orphan may hold the port of the service that replaces it.
+    if struggling {
+        revive.append(&mut start);
+    }
     let verbs = [
+        (!revive.is_empty()).then_some(ComposeVerb::Start(revive)),
         (!images.is_empty()).then(|| ComposeVerb::Pull(images.into_iter().collect())),
         (!sight.orphans.is_empty()).then_some(ComposeVerb::Remove),
-        (!up.is_empty()).then_some(ComposeVerb::Up(up)),
+        (!up.is_empty()).then_some(ComposeVerb::Up { services: up, replaces }),
         restart.map(|_| ComposeVerb::Restart),
         (!start.is_empty() && restart.is_none()).then_some(ComposeVerb::Start(start)),
         stop.then_some(ComposeVerb::Stop),

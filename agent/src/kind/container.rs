@@ -92,7 +92,7 @@ pub fn plan(
                 (Vec::new(), sight.next.as_ref().is_some_and(|next| next.is_from(digest)));
             if !is_ready {
                 verbs.extend((!sight.has_image).then(|| ContainerVerb::Pull(want.definition.image.clone())));
-                verbs.push(ContainerVerb::Create(want.definition.clone(), digest));
+                verbs.push(ContainerVerb::Create(Box::new(want.definition.clone()), digest));
             }
             verbs.extend(match old.is_some() || is_ready {
                 true => Some(ContainerVerb::Switch { start: run }),

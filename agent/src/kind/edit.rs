@@ -11,8 +11,8 @@ pub struct Trace {
     pub edit: Edit,
     /// The lines or words that it put in. They may hold secrets.
     added: BTreeSet<Digest>,
-    /// Those that it took out.
-    removed: Vec<Vec<u8>>,
+    /// Those that it took out, each with the one that stood before it.
+    removed: Vec<(Vec<u8>, Option<Digest>)>,
 }
 
 impl Trace {
@@ -129,10 +129,10 @@ fn items(have: &mut Vec<Vec<u8>>, wanted: &[Vec<u8>], replaces: &[String], trace
     let is_wanted = |item: &[u8]| wanted.iter().any(|other| same(item, other));
 
     // What was there the first time is the original. Anything later is drift.
-    let known: BTreeSet<_> = trace.removed.iter().filter_map(|item| family(item)).collect();
+    let known: BTreeSet<_> = trace.removed.iter().filter_map(|(item, _)| family(item)).collect();
     let back: Vec<_> =
-        trace.removed.extract_if(.., |item| family(item).is_none() || is_wanted(item)).collect();
-    let (mut slots, mut gaps): (Vec<Vec<Vec<u8>>>, Vec<_>) = Default::default();
+        trace.removed.extract_if(.., |(item, _)| family(item).is_none() || is_wanted(item)).collect();
+    let (mut slots, mut gaps): (Vec<Vec<Vec<u8>>>, Vec<_>) = (vec![Vec::new()], Vec::new());
     for item in have.drain(..) {
         let is_ours = trace.added.contains(&hash(&item));
         if is_wanted(&item) || (!is_ours && family(&item).is_none()) {
@@ -140,14 +140,15 @@ fn items(have: &mut Vec<Vec<u8>>, wanted: &[Vec<u8>], replaces: &[String], trace
             continue;
         }
         if !is_ours && family(&item).is_some_and(|family| !known.contains(family)) {
-            trace.removed.push(item.clone());
+            trace.removed.push((item.clone(), slots.iter().flatten().next_back().map(|before| hash(before))));
         }
         gaps.push((slots.len(), item));
         slots.push(Vec::new());
     }
     slots.push(Vec::new());
     trace.added.retain(|added| wanted.iter().any(|item| hash(item) == *added));
-    for (item, is_new) in back.iter().map(|item| (item, false)).chain(wanted.iter().map(|item| (*item, true)))
+    for (item, is_new) in
+        back.iter().map(|(item, _)| (item, false)).chain(wanted.iter().map(|item| (*item, true)))
     {
         if slots.iter().flatten().any(|other| same(item, other)) {
             continue;
@@ -160,8 +161,16 @@ fn items(have: &mut Vec<Vec<u8>>, wanted: &[Vec<u8>], replaces: &[String], trace
             .rev()
             .max_by_key(shared)
             .filter(|gap| shared(gap) > 0 && family(&gap.1) == family(item));
-        let last = slots.len() - 1;
-        slots[near.map_or(last, |(slot, _)| *slot)].push(item.clone());
+        let is_kin = |(old, _): &&(Vec<u8>, _)| {
+            old == item || (is_new && family(old).is_some() && family(old) == family(item))
+        };
+        let former = back.iter().chain(&trace.removed).find(is_kin).and_then(|(_, before)| {
+            slots
+                .iter()
+                .position(|slot| before.is_none_or(|before| slot.iter().any(|other| hash(other) == before)))
+        });
+        let slot = near.map(|(slot, _)| *slot).or(former).unwrap_or(slots.len() - 1);
+        slots[slot].push(item.clone());
         trace.added.extend(is_new.then(|| hash(item)));
     }
     *have = slots.concat();

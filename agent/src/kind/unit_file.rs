@@ -18,7 +18,7 @@ pub fn files(name: &str, service: &Service, secret: bool) -> Vec<(String, Want)>
         let settings =
             format!("{}{}", exec_start(definition), settings(&definition.context, env_path.as_deref()));
         let (kind, rest) = match service.schedule {
-            Some(_) => ("oneshot", ""),
+            Some(_) => ("oneshot", "SuccessExitStatus=SIGTERM\n"),
             None => (
                 "exec",
                 "ExecReload=/bin/sh -c 'kill -HUP $MAINPID'\nRestart=always\nRestartSec=500ms\n\n[Install]\nWantedBy=multi-user.target\n",

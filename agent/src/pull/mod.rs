@@ -11,13 +11,15 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
-use trimtab_fleet::{Fleet, secrets::Identity, settings::AgentSettings, status::Source, text::short_commit};
+use trimtab_fleet::{
+    Fleet, secrets::Identity, settings::AgentSettings, status::Source, text::short_commit, update::Update,
+};
 use trimtab_git::{Follower, PullError, Snapshot, record};
 
 use self::sources::Sources;
 use crate::{
     config::Config,
-    host::{Machine, trial::within_bounds},
+    host::{Machine, trial::within_bounds, uptime},
     store::in_force::InForce,
 };
 
@@ -30,6 +32,18 @@ const FIRST_RETRY: Duration = Duration::from_secs(5);
 pub struct Pulled {
     pub in_force: Option<Arc<InForce>>,
     pub outcome: Outcome,
+    /// From the newest verified commit, even if the rest of that is invalid.
+    pub update: Option<Update>,
+    /// What was found damaged at the start.
+    pub damage: Vec<String>,
+}
+
+/// The last poll.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Contact {
+    /// As an uptime.
+    pub began: Duration,
+    pub answered: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,10 +56,11 @@ pub struct Outcome {
 impl Pulled {
     /// As the last agent left it.
     pub fn load(state_dir: &Path, identity: &Identity) -> Self {
+        let mut damage = Vec::new();
         let in_force = InForce::load(state_dir, identity).unwrap_or_else(|error| {
-            tracing::warn!(
-                "the stored state cannot be used, so nothing is enforced until the next pull: {error}"
-            );
+            damage.push(format!(
+                "the newest stored commit cannot be used until it is pulled again ({error}): check the card"
+            ));
             None
         });
         let never = Outcome {
@@ -54,6 +69,8 @@ impl Pulled {
             warnings: Vec::new(),
         };
         Self {
+            update: in_force.as_ref().and_then(|state| state.desired.settings.update.clone()),
+            damage,
             in_force: in_force.map(Arc::new),
             outcome: record::read(&state_dir.join(OUTCOME_FILE)).ok().flatten().unwrap_or(never),
         }
@@ -81,7 +98,9 @@ pub struct Puller {
 impl Puller {
     /// With `scratch`, it is a dry run that writes only there.
     pub fn new(config: &Config, identity: &Identity, runtime: &Handle, scratch: Option<&Path>) -> Self {
-        let pulled = Pulled::load(&config.state_dir, identity);
+        let mut pulled = Pulled::load(&config.state_dir, identity);
+        let twins = ["floor.json", "identity.json", "sources.json"].iter().filter(|_| scratch.is_none());
+        pulled.damage.extend(twins.filter_map(|name| record::mend_twice(&config.state_dir.join(name))));
         let follower = Follower::open(&config.state_dir, config.anchor.clone());
         let in_force = pulled.in_force.as_ref().filter(|state| state.desired.device == config.device);
         Self {
@@ -108,6 +127,26 @@ impl Puller {
     pub fn forgive(&mut self) {
         self.sources.forgive();
         self.follower.forget_verdicts();
+    }
+
+    /// Polls, over new connections if `afresh`, and says whether the repo answered.
+    pub fn contact(&mut self, afresh: bool) -> Contact {
+        if afresh {
+            self.sources.reconnect();
+        }
+        Contact { began: uptime(), answered: self.poll().outcome.source != Source::Unreachable }
+    }
+
+    /// Whether this agent can fetch, verify and render the tip from nothing, as well as the last one could.
+    pub fn rehearse(config: &Config, identity: &Identity, runtime: &Handle) -> bool {
+        let Ok(scratch) = tempfile::tempdir() else { return false };
+        let mut puller = Self::new(config, identity, runtime, Some(scratch.path()));
+        puller.rendered = None;
+        let source = puller.poll().outcome.source;
+        // A tip that is refused or invalid may be so for every agent, and the next may be its fix.
+        source == Source::Current
+            || (source != Source::Unreachable
+                && std::env::var(crate::update::TRIAL).is_ok_and(|before| before == source.as_str()))
     }
 
     pub fn poll(&mut self) -> &Pulled {
@@ -175,14 +214,16 @@ impl Puller {
             Err(problem) => {
                 let error =
                     PullError::Invalid(format!("commit {} is invalid: {problem}", short_commit(commit)));
+                self.pulled.update = Update::wanted(snapshot.tree(), device).or(self.pulled.update.take());
                 self.rendered = Some((commit.into(), Some(error.clone())));
                 return Err(error);
             }
         };
-        let state = InForce { commit: commit.into(), desired };
+        self.pulled.update.clone_from(&desired.settings.update);
+        let state = InForce { commit: commit.into(), desired, excerpt: Arc::new(excerpt) };
         if let Some(folder) = &self.state_dir {
-            state.save(folder, &excerpt).map_err(|error| PullError::disk(folder, error))?;
-            tracing::info!("commit {} is in force: {}", short_commit(commit), snapshot.subject());
+            state.save(folder, &[]).map_err(|error| PullError::disk(folder, error))?;
+            tracing::info!("commit {} is verified: {}", short_commit(commit), snapshot.subject());
         }
         self.rendered = Some((commit.into(), None));
         self.pulled.in_force = Some(Arc::new(state));

@@ -88,6 +88,13 @@ impl Sources {
         self.audit = None;
     }
 
+    /// Drops every connection. One that is open may get through a firewall that a new one does not.
+    pub fn reconnect(&mut self) {
+        for link in &mut self.links {
+            link.remote = Remote::new(link.remote.access().clone(), self.runtime.clone());
+        }
+    }
+
     /// Asks each source until one gives a usable answer. Also returns what is wrong with the others.
     pub fn pull(
         &mut self,

@@ -40,13 +40,15 @@ pub enum Wanted<'a> {
 pub struct ContainerTarget<'a> {
     id: &'a ResourceId,
     want: Wanted<'a>,
+    /// Something that it needs has failed.
+    is_blocked: bool,
     /// From the last assessment: each container by its name in messages, and whether it should stay up.
     seen: Option<Vec<(String, Instance, bool)>>,
 }
 
 impl<'a> ContainerTarget<'a> {
     pub fn new(id: &'a ResourceId, want: Wanted<'a>) -> Self {
-        Self { id, want, seen: None }
+        Self { id, want, is_blocked: false, seen: None }
     }
 
     fn should_run(&self) -> bool {
@@ -120,8 +122,7 @@ impl<'a> ContainerTarget<'a> {
             Some(sight.current.iter().map(|current| (String::new(), current.clone(), lasting)).collect());
         let memory = pass.memory.entry(self.id.to_string()).or_default();
         memory.version = sight.current.as_ref().map(|current| current.digest.clone());
-        let struggling =
-            memory.setbacks.last_reason().is_some_and(|reason| !reason.starts_with("cannot start"));
+        let struggling = memory.struggling || self.is_blocked;
         let due = pass.due(self.id);
         Ok(container::plan(
             &Wish { container: want, engine, digest, outdated_by: due.as_ref(), struggling },
@@ -138,7 +139,11 @@ impl<'a> ContainerTarget<'a> {
             plan.close(
                 "the project as its new file has it",
                 "not yet",
-                [Errand::Compose(engine, Some(want.clone()), ComposeVerb::Up(Vec::new()))],
+                [Errand::Compose(
+                    engine,
+                    Some(want.clone()),
+                    ComposeVerb::Up { services: Vec::new(), replaces: false },
+                )],
             );
             return Ok(plan);
         }
@@ -158,7 +163,9 @@ impl<'a> ContainerTarget<'a> {
         pass.findings.versions.extend(
             seen.iter().map(|(name, container, _)| (format!("{}{name}", self.id), container.digest.clone())),
         );
-        Ok(compose::plan(want, engine, &sight, pass.due(self.id).as_ref()))
+        let struggling =
+            self.is_blocked || pass.memory.get(&self.id.to_string()).is_some_and(|memory| memory.struggling);
+        Ok(compose::plan(want, engine, &sight, pass.due(self.id).as_ref(), struggling))
     }
 }
 
@@ -202,13 +209,13 @@ impl Target for ContainerTarget<'_> {
                 let watch = memory.watches.entry(instance.id.clone()).or_default();
                 if watch.observed(&container::unit(instance, *lasting)) {
                     let name = name.strip_prefix('/').unwrap_or("it");
-                    memory.setbacks.add(uptime(), format!("{name} {}", watch.fault()), None);
+                    memory.setbacks.failed(uptime(), format!("{name} {}", watch.fault()), None);
                 }
             }
         }
         if plan == Plan::default() {
             pass.ledger.due.remove(&self.id.to_string());
-            }
+        }
         if !plan.is_unobserved() && plan.obstacle.is_none() {
             self.add_tidying(pass, engine, &mut plan);
         }
@@ -220,6 +227,9 @@ impl Target for ContainerTarget<'_> {
         let mut pulled = holding(pass, self.id).map(|(_, pulled)| pulled).unwrap_or_default();
         pulled.retain(|image| !new.contains(image));
         pulled.extend_from_slice(new);
+        if pass.intent == Intent::Fetch {
+            pass.findings.pulled.extend(new.iter().map(|image| (self.id.clone(), engine, image.clone())));
+        }
         pass.ledger.hold(self.id, Holding::Containers { engine, pulled })
     }
 
@@ -236,17 +246,14 @@ impl Target for ContainerTarget<'_> {
                 pulled.retain(|image| !gone.contains(image));
             }
         });
-        let starts = matches!(
-            errand,
-            Errand::Container(_, ContainerVerb::Start) | Errand::Compose(.., ComposeVerb::Start(_))
-        );
+
         if !verb.is_preparation() {
             pass.memory
                 .entry(self.id.to_string())
                 .or_default()
                 .watches
                 .values_mut()
-                .for_each(|watch| watch.expect(starts && result.is_ok()));
+                .for_each(|watch| watch.expect(verb.is_revival() && result.is_ok()));
         }
     }
 }
@@ -265,7 +272,8 @@ impl Pass<'_> {
             Spec::Compose(want) => Wanted::Compose(want),
             _ => Wanted::Gone,
         };
-        let mut target = ContainerTarget::new(&resource.id, want);
+        let is_blocked = waits_for.as_ref().is_some_and(|(_, standing)| *standing >= Standing::Held);
+        let mut target = ContainerTarget { is_blocked, ..ContainerTarget::new(&resource.id, want) };
         let standing = self.own(resource, waits_for, &mut target);
         if !target.should_run() {
             return standing;
@@ -307,7 +315,7 @@ impl Pass<'_> {
                 self.look_soon(id);
             }
         }
-        self.findings.health.note(health, how);
+        self.findings.judge(id, health, how);
         if health == Health::Degraded { Standing::Failed } else { standing }
     }
 }

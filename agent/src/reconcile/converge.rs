@@ -8,15 +8,12 @@ use trimtab_fleet::{
     status::{Cause, Drift, Sync},
 };
 
-use super::{
-    Intent, Pass, Standing,
-    hold::{Hold, Setbacks},
-};
+use super::{Intent, Pass, Standing, hold::Setbacks};
 use crate::{
     errands::{Look, Progress, Sent},
-    host::uptime,
+    host::{chance, packages::Goal, uptime},
     kind::{Gap, Plan, service::Watch},
-    verb::{Effect, Errand, Verb},
+    verb::{ContainerVerb, Effect, Errand, Verb},
 };
 
 /// More than any plan needs. It ends a fight with another program.
@@ -26,6 +23,15 @@ const MOST_VERBS: usize = 8;
 #[derive(Debug, Default)]
 pub struct Memory {
     spec: Option<Digest>,
+    pub id: Option<ResourceId>,
+    /// The last verb to fail only brought something from outside.
+    pub starved: bool,
+    /// The last verb failed to make the new thing, so the old one is worth starting again.
+    pub struggling: bool,
+    /// It has been observed, and needs no download.
+    pub supplied: bool,
+    /// A package has been downloaded ahead of its time.
+    fetched: bool,
     pub setbacks: Setbacks,
     pub watch: Watch,
     /// By container.
@@ -92,17 +98,20 @@ pub trait Target {
     }
 }
 
-enum End {
+pub(super) enum End {
     InSync,
     Underway,
     /// For an errand or an observation, as the rest of a sentence. Its end wakes the loop.
     Busy(String),
     /// For something outside the agent, whose end has to be looked for.
     Delayed(String),
+    /// By a pause, a window or a lock, as the rest of a sentence.
+    Held(String),
     Waiting(ResourceId, Standing),
     /// A dry run found gaps.
     Untouched,
     Stuck(String, Standing),
+    Escalated(String),
 }
 
 impl Pass<'_> {
@@ -117,7 +126,7 @@ impl Pass<'_> {
     }
 
     pub(super) fn converge(&mut self, job: &Job, target: &mut impl Target) -> Standing {
-        self.remember(&job.key, job.spec);
+        self.remember(&job.key, job.spec).id.get_or_insert_with(|| job.id.clone());
         let (end, gaps) = match self.attend(job, target) {
             Some(verb) => (End::Busy(format!("has `{verb}` under way")), self.open_gaps(job)),
             None => match (target.assess(self), &job.waits_for) {
@@ -154,6 +163,9 @@ impl Pass<'_> {
         }
         target.ended(self, &errand, &result);
         match result {
+            Ok(()) if matches!(errand, Errand::Package(Goal::Fetch(_))) => {
+                self.remember(&job.key, job.spec).fetched = true
+            }
             Ok(()) if overtaken => {}
             Ok(()) => {
                 if matches!(errand.effect(), Effect::Start | Effect::Restart) {
@@ -161,7 +173,13 @@ impl Pass<'_> {
                 }
                 self.remember(&job.key, job.spec).just_done = Some(verb);
             }
-            Err(error) => drop(self.set_back(job, failure(&verb, &error), None)),
+            Err(error) => {
+                // Each try stops the old container.
+                if matches!(errand, Errand::Container(_, ContainerVerb::Switch { .. })) {
+                    self.remember(&job.key, job.spec).setbacks.escalate();
+                }
+                self.set_back(job, failure(&verb, &error), None);
+            }
         }
         None
     }
@@ -183,6 +201,8 @@ impl Pass<'_> {
             let have = plan.gaps.first().map_or("", |gap| &gap.have);
             self.set_back(job, format!("`{}` ended well, but afterwards it has {have}", verb.name()), None);
         }
+        self.remember(&job.key, job.spec).supplied =
+            plan.obstacle.is_none() && plan.verbs.iter().all(|verb| verb.as_fetch().is_none());
         for _ in 0..MOST_VERBS {
             let cause = self.note_gaps(job, &plan.gaps);
             let Some(verb) = plan.verbs.first() else {
@@ -194,11 +214,16 @@ impl Pass<'_> {
                 };
                 return (end, plan.gaps);
             };
-            if self.intent != Intent::Enforce {
-                self.pretend(job, target, &plan.verbs, cause);
-                return (End::Untouched, plan.gaps);
-            }
-            if let Some(end) = self.held(job, &plan.gaps) {
+            let fetch = verb.as_fetch().filter(|_| !self.remember(&job.key, job.spec).fetched);
+            let verb = &match (self.intent, fetch) {
+                (Intent::Enforce, _) => verb.clone(),
+                (Intent::Fetch, Some(fetch)) => fetch,
+                _ => {
+                    self.pretend(job, target, &plan.verbs, cause);
+                    return (End::Untouched, plan.gaps);
+                }
+            };
+            if let Some(end) = self.held(job, verb, &plan.gaps) {
                 return (end, plan.gaps);
             }
             if let Some(reason) = plan.wait {
@@ -263,23 +288,10 @@ impl Pass<'_> {
         episode.cause
     }
 
-    fn held(&mut self, job: &Job, gaps: &[Gap]) -> Option<End> {
-        if let Some((need, standing)) = &job.waits_for {
-            return Some(End::Waiting(need.clone(), *standing));
-        }
-        let (end, wake) = match self.memory.get(&job.key)?.setbacks.hold(gaps, uptime())? {
-            Hold::BackingOff { reason, until } => (End::Stuck(reason.into(), Standing::Failed), Some(until)),
-            // The content is right, so what needs it can go on.
-            Hold::Futile { reason } => (End::Stuck(reason.into(), Standing::Ready), None),
-        };
-        wake.into_iter().for_each(|until| self.findings.wake_at(until));
-        Some(end)
-    }
-
     fn set_back(&mut self, job: &Job, reason: String, futile_for: Option<Vec<Gap>>) -> End {
         let gaps = futile_for.clone().unwrap_or_default();
-        self.remember(&job.key, job.spec).setbacks.add(uptime(), reason.clone(), futile_for);
-        self.held(job, &gaps).unwrap_or(End::Stuck(reason, Standing::Failed))
+        self.remember(&job.key, job.spec).setbacks.failed(uptime(), reason.clone(), futile_for);
+        self.rationed(job, "", &gaps).unwrap_or(End::Stuck(reason, Standing::Failed))
     }
 
     fn pretend(&mut self, job: &Job, target: &mut impl Target, verbs: &[Verb], cause: Cause) {
@@ -291,6 +303,11 @@ impl Pass<'_> {
     }
 
     fn act(&mut self, job: &Job, target: &mut impl Target, verb: &Verb, cause: Cause) -> Result<(), String> {
+        // A runbook's steps are all called alike, and its first failure stops it anyway.
+        if !matches!(verb, Verb::Slow(errand) if matches!(**errand, Errand::Step { .. })) {
+            let budget = self.desired.settings.budget;
+            self.remember(&job.key, job.spec).setbacks.trying(verb.name(), uptime(), &budget, chance());
+        }
         // Before, so that a crash cannot lose the restart. After too, for a service that started in between.
         let result = self.outdate_watchers(job, verb, cause).and_then(|()| target.act(self, verb));
         match verb {
@@ -305,6 +322,7 @@ impl Pass<'_> {
         if result.is_ok() && !verb.is_preparation() {
             let _ = self.outdate_watchers(job, verb, cause);
             self.changed_at.insert(job.id.clone(), uptime());
+            self.findings.evidence.changed |= cause == Cause::Commit;
         }
         let memory = self.remember(&job.key, job.spec);
         memory.episode.iter_mut().for_each(|episode| episode.acted |= result.is_ok());
@@ -315,9 +333,12 @@ impl Pass<'_> {
             .zip(memory.setbacks.last_reason())
             .is_some_and(|(error, last)| last.ends_with(error));
         if result.is_ok() {
-            memory.setbacks.applied(verb, uptime());
             memory.underway_since = None;
         }
+        if !verb.is_revival() {
+            memory.starved = result.is_err() && verb.is_supply();
+        }
+        memory.struggling = result.is_err() && !verb.is_revival();
         if !repeated {
             self.findings.action(verb.name(), job.id, result.clone());
         }
@@ -339,7 +360,8 @@ impl Pass<'_> {
             };
             gaps.iter().map(entry).collect()
         };
-        if let (End::Untouched | End::Stuck(..), Some(episode)) = (&end, &mut memory.episode)
+        if let (End::Untouched | End::Held(_) | End::Stuck(..) | End::Escalated(_), Some(episode)) =
+            (&end, &mut memory.episode)
             && !std::mem::replace(&mut episode.announced, true)
         {
             self.findings.news.extend(drift(&left, false));
@@ -347,6 +369,16 @@ impl Pass<'_> {
         self.findings.open.extend(drift(&left, false));
         self.findings.versions.extend(memory.version.clone().map(|version| (id.to_string(), version)));
 
+        match &end {
+            End::Busy(_) | End::Delayed(_) | End::Held(_) => {
+                self.findings.evidence.stalled.insert(id.clone())
+            }
+            End::Stuck(..) | End::Escalated(_) if memory.starved => {
+                self.findings.evidence.stalled.insert(id.clone())
+            }
+            End::Waiting(..) => self.findings.evidence.waiting.insert(id.clone()),
+            _ => false,
+        };
         match end {
             End::InSync => {
                 let repaired = memory.episode.take().filter(|episode| episode.acted);
@@ -354,7 +386,7 @@ impl Pass<'_> {
                     .news
                     .extend(drift(&repaired.map(|episode| episode.gaps).unwrap_or_default(), true));
                 if !memory.watches.values().chain([&memory.watch]).any(Watch::is_looping) {
-                    memory.setbacks.clear(uptime());
+                    memory.setbacks.in_sync(uptime(), &self.desired.settings.budget);
                 }
                 Standing::Ready
             }
@@ -367,7 +399,7 @@ impl Pass<'_> {
             }
             End::Busy(how) => {
                 self.findings.sync.note(Sync::Waiting, format!("{id} {how}"));
-                (self.findings.busy, self.unfinished) = (true, true);
+                (self.findings.busy, self.findings.unfinished) = (true, true);
                 Standing::Underway
             }
             End::Delayed(how) => {
@@ -375,6 +407,15 @@ impl Pass<'_> {
                 self.findings.sync.note(Sync::Waiting, format!("{id} {how}"));
                 self.look_again(waited);
                 Standing::Underway
+            }
+            End::Held(how) => {
+                self.findings.sync.note(Sync::Waiting, format!("{id} {how}"));
+                // What someone has changed by hand on purpose need not hold the rest.
+                if cause == Cause::Local && id.kind().is_path() { Standing::Ready } else { Standing::Held }
+            }
+            End::Escalated(reason) => {
+                self.findings.sync.note(Sync::Escalated, format!("{id}: {reason}"));
+                Standing::Failed
             }
             End::Waiting(need, standing) => {
                 self.findings.sync.note(Sync::Waiting, format!("{id} waits for {need}"));

@@ -61,14 +61,15 @@ impl Target for CustomTarget<'_> {
         if !plan.gaps.is_empty() {
             plan.verbs.push(Errand::CustomApply(self.subject.clone()).into());
         } else if pass.ledger.holding(self.id) != Holding::Nothing {
-            pass.ledger
-                .update_resource(self.id, |owned| owned.holding = Holding::Custom(self.subject.clone()));
+            pass.ledger.update_resource(self.id, |owned| {
+                owned.holding = Holding::Custom(Box::new(self.subject.clone()))
+            });
         }
         Ok(plan)
     }
 
     fn act(&mut self, pass: &mut Pass, _: &Verb) -> Result<(), String> {
-        pass.ledger.hold(self.id, Holding::Custom(self.subject.clone()))
+        pass.ledger.hold(self.id, Holding::Custom(Box::new(self.subject.clone())))
     }
 }
 
@@ -81,7 +82,7 @@ impl Target for FormerCustom<'_> {
         if let Holding::Custom(subject) = pass.ledger.holding(self.0)
             && subject.programs.remove.is_some()
         {
-            plan.close("removed", "applied", [Errand::CustomRemove(subject)]);
+            plan.close("removed", "applied", [Errand::CustomRemove(*subject)]);
         }
         Ok(plan)
     }

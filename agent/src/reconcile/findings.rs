@@ -1,12 +1,19 @@
 //! What one pass found and did.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use trimtab_fleet::{
+    resource::ResourceId,
     secrets::Keyring,
+    spec::container::Engine,
     status::{Action, Drift, Health, Sync},
     text::clipped,
 };
+
+use crate::hints::Interests;
 
 const SENTENCE: usize = 400;
 
@@ -25,6 +32,32 @@ pub struct Findings {
     pub busy: bool,
     /// The uptime at which to look again, if that is before the next regular pass.
     pub wake: Option<Duration>,
+    pub warnings: Vec<String>,
+    pub interests: Interests,
+    /// An errand or an observation is under way.
+    pub unfinished: bool,
+    /// Images that were pulled ahead of their time.
+    pub pulled: Vec<(ResourceId, Engine, String)>,
+    pub evidence: Evidence,
+}
+
+/// What speaks for and against the state itself.
+#[derive(Clone, Debug, Default)]
+pub struct Evidence {
+    /// What is degraded, with the sentence that says so.
+    pub ill: BTreeMap<ResourceId, String>,
+    /// What may yet turn out either way.
+    pub undecided: BTreeSet<ResourceId>,
+    /// What is not as declared, or not well.
+    pub unready: BTreeSet<ResourceId>,
+    /// What waits for another resource.
+    pub waiting: BTreeSet<ResourceId>,
+    /// What lacks a download, a secret or leave to go on, through no fault of what the state does.
+    pub stalled: BTreeSet<ResourceId>,
+    /// A verb has changed the device for the commit's sake.
+    pub changed: bool,
+    /// Runbooks that have begun a step that is not reversible.
+    pub past_return: Vec<ResourceId>,
 }
 
 /// The worst value seen, with the first reason for it.
@@ -44,6 +77,15 @@ impl<T: Copy + Ord + Default> Axis<T> {
         }
     }
 
+    /// As `note`, and among equals its reason is the one that is given.
+    pub fn lead(&mut self, value: T, reason: String) {
+        if value == self.value {
+            (self.reason, self.others) = (reason, self.others + 1);
+        } else {
+            self.note(value, reason);
+        }
+    }
+
     pub fn reason(&self) -> Option<String> {
         (self.value != T::default()).then(|| match self.others {
             0 => self.reason.clone(),
@@ -57,6 +99,28 @@ impl Findings {
         let (verb, resource) = (verb.into(), resource.to_string());
         self.actions.push(Action { verb, resource, ok: result.is_ok(), error: result.err() });
     }
+    /// Takes in what was found outside the pass.
+    pub fn absorb(&mut self, notes: Self) {
+        if let Some(reason) = notes.sync.reason() {
+            self.sync.lead(notes.sync.value, reason);
+        }
+        notes.wake.into_iter().for_each(|wake| self.wake_at(wake));
+        (self.busy, self.unfinished) = (self.busy || notes.busy, self.unfinished || notes.unfinished);
+        self.actions.extend(notes.actions);
+        self.warnings.extend(notes.warnings);
+        self.versions.extend(notes.versions);
+        self.interests.paths.extend(notes.interests.paths);
+    }
+
+    pub fn judge(&mut self, id: &ResourceId, health: Health, sentence: String) {
+        match health {
+            Health::Healthy => {}
+            Health::Progressing => drop(self.evidence.undecided.insert(id.clone())),
+            Health::Degraded => drop(self.evidence.ill.insert(id.clone(), sentence.clone())),
+        }
+        self.health.note(health, sentence);
+    }
+
     pub fn wake_at(&mut self, uptime: Duration) {
         self.wake = Some(self.wake.map_or(uptime, |earlier| earlier.min(uptime)));
     }
@@ -71,6 +135,7 @@ impl Findings {
             .chain(drift)
             .chain(errors)
             .chain(self.versions.values_mut())
+            .chain(self.evidence.ill.values_mut())
         {
             *text = clipped(&keyring.scrub(text), SENTENCE);
         }

@@ -1,38 +1,48 @@
-//! When a verb that is needed is not tried yet.
+//! When a verb that is needed is not tried yet: back-off, and the budget of repairs.
+//!
+//! A *round* is one attempt to bring a resource into sync, however many different verbs that takes.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::VecDeque, time::Duration};
 
-use crate::{
-    kind::Gap,
-    verb::{ServiceVerb, Verb},
-};
+use trimtab_fleet::settings::Budget;
+
+use crate::kind::Gap;
 
 const FIRST_DELAY: Duration = Duration::from_secs(1);
 const LONGEST_DELAY: Duration = Duration::from_secs(300);
-/// A verb that is needed again within this time has not lasted.
-const LASTING: Duration = Duration::from_secs(10);
 
 /// What went wrong with a resource lately. It lives in memory only, and counts in uptime.
 #[derive(Clone, Debug, Default)]
 pub struct Setbacks {
-    count: u32,
-    last: Option<Setback>,
-    /// By verb: how often in a row it has not lasted, and until when the next use continues that row.
-    repeats: BTreeMap<&'static str, (u32, Duration)>,
+    /// When the latest rounds began, oldest first.
+    rounds: VecDeque<Duration>,
+    /// Those of the present round. One that is needed again begins the next.
+    verbs: Vec<&'static str>,
+    /// Failures since it was last in sync.
+    failures: u32,
+    last: Option<Failure>,
+    escalated: bool,
+    /// From 0 to 1. It stretches each delay, so that devices that fail together do not retry together.
+    jitter: f64,
 }
 
 #[derive(Clone, Debug)]
-struct Setback {
+struct Failure {
     at: Duration,
     reason: String,
     /// Gaps that the verb left just as they were, without failing.
     futile_for: Option<Vec<Gap>>,
 }
 
+/// `failure` is why the last round failed. Without one, the rounds have worked and something undoes them.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Hold<'a> {
     BackingOff {
-        reason: &'a str,
+        failure: Option<&'a str>,
+        until: Duration,
+    },
+    Escalated {
+        failure: Option<&'a str>,
         until: Duration,
     },
     /// Trying again is useless until the gaps or the spec change.
@@ -42,58 +52,70 @@ pub enum Hold<'a> {
 }
 
 impl Setbacks {
-    pub fn add(&mut self, at: Duration, reason: String, futile_for: Option<Vec<Gap>>) {
-        self.count = self.count.saturating_add(1);
-        self.last = Some(Setback { at, reason, futile_for });
+    fn begins_round(&self, verb: &str) -> bool {
+        self.verbs.is_empty() || self.verbs.contains(&verb)
     }
 
-    /// A verb that works but keeps being needed is a setback too: it would wear the flash, or never let a service run.
-    pub fn applied(&mut self, verb: &Verb, now: Duration) {
-        let tolerated = match verb {
-            // Exits are counted where they are observed.
-            Verb::Service(ServiceVerb::Start(_)) => return,
-            Verb::Service(_) | Verb::Reboot => 5,
-            Verb::Slow(errand) if matches!(**errand, crate::verb::Errand::Step { .. }) => return,
-            Verb::Slow(_) => 5,
-            Verb::Path(_) | Verb::DaemonReload => 20,
-        };
-        let name = verb.name();
-        let count = self
-            .repeats
-            .get(name)
-            .filter(|(_, until)| now < *until)
-            .map_or(1, |(count, _)| count.saturating_add(1));
-        let fighting = count >= tolerated;
-        self.repeats.insert(name, (count, now + if fighting { LONGEST_DELAY * 2 } else { LASTING }));
-        if fighting {
-            self.count = count - tolerated;
-            self.add(
-                now,
-                format!("{name} does not last, however often it is done: find what undoes it"),
-                None,
-            );
-        }
+    fn rounds_within(&self, budget: &Budget, now: Duration) -> u32 {
+        self.rounds.iter().filter(|at| now < **at + budget.per.get()).map(|_| 1).sum()
     }
 
-    /// The resource is in sync. Only a fight is remembered, since it is in sync between any two rounds of one.
-    pub fn clear(&mut self, now: Duration) {
-        self.repeats.retain(|_, (_, until)| now < *until);
-        if !self.repeats.values().any(|(_, until)| *until > now + LASTING) {
-            (self.count, self.last) = (0, None);
+    /// Call it before the verb.
+    pub fn trying(&mut self, verb: &'static str, now: Duration, budget: &Budget, jitter: f64) {
+        if self.begins_round(verb) {
+            self.rounds.retain(|at| now < *at + budget.per.get());
+            self.rounds.push_back(now);
+            self.escalated |= self.rounds_within(budget, now).max(self.failures + 1) >= budget.repairs.get();
+            (self.verbs, self.jitter) = (Vec::new(), jitter);
         }
+        self.verbs.push(verb);
+    }
+
+    pub fn failed(&mut self, at: Duration, reason: String, futile_for: Option<Vec<Gap>>) {
+        self.failures = self.failures.saturating_add(1).min(u32::MAX - 1);
+        self.last = Some(Failure { at, reason, futile_for });
+        self.verbs.clear();
+    }
+
+    /// Rounds stay on the books, since a resource is in sync between any two rounds of a fight.
+    pub fn in_sync(&mut self, now: Duration, budget: &Budget) {
+        (self.failures, self.last) = (0, None);
+        self.verbs.clear();
+        self.escalated &= self.rounds_within(budget, now) > 0;
+    }
+
+    /// For a failure that is too costly to repeat soon.
+    pub fn escalate(&mut self) {
+        self.escalated = true;
     }
 
     pub fn last_reason(&self) -> Option<&str> {
         self.last.as_ref().map(|last| last.reason.as_str())
     }
 
-    pub fn hold(&self, gaps: &[Gap], now: Duration) -> Option<Hold<'_>> {
-        let Setback { at, reason, futile_for } = self.last.as_ref()?;
-        if let Some(futile_for) = futile_for {
-            return (futile_for == gaps).then_some(Hold::Futile { reason });
+    pub fn hold(&self, verb: &str, gaps: &[Gap], now: Duration, budget: &Budget) -> Option<Hold<'_>> {
+        if let Some(Failure { reason, futile_for: Some(futile_for), .. }) = &self.last
+            && futile_for == gaps
+        {
+            return Some(Hold::Futile { reason });
         }
-        let until = *at + (FIRST_DELAY * 2u32.pow((self.count - 1).min(16))).min(LONGEST_DELAY);
-        (now < until).then_some(Hold::BackingOff { reason, until })
+        if !self.begins_round(verb) {
+            return None;
+        }
+        let last = self.last.as_ref().filter(|last| last.futile_for.is_none());
+        let (failure, began) = (last.map(|last| last.reason.as_str()), self.rounds.back().copied());
+        let stretched = |delay: Duration| delay.mul_f64(1.0 + self.jitter / 4.0);
+        let doubled = |times: u32| stretched((FIRST_DELAY * 2u32.pow(times.min(16))).min(LONGEST_DELAY));
+        if let Some(began) = began.filter(|_| self.escalated) {
+            let until = began + stretched(budget.rarely());
+            return (now < until).then_some(Hold::Escalated { failure, until });
+        }
+        // The first half of the budget is spent without delay.
+        let repeats = self.rounds_within(budget, now).checked_sub(budget.repairs.get().div_ceil(2));
+        let until = last
+            .map(|last| last.at + doubled(self.failures - 1))
+            .max(began.zip(repeats).map(|(began, repeats)| began + doubled(repeats)))?;
+        (now < until).then_some(Hold::BackingOff { failure, until })
     }
 }
 
@@ -101,50 +123,41 @@ impl Setbacks {
 mod tests {
     use super::*;
 
+    /// The seconds at which a verb is tried in a day, if it is needed every `period` and `fails` or not.
+    fn tries(period: usize, fails: bool) -> Vec<u64> {
+        let (mut setbacks, budget) = (Setbacks::default(), Budget::default());
+        let attempt = |&second: &u64| {
+            let now = Duration::from_secs(second);
+            let is_free = setbacks.hold("write", &[], now, &budget).is_none();
+            if is_free {
+                setbacks.trying("write", now, &budget, 0.0);
+                if fails { setbacks.failed(now, "no".into(), None) } else { setbacks.in_sync(now, &budget) }
+            }
+            is_free
+        };
+        (0..86_400).step_by(period).filter(attempt).collect()
+    }
+
     #[test]
-    fn the_delay_doubles_up_to_five_minutes() {
-        let mut setbacks = Setbacks::default();
-        let delays: Vec<_> = (0..40)
-            .map(|_| {
-                setbacks.add(Duration::ZERO, "no".into(), None);
-                let Some(Hold::BackingOff { until, .. }) = setbacks.hold(&[], Duration::ZERO) else {
-                    panic!("not held")
-                };
-                assert_eq!(setbacks.hold(&[], until), None);
-                until.as_secs()
-            })
-            .collect();
-        assert_eq!(delays[..4], [1, 2, 4, 8]);
-        assert_eq!(delays[39], 300);
+    fn a_failing_verb_is_tried_ever_less_often_and_then_rarely() {
+        assert_eq!(tries(1, true)[..12], [0, 1, 3, 7, 15, 31, 63, 127, 255, 511, 2311, 4111]);
+    }
+
+    #[test]
+    fn a_fight_spends_the_budget_and_an_occasional_repair_is_never_held() {
+        assert_eq!(tries(1, false)[..12], [0, 1, 2, 3, 4, 5, 7, 11, 19, 35, 1835, 3635]);
+        assert_eq!(tries(120, false).len(), 720);
     }
 
     #[test]
     fn a_futile_verb_waits_for_another_gap_and_not_for_time() {
         let gap = |have: &str| vec![Gap { want: "mode 0600".into(), have: have.into() }];
-        let mut setbacks = Setbacks::default();
-        setbacks.add(Duration::ZERO, "FAT".into(), Some(gap("mode 0755")));
-        assert_eq!(setbacks.hold(&gap("mode 0755"), Duration::MAX), Some(Hold::Futile { reason: "FAT" }));
-        assert_eq!(setbacks.hold(&gap("absent"), Duration::ZERO), None);
-    }
-
-    /// How many restarts a day brings if one is needed every `period`.
-    fn restarts_in_a_day(period: u64) -> usize {
-        let mut setbacks = Setbacks::default();
-        let times = (0..86_400 / period).map(|step| Duration::from_secs(step * period));
-        let restart = |&now: &Duration| {
-            setbacks.clear(now);
-            setbacks
-                .hold(&[], now)
-                .is_none()
-                .then(|| setbacks.applied(&Verb::Service(ServiceVerb::Restart), now))
-                .is_some()
-        };
-        times.filter(restart).count()
-    }
-
-    #[test]
-    fn a_fight_slows_to_one_round_in_five_minutes_and_an_occasional_repair_is_never_held() {
-        assert!((288..305).contains(&restarts_in_a_day(1)));
-        assert_eq!(restarts_in_a_day(60), 1440);
+        let (mut setbacks, budget) = (Setbacks::default(), Budget::default());
+        setbacks.failed(Duration::ZERO, "FAT".into(), Some(gap("mode 0755")));
+        assert_eq!(
+            setbacks.hold("set-mode", &gap("mode 0755"), Duration::MAX, &budget),
+            Some(Hold::Futile { reason: "FAT" })
+        );
+        assert_eq!(setbacks.hold("write", &gap("absent"), Duration::ZERO, &budget), None);
     }
 }

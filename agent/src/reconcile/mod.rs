@@ -5,7 +5,8 @@ mod containers;
 mod converge;
 mod customs;
 mod findings;
-mod hold;
+mod heals;
+pub mod hold;
 mod leftovers;
 mod packages;
 mod path_target;
@@ -14,11 +15,16 @@ mod probes;
 mod prune_paths;
 mod prune_resources;
 mod prune_services;
+mod rationing;
 mod reboots;
 mod runbooks;
 mod runs;
 mod services;
+#[cfg(test)]
+mod simulation;
 mod slow;
+mod terms;
+mod undo;
 mod users;
 mod watchers;
 
@@ -31,11 +37,10 @@ use tokio::runtime::Handle;
 use trimtab_fleet::{
     Desired, Digest,
     resource::{Resource, ResourceId},
-    spec::{Kind, Spec},
+    spec::{Kind, Spec, container::Engine},
     status::Sync,
 };
 
-pub use self::findings::Findings;
 use self::{
     apps::AppTarget,
     converge::Memory,
@@ -45,12 +50,17 @@ use self::{
     probes::ProbeMemory,
     runs::RunTarget,
 };
+pub use self::{
+    findings::{Evidence, Findings},
+    terms::Terms,
+};
 use crate::{
     config::Config,
     errands::{Errands, Promise},
-    host::{Host, packages::Goal, uptime},
+    host::{Host, Init, notify, packages::Goal, uptime},
     prober::{Prober, Waker},
-    store::{ledger::Ledger, saved::Saved},
+    store::{ledger::Ledger, owned::Holding, saved::Saved},
+    verb::Errand,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +70,8 @@ pub enum Intent {
     Observe,
     /// As `Observe`, and list the verbs that enforcing would use.
     Predict,
+    /// Only download what enforcing will need.
+    Fetch,
 }
 
 /// How a resource stands for those that need it. Ordered from best to worst.
@@ -67,6 +79,8 @@ pub enum Intent {
 enum Standing {
     Ready,
     Underway,
+    /// By a pause, a window or a lock.
+    Held,
     Failed,
 }
 
@@ -82,6 +96,10 @@ pub struct Reconciler {
     /// By path or by id.
     memory: BTreeMap<String, Memory>,
     probes: BTreeMap<ResourceId, ProbeMemory>,
+    /// As the last pass left them.
+    standings: BTreeMap<ResourceId, Standing>,
+    /// Since when an application's lock has been putting something off.
+    locked_since: Option<Duration>,
     /// When each resource was last acted on.
     changed_at: BTreeMap<ResourceId, Duration>,
 }
@@ -100,7 +118,11 @@ struct Pass<'a> {
     desired: &'a Desired,
     declared: BTreeMap<&'a ResourceId, &'a Resource>,
     intent: Intent,
+    terms: &'a Terms,
     standings: BTreeMap<ResourceId, Standing>,
+    last_standings: &'a mut BTreeMap<ResourceId, Standing>,
+    locked_since: &'a mut Option<Duration>,
+    met_lock: bool,
     /// The keys of `memory` that this pass has used.
     visited: BTreeSet<String>,
     /// The located paths that a resource has taken in this pass, with its digest.
@@ -115,8 +137,7 @@ struct Pass<'a> {
     basket: Vec<(String, Goal, Promise)>,
     /// A package that this pass has found to be on its way.
     installing: Option<ResourceId>,
-    /// An errand or an observation is under way.
-    unfinished: bool,
+
     /// This pass has replaced or removed a link.
     relinked: bool,
     findings: Findings,
@@ -141,11 +162,56 @@ impl Reconciler {
             saved: Saved::new(&config.state_dir),
             memory: BTreeMap::new(),
             probes: BTreeMap::new(),
+            standings: BTreeMap::new(),
+            locked_since: None,
             changed_at: BTreeMap::new(),
         }
     }
 
-    pub fn pass(&mut self, desired: &Desired, intent: Intent) -> Findings {
+    /// A runbook that is in the middle of a step.
+    pub fn mid_step(&self) -> Option<&ResourceId> {
+        self.errands
+            .iter()
+            .find(|(_, sent)| matches!(sent.errand, Errand::Step { .. }))
+            .map(|(_, sent)| &sent.id)
+    }
+
+    /// Gives `only`, or every resource, a new budget.
+    pub fn reset(&mut self, only: Option<&ResourceId>) {
+        let is_meant = |id: &ResourceId| only.is_none_or(|only| only == id);
+        for memory in self.memory.values_mut().filter(|memory| memory.id.as_ref().is_some_and(is_meant)) {
+            (memory.setbacks, memory.steps_taken) = Default::default();
+        }
+        self.probes
+            .iter_mut()
+            .filter(|(id, _)| is_meant(id))
+            .for_each(|(_, memory)| memory.ladder = Default::default());
+        for id in self
+            .ledger
+            .resources
+            .iter()
+            .filter_map(|(id, _)| id.parse().ok())
+            .filter(is_meant)
+            .collect::<Vec<_>>()
+        {
+            self.ledger.update_resource(&id, |owned| match &mut owned.holding {
+                Holding::Runbook { failed, .. } => *failed = None,
+                Holding::Reboot { .. } | Holding::Ladder { .. } => owned.holding = Holding::Nothing,
+                _ => {}
+            });
+        }
+    }
+
+    /// Takes an image that was pulled ahead of its time into the records, so that it goes again one day.
+    pub fn claim_image(&mut self, id: &ResourceId, engine: Engine, image: String) {
+        self.ledger.update_resource(id, |owned| match &mut owned.holding {
+            Holding::Containers { pulled, .. } if pulled.contains(&image) => {}
+            Holding::Containers { pulled, .. } => pulled.push(image),
+            other => *other = Holding::Containers { engine, pulled: vec![image] },
+        });
+    }
+
+    pub fn pass(&mut self, desired: &Desired, intent: Intent, terms: &Terms) -> Findings {
         let mut sketch = (intent != Intent::Enforce).then(|| self.ledger.sketch());
         let pass = Pass {
             host: &mut self.host,
@@ -161,7 +227,11 @@ impl Reconciler {
             desired,
             declared: desired.resources.iter().map(|resource| (&resource.id, resource)).collect(),
             intent,
+            terms,
             standings: BTreeMap::new(),
+            last_standings: &mut self.standings,
+            locked_since: &mut self.locked_since,
+            met_lock: false,
             visited: BTreeSet::new(),
             claimed: BTreeMap::new(),
             removed: BTreeSet::new(),
@@ -169,7 +239,7 @@ impl Reconciler {
             foresees_packages: false,
             basket: Vec::new(),
             installing: None,
-            unfinished: false,
+
             relinked: false,
             findings: Findings::default(),
         };
@@ -179,8 +249,46 @@ impl Reconciler {
 
 impl Pass<'_> {
     fn run(mut self) -> Findings {
+        if self.intent == Intent::Fetch {
+            self.fetch()
+        } else {
+            self.converge_all()
+        }
+        self.findings.warnings.extend(self.ledger.catch_up());
+        let unready = self.standings.iter().filter(|(_, standing)| **standing != Standing::Ready);
+        self.findings.evidence.unready.extend(unready.map(|(id, _)| id.clone()));
+        self.memory.retain(|key, _| self.visited.contains(key));
+        self.probes.retain(|id, _| self.standings.contains_key(id));
+        self.changed_at.retain(|id, _| self.standings.contains_key(id));
+        self.prober.retain(|id| self.standings.contains_key(id));
+        self.locked_since.take_if(|_| !self.met_lock);
+        *self.last_standings = self.standings;
+        self.findings
+    }
+
+    /// A project's images are in a file that is not there yet.
+    fn fetch(&mut self) {
         let desired = self.desired;
-        let mut leftovers = Leftovers::find(&mut self);
+        self.note_refresh();
+        for resource in desired
+            .resources
+            .iter()
+            .filter(|resource| matches!(resource.id.kind(), Kind::Package | Kind::App | Kind::Container))
+        {
+            self.installing = None;
+            self.visit(resource, None);
+        }
+        self.transact();
+        self.attend_strays();
+    }
+
+    fn converge_all(&mut self) {
+        let desired = self.desired;
+        if let Init::Systemd(systemd) = &mut self.host.init {
+            let services = desired.resources.iter().filter(|resource| resource.id.kind() == Kind::Service);
+            systemd.survey(&services.map(|resource| resource.id.name()).collect::<Vec<_>>());
+        }
+        let mut leftovers = Leftovers::find(self);
         self.note_refresh();
         // A kind's own `remove` may need a service that is going too.
         leftovers.stopping = self.prune_kinds(&mut leftovers, &[Kind::Custom]);
@@ -190,6 +298,7 @@ impl Pass<'_> {
             self.prune_services(&mut leftovers);
         }
         for resource in &desired.resources {
+            notify::progress();
             let waits_for = self.unmet_need(resource);
             if waits_for.is_none() {
                 self.prune_ahead_of(resource, &mut leftovers);
@@ -207,36 +316,17 @@ impl Pass<'_> {
         self.attend_strays();
         self.reboot();
         self.sweep();
-
-        self.memory.retain(|key, _| self.visited.contains(key));
-        self.probes.retain(|id, _| self.standings.contains_key(id));
-        self.changed_at.retain(|id, _| self.standings.contains_key(id));
-        self.prober.retain(|id| self.standings.contains_key(id));
-        self.findings
     }
 
     /// The need that stands worst, if any is not ready. A dry run holds nothing, so that it shows everything.
     fn unmet_need(&self, resource: &Resource) -> Option<(ResourceId, Standing)> {
-        self.unmet_need_among(resource, |_, _| true)
-    }
-
-    /// The same for a service that has run as it is declared. It can go on with the release or package that it has.
-    fn unmet_need_of_running(&self, resource: &Resource) -> Option<(ResourceId, Standing)> {
-        self.unmet_need_among(resource, |kind, standing| {
-            !matches!((kind, standing), (Kind::App, _) | (Kind::Package, Standing::Failed))
-        })
-    }
-
-    fn unmet_need_among(
-        &self,
-        resource: &Resource,
-        counts: impl Fn(Kind, Standing) -> bool,
-    ) -> Option<(ResourceId, Standing)> {
-        let standings = resource.needs.iter().filter_map(|need| Some((need, *self.standings.get(need)?)));
-        let worst = standings
-            .filter(|(need, standing)| *standing != Standing::Ready && counts(need.kind(), *standing))
-            .max_by_key(|(_, standing)| *standing);
+        let worst = self.unmet_needs(resource).max_by_key(|(_, standing)| *standing);
         worst.filter(|_| self.intent == Intent::Enforce).map(|(need, standing)| (need.clone(), standing))
+    }
+
+    fn unmet_needs<'r>(&self, resource: &'r Resource) -> impl Iterator<Item = (&'r ResourceId, Standing)> {
+        let standings = resource.needs.iter().filter_map(|need| Some((need, *self.standings.get(need)?)));
+        standings.filter(|(_, standing)| *standing != Standing::Ready)
     }
 
     fn visit(&mut self, resource: &Resource, waits_for: Option<(ResourceId, Standing)>) -> Standing {
@@ -267,6 +357,7 @@ impl Pass<'_> {
                 self.own(resource, waits_for, &mut CustomTarget::new(resource, custom))
             }
             Err(reason) => {
+                self.findings.evidence.stalled.insert(resource.id.clone());
                 self.findings.sync.note(Sync::Waiting, format!("{}: {reason}", resource.id));
                 Standing::Failed
             }

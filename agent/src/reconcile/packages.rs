@@ -62,6 +62,7 @@ impl Target for PackageTarget<'_> {
                 ),
             });
         };
+        pass.findings.interests.paths.insert(manager.database().into());
         let inventory = manager.inventory()?;
         let found = inventory.packages.get(self.id.name());
         self.is_there = found.is_some();
@@ -119,7 +120,10 @@ impl Pass<'_> {
 
     fn is_last_package(&self, id: &ResourceId) -> bool {
         let last = self.desired.resources.iter().rfind(|resource| resource.id.kind() == Kind::Package);
-        self.basket.is_empty() && self.installing.is_none() && !self.foresees_packages && last.is_some_and(|last| last.id == *id)
+        self.basket.is_empty()
+            && self.installing.is_none()
+            && !self.foresees_packages
+            && last.is_some_and(|last| last.id == *id)
     }
 
     /// Takes in that a transaction has fetched the indexes.

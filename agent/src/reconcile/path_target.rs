@@ -2,7 +2,12 @@
 
 use std::io;
 
-use trimtab_fleet::{Digest, resource::ResourceId, spec::{Kind, service::unit_of_file}, tree::Content};
+use trimtab_fleet::{
+    Digest,
+    resource::ResourceId,
+    spec::{Kind, file::Edit, service::unit_of_file},
+    tree::Content,
+};
 
 use super::{Intent, Pass, converge::Target};
 use crate::{
@@ -39,8 +44,8 @@ pub struct PathTarget<'a> {
 
 impl<'a> PathTarget<'a> {
     pub fn pruning(path: &'a str, want: Want, resource: &ResourceId) -> Self {
-        let read_by_systemd =
-            resource.kind() == Kind::Service || resource.path().and_then(unit_of_file).or(unit_of_file(path)).is_some();
+        let read_by_systemd = resource.kind() == Kind::Service
+            || resource.path().and_then(unit_of_file).or(unit_of_file(path)).is_some();
         Self { path, want, claim: None, validate: None, read_by_systemd, found: Node::Absent }
     }
 }
@@ -70,7 +75,8 @@ impl PathTarget<'_> {
     fn take_over(&self, pass: &mut Pass, changing: bool) -> Result<(), String> {
         let Some(mut claim) = self.claim.clone() else { return Ok(()) };
         // A new seed is not what the file was started with.
-        if let (Share::Seed, Some(owned), Node::File { body: Body::Hashed(digest), .. }) = (&claim.share, pass.ledger.paths.get(self.path), &self.found)
+        if let (Share::Seed, Some(owned), Node::File { body: Body::Hashed(digest), .. }) =
+            (&claim.share, pass.ledger.paths.get(self.path), &self.found)
             && claim.made != Made::File(*digest)
         {
             claim.made = owned.made;
@@ -124,6 +130,11 @@ impl PathTarget<'_> {
         let Want::Edited { edit, content, access, secret } = &self.want else { return Ok(None) };
         let owned = pass.ledger.paths.get(self.path);
         let base = match (&self.found, owned) {
+            (Node::Absent, _) if self.claim.is_some() && matches!(edit, Edit::Words { .. }) => {
+                return Err(
+                    "there is no such file, and a few words alone would not make one: check its path".into(),
+                );
+            }
             (Node::Absent, _) => Vec::new(),
             // While all of it was the agent's, none of the device's own was in it.
             (
@@ -253,7 +264,11 @@ impl Target for PathTarget<'_> {
             self.save_hand_edit(pass)?;
         }
         if self.found == Node::Absent {
-            pass.make_parents(self.path)?;
+            let owner = match verb {
+                Verb::Path(PathVerb::Write(_, meta) | PathVerb::CreateDir(meta)) => meta.uid,
+                _ => None,
+            };
+            pass.make_parents(self.path, owner)?;
         }
         // An unreadable file cannot be copied until its mode is mended, and mending that loses nothing.
         if !matches!(self.found, Node::File { body: Body::Forbidden, .. }) || !verb.sets_access() {

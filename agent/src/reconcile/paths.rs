@@ -97,6 +97,10 @@ impl Pass<'_> {
             };
         }
         self.claimed.insert(path.clone(), (id.clone(), resource.digest));
+        // Whatever owns a seeded file may write to it all day.
+        if !matches!(want, Want::Seeded { .. }) {
+            self.findings.interests.paths.insert(self.host.root.outside(&path));
+        }
 
         let cause = if self.ledger.paths.get(&path).is_some_and(|owned| owned.spec == spec) {
             Cause::Local
@@ -133,6 +137,17 @@ impl Pass<'_> {
         // A package may bring the program that validates it.
         let waits_for =
             waits_for.or_else(|| self.installing().filter(|_| validate.is_some() && cause == Cause::Commit));
+        // A package may bring the file too, and would not put its own in the place of a stub.
+        let package = self
+            .standings
+            .iter()
+            .find(|(other, standing)| other.kind() == Kind::Package && **standing != Standing::Ready);
+        let is_stub = matches!(want, Want::Edited { .. })
+            && id.kind() == Kind::File
+            && matches!(self.host.root.observe(&path), Ok(Node::Absent));
+        let waits_for = waits_for.or(package
+            .filter(|_| is_stub && self.intent == Intent::Enforce)
+            .map(|(id, standing)| (id.clone(), *standing)));
         let job = Job { id, key: path.clone(), spec, cause, watchers, waits_for };
         self.converge(
             &job,
@@ -155,11 +170,17 @@ impl Pass<'_> {
     }
 
     /// Creates the directories above `path`. Each is recorded, so that pruning takes it away again.
-    pub(super) fn make_parents(&mut self, path: &str) -> Result<(), String> {
+    /// Inside a directory of `owner`, they belong to that user too.
+    pub(super) fn make_parents(&mut self, path: &str, owner: Option<u32>) -> Result<(), String> {
+        let mut meta = NewMeta { mode: 0o755, uid: None, gid: None };
         self.host.root.create().map_err(|error| explain("`root`", &error))?;
         for parent in ancestors(path).collect::<Vec<_>>().into_iter().rev() {
             match self.host.root.observe(parent).map_err(|error| explain(parent, &error))? {
-                Node::Dir { .. } => continue,
+                Node::Dir { meta: above, .. } => {
+                    (meta.uid, meta.gid) =
+                        (Some(above.uid) == owner).then_some((above.uid, above.gid)).unzip();
+                    continue;
+                }
                 Node::Absent => {}
                 _ => return Err(format!("{parent} is not a directory: move it, or declare another path")),
             }
@@ -177,11 +198,7 @@ impl Pass<'_> {
                 };
                 self.ledger.paths.put(parent, implied).map_err(|error| unrecorded(&error))?;
             }
-            apply(
-                self.host,
-                parent,
-                &Verb::Path(PathVerb::CreateDir(NewMeta { mode: 0o755, uid: None, gid: None })),
-            )?;
+            apply(self.host, parent, &Verb::Path(PathVerb::CreateDir(meta)))?;
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use trimtab_fleet::{
     status::{Cause, Drift, Health, Sync},
 };
 
-use super::{Pass, Standing};
+use super::{Pass, Standing, heals::Ladder};
 use crate::{
     host::uptime,
     kind::probe::{Reading, Verdict},
@@ -24,6 +24,9 @@ pub struct ProbeMemory {
     verdict: Verdict,
     last: Option<Reading>,
     launched_at: Option<Duration>,
+    /// When `last` was launched.
+    read_at: Option<Duration>,
+    pub ladder: Ladder,
 }
 
 impl Pass<'_> {
@@ -41,7 +44,10 @@ impl Pass<'_> {
                     && (other.kind().is_workload() || other.kind() == Kind::Package))
         };
         let changed_at = self.changed_at.iter().filter(|(other, _)| concerns(other)).map(|(_, at)| *at).max();
-        let patient = changed_at.is_some_and(|at| now < at + settings.settle.get())
+        // A reboot in the middle of a trial must not cut the time short.
+        let patient = changed_at
+            .max(self.terms.on_trial.then_some(self.began))
+            .is_some_and(|at| now < at + settings.settle.get())
             && self.findings.health.value != Health::Degraded;
 
         let installing = self.installing();
@@ -50,7 +56,7 @@ impl Pass<'_> {
             || (memory.launched_at.is_some() && changed_at > memory.launched_at)
         {
             if memory.spec != Some(resource.digest) {
-                memory.verdict = Verdict::default();
+                (memory.verdict, memory.ladder) = Default::default();
             }
             memory.verdict.doubt();
             (memory.spec, memory.last, memory.launched_at) = (Some(resource.digest), None, None);
@@ -59,21 +65,26 @@ impl Pass<'_> {
         let old_gap = memory.verdict.gap.clone();
         if let Some(reading) = self.prober.collect(id) {
             memory.verdict.add(reading.clone(), probe.version.as_ref(), patient);
-            memory.last = Some(reading);
+            (memory.last, memory.read_at) = (Some(reading), memory.launched_at);
         }
 
         let waits_for = waits_for.or(installing.filter(|_| memory.launched_at.is_none()));
         let unsettled = memory.verdict.is_unsettled();
         // A little early, so that a pass that comes a little early does not skip a round.
         let period = if unsettled { RETRY } else { settings.interval.get().mul_f32(0.8) };
-        let due = memory.launched_at.map_or(now, |at| at + period);
+        // The next rung is for a probe that still fails once the last has had its time.
+        let recheck = memory
+            .ladder
+            .next
+            .filter(|next| memory.verdict.health().0 == Health::Degraded && memory.launched_at < Some(*next));
+        let due = memory.launched_at.map_or(now, |at| at + period).min(recheck.unwrap_or(Duration::MAX));
         if !self.prober.is_running(id) && !matches!(waits_for, Some((_, Standing::Underway))) {
             if now >= due {
                 self.prober.launch(
                     id,
                     probe,
                     resource.holds_secret(),
-                    memory.last.clone().filter(|_| !unsettled),
+                    memory.last.clone().filter(|_| !unsettled && recheck.is_none()),
                 );
                 memory.launched_at = Some(now);
             } else if unsettled {
@@ -83,7 +94,9 @@ impl Pass<'_> {
 
         let (health, how) = memory.verdict.health();
         self.findings.busy |= unsettled;
-        self.findings.health.note(health, format!("{id} {how}"));
+        self.findings.evidence.undecided.extend((unsettled || memory.last.is_none()).then(|| id.clone()));
+        let read_at = memory.read_at.filter(|_| !unsettled && memory.last.is_some());
+        self.findings.judge(id, health, format!("{id} {how}"));
         self.findings
             .versions
             .extend(memory.verdict.version.clone().map(|version| (id.to_string(), version)));
@@ -98,6 +111,10 @@ impl Pass<'_> {
             self.findings.news.extend((old_gap.as_ref() != Some(gap)).then(|| drift.clone()));
             self.findings.open.push(drift);
             self.findings.sync.note(Sync::Drifted, format!("{id} wants {}, has {}", gap.want, gap.have));
+        }
+        // No restart mends a wrong version.
+        if memory.verdict.gap.is_none() {
+            self.heal(resource, &probe.heals, health, read_at);
         }
         match health {
             Health::Healthy => Standing::Ready,

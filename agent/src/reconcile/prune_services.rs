@@ -61,7 +61,7 @@ impl Pass<'_> {
                     }
                 }
                 // Its files stay until it has stopped.
-                Standing::Failed => {
+                Standing::Held | Standing::Failed => {
                     leftovers.paths.retain(|(path, file)| file.resource != id && !ours.contains(path))
                 }
             }

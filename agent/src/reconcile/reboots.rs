@@ -27,7 +27,11 @@ impl Pass<'_> {
         if self.ledger.due.get(&key).is_some_and(|due| due.boot != self.host.boot) {
             self.ledger.due.remove(&key);
         }
-        if self.due(id).is_some() { Standing::Underway } else { Standing::Ready }
+        match self.last_standings.get(id) {
+            _ if self.due(id).is_none() => Standing::Ready,
+            Some(standing @ (Standing::Held | Standing::Failed)) => *standing,
+            _ => Standing::Underway,
+        }
     }
 
     pub(super) fn reboot(&mut self) {
@@ -40,7 +44,8 @@ impl Pass<'_> {
                 self.findings.sync.note(Sync::Waiting, format!("{id} is rebooting the device"));
                 continue;
             }
-            self.own(resource, self.unmet_need(resource), &mut RebootTarget(id));
+            let standing = self.own(resource, self.unmet_need(resource), &mut RebootTarget(id));
+            self.standings.insert(id.clone(), standing);
         }
     }
 
@@ -73,7 +78,7 @@ impl Target for RebootTarget<'_> {
             return Ok(Plan::blocked(wanted, "none since", reason));
         }
         plan.close(wanted, "none since", [Verb::Reboot]);
-        plan.wait = pass.unfinished.then(|| "waits for other work to end".into());
+        plan.wait = pass.findings.unfinished.then(|| "waits for other work to end".into());
         Ok(plan)
     }
 

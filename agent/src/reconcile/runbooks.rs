@@ -37,6 +37,7 @@ impl Pass<'_> {
         if let Some(reason) = target.failure(self).filter(|_| target.is_open) {
             self.findings.sync.note(Sync::Escalated, format!("{id}: {reason}"));
         }
+        self.findings.evidence.past_return.extend(target.is_past_return(self).then(|| id.clone()));
         // A finished runbook's check may need the very service that it would otherwise hold.
         let was_finished = self
             .ledger

@@ -2,7 +2,7 @@
 
 use trimtab_fleet::{
     resource::Resource,
-    spec::{Argv, run::Run},
+    spec::{Argv, Kind, run::Run},
 };
 
 use super::{Pass, converge::Target};
@@ -14,6 +14,12 @@ pub struct RunTarget<'a> {
 }
 
 impl Target for RunTarget<'_> {
+    /// A rung has had its try, whatever came of it.
+    fn ended(&mut self, pass: &mut Pass, _: &Errand, _: &Result<(), String>) {
+        if pass.due(&self.resource.id).is_some_and(|because| because.kind() == Kind::Probe) {
+            pass.ledger.due.remove(&self.resource.id.to_string());
+        }
+    }
     fn assess(&mut self, pass: &mut Pass) -> Result<Plan, String> {
         let (id, want, mut plan) = (&self.resource.id, self.want, Plan::default());
         let program = |argv: &Argv| Program {
@@ -27,7 +33,7 @@ impl Target for RunTarget<'_> {
             return Ok(plan);
         }
         // A failing probe calls for the command whatever `unless` says.
-        let is_rung = due.as_ref().is_some_and(|because| because.kind() == trimtab_fleet::spec::Kind::Probe);
+        let is_rung = due.as_ref().is_some_and(|because| because.kind() == Kind::Probe);
         if let Some(check) = want.unless.as_ref().filter(|_| !is_rung).map(program) {
             let root = pass.host.root.clone();
             match pass.look(id, async move { check.passes(&root).await })? {
@@ -41,6 +47,9 @@ impl Target for RunTarget<'_> {
         }
         let (wanted, have) = match due {
             Some(because) => (format!("a run for {because}"), "none since"),
+            None if want.unless.iter().any(|check| program(check).is_missing(&pass.host.root)) => {
+                ("an `unless` that passes".into(), "an `unless` whose program is missing")
+            }
             None => ("an `unless` that passes".into(), "an `unless` that fails"),
         };
         plan.close(wanted, have, [Errand::Run(program(&want.command))]);

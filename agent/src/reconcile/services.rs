@@ -25,7 +25,10 @@ use crate::{
         service::{self, STEADY},
         unit_file,
     },
-    store::{ledger::DAEMON_RELOAD, owned::Stale},
+    store::{
+        ledger::DAEMON_RELOAD,
+        owned::{Found, Stale},
+    },
     verb::{ServiceVerb, Verb},
 };
 
@@ -54,9 +57,7 @@ impl Pass<'_> {
     ) -> Standing {
         let (id, name, spec) = (&resource.id, resource.id.name(), Some(resource.digest));
         let owned = self.ledger.services.get(name).cloned().unwrap_or_default();
-        if owned.spec == spec && owned.stale.is_none() {
-            waits_for = waits_for.and_then(|_| self.unmet_need_of_running(resource));
-        }
+
         let cause = if owned.spec == spec {
             owned.stale.map_or(Cause::Local, |stale| stale.cause)
         } else {
@@ -96,7 +97,11 @@ impl Pass<'_> {
         let job = Job { id, key: id.to_string(), spec, cause, watchers: &resource.watchers, waits_for };
         let mut target = ServiceTarget { declared: true, ..ServiceTarget::pruning(id, want) };
         let standing = self.converge(&job, &mut target);
-        if standing == Standing::Ready || target.set_going {
+        match &self.host.init {
+            Init::Systemd(_) => drop(self.findings.interests.units.insert(unit_name(name))),
+            Init::Builtin(builtin) => self.findings.interests.processes.extend(builtin.pid(name)),
+        }
+        if standing == Standing::Ready || (target.set_going && job.waits_for.is_none()) {
             self.ledger.update_service(name, |owned| owned.spec = spec);
         }
         standing.max(self.judge(&job, &target, standing))
@@ -111,12 +116,13 @@ impl Pass<'_> {
             ..unit.clone()
         }) else {
             if target.want.state == State::Running {
-                self.findings.health.note(Health::Degraded, format!("{id} cannot be observed"));
+                self.findings.judge(id, Health::Degraded, format!("{id} cannot be observed"));
             }
             return standing;
         };
         if let (Some(_), Run::Failed(how)) = (&target.want.schedule, &unit.run) {
-            self.findings.health.note(
+            self.findings.judge(
+                id,
                 Health::Degraded,
                 format!("{id} {how} on its last run: see `journalctl -u {}`", unit_name(id.name())),
             );
@@ -139,7 +145,7 @@ impl Pass<'_> {
             (Init::Systemd(_), _) => format!(": see `journalctl -u {}`", unit_name(id.name())),
             (Init::Builtin(builtin), _) => format!(": see {}", builtin.log_path(id.name()).display()),
         };
-        self.findings.health.note(health, format!("{id} {how}{logs}"));
+        self.findings.judge(id, health, format!("{id} {how}{logs}"));
         match (health, &unit.run) {
             (Health::Progressing, Run::Running) if standing == Standing::Ready => {
                 self.findings.busy = true;
@@ -186,7 +192,8 @@ impl Pass<'_> {
     /// For changed unit files that no declared service has had systemd read.
     pub(super) fn reload_daemon(&mut self) {
         if self.ledger.pending.get(DAEMON_RELOAD).is_none()
-            || self.intent == Intent::Observe
+            || matches!(self.intent, Intent::Observe | Intent::Fetch)
+            || self.terms.pause(None).is_some()
             || !matches!(self.host.init, Init::Systemd(_))
         {
             return;
@@ -224,6 +231,23 @@ impl Target for ServiceTarget<'_> {
         if unit.load == Load::Missing && pass.would_define(self.id, self.want) {
             (unit.load, unit.enabled) = (Load::Loaded, Some(false));
         }
+        if self.declared
+            && pass
+                .ledger
+                .services
+                .get(name)
+                .is_some_and(|owned| owned.spec.is_none() && owned.found.is_none())
+        {
+            let state = match unit.load {
+                Load::Masked => Some(State::Masked),
+                Load::Loaded if unit.invocation.is_some() => Some(State::Running),
+                Load::Loaded => Some(State::Stopped),
+                Load::Missing | Load::Broken => None,
+            };
+            pass.ledger.update_service(name, |owned| {
+                owned.found = Some(Found { state, enabled: unit.enabled == Some(true) })
+            });
+        }
         let unit = self.unit.insert(unit);
         if !systemd && self.declared && self.want.definition.is_none() {
             return Ok(Plan::blocked(
@@ -245,7 +269,7 @@ impl Target for ServiceTarget<'_> {
             pass.memory.get_mut(&self.id.to_string()).filter(|_| self.want.state == State::Running)
             && memory.watch.observed(unit)
         {
-            memory.setbacks.add(uptime(), format!("it {}", memory.watch.fault()), None);
+            memory.setbacks.failed(uptime(), format!("it {}", memory.watch.fault()), None);
         }
         let stale = pass.ledger.services.get(name).and_then(|owned| owned.stale.clone());
         if stale.as_ref().is_some_and(|stale| Some(&stale.invocation) != unit.invocation.as_ref()) {

@@ -49,8 +49,13 @@ impl Pass<'_> {
         if changed_at > Some(look.began) {
             *look = Look::default();
         }
-        let standing =
-            self.converge(&Job { id, key, spec, cause, watchers: &resource.watchers, waits_for }, target);
+        let was_supplied = self.remember(&key, spec).supplied;
+        let job = Job { id, key, spec, cause, watchers: &resource.watchers, waits_for };
+        let standing = self.converge(&job, target);
+        // What it replaces can be pruned now.
+        if !is_known && !was_supplied && self.remember(&job.key, spec).supplied {
+            self.look_again(Duration::ZERO);
+        }
         if standing == Standing::Ready {
             self.ledger.update_resource(id, |owned| owned.spec = spec);
         }
@@ -104,7 +109,7 @@ impl Pass<'_> {
                 Progress::Idle => {}
                 Progress::Running(verb) => {
                     self.findings.sync.note(Sync::Waiting, format!("{id} has `{verb}` under way"));
-                    (self.findings.busy, self.unfinished) = (true, true);
+                    (self.findings.busy, self.findings.unfinished) = (true, true);
                 }
                 Progress::Ended(sent, result) => self.findings.action(sent.errand.describe().0, &id, result),
             }

@@ -32,8 +32,10 @@ impl Pass<'_> {
     ) -> Standing {
         let mut standing = self.own(resource, waits_for, &mut UserTarget { id: &resource.id, want });
         for (path, file) in want.map(|want| self.key_files(&resource.id, want)).unwrap_or_default() {
-            if standing == Standing::Ready {
-                standing = self.path(resource, &path, file, &resource.watchers, None);
+            let kind = if matches!(file, Want::Dir(_)) { Kind::Dir } else { Kind::File };
+            if let (Ok(id), Standing::Ready) = (ResourceId::new(kind, &path), standing) {
+                standing =
+                    self.path(&Resource { id, ..resource.clone() }, &path, file, &resource.watchers, None);
             }
         }
         standing
@@ -102,6 +104,11 @@ impl Target for UserTarget<'_> {
                 Holding::User { created, joined }
             }
             (Errand::User(UserVerb::Remove), Ok(())) => Holding::Nothing,
+            (Errand::User(UserVerb::Create(_)), Err(_))
+                if accounts::login(self.id.name()).is_ok_and(|login| login.is_none()) =>
+            {
+                Holding::Nothing
+            }
             _ => return,
         };
         pass.ledger.update_resource(self.id, |owned| owned.holding = holding);

@@ -7,6 +7,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fs, io,
     path::Path,
+    sync::Arc,
 };
 
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,7 @@ const CONTENT: &str = "content";
 pub struct InForce {
     pub commit: String,
     pub desired: Desired,
+    pub excerpt: Arc<Tree>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -43,33 +45,55 @@ struct Stored {
 }
 
 impl InForce {
-    pub fn load(state_dir: &Path, identity: &Identity) -> Result<Option<Self>, Box<dyn std::error::Error>> {
-        let Some(manifest) = record::read::<Manifest>(&state_dir.join(MANIFEST))? else { return Ok(None) };
+    /// `place` is `state_dir` for the newest state, and a folder in it for an earlier one.
+    pub fn load(place: &Path, identity: &Identity) -> Result<Option<Self>, Box<dyn std::error::Error>> {
+        let Some(manifest) = record::read::<Manifest>(&place.join(MANIFEST))? else { return Ok(None) };
         let mut tree = Tree::default();
         for (path, Stored { sha256, executable }) in manifest.files {
-            let content = fs::read(state_dir.join(CONTENT).join(sha256.to_string())).ok().map(Content::new);
+            let content = fs::read(place.join(CONTENT).join(sha256.to_string())).ok().map(Content::new);
             let content = content
                 .filter(|content| content.digest() == sha256)
                 .ok_or_else(|| format!("the stored {path} is damaged"))?;
             tree.insert(path, File { content, executable });
         }
-        let desired = Fleet::read(tree)?.render_on_device(&manifest.device, identity)?;
-        Ok(Some(Self { commit: manifest.commit, desired }))
+        let excerpt = Arc::new(tree);
+        let desired = Fleet::read(excerpt.clone())?.render_on_device(&manifest.device, identity)?;
+        Ok(Some(Self { commit: manifest.commit, desired, excerpt }))
     }
 
-    pub fn save(&self, state_dir: &Path, excerpt: &Tree) -> io::Result<()> {
-        let folder = state_dir.join(CONTENT);
+    /// This state with the secrets of `newer`, since the old ones may have been revoked. Its own if those do not do.
+    pub fn with_secrets_of(&self, newer: &Self, identity: &Identity) -> Desired {
+        let mut tree = Tree::default();
+        for (state, secrets) in [(self, false), (newer, true)] {
+            let files = state.excerpt.iter().filter(|(path, _)| path.starts_with("secrets/") == secrets);
+            files.for_each(|(path, file)| tree.insert(path, file.clone()));
+        }
+        let desired =
+            Fleet::read(tree).and_then(|fleet| fleet.render_on_device(&self.desired.device, identity));
+        let is_whole =
+            |desired: &Desired| desired.resources.iter().all(|resource| resource.exposed().is_ok());
+        desired.ok().filter(is_whole).unwrap_or_else(|| self.desired.clone())
+    }
+
+    /// A file that one of the `others` places has is linked from there, and not written again.
+    pub fn save(&self, place: &Path, others: &[&Path]) -> io::Result<()> {
+        let folder = place.join(CONTENT);
+        record::make_folder(&folder)?;
         let mut files = BTreeMap::new();
-        for (path, File { content, executable }) in excerpt.iter() {
-            let stored = folder.join(content.digest().to_string());
+        for (path, File { content, executable }) in self.excerpt.iter() {
+            let name = content.digest().to_string();
+            let stored = folder.join(&name);
+            let _ =
+                others.iter().find(|other| fs::hard_link(other.join(CONTENT).join(&name), &stored).is_ok());
             if !fs::read(&stored).is_ok_and(|bytes| bytes == content.bytes()) {
                 record::write_bytes(&stored, content.bytes())?;
             }
             files.insert(path.into(), Stored { sha256: content.digest(), executable: *executable });
         }
         let needed: BTreeSet<_> = files.values().map(|file| file.sha256.to_string()).collect();
+        fs::File::open(&folder)?.sync_all()?;
         record::write(
-            &state_dir.join(MANIFEST),
+            &place.join(MANIFEST),
             &Manifest { commit: self.commit.clone(), device: self.desired.device.clone(), files },
         )?;
         sweep(&folder, |name| needed.contains(name));

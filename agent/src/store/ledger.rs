@@ -4,7 +4,7 @@
 //! costs one small write, and damage costs one record. Without a record nothing is ever pruned.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs, io,
     path::{Path, PathBuf},
 };
@@ -22,6 +22,11 @@ pub struct Shelf<T> {
     records: BTreeMap<String, T>,
     /// False in a dry run, which changes only the memory.
     durable: bool,
+    /// Records that are only in memory, since they could not be written.
+    unsaved: BTreeSet<String>,
+    damaged: Vec<PathBuf>,
+    /// The last thing that went wrong on the disk.
+    trouble: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -33,13 +38,26 @@ struct Named<T> {
 impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Shelf<T> {
     fn open(folder: PathBuf) -> Self {
         let files = fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path());
-        let records =
-            files.filter(|path| path.extension().is_some_and(|ending| ending == "json")).filter_map(|path| {
-                let named = record::read::<Named<T>>(&path)
-                    .inspect_err(|error| tracing::warn!("a record of ownership is lost: {error}"));
-                named.ok()?.map(|named| (named.name, named.record))
-            });
-        Self { records: records.collect(), folder, durable: true }
+        let mut shelf = Self {
+            records: BTreeMap::new(),
+            folder: folder.clone(),
+            durable: true,
+            unsaved: BTreeSet::new(),
+            damaged: Vec::new(),
+            trouble: None,
+        };
+        for path in files.filter(|path| path.extension().is_some_and(|ending| ending == "json")) {
+            match record::read::<Named<T>>(&path) {
+                Ok(named) => shelf.records.extend(named.map(|named| (named.name, named.record))),
+                Err(error) => {
+                    shelf.trouble = Some(format!(
+                        "a record of ownership is lost, so its resource will not be pruned ({error}): check the card"
+                    ));
+                    shelf.damaged.extend((error.kind() == io::ErrorKind::InvalidData).then_some(path));
+                }
+            }
+        }
+        shelf
     }
 
     fn file(&self, name: &str) -> PathBuf {
@@ -68,9 +86,30 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Shelf<T> {
     /// For notes that must not stand in the way of a repair: on a full disk they last until the agent ends.
     pub fn put_anyway(&mut self, name: &str, record: T) {
         if let Err(error) = self.put(name, record.clone()) {
-            tracing::warn!("cannot write to {}: {error}", self.folder.display());
+            self.trouble = Some(format!(
+                "the agent keeps its records in memory, since {}",
+                explain("`state_dir`", &error)
+            ));
+            self.unsaved.insert(name.into());
             self.records.insert(name.into(), record);
         }
+    }
+
+    fn catch_up(&mut self) -> Option<String> {
+        for path in self.damaged.drain(..).filter(|path| record::read::<Named<T>>(path).is_err()) {
+            let _ = fs::remove_file(path);
+        }
+        if !self.unsaved.is_empty() {
+            self.trouble = None;
+            for (name, record) in std::mem::take(&mut self.unsaved)
+                .iter()
+                .filter_map(|name| self.records.remove_entry(name))
+                .collect::<Vec<_>>()
+            {
+                self.put_anyway(&name, record);
+            }
+        }
+        self.trouble.clone()
     }
 
     pub fn remove(&mut self, name: &str) {
@@ -83,7 +122,14 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Shelf<T> {
     }
 
     fn sketch(&self) -> Self {
-        Self { folder: self.folder.clone(), records: self.records.clone(), durable: false }
+        Self {
+            folder: self.folder.clone(),
+            records: self.records.clone(),
+            durable: false,
+            unsaved: BTreeSet::new(),
+            damaged: Vec::new(),
+            trouble: self.trouble.clone(),
+        }
     }
 }
 
@@ -114,6 +160,18 @@ impl Ledger {
             pending: Shelf::open(folder.join("pending")),
             originals: folder.join("originals"),
         }
+    }
+
+    /// Writes what could not be written before. Returns what a person should know about the disk.
+    pub fn catch_up(&mut self) -> Option<String> {
+        let troubles = [
+            self.paths.catch_up(),
+            self.services.catch_up(),
+            self.resources.catch_up(),
+            self.due.catch_up(),
+            self.pending.catch_up(),
+        ];
+        troubles.into_iter().flatten().next()
     }
 
     /// A copy for a dry run to scribble on.

@@ -1,8 +1,10 @@
 //! What the agent keeps in `state_dir`. Each file is synced before anything relies on it.
 
 pub mod in_force;
+pub mod journal;
 pub mod ledger;
 pub mod owned;
+pub mod pauses;
 pub mod saved;
 
 use std::{

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use trimtab_fleet::{
     Digest,
     resource::{Refresh, ResourceId, Watcher},
-    spec::container::Engine,
+    spec::{container::Engine, service::State},
     status::Cause,
 };
 
@@ -56,7 +56,12 @@ pub enum Holding {
         state: Digest,
         count: u32,
     },
-    Custom(Subject),
+    /// How many tries of its `heals` a probe has used.
+    Ladder {
+        spec: Digest,
+        climbed: usize,
+    },
+    Custom(Box<Subject>),
 }
 
 /// A change that a `run`, `reboot`, `container` or `compose` has yet to answer.
@@ -139,6 +144,16 @@ pub struct OwnedService {
     /// For a oneshot, the boot in which it last ran.
     pub ran_in: Option<String>,
     pub stale: Option<Stale>,
+    #[serde(default)]
+    pub found: Option<Found>,
+}
+
+/// How a unit was before the agent first touched it, which is what a rollback returns it to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Found {
+    /// `None` if there was no such unit.
+    pub state: Option<State>,
+    pub enabled: bool,
 }
 
 /// A run of a service that a change has outdated. It is void once that run is over.

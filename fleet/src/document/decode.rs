@@ -32,8 +32,9 @@ impl de::Error for Fault {
         Self::Value(message.to_string())
     }
 
-    fn invalid_value(found: de::Unexpected, _: &dyn de::Expected) -> Self {
-        Self::Value(format!("cannot be {found}: use a number from 0 up that fits"))
+    fn invalid_value(found: de::Unexpected, expected: &dyn de::Expected) -> Self {
+        let lowest = u8::from(expected.to_string().contains("nonzero"));
+        Self::Value(format!("cannot be {found}: use a number from {lowest} up that fits"))
     }
 
     fn unknown_field(key: &str, known: &'static [&'static str]) -> Self {

@@ -304,7 +304,7 @@ fn seal(resource: &mut Resource, declaration: &Declaration, public: &Scope, reve
             (_, Some(reason)) => Secrecy::Sealed(reason),
             (Ok(Draft { resource: Resource { id, mut spec, .. }, .. }), None) => {
                 drop(take_members(&mut spec, &id));
-                Secrecy::Revealed(Concealed::new(spec))
+                Secrecy::Revealed(Concealed::new(Box::new(spec)))
             }
             // The message could quote the value, so only the place is passed on.
             (Err(problem), None) => Secrecy::Sealed(format!(

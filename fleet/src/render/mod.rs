@@ -48,7 +48,7 @@ pub(crate) fn render(
     };
 
     let agent = merged(&fleet.file.layer.agent, "agent", |layer| &layer.agent)?;
-    let settings: AgentSettings = agent.decode("agent")?;
+    let settings = AgentSettings::read(agent.clone())?;
     let keyring = fleet.vault.keyring(device, identity)?;
     let mut problems = Problems::default();
     for name in settings.sources.iter().flat_map(|source| [&source.token, &source.ssh_key]).flatten() {

@@ -69,8 +69,9 @@ impl Apt {
         }
 
         let after = Database::default().read().unwrap_or_default();
-        let result = |((name, goal), word): (&(String, Goal), Result<_, String>)| match word {
-            Err(reason) if *goal == Goal::Prune && reason.starts_with(WOULD_REMOVE) => Ok(()),
+        let result = |((name, goal), word): (&(String, Goal), Result<Option<_>, String>)| match word {
+            Ok(None) if *goal == Goal::Prune => Ok(()),
+
             Err(reason) => Err(reason),
             // Another package's script may have failed.
             Ok(_) if is_met(name, goal, &after) => Ok(()),
@@ -123,11 +124,20 @@ impl Apt {
                     None => Ok(Some(format!("{name}-"))),
                 });
             }
-            self.drop_misfits(&mut words).await;
+            self.drop_misfits(requests, &mut words).await;
             let is_lacking = |word: &Result<_, String>| {
                 word.as_ref().is_err_and(|reason| !reason.starts_with(WOULD_REMOVE))
             };
             if !words.iter().any(is_lacking) || !self.refresh().await {
+                // What cannot be had may be the replacement of what is pruned.
+                let failed = requests
+                    .iter()
+                    .zip(&words)
+                    .find(|((_, goal), word)| pattern(goal).is_some() && word.is_err());
+                if let Some(((name, _), _)) = failed {
+                    let pruned = words.iter_mut().zip(requests).filter(|(_, (_, goal))| *goal == Goal::Prune);
+                    pruned.for_each(|(word, _)| *word = Err(format!("it stays until {name} can be had")));
+                }
                 return words;
             }
         }
@@ -170,23 +180,27 @@ impl Apt {
         }
     }
 
-    /// Turns into errors the fewest words that it can find, without which the rest work together.
-    async fn drop_misfits(&self, words: &mut [Result<Option<String>, String>]) {
+    /// Takes out the fewest words that it can find, without which the rest work together. A package that is pruned
+    /// is the first to be left as it is. For any other word that is an error.
+    async fn drop_misfits(&self, requests: &[(String, Goal)], words: &mut [Result<Option<String>, String>]) {
         let mut open: Vec<(usize, String)> =
             words.iter().enumerate().filter_map(|(index, word)| Some((index, word.clone().ok()??))).collect();
         let Err(error) = self.simulate(&open).await else { return };
+        let is_pruned = |index: usize| requests[index].1 == Goal::Prune;
+        let misfit = |index, error| if is_pruned(index) { Ok(None) } else { Err(error) };
+        open.sort_by_key(|(index, _)| !is_pruned(*index));
         for left_out in 0..open.len() {
             if self.simulate(&[&open[..left_out], &open[left_out + 1..]].concat()).await.is_ok() {
-                return words[open[left_out].0] = Err(error);
+                return words[open[left_out].0] = misfit(open[left_out].0, error);
             }
         }
         // Removals go first, since they may make room.
-        open.sort_by_key(|(_, word)| !word.ends_with('-'));
+        open.sort_by_key(|(index, word)| (is_pruned(*index), !word.ends_with('-')));
         let mut kept = Vec::new();
         for entry in open {
             kept.push(entry.clone());
             if let Err(error) = self.simulate(&kept).await {
-                words[entry.0] = Err(error);
+                words[entry.0] = misfit(entry.0, error);
                 kept.pop();
             }
         }

@@ -69,6 +69,13 @@ impl Manager {
         Path::new(dpkg::STATUS).exists().then(|| Self::Apt(dpkg::Database::default()))
     }
 
+    /// A file that changes with every transaction.
+    pub fn database(&self) -> &'static str {
+        match self {
+            Self::Apt(_) => dpkg::STATUS,
+        }
+    }
+
     /// Runs no program.
     pub fn inventory(&mut self) -> Result<Arc<Inventory>, String> {
         match self {

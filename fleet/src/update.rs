@@ -1,0 +1,58 @@
+//! `[agent.update]`: the agent that a device should run.
+
+use serde::Serialize;
+
+use crate::{
+    Place, Problem, Problems, Tree,
+    document::{self, Node},
+    inventory,
+    matching::{Labels, Match},
+    spec::artifact::Artifacts,
+    vars::overlay,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Update {
+    pub version: String,
+    pub artifacts: Artifacts,
+}
+
+impl Update {
+    /// Reads the table of all layers merged. It takes no notice of keys that it does not know.
+    pub(crate) fn read(table: &Node) -> Result<Self, Problem> {
+        let missing = || table.at.problem("`version` is missing: add a line `version = \"…\"`");
+        Ok(Self {
+            version: table.get("version").ok_or_else(missing)?.decode("version")?,
+            artifacts: Artifacts::read(table)?,
+        })
+    }
+
+    /// Reads only what it takes to find the table, so that an agent can upgrade itself out of a format that is too new for it.
+    pub fn wanted(tree: &Tree, device: &str) -> Option<Self> {
+        let parse = |path: &str| document::parse(path, tree.get(path)?.bytes()).ok();
+        let own = parse(&format!("devices/{device}.toml"));
+        let labels: Labels = match &own {
+            Some(own) => {
+                own.get("labels").and_then(|labels| labels.decode("labels").ok()).unwrap_or_default()
+            }
+            None => inventory::read_all(tree, &mut Problems::default()).remove(device)?.labels,
+        };
+        let mut groups: Vec<_> = tree
+            .under("groups")
+            .filter(|(path, ..)| path.ends_with(".toml") && !crate::tree::is_aside(path))
+            .filter_map(|(path, ..)| parse(path))
+            .collect();
+        groups.retain_mut(|group| Match::take_from(group).is_ok_and(|selector| selector.selects(&labels)));
+        groups.sort_by_key(|group| {
+            group.get("priority").and_then(|node| node.decode::<i64>("priority").ok()).unwrap_or(0)
+        });
+
+        let mut merged = Node::empty_table(Place::file("fleet.toml"));
+        for layer in parse("fleet.toml").iter().chain(&groups).chain(&own) {
+            if let Some(table) = layer.get("agent").and_then(|agent| agent.get("update")) {
+                overlay(&mut merged, table, "update").ok()?;
+            }
+        }
+        Self::read(&merged).ok()
+    }
+}
