@@ -135,7 +135,7 @@ impl Device {
 
     /// The sentence that a person should read first.
     pub fn headline(&self) -> Option<&str> {
-        let unwell = self.health == Some(Health::Degraded) && self.sync != Some(Sync::Drifted);
+        let unwell = self.health == Some(Health::Degraded) && self.sync < Some(Sync::Drifted);
         let order =
             if unwell { ["link", "source", "health", "sync"] } else { ["link", "source", "sync", "health"] };
         order.iter().find_map(|axis| self.reasons.get(*axis)).or(self.warnings.first()).map(String::as_str)

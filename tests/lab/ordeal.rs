@@ -2,7 +2,8 @@
 
 use crate::Lab;
 
-/// `functions` defines, for the shell, `begin`, `end` and `cut PID`, which ends that agent. `wrapper` runs the shell.
+/// `functions` defines, for the shell, `begin`, `end`, `cut PID`, which ends that agent, and `again`, which follows each cut.
+/// `wrapper` runs the shell.
 /// `TRIMTAB_ROUNDS` takes the place of `rounds`.
 pub fn cut_off_updates(lab: &Lab, functions: &str, wrapper: &str, rounds: u32) {
     let rounds = std::env::var("TRIMTAB_ROUNDS").map_or(rounds, |rounds| rounds.parse().unwrap());

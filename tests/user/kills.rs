@@ -4,7 +4,7 @@ use trimtab_tests::{Lab, Server, assert_has, cut_off_updates};
 fn a_kill_at_any_instant_tears_no_file_and_loses_no_original_restart_or_run() {
     cut_off_updates(
         &Lab::local(),
-        "begin() { :; }; end() { :; }; cut() { kill -KILL $1; wait $1 2>/dev/null || :; }",
+        "begin() { :; }; end() { :; }; again() { :; }; cut() { kill -KILL $1; wait $1 2>/dev/null || :; }",
         "",
         20,
     );

@@ -141,6 +141,9 @@ impl Pass<'_> {
             judged => judged,
         };
         let logs = match (&self.host.init, health) {
+            (_, Health::Degraded) if unit.load == Load::Missing => {
+                ", since the device has no such unit".into()
+            }
             (_, Health::Healthy | Health::Progressing) => String::new(),
             (Init::Systemd(_), _) => format!(": see `journalctl -u {}`", unit_name(id.name())),
             (Init::Builtin(builtin), _) => format!(": see {}", builtin.log_path(id.name()).display()),
