@@ -125,7 +125,7 @@ fn a_package_that_cannot_be_had_holds_no_other_and_its_fix_applies() {
     assert_eq!(refreshes(&device.log()), 1);
     lab.role("package = { t-good = {}, t-lib = {}, t-bad.version = \"1.1\" }");
     device.wait_until_well_at(&lab.push());
-    lab.sh("pkill -x trimtab-agent");
+    lab.sh("kill $(pidof trimtab-agent)");
     drop(agent);
 
     // Neither a wish nor pruning takes a package from under one that needs it.

@@ -84,7 +84,10 @@ fn a_oneshot_that_succeeded_is_healthy_and_runs_again_only_for_a_change() {
     device.converge_by(&["write file:/etc/input", "restart service:setup"]);
     assert_eq!(lab.read("runs"), "12");
     push(&lab, "[service.broken]");
-    assert_has(device.once().reason("health"), "exited with status 1");
+    assert_has(
+        device.once().reason("sync"),
+        "rolled back: service:broken keeps stopping, and last exited with status 1",
+    );
 }
 
 #[test]
@@ -125,7 +128,10 @@ fn a_unit_that_exits_after_a_second_is_not_healthy_whoever_restarts_it() {
     push(&lab, r#"service.own.command = ["sleep", "600"]"#);
     device.converge();
     push(&lab, "[service.misspelt]");
-    assert_has(device.once().reason("sync"), "service:misspelt: the device has no such unit");
+    assert_has(
+        device.once().reason("sync"),
+        "service:misspelt is not running, since the device has no such unit",
+    );
 }
 
 #[test]
@@ -226,7 +232,9 @@ fn a_failed_reload_is_not_healthy_and_its_fix_is() {
     role("# fine");
     device.converge();
     role("nonsense");
-    assert_has(device.once().reason("health"), "service:nginx failed to reload");
+    let report = device.once();
+    assert_has(report.reason("sync"), "rolled back: service:nginx failed to reload");
+    assert_eq!(report.axis("health"), "healthy");
     role("# mended");
     device.converge_by(&["write file:/etc/nginx/conf.d/x.conf", "reload service:nginx"]);
 }

@@ -144,6 +144,7 @@ impl PathTarget<'_> {
                 Original::File { sha256, .. } => pass
                     .ledger
                     .original(self.path, sha256)
+                    .map_err(|error| unrecorded(&error))?
                     .map_or_else(|| self.read(pass), |original| Ok(original.bytes().into()))?,
                 _ => Vec::new(),
             },

@@ -14,7 +14,10 @@ use super::{
     path_target::PathTarget,
 };
 use crate::{
-    host::entry::{Body, Node},
+    host::{
+        entry::{Body, Node},
+        explain,
+    },
     kind::{Plan, access::Wanted, path::Want},
     store::owned::{Made, Original, OwnedPath, Share},
     verb::Verb,
@@ -66,6 +69,11 @@ impl Pass<'_> {
         }
     }
 
+    /// Whether a seeded file is anything but its seed. In doubt it is.
+    fn is_data(&self, path: &str, owned: &OwnedPath) -> bool {
+        !matches!(self.host.root.observe(path), Ok(Node::File { body: Body::Hashed(digest), .. }) if owned.made == Made::File(digest))
+    }
+
     fn prune_path(&mut self, path: &str, owned: &OwnedPath) {
         let want = match &owned.original {
             _ if self.host.is_lifeline(path) => None,
@@ -77,17 +85,19 @@ impl Pass<'_> {
                 access: Wanted::default(),
                 secret: owned.secret,
             }),
-            _ if owned.share == Share::Seed
-                && !matches!(self.host.root.observe(path), Ok(Node::File { body: Body::Hashed(digest), .. }) if owned.made == Made::File(digest)) =>
-            {
-                None
-            }
+            _ if owned.share == Share::Seed && self.is_data(path, owned) => None,
             Original::Untouched => None,
             Original::Nothing => Some(Want::Absent { dir: owned.made == Made::Dir }),
             Original::Dir { meta } => Some(Want::Dir(Wanted::exactly(*meta))),
             Original::Link { target } => Some(Want::Link(target.clone())),
             Original::File { sha256, meta } => {
-                let content = self.ledger.original(path, *sha256);
+                let content = match self.ledger.original(path, *sha256) {
+                    Ok(content) => content,
+                    Err(error) => {
+                        self.give_up(&owned.resource, &explain("its original", &error));
+                        return;
+                    }
+                };
                 if content.is_none() && self.intent == Intent::Enforce {
                     tracing::warn!("the original of {path} is lost, so the file stays as it is");
                 }

@@ -194,16 +194,19 @@ impl Ledger {
         record::write_bytes(&self.original_file(path), bytes)
     }
 
-    /// `None` if the copy is lost or damaged.
-    pub fn original(&self, path: &str, sha256: Digest) -> Option<Content> {
-        fs::read(self.original_file(path)).ok().map(Content::new).filter(|content| content.digest() == sha256)
+    /// `None` if the copy is lost or damaged. An error may pass, and is no reason to give it up.
+    pub fn original(&self, path: &str, sha256: Digest) -> io::Result<Option<Content>> {
+        match fs::read(self.original_file(path)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            bytes => Ok(Some(Content::new(bytes?)).filter(|content| content.digest() == sha256)),
+        }
     }
 
     /// For a file that someone has moved. The old record goes only once the new one is whole.
     pub fn move_path(&mut self, from: &str, to: &str) -> io::Result<()> {
         let Some(owned) = self.paths.get(from).cloned() else { return Ok(()) };
         if let Original::File { sha256, .. } = owned.original
-            && let Some(original) = self.original(from, sha256).filter(|_| self.paths.durable)
+            && let Some(original) = self.original(from, sha256)?.filter(|_| self.paths.durable)
         {
             self.keep_original(to, original.bytes())?;
         }
