@@ -13,6 +13,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         bundle::read_header(&mut &*bytes, "main").ok(),
     ];
     assert!(tips.iter().flatten().all(|tip| is_commit_id(tip)));
+    let enclosures = bundle::read_enclosures(&mut std::io::Cursor::new(bytes)).unwrap_or_default();
+    assert!(enclosures.iter().all(|enclosure| enclosure.offset <= bytes.len() as u64));
     let _ = Scanner::default().feed(&[b"PACK\0\0\0\x02\0\0\0\x09", bytes].concat());
     let mut commits = Commits::default();
     let _ = read_pack(&mut Packets::new(bytes), |bytes| commits.feed(bytes));

@@ -105,6 +105,17 @@ proptest! {
     }
 
     #[test]
+    fn a_bundles_files_are_found_whatever_they_hold(files in proptest::collection::vec("(# v1 trimtab artifact 0{64} [0-9]{1,25}\n|.|\n){0,5}", 0..4), rest in "[^#]{0,300}") {
+        let line = |file: &String| bundle::artifact_line(trimtab_fleet::Digest::of(file.as_bytes()), file.len() as u64);
+        let whole = files.iter().map(|file| line(file) + file).collect::<String>() + &rest;
+        let mut reader = std::io::Cursor::new(&whole);
+        let found = bundle::read_enclosures(&mut reader).unwrap();
+        let found: Vec<_> = found.iter().map(|file| &whole[file.offset as usize..][..file.size as usize]).collect();
+        prop_assert_eq!(found, files);
+        prop_assert_eq!(&whole[reader.position() as usize..], rest);
+    }
+
+    #[test]
     fn an_address_never_prints_its_password(scheme in "(https?|ssh|git)://|", rest in "[a-z0-9:/.@\\[\\]-]{0,20}") {
         let printed = match format!("{scheme}me:PASSWORD@{rest}").parse::<Address>() {
             Ok(address) => format!("{address} {address:?}"),

@@ -140,3 +140,27 @@ fn a_compose_project_conforms() {
     }
     .check(&lab);
 }
+
+#[test]
+#[ignore = "needs root"]
+fn outside_its_window_an_image_is_only_pulled_and_it_is_still_pruned_later() {
+    let lab = lab_with("podman");
+    let device = Device::new(&lab, "pi");
+    device.set("clock", "unknown");
+    let (keep, seen) =
+        ("dir.\"/srv\" = {}", || lab.sh("echo $(podman images -q | wc -l; podman ps -aq | wc -l)"));
+    lab.role(keep);
+    let first = lab.push();
+    device.run_as_unit("");
+    device.wait_until_well_at(&first);
+    lab.setting("window", "{ at = \"02:00-04:00\" }");
+    lab.role(&format!("container.box = {{ image = \"{IMAGE}:1\", command = {IDLE}, network = \"none\" }}"));
+    lab.push();
+    device.wait_for(|report| report.actions().contains(&"pull container:box".into()));
+    assert_eq!(seen(), "1 0");
+    lab.sh("sed -i /^window/d fleet/fleet.toml");
+    device.wait_until_well_at(&lab.push());
+    lab.role(keep);
+    device.wait_until_well_at(&lab.push());
+    assert_eq!(seen(), "0 0");
+}

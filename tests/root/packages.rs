@@ -212,3 +212,25 @@ fn a_package_stays_until_its_replacement_is_there_and_an_edit_waits_for_its_conf
     device.converge();
     assert_eq!(lab.sh(INSTALLED), "t-a=1.0:installed t-meta=1.0:installed t-y=1.0:installed");
 }
+
+#[test]
+#[ignore = "needs root"]
+fn outside_its_window_a_package_is_only_downloaded() {
+    let lab = lab_with("deb t-a 1.0");
+    let device = Device::new(&lab, "pi");
+    device.set("clock", "unknown");
+    lab.setting("window", "{ at = \"02:00-04:00\" }");
+    lab.role("dir.\"/srv\" = {}");
+    lab.push();
+    device.converge();
+    lab.role("package.t-a = {}");
+    lab.push();
+    let report = device.once();
+    assert_eq!(
+        (report.axis("sync"), report.actions(), lab.sh(INSTALLED)),
+        ("waiting", vec!["download package:t-a".into()], String::new())
+    );
+    lab.sh("rm debs/*.deb; sed -i /^window/d fleet/fleet.toml");
+    lab.push();
+    device.converge_by(&["install package:t-a"]);
+}

@@ -57,3 +57,20 @@ fn a_reboot_follows_its_change_once_and_a_loop_of_them_is_ended() {
     lab.push();
     Device::new(&lab, "pi").converge_by(&["remove file:/run/config.txt", "remove file:/later"]);
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_reboot_waits_for_the_lock_and_is_a_ladders_last_rung_only_once() {
+    let mut lab = Lab::in_test_host();
+    let device = Device::new(&lab, "pi");
+    lab.setting("settle", "\"500ms\"");
+    lab.role("reboot.last = {}\nprobe.p = { command = [\"false\"], heals = [\"reboot:last\"] }");
+    lab.push();
+    lab.sh("systemd-run -qu app flock -s /run/lock/trimtab.lock sh -c 'touch /lab/held; exec sleep 900'");
+    trimtab_tests::eventually(|| lab.exists("held"), |held| *held);
+    assert_has(device.once().reason("sync"), "reboot:last waits to reboot, since an application holds");
+    lab.sh("systemctl stop app");
+    reboot_by_the_agent(&mut lab);
+    let report = Device::new(&lab, "pi").once();
+    assert_eq!((report.axis("sync"), report.actions()), ("escalated", Vec::new()));
+}
