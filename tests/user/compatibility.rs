@@ -6,8 +6,12 @@ const FIRST: &str = "d639d48bda6cdb45ee8b401184dd7a4817c21eb9";
 
 /// A fleet repo with two policies and a secret, a device that has converged to `main~`, and its server's data.
 fn format_1() -> Lab {
+    fixture("format-1")
+}
+
+fn fixture(name: &str) -> Lab {
     let mut lab = Lab::local();
-    lab.sh(&format!("cp -r '{}/tests/fixtures/format-1/.' .; rm -rf origin.git fleet; git clone -q --bare fleet.bundle origin.git; git clone -q origin.git fleet", project().display()));
+    lab.sh(&format!("cp -r '{}/tests/fixtures/{name}/.' .; rm -rf origin.git fleet; git clone -q --bare fleet.bundle origin.git; git clone -q origin.git fleet", project().display()));
     lab.fleet_id = lab.sh("trimtab -C fleet id");
     lab
 }
@@ -40,4 +44,49 @@ fn a_format_1_database_still_has_its_inventory_report_and_events() {
         (FIRST, "synced", Some("1.2.3"))
     );
     assert_has(&server.get("/devices/d"), "other content");
+}
+
+/// Its device has an app, an edit, a kind of its own and a pause, and has rolled `main~` back.
+#[test]
+fn a_format_1_device_stays_rolled_back_keeps_its_pause_and_history_and_prunes_every_kind() {
+    let lab = fixture("format-1-kinds");
+    let device = lab.device("d");
+    let good = lab.sh("git -C fleet rev-parse main~2");
+    lab.sh("git -C origin.git update-ref refs/heads/main main~; echo tampered >d/root/opt/tool/current/tool");
+    let report = device.once();
+    assert_eq!(["commit", "sync", "health"].map(|axis| report.axis(axis)), [&good, "rolled-back", "healthy"]);
+    assert_eq!(
+        (report.actions(), device.read("opt/tool/current/tool")),
+        (vec!["restore app:tool".into()], "tool\n".into())
+    );
+    assert_eq!(
+        report.json["warnings"],
+        serde_json::json!(["run:follow is paused for 8784 h: from the fixture"])
+    );
+    assert_has(&lab.sh(&device.command("history")), "download app:tool");
+
+    lab.serve("main");
+    device.converge();
+    assert_eq!(lab.sh("cd d/root; cat config.txt; ls"), "gpu_mem=16\naudio=on\nconf\nconfig.txt\ncopy");
+}
+
+#[test]
+fn a_format_1_bundle_still_brings_its_app() {
+    let lab = fixture("format-1-kinds");
+    lab.sh("rm -r d/state d/root");
+    let device = lab.device("d");
+    assert_eq!(
+        (device.ask("once --from stick").code, device.read("opt/tool/current/tool")),
+        (0, "tool\n".into())
+    );
+}
+
+/// `machine/` has the records that only an agent with a whole machine writes.
+#[test]
+fn the_format_1_records_of_a_whole_machine_all_open() {
+    let lab = fixture("format-1-kinds");
+    lab.sh("rm -r d/state/{requests,owned}; cp -r machine/. d/state");
+    let report = lab.device("d").ask("status");
+    assert_eq!(report.json["warnings"].as_array().unwrap().len(), 1, "only that no agent runs: {report:#?}");
+    assert_has(&report.drift().join("\n"), "package:t-a: unsupported");
 }

@@ -86,9 +86,10 @@ impl Target for RebootTarget<'_> {
         if pass.intent != Intent::Enforce {
             return Ok(());
         }
-        let count = pass.reboots_in_a_row(self.0) + 1;
+        let (state, count) = (pass.desired.digest, pass.reboots_in_a_row(self.0));
         // Without this record, nothing would end a loop of reboots.
-        pass.ledger.hold(self.0, Holding::Reboot { state: pass.desired.digest, count })?;
+        pass.ledger.hold(self.0, Holding::Reboot { state, count: count + 1 })?;
         apply(pass.host, "", verb)
+            .inspect_err(|_| drop(pass.ledger.hold(self.0, Holding::Reboot { state, count })))
     }
 }

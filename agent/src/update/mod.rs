@@ -87,3 +87,15 @@ impl Record {
         self.rejected = Some(Rejected { sha256, reason, tries: tries + 1 });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_format_1_record_still_opens() {
+        let state_dir =
+            Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fixtures/format-1-kinds/machine");
+        assert_eq!(Folder::new(&state_dir).read().rejected.unwrap().reason, "exited with status 1");
+    }
+}
