@@ -8,7 +8,7 @@ use trimtab_fleet::{
     resource::ResourceId,
     secrets::Identity,
     settings::Mode,
-    spec::{Kind, Spec, container::Engine},
+    spec::{Spec, container::Engine},
     status::Sync,
     text::short_commit,
     window::Disturbance,
@@ -16,7 +16,7 @@ use trimtab_fleet::{
 
 use crate::{
     config::Config,
-    course::Course,
+    course::{Advice, Course},
     history::History,
     host::{Machine, clock::time_of_day, explain, uptime},
     prober::Waker,
@@ -62,10 +62,7 @@ pub struct Steward {
 pub struct Turn {
     pub findings: Findings,
     pub terms: Terms,
-    /// Poll now, over a new connection.
-    pub ask: bool,
-    /// The repo has not answered since the last change, and a rollback may follow.
-    pub is_silent: bool,
+    pub advice: Advice,
     state: Option<Arc<InForce>>,
 }
 
@@ -127,21 +124,14 @@ impl Steward {
         if is_stepping && self.reconciler.mid_step().is_none() {
             notes.wake_at(uptime());
         }
-        let mut ask = false;
+        let mut advice = Advice::default();
         if is_live && !is_surveying && state.is_some() && self.reconciler.mid_step().is_none() {
-            // What a person has stopped on purpose is no fault of the commit's.
-            findings.evidence.stalled.extend(
-                findings
-                    .evidence
-                    .ill
-                    .keys()
-                    .filter(|id| {
-                        !terms.pauses.is_empty()
-                            && (terms.pause(Some(id)).is_some() || id.kind() == Kind::Probe)
-                    })
-                    .cloned(),
-            );
-            let advice =
+            let excused = state
+                .iter()
+                .flat_map(|state| &state.desired.resources)
+                .filter(|resource| terms.explains(resource));
+            findings.evidence.waiting.extend(excused.map(|resource| resource.id.clone()));
+            advice =
                 self.course.review(&findings.evidence, contact, self.duty == Duty::Once && !findings.busy);
             advice.wake.into_iter().for_each(|wake| notes.wake_at(wake));
             // It takes one more pass to see a way back, or that a change has ended well.
@@ -150,13 +140,13 @@ impl Steward {
                 notes.wake_at(uptime());
             }
             notes.warnings.extend(self.course.save());
-            (ask, self.evidence) = (advice.ask, Some(findings.evidence.clone()));
+            self.evidence = Some(findings.evidence.clone());
         }
         if let Some((value, sentence)) = self.course.sentence().filter(|_| self.duty != Duty::Plan) {
             findings.sync.lead(value, sentence);
         }
         findings.absorb(notes);
-        Turn { findings, terms, ask, is_silent: self.course.is_silent(), state }
+        Turn { findings, terms, advice, state }
     }
 
     pub fn report(&mut self, pulled: &Pulled, turn: &mut Turn) -> Update {
@@ -253,11 +243,13 @@ impl Steward {
         contact: Option<Contact>,
         notes: &mut Findings,
     ) {
-        // A state that is well has had its time, now that the next is here. Its arrival shows that the link works.
-        if let Some(evidence) = self.evidence.clone().filter(|evidence| !evidence.changed) {
+        // A first state is a better way back than none. The arrival of the next shows that its link works.
+        if let Some(evidence) =
+            self.evidence.clone().filter(|evidence| !evidence.changed && !self.course.has_good())
+        {
             self.course.review(
                 &evidence,
-                contact.map(|contact| Contact { began: uptime(), ..contact }),
+                contact.map(|contact| Contact { began: Duration::MAX, ..contact }),
                 true,
             );
         }
@@ -292,6 +284,6 @@ impl Steward {
         for (id, engine, image) in self.pulled_early.drain(..) {
             self.reconciler.claim_image(&id, engine, image);
         }
-        self.course.adopt(latest, baseline, contact.is_some_and(|contact| !contact.answered));
+        self.course.adopt(latest, baseline);
     }
 }

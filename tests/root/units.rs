@@ -120,6 +120,8 @@ fn a_unit_that_exits_after_a_second_is_not_healthy_whoever_restarts_it() {
         r#"service.own.command = ["sh", "-c", "sleep 1; exit 3"]"#,
         r#"service.own.command = ["/no/such/program"]"#,
     ] {
+        // With no state to go back to, the fault stays in view.
+        lab.sh("rm -rf pi/state/last-good");
         push(&lab, role);
         let report = device.once();
         assert_eq!((report.code, report.axis("health")), (1, "degraded"), "{report:#?}");

@@ -67,7 +67,7 @@ fn a_format_1_device_stays_rolled_back_keeps_its_pause_and_history_and_prunes_ev
 
     lab.serve("main");
     device.converge();
-    assert_eq!(lab.sh("cd d/root; cat config.txt; ls"), "gpu_mem=16\naudio=on\nconf\nconfig.txt\ncopy");
+    assert_eq!(lab.sh("cd d/root; cat config.txt; ls"), "gpu_mem=16\naudio=on\nconf\nconfig.txt\ncopy\nopt");
 }
 
 #[test]
@@ -75,10 +75,9 @@ fn a_format_1_bundle_still_brings_its_app() {
     let lab = fixture("format-1-kinds");
     lab.sh("rm -r d/state d/root");
     let device = lab.device("d");
-    assert_eq!(
-        (device.ask("once --from stick").code, device.read("opt/tool/current/tool")),
-        (0, "tool\n".into())
-    );
+    device.set("branch", "good");
+    let report = device.ask("once --from stick");
+    assert_eq!((report.code, device.read("opt/tool/current/tool")), (0, "tool\n".into()), "{report:#?}");
 }
 
 /// `machine/` has the records that only an agent with a whole machine writes.

@@ -86,4 +86,5 @@ fn an_agent_that_has_proved_itself_and_then_keeps_crashing_is_replaced_too() {
     (0..5).for_each(|_| assert_eq!(lab.try_sh(&device.command("run")).code, 9));
     let _agent = device.run();
     assert_has(device.ask("status").reason("sync"), "since it ended 5 times soon after its start");
+    assert_has(&lab.read("d/state/agent/update.json"), "\"tries\":1");
 }

@@ -107,10 +107,10 @@ impl Run<'_> {
             events.append(&mut update.events);
             let is_in_time = uptime() < deadline;
             if let Some((newer, news)) =
-                (turn.ask && had_link && is_in_time && !turn.findings.busy).then(&mut ask).flatten()
+                (turn.advice.ask && had_link && is_in_time && !turn.findings.busy).then(&mut ask).flatten()
             {
                 (contact, pulled) = (Some(newer), news);
-            } else if is_in_time && (turn.findings.busy || (turn.is_silent && had_link)) {
+            } else if is_in_time && (turn.findings.busy || (turn.advice.is_silent && had_link)) {
                 let _ = woken.recv_timeout(
                     turn.findings.wake.unwrap_or(deadline).min(deadline).saturating_sub(uptime()),
                 );

@@ -101,7 +101,7 @@ fn serve(config: &Config) -> Result<Ending> {
         let mut update = steward.report(&pulled, &mut turn);
         hints.iter_mut().for_each(|hints| hints.follow(&turn.findings.interests));
         pace.passed(started, uptime());
-        if turn.ask && activity.polling_since.is_none() {
+        if turn.advice.ask && activity.polling_since.is_none() {
             let _ = polling.asks.send(Ask::Afresh);
         }
         if activity.polling_since.is_some_and(|since| uptime() > since + config.fetch_timeout * 20 + HUNG) {

@@ -11,7 +11,8 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use trimtab_fleet::{
-    Digest, resource::ResourceId, secrets::Identity, settings::Mode, status::Sync, text::short_commit,
+    Digest, duration::roughly, resource::ResourceId, secrets::Identity, settings::Mode, status::Sync,
+    text::short_commit,
 };
 use trimtab_git::record;
 
@@ -43,6 +44,12 @@ struct Condemned {
     retries: usize,
     /// It is on trial again.
     retrying: bool,
+    /// It cut the link, and the repo has not answered since.
+    #[serde(default)]
+    cut_off: bool,
+    /// The way back has the good state's own secrets, since the newest may be what cut the link.
+    #[serde(default)]
+    old_secrets: bool,
 }
 
 pub struct Course {
@@ -60,6 +67,8 @@ pub struct Course {
     unsaved: BTreeSet<&'static str>,
     times: Times,
     retry_at: Option<Duration>,
+    /// When to try the way back with the other secrets, and how long it will have waited.
+    swap_at: Option<(Duration, Duration)>,
     /// Why it would roll back, if it could.
     deadlock: Option<String>,
     pub damage: Vec<String>,
@@ -71,6 +80,8 @@ pub struct Advice {
     pub wake: Option<Duration>,
     /// Poll now, over a new connection.
     pub ask: bool,
+    /// The repo has not answered since the last change, and a rollback may follow.
+    pub is_silent: bool,
 }
 
 impl Course {
@@ -84,22 +95,35 @@ impl Course {
             state.ok().flatten().filter(|state| state.desired.device == device).map(Arc::new)
         };
         let (applied, good) = (load(APPLIED), load(GOOD));
-        let record: Record = record::read(&state_dir.join(RECORD))
+        let mut record: Record = record::read(&state_dir.join(RECORD))
             .inspect_err(|error| damage.push(format!("{error}: check the card")))
             .ok()
             .flatten()
             .unwrap_or_default();
+        let stored = record.clone();
+        // Whatever has been lost, a state that is neither good nor condemned is on trial.
+        let is_judged = |state: &InForce| {
+            let digests = [
+                good.as_ref().map(|good| good.desired.digest),
+                record.condemned.as_ref().filter(|_| good.is_some()).map(|bad| bad.digest),
+            ];
+            digests.contains(&Some(state.desired.digest)) || state.desired.settings.mode == Mode::Report
+        };
+        if let Some(state) = applied.as_ref().filter(|state| record.trial.is_none() && !is_judged(state)) {
+            record.trial.insert(Trial::new(BTreeSet::new(), state.bundled)).arm();
+        }
         Self {
             state_dir: state_dir.into(),
             identity: identity.clone(),
             applied,
             good,
             undo: None,
-            stored: record.clone(),
+            stored,
             record,
             unsaved: BTreeSet::new(),
             times: Times { changed: uptime(), restless: uptime() },
             retry_at: None,
+            swap_at: None,
             deadlock: None,
             damage,
         }
@@ -126,13 +150,13 @@ impl Course {
         self.good.is_some() && self.record.trial.as_ref().is_some_and(Trial::is_watching)
     }
 
-    pub fn is_silent(&self) -> bool {
-        self.good.is_some() && self.record.trial.as_ref().is_some_and(Trial::is_silent)
+    pub fn has_good(&self) -> bool {
+        self.good.is_some()
     }
 
-    /// Whether [`Course::adopt`] would want to know what is broken.
+    /// Whether [`Course::adopt`] would want to know what is broken. What breaks under a watch is held against the commits in it.
     pub fn needs_baseline(&self) -> bool {
-        self.good.is_some() && self.record.trial.is_none()
+        self.good.is_some() && !self.is_watching()
     }
 
     /// Whether `latest` is something to take up. A commit that changes nothing here is in force at once.
@@ -160,25 +184,22 @@ impl Course {
     }
 
     /// Begins to follow `latest`. The trial is on disk before the first change.
-    pub fn adopt(&mut self, latest: &Arc<InForce>, baseline: BTreeSet<ResourceId>, linkless: bool) {
+    pub fn adopt(&mut self, latest: &Arc<InForce>, baseline: BTreeSet<ResourceId>) {
         let digest = latest.desired.digest;
         if latest.desired.settings.mode == Mode::Report {
             // Nobody knows what the device will be like by the time that it is enforced again.
             (self.good, self.record) = (None, Record::default());
             self.unsaved.insert(GOOD);
         } else {
-            let mut trial = self
-                .record
-                .trial
-                .take()
-                .map_or_else(|| Trial::new(baseline, linkless), |trial| trial.continued(linkless));
+            let mut trial = self.record.trial.take().unwrap_or_default().continued(baseline, latest.bundled);
             trial.arm();
             self.record.trial = Some(trial);
             let again = self.record.condemned.take().filter(|condemned| condemned.digest == digest);
             self.record.condemned =
                 again.map(|again| Condemned { retries: again.retries + 1, retrying: true, ..again });
         }
-        (self.applied, self.undo, self.retry_at, self.deadlock) = (Some(latest.clone()), None, None, None);
+        self.applied = Some(latest.clone());
+        (self.undo, self.retry_at, self.swap_at, self.deadlock) = Default::default();
         self.times = Times { changed: uptime(), restless: uptime() };
         self.unsaved.insert(APPLIED);
         tracing::info!("commit {} is in force", short_commit(&latest.commit));
@@ -192,10 +213,18 @@ impl Course {
         };
         let newest = latest.unwrap_or(bad);
         if self.undo.as_ref().is_none_or(|(commit, _)| *commit != newest.commit) {
-            let desired = reconciler.undoing(good.with_secrets_of(newest, &self.identity), &bad.desired);
+            let old_secrets = self.condemnation().is_some_and(|condemned| condemned.old_secrets);
+            let desired =
+                if old_secrets { good.desired.clone() } else { good.with_secrets_of(newest, &self.identity) };
+            let desired = reconciler.undoing(desired, &bad.desired);
             self.undo = Some((
                 newest.commit.clone(),
-                Arc::new(InForce { commit: good.commit.clone(), desired, excerpt: good.excerpt.clone() }),
+                Arc::new(InForce {
+                    commit: good.commit.clone(),
+                    desired,
+                    excerpt: good.excerpt.clone(),
+                    bundled: good.bundled,
+                }),
             ));
         }
         self.undo.as_ref().map(|(_, state)| state.clone())
@@ -203,44 +232,88 @@ impl Course {
 
     /// Judges the state on trial, if there is one, by the pass that has just ended.
     pub fn review(&mut self, evidence: &Evidence, contact: Option<Contact>, hurried: bool) -> Advice {
-        let (Some(trial), Some(state)) = (&mut self.record.trial, self.applied.clone()) else {
-            return Advice::default();
-        };
-        let good = self.good.as_ref().map(|good| &good.desired);
+        let Some(state) = self.applied.clone() else { return Advice::default() };
+        let Some(trial) = &mut self.record.trial else { return self.seek_link(&state, contact) };
+        let good =
+            self.good.as_ref().map(|good| &good.desired).filter(|good| good.digest != state.desired.digest);
         let case =
             Case { state: &state.desired, good, evidence, contact, boot: &boot_id(), now: uptime(), hurried };
         let (verdict, commit) = (trial.judge(&mut self.times, &case), short_commit(&state.commit));
-        let has_way_back = good.is_some_and(|good| good.digest != state.desired.digest);
         self.deadlock = None;
-        match verdict {
-            Verdict::Open { wake, ask } => return Advice { wake, ask },
+        let (reason, cut_off) = match verdict {
+            Verdict::Open { wake, ask } => {
+                return Advice { wake, ask, is_silent: good.is_some() && trial.is_silent() };
+            }
             Verdict::Good => {
                 (self.good, self.record) = (Some(state), Record::default());
                 self.unsaved.insert(GOOD);
+                return Advice::default();
             }
-            Verdict::Bad(_) if !has_way_back => {}
-            Verdict::Bad(reason) if let Some(runbook) = &trial.past_return => {
-                self.deadlock = Some(format!(
-                    "commit {commit} cannot be rolled back after a one-way step of {runbook}, but {reason}"
-                ));
-            }
-            Verdict::Bad(reason) => {
-                tracing::warn!("commit {commit} is rolled back: {reason}");
-                let retries = self.record.condemned.as_ref().map_or(0, |condemned| condemned.retries);
-                self.record = Record {
-                    trial: None,
-                    condemned: Some(Condemned {
-                        digest: state.desired.digest,
-                        reason,
-                        retries,
-                        retrying: false,
-                    }),
-                };
-                self.save();
-                return Advice { wake: Some(uptime()), ask: false };
-            }
+            _ if good.is_none() => return Advice::default(),
+            Verdict::Bad(reason) => (reason, false),
+            Verdict::CutOff => (
+                format!(
+                    "the repo has not answered for {} since",
+                    roughly(state.desired.settings.confirm.get())
+                ),
+                true,
+            ),
+        };
+        if let Some(runbook) = &trial.past_return {
+            self.deadlock = Some(format!(
+                "commit {commit} cannot be rolled back after a one-way step of {runbook}, but {reason}"
+            ));
+            return Advice::default();
         }
-        Advice::default()
+        tracing::warn!("commit {commit} is rolled back: {reason}");
+        let retries = self.record.condemned.as_ref().map_or(0, |condemned| condemned.retries);
+        let condemned = Condemned {
+            digest: state.desired.digest,
+            reason,
+            retries,
+            retrying: false,
+            cut_off,
+            old_secrets: false,
+        };
+        self.record = Record { trial: None, condemned: Some(condemned) };
+        self.save();
+        Advice { wake: Some(uptime()), ..Advice::default() }
+    }
+
+    /// After a rollback that has not brought the link back. Either the new secrets are wrong or the old
+    /// ones are revoked, so it tries both in turn, ever more slowly, until the repo answers.
+    fn seek_link(&mut self, bad: &InForce, contact: Option<Contact>) -> Advice {
+        let (Some(condemned), Some(contact)) =
+            (self.record.condemned.as_mut().filter(|condemned| condemned.cut_off), contact)
+        else {
+            return Advice::default();
+        };
+        let secrets = |state: &InForce| {
+            Digest::of_value(
+                &state
+                    .excerpt
+                    .under("secrets")
+                    .map(|(path, _, file)| (path, &file.content))
+                    .collect::<Vec<_>>(),
+            )
+        };
+        if contact.answered || self.good.as_ref().is_none_or(|good| secrets(good) == secrets(bad)) {
+            condemned.cut_off = false;
+            return Advice::default();
+        }
+        let (now, confirm) = (uptime(), bad.desired.settings.confirm.get());
+        let (at, wait) = *self.swap_at.get_or_insert((now + confirm, confirm));
+        if now >= at {
+            let wait = (wait * 2).min(confirm * 36);
+            (condemned.old_secrets, self.undo, self.swap_at) =
+                (!condemned.old_secrets, None, Some((now + wait, wait)));
+            return Advice { wake: Some(now), ..Advice::default() };
+        }
+        Advice {
+            wake: Some(at.min(now + confirm / 5)),
+            ask: now >= contact.began + confirm / 5,
+            is_silent: false,
+        }
     }
 
     /// What the `sync` axis should say about it.
@@ -267,7 +340,8 @@ impl Course {
                         self.stored = self.record.clone();
                     }
                     _ if !self.unsaved.contains(place) => {}
-                    Some(state) => state.save(&path, &[&self.state_dir, &self.state_dir.join(APPLIED)])?,
+                    // The way back has blocks of its own on the card.
+                    Some(state) => state.save(&path, (place == APPLIED).then_some(&self.state_dir))?,
                     None => drop(std::fs::remove_dir_all(&path)),
                 }
                 self.unsaved.remove(place);

@@ -5,7 +5,6 @@ use std::{collections::BTreeSet, time::Duration};
 use serde::{Deserialize, Serialize};
 use trimtab_fleet::{
     Desired,
-    duration::roughly,
     resource::{Resource, ResourceId},
     spec::Kind,
 };
@@ -21,8 +20,11 @@ pub struct Trial {
     watched: bool,
     /// The repo has yet to answer since the last change.
     unconfirmed: bool,
-    /// It came without the repo, or the repo was out of reach before it.
+    /// It came in a bundle.
     linkless: bool,
+    /// What a pause, a window or a lock is holding. A power cut may bring that about, without any verb.
+    #[serde(default)]
+    held: BTreeSet<ResourceId>,
     silence: Option<Silence>,
     /// The runbook that has made the last good state useless.
     pub past_return: Option<ResourceId>,
@@ -42,18 +44,19 @@ struct Silence {
 pub struct Times {
     /// The last change, or else the start of this process.
     pub changed: Duration,
-    /// When something was last seen to be under way.
+    /// When something was last seen to be under way, or the watch ended. Only a later answer confirms the link.
     pub restless: Duration,
 }
 
 pub struct Case<'a> {
     pub state: &'a Desired,
+    /// The state to go back to. Without one, a state whose link works is good enough, whatever is broken in it.
     pub good: Option<&'a Desired>,
     pub evidence: &'a Evidence,
     pub contact: Option<Contact>,
     pub boot: &'a str,
     pub now: Duration,
-    /// Do not wait out `settle` once all is well: the process is about to end, or the next commit is here.
+    /// Do not wait out `settle` once all is well, since the process or the state is about to end.
     pub hurried: bool,
 }
 
@@ -62,6 +65,8 @@ pub enum Verdict {
     Good,
     /// Why, as a sentence.
     Bad(String),
+    /// The repo has not answered for `confirm`.
+    CutOff,
     Open {
         /// When to judge again, at the latest.
         wake: Option<Duration>,
@@ -76,7 +81,8 @@ impl Trial {
     }
 
     /// A trial that is still open goes on under the next commit, which is measured against the same good state.
-    pub fn continued(self, linkless: bool) -> Self {
+    pub fn continued(mut self, baseline: BTreeSet<ResourceId>, linkless: bool) -> Self {
+        self.baseline.extend(baseline);
         Self { watched: false, silence: None, linkless, ..self }
     }
 
@@ -96,10 +102,12 @@ impl Trial {
     pub fn judge(&mut self, times: &mut Times, case: &Case) -> Verdict {
         let &Case { state, evidence, now, .. } = case;
         let is_new_trouble = |id: &&ResourceId| !self.baseline.contains(*id);
-        let is_restless = evidence.changed || evidence.undecided.iter().any(|id| is_new_trouble(&id));
-        let is_ready =
-            !is_restless && !evidence.unready.iter().chain(evidence.ill.keys()).any(|id| is_new_trouble(&id));
-        if evidence.changed {
+        let changed = evidence.changed || !self.held.is_subset(&evidence.held);
+        let is_restless = changed || evidence.undecided.iter().any(|id| is_new_trouble(&id));
+        let is_whole = !evidence.unready.iter().chain(evidence.ill.keys()).any(|id| is_new_trouble(&id));
+        let is_ready = !is_restless && (is_whole || case.good.is_none());
+        self.held.clone_from(&evidence.held);
+        if changed {
             times.changed = now;
             self.arm();
         }
@@ -108,21 +116,23 @@ impl Trial {
         }
         let one_way = evidence.past_return.iter().find(|id| !case.is_unchanged(id));
         self.past_return = self.past_return.take().or(one_way.cloned());
-        if let Some(sentence) = self.regression(case).filter(|_| !self.watched) {
+        if let Some(sentence) = self.regression(case).filter(|_| !self.watched && case.good.is_some()) {
             return Verdict::Bad(sentence.into());
         }
 
         let settled_at =
             if case.hurried { times.changed } else { times.changed + state.settings.settle.get() };
-        self.watched |= now >= settled_at && !is_restless && (is_ready || !case.hurried);
+        if !self.watched && now >= settled_at && !is_restless && (is_ready || !case.hurried) {
+            (self.watched, times.restless) = (true, now);
+        }
         let confirm = state.settings.confirm.get();
         match case.contact.filter(|_| self.unconfirmed) {
-            Some(Contact { answered: false, .. }) if self.silent_for(case, confirm / 10) >= confirm => {
-                return Verdict::Bad(format!("the repo has not answered for {} since", roughly(confirm)));
+            Some(Contact { answered: false, .. }) if self.silent_for(case, confirm) >= confirm => {
+                return Verdict::CutOff;
             }
             Some(Contact { answered: true, began }) => {
                 self.silence = None;
-                self.unconfirmed = !self.watched || began < settled_at.max(times.restless);
+                self.unconfirmed = !self.watched || began < times.restless;
             }
             _ => {}
         }
@@ -130,12 +140,12 @@ impl Trial {
             return Verdict::Good;
         }
         let asked_at = case.contact.map(|contact| contact.began);
-        let is_due =
-            asked_at < Some(if self.watched { settled_at.max(times.restless) } else { times.restless });
+        let is_due = asked_at < Some(times.restless);
         let ask = self.unconfirmed
             && (is_due && !is_restless
                 || asked_at.is_some_and(|at| self.is_silent() && now >= at + confirm / 10));
         let wake = [
+            (changed && !evidence.changed).then_some(now),
             (!self.watched && now < settled_at).then_some(settled_at),
             self.is_silent().then(|| now + confirm / 10),
         ];
@@ -145,9 +155,12 @@ impl Trial {
     /// Something that was healthy or is new, and that has had what it needs to be well.
     fn regression<'c>(&self, case: &'c Case) -> Option<&'c str> {
         let Evidence { ill, waiting, stalled, .. } = case.evidence;
-        let is_stalled = stalled.iter().any(|id| !self.baseline.contains(id));
+        // Nothing says which package a unit comes from, or what a probe checks.
         let may_lack_something = |id: &ResourceId| {
-            is_stalled && (case.before(id).is_none() || (id.kind() == Kind::Probe && !case.is_unchanged(id)))
+            stalled.iter().filter(|other| !self.baseline.contains(other)).any(|other| match id.kind() {
+                Kind::Probe => !case.is_unchanged(id),
+                _ => other.kind() == Kind::Package && case.before(id).is_none(),
+            })
         };
         let is_excused = |id: &ResourceId| {
             [&self.baseline, waiting, stalled].iter().any(|set| set.contains(id)) || may_lack_something(id)
@@ -155,13 +168,14 @@ impl Trial {
         ill.iter().find(|(id, _)| !is_excused(id)).map(|(_, sentence)| sentence.as_str())
     }
 
-    /// Moves on in steps, so that the record is seldom written. A reboot counts as one.
-    fn silent_for(&mut self, case: &Case, step: Duration) -> Duration {
+    /// Moves on in steps up to `confirm`, so that the record is seldom written. A reboot counts as one.
+    fn silent_for(&mut self, case: &Case, confirm: Duration) -> Duration {
+        let step = confirm / 10;
         let fresh = |earlier| Silence { earlier, boot: case.boot.into(), since: case.now, seen: case.now };
         let silence = self.silence.get_or_insert_with(|| fresh(Duration::ZERO));
         if silence.boot != case.boot {
             *silence = fresh(silence.earlier + silence.seen.saturating_sub(silence.since) + step);
-        } else if case.now >= silence.seen + step {
+        } else if case.now >= silence.seen + step && silence.seen < silence.since + confirm {
             silence.seen = case.now;
         }
         silence.earlier + case.now.saturating_sub(silence.since)

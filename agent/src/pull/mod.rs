@@ -153,12 +153,12 @@ impl Puller {
         let known = self.rendered.as_ref().map(|(commit, _)| commit.as_str());
         let desired = self.pulled.in_force.as_ref().map(|state| &state.desired);
         let (result, warnings) = self.sources.pull(desired, |remote| self.follower.pull(remote, known));
-        self.conclude(result, warnings)
+        self.conclude(result, warnings, false)
     }
 
     pub fn import(&mut self, bundle: &Path) -> &Pulled {
         let result = self.follower.import(bundle, self.rendered.as_ref().map(|(commit, _)| commit.as_str()));
-        self.conclude(result, Vec::new());
+        self.conclude(result, Vec::new(), true);
         if let Some(state) = &self.pulled.in_force {
             self.pulled.outcome.warnings =
                 enclosures::import(bundle, &state.desired, &Machine::new(&self.config));
@@ -171,9 +171,15 @@ impl Puller {
         self.failures.checked_sub(1).map_or(poll, |retries| poll.min(FIRST_RETRY * 2u32.pow(retries.min(16))))
     }
 
-    fn conclude(&mut self, result: Result<Option<Snapshot>, PullError>, warnings: Vec<String>) -> &Pulled {
-        let error =
-            result.and_then(|snapshot| snapshot.map_or(Ok(()), |snapshot| self.adopt(&snapshot))).err();
+    fn conclude(
+        &mut self,
+        result: Result<Option<Snapshot>, PullError>,
+        warnings: Vec<String>,
+        bundled: bool,
+    ) -> &Pulled {
+        let error = result
+            .and_then(|snapshot| snapshot.map_or(Ok(()), |snapshot| self.adopt(&snapshot, bundled)))
+            .err();
         let error = error.or_else(|| self.rendered.as_ref().and_then(|(_, error)| error.clone()));
         self.failures = if matches!(error, Some(PullError::Unreachable(_))) {
             self.failures.saturating_add(1)
@@ -201,7 +207,7 @@ impl Puller {
         &self.pulled
     }
 
-    fn adopt(&mut self, snapshot: &Snapshot) -> Result<(), PullError> {
+    fn adopt(&mut self, snapshot: &Snapshot, bundled: bool) -> Result<(), PullError> {
         let (commit, device) = (snapshot.commit(), &self.config.device);
         let render = || {
             let fleet = Fleet::read(snapshot.tree().clone())?;
@@ -220,9 +226,9 @@ impl Puller {
             }
         };
         self.pulled.update.clone_from(&desired.settings.update);
-        let state = InForce { commit: commit.into(), desired, excerpt: Arc::new(excerpt) };
+        let state = InForce { commit: commit.into(), desired, excerpt: Arc::new(excerpt), bundled };
         if let Some(folder) = &self.state_dir {
-            state.save(folder, &[]).map_err(|error| PullError::disk(folder, error))?;
+            state.save(folder, None).map_err(|error| PullError::disk(folder, error))?;
             tracing::info!("commit {} is verified: {}", short_commit(commit), snapshot.subject());
         }
         self.rendered = Some((commit.into(), None));

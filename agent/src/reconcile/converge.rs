@@ -410,6 +410,7 @@ impl Pass<'_> {
             }
             End::Held(how) => {
                 self.findings.sync.note(Sync::Waiting, format!("{id} {how}"));
+                self.findings.evidence.held.insert(id.clone());
                 // What someone has changed by hand on purpose need not hold the rest.
                 if cause == Cause::Local && id.kind().is_path() { Standing::Ready } else { Standing::Held }
             }

@@ -54,6 +54,8 @@ pub struct Evidence {
     pub waiting: BTreeSet<ResourceId>,
     /// What lacks a download, a secret or leave to go on, through no fault of what the state does.
     pub stalled: BTreeSet<ResourceId>,
+    /// The part of that which a pause, a window or a lock holds.
+    pub held: BTreeSet<ResourceId>,
     /// A verb has changed the device for the commit's sake.
     pub changed: bool,
     /// Runbooks that have begun a step that is not reversible.

@@ -2,7 +2,13 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use trimtab_fleet::{Digest, resource::ResourceId, status::Cause, window::Disturbance};
+use trimtab_fleet::{
+    Digest,
+    resource::{Resource, ResourceId},
+    spec::Kind,
+    status::Cause,
+    window::Disturbance,
+};
 
 use super::{Pass, converge::Job};
 use crate::{
@@ -28,6 +34,15 @@ impl Terms {
     /// Why `id`, or with `None` the whole device, is left alone, as the rest of a sentence.
     pub fn pause(&self, id: Option<&ResourceId>) -> Option<String> {
         self.pauses.iter().find(|pause| pause.covers(id)).map(|pause| format!("is {}", pause.describe()))
+    }
+
+    /// Whether a pause may be why `resource` is not well. A probe without `after` may check any workload.
+    pub fn explains(&self, resource: &Resource) -> bool {
+        let is_loose_probe = resource.id.kind() == Kind::Probe && resource.needs.is_empty();
+        self.pauses.iter().any(|pause| {
+            resource.needs.iter().chain([&resource.id]).any(|id| pause.covers(Some(id)))
+                || (is_loose_probe && pause.resource.as_ref().is_some_and(|id| id.kind().is_workload()))
+        })
     }
 
     pub fn window(&self, disturbance: Disturbance) -> Option<&str> {

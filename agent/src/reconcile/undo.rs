@@ -44,15 +44,16 @@ impl Reconciler {
         };
         let extras: Vec<_> =
             bad.resources.iter().filter(|resource| !has(&good, &resource.id)).filter_map(extra).collect();
+        // Whatever followed a change on the way there must follow it on the way back.
         for resource in &mut good.resources {
             let watchers = bad
                 .resources
                 .iter()
                 .filter(|other| other.id == resource.id)
                 .flat_map(|other| &other.watchers);
-            resource.watchers.extend(
-                watchers.filter(|watcher| extras.iter().any(|extra| extra.id == watcher.id)).cloned(),
-            );
+            let new: Vec<_> =
+                watchers.filter(|watcher| !resource.watchers.contains(watcher)).cloned().collect();
+            resource.watchers.extend(new);
         }
         // An empty state would prune nothing.
         good.retired |= good.resources.is_empty();

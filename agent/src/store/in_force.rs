@@ -29,6 +29,8 @@ pub struct InForce {
     pub commit: String,
     pub desired: Desired,
     pub excerpt: Arc<Tree>,
+    /// It came in a bundle, so the device may have no link at all.
+    pub bundled: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -36,6 +38,8 @@ struct Manifest {
     commit: String,
     device: String,
     files: BTreeMap<String, Stored>,
+    #[serde(default)]
+    bundled: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -58,7 +62,7 @@ impl InForce {
         }
         let excerpt = Arc::new(tree);
         let desired = Fleet::read(excerpt.clone())?.render_on_device(&manifest.device, identity)?;
-        Ok(Some(Self { commit: manifest.commit, desired, excerpt }))
+        Ok(Some(Self { commit: manifest.commit, desired, excerpt, bundled: manifest.bundled }))
     }
 
     /// This state with the secrets of `newer`, since the old ones may have been revoked. Its own if those do not do.
@@ -75,16 +79,15 @@ impl InForce {
         desired.ok().filter(is_whole).unwrap_or_else(|| self.desired.clone())
     }
 
-    /// A file that one of the `others` places has is linked from there, and not written again.
-    pub fn save(&self, place: &Path, others: &[&Path]) -> io::Result<()> {
+    /// A file that the `other` place has is linked from there, and not written again.
+    pub fn save(&self, place: &Path, other: Option<&Path>) -> io::Result<()> {
         let folder = place.join(CONTENT);
         record::make_folder(&folder)?;
         let mut files = BTreeMap::new();
         for (path, File { content, executable }) in self.excerpt.iter() {
             let name = content.digest().to_string();
             let stored = folder.join(&name);
-            let _ =
-                others.iter().find(|other| fs::hard_link(other.join(CONTENT).join(&name), &stored).is_ok());
+            let _ = other.map(|other| fs::hard_link(other.join(CONTENT).join(&name), &stored));
             if !fs::read(&stored).is_ok_and(|bytes| bytes == content.bytes()) {
                 record::write_bytes(&stored, content.bytes())?;
             }
@@ -94,7 +97,12 @@ impl InForce {
         fs::File::open(&folder)?.sync_all()?;
         record::write(
             &place.join(MANIFEST),
-            &Manifest { commit: self.commit.clone(), device: self.desired.device.clone(), files },
+            &Manifest {
+                commit: self.commit.clone(),
+                device: self.desired.device.clone(),
+                files,
+                bundled: self.bundled,
+            },
         )?;
         sweep(&folder, |name| needed.contains(name));
         Ok(())

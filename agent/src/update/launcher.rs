@@ -70,12 +70,9 @@ pub fn launch(state_dir: &Path) {
             .and_then(|()| try_out(&folder, &candidate))
         {
             Ok(()) => {
-                record = Record {
-                    current: Some(candidate.sha256),
-                    previous: record.current,
-                    installed: record.installed,
-                    ..Record::default()
-                }
+                // Its earlier failures still count, should it fail again.
+                record.rejected.iter_mut().for_each(|rejected| rejected.tries -= 1);
+                record.previous = record.current.replace(candidate.sha256);
             }
             Err(reason) => {
                 record.rejected.iter_mut().for_each(|rejected| rejected.reason.clone_from(&reason))
@@ -94,10 +91,12 @@ pub fn launch(state_dir: &Path) {
         (record.current, record.starts) = (record.previous.take(), Default::default());
     }
     let _ = folder.write(&record);
+    tidy(&folder, &record);
 }
 
+/// One that was rejected is downloaded again for its next try, in case that it was damaged.
 fn tidy(folder: &Folder, record: &Record) {
-    let kept = [record.current, record.previous, record.rejected.as_ref().map(|rejected| rejected.sha256)];
+    let kept = [record.current, record.previous];
     sweep(&folder.0.join("programs"), |name| kept.iter().flatten().any(|sha256| sha256.to_string() == name));
 }
 
