@@ -114,7 +114,7 @@ impl Steward {
         }
         let state = self.course.enforced(latest.map(|state| &**state), &self.reconciler);
         let state = if self.duty == Duty::Plan { latest.cloned() } else { state.or_else(|| latest.cloned()) };
-        (terms.undoing, terms.on_trial) = (self.course.is_undoing(), is_live && self.course.is_watching());
+        (terms.undoing, terms.on_trial) = (self.course.is_undoing(), is_live && self.course.may_roll_back());
 
         // `once` does not enforce a state that it is about to leave.
         let is_surveying = matches!(self.deputy, Some((Intent::Observe, _)));

@@ -109,7 +109,11 @@ impl Run<'_> {
             if let Some((newer, news)) =
                 (turn.advice.ask && had_link && is_in_time && !turn.findings.busy).then(&mut ask).flatten()
             {
+                // What was wrong with a source in the first poll may not show in the second.
+                let mut warnings = std::mem::take(&mut pulled.outcome.warnings);
+                warnings.retain(|warning| !news.outcome.warnings.contains(warning));
                 (contact, pulled) = (Some(newer), news);
+                pulled.outcome.warnings.extend(warnings);
             } else if is_in_time && (turn.findings.busy || (turn.advice.is_silent && had_link)) {
                 let _ = woken.recv_timeout(
                     turn.findings.wake.unwrap_or(deadline).min(deadline).saturating_sub(uptime()),

@@ -146,7 +146,12 @@ impl Course {
         self.condemnation().is_some()
     }
 
-    pub fn is_watching(&self) -> bool {
+    /// Whether a fault would now bring a rollback.
+    pub fn may_roll_back(&self) -> bool {
+        self.is_watching() && self.deadlock.is_none()
+    }
+
+    fn is_watching(&self) -> bool {
         self.good.is_some() && self.record.trial.as_ref().is_some_and(Trial::is_watching)
     }
 
