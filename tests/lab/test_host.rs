@@ -11,10 +11,8 @@ use std::{
 
 use crate::project;
 
-/// A new list of packages needs a new name, since an image that exists is not built again.
-const IMAGE: &str = "trixie-2";
-const PACKAGES: &str = "bindfs,busybox-static,crun,curl,docker-cli,docker-compose,docker-registry,docker.io,fcgiwrap,git,\
-    nftables,nginx,openssh-server,openssl,podman,python3,tinyproxy-bin,xz-utils,zstd";
+/// The image's name, suite and packages. A new list needs a new name, since an image that exists is not built again.
+const IMAGE: &str = include_str!("../tools/image");
 
 pub struct TestHost(String);
 
@@ -39,7 +37,9 @@ impl TestHost {
         static BUILT: Once = Once::new();
         static COUNT: AtomicU32 = AtomicU32::new(0);
         assert!(rustix::process::geteuid().is_root(), "a test host needs root");
-        BUILT.call_once(|| drop(run(&["build", IMAGE, "trixie", PACKAGES])));
+        BUILT.call_once(|| {
+            drop(run(&["build"].into_iter().chain(IMAGE.split_whitespace()).collect::<Vec<_>>()))
+        });
         let host = Self(format!("t{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed)));
         host.up();
         host
@@ -47,7 +47,7 @@ impl TestHost {
 
     /// A unit that fails on purpose leaves the system "degraded", which is still up.
     fn up(&self) {
-        let output = tool().args(["up", &self.0, IMAGE]).output().unwrap();
+        let output = tool().args(["up", &self.0, IMAGE.split(' ').next().unwrap()]).output().unwrap();
         let state = String::from_utf8_lossy(&output.stdout);
         assert!(
             matches!(state.trim(), "running" | "degraded"),
