@@ -44,11 +44,15 @@ fn a_hundred_polls_without_a_change_fetch_and_write_nothing() {
     let lab = Lab::local();
     let (device, host) = (lab.device("d"), GitHost::start(&lab));
     device.set("repo", &host.url());
-    device.declare(r#"agent = { poll = "1ms", interval = "20ms" }"#);
+    device.declare(r#"agent = { poll = "1ms", interval = "20ms", settle = "1s" }"#);
     let commit = lab.greet("one");
     lab.sh("cd origin.git; for n in $(seq 300); do echo create refs/heads/branch-$n main; done | git update-ref --stdin");
     let _agent = device.run();
     device.wait_until_well_at(&commit);
+    // Until its trial has ended, the agent opens new connections and writes its verdict.
+    eventually(|| lab.read("d/state/course.json"), |course| course.contains(r#""trial":null"#));
+    let polled = host.requests().len();
+    eventually(|| host.requests().len(), |count| *count > polled + 4);
     let (before, start) = (lab.fingerprint("d"), host.requests().len());
     let requests = eventually(|| host.requests(), |requests| requests.len() >= start + 100);
     assert!(

@@ -24,7 +24,9 @@ fn a_service_outlives_the_agent_and_is_started_again_when_it_dies() {
 #[test]
 fn reload_on_reloads_and_a_change_of_mode_does_not() {
     let lab = Lab::local();
-    let device = lab.device("d");
+    let mut device = lab.device("d");
+    // The service must not inherit that SIGHUP is ignored.
+    device.agent = "nohup trimtab-agent".into();
     role(&lab, "1", r#"reload_on = ["file:/conf"]"#);
     device.converge();
     role(&lab, "2", r#"reload_on = ["file:/conf"]"#);

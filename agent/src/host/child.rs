@@ -49,6 +49,18 @@ pub fn declared(argv: &Argv, context: &Context, root: &Root) -> Result<Command, 
     let mut command = clean(program);
     command.args(&argv.arguments).envs(root.prefix().map(|prefix| ("TRIMTAB_ROOT", prefix)));
     command.current_dir(dir);
+    // What the agent ignores, as under `nohup`, a service would ignore too, and never reload or stop.
+    // SAFETY: only system calls.
+    unsafe {
+        command.pre_exec(|| {
+            for signal in
+                [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2]
+            {
+                libc::signal(signal, libc::SIG_DFL);
+            }
+            Ok(())
+        });
+    }
     let user = context.user.as_ref().map(|name| accounts::user(root, name)).transpose()?;
     if let Some(user) = user.filter(|user| user.uid != geteuid().as_raw()) {
         command.env("HOME", &user.home);
