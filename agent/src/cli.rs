@@ -78,7 +78,11 @@ enum Command {
     /// List the drift that was found and what was done, oldest first
     History,
     /// Print the device's two lines for the inventory, making its keys the first time
-    Identity,
+    Identity {
+        /// Replace the keys, as a cloned card must. The device then has to be accepted again
+        #[arg(long)]
+        reset: bool,
+    },
 }
 
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
@@ -106,8 +110,8 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
 fn execute(cli: &Cli, device: &mut String) -> Result<(String, u8)> {
     let file = cli.config.as_deref().unwrap_or(Path::new(DEFAULT_FILE));
     // Keys can be made before a device knows its fleet.
-    if matches!(cli.command, Command::Identity) && cli.config.is_none() && !file.exists() {
-        return identity(Path::new(DEFAULT_STATE_DIR), None, cli.json);
+    if let (Command::Identity { reset }, None, false) = (&cli.command, &cli.config, file.exists()) {
+        return identity(Path::new(DEFAULT_STATE_DIR), None, *reset, cli.json);
     }
     let config = Config::load(file)?;
     device.clone_from(&config.device);
@@ -126,7 +130,7 @@ fn execute(cli: &Cli, device: &mut String) -> Result<(String, u8)> {
             return Ok((pauses(&pause::resume(&config, resource.as_ref())?, device, cli.json), 0));
         }
         Command::History => return Ok((history(&config, cli.json), 0)),
-        Command::Identity => return identity(&config.state_dir, Some(device), cli.json),
+        Command::Identity { reset } => return identity(&config.state_dir, Some(device), *reset, cli.json),
         Command::Status => (once::status(&config)?, 0),
         Command::Once { from, timeout } => {
             let status = once::once(&config, from.as_deref(), timeout.get())?;
@@ -151,8 +155,8 @@ fn execute(cli: &Cli, device: &mut String) -> Result<(String, u8)> {
     Ok((text, code))
 }
 
-fn identity(state_dir: &Path, device: Option<&str>, as_json: bool) -> Result<(String, u8)> {
-    let identity = Identity::load_or_create(state_dir)?;
+fn identity(state_dir: &Path, device: Option<&str>, reset: bool, as_json: bool) -> Result<(String, u8)> {
+    let identity = if reset { Identity::reset(state_dir)? } else { Identity::load_or_create(state_dir)? };
     let (key, recipient) = (String::from(identity.signer.public()), identity.age.recipient().to_string());
     let text = if as_json {
         format!("{}\n", json!({"device": device, "key": key, "recipient": recipient}))
@@ -189,7 +193,7 @@ fn history(config: &Config, as_json: bool) -> String {
             Happening::Commit { commit } => format!("commit   {}", short_commit(commit)),
             Happening::Drift(drift) => drift_line(drift),
             Happening::Action(action) => action_line(action, "did"),
-            Happening::Unknown => return None,
+            Happening::Status { .. } | Happening::Unknown => return None,
         };
         Some(format!(
             "{:>7} ago  {}\n",
@@ -248,6 +252,9 @@ fn describe(status: &Status, predicted: bool) -> String {
     lines.extend(status.warnings.iter().map(|warning| format!("warning  {warning}")));
     lines.extend(status.versions.iter().map(|(resource, version)| format!("version  {resource} {version}")));
     lines.extend(status.drift.iter().map(drift_line));
+    for (service, log) in &status.logs {
+        lines.extend(log.iter().map(|line| format!("log      {service}: {line}")));
+    }
     lines.extend(
         status.actions.iter().map(|action| action_line(action, if predicted { "would" } else { "did" })),
     );

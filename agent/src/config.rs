@@ -18,6 +18,8 @@ use trimtab_fleet::{
 };
 use trimtab_git::{Access, Address, Token, check_branch, web};
 
+use crate::host::facts::IdSource;
+
 pub const DEFAULT_FILE: &str = "/etc/trimtab/agent.toml";
 pub const DEFAULT_STATE_DIR: &str = "/var/lib/trimtab";
 
@@ -28,6 +30,8 @@ struct Keys {
     fleet: Digest,
     branch: Option<String>,
     device: Option<String>,
+    device_from: Option<IdSource>,
+    join_token_file: Option<PathBuf>,
     server: Option<String>,
     state_dir: Option<PathBuf>,
     root: Option<PathBuf>,
@@ -80,6 +84,7 @@ pub struct Config {
     pub clock: Clock,
     pub hints: bool,
     pub ssh_key: Option<PathBuf>,
+    pub join_token_file: Option<PathBuf>,
     file: PathBuf,
     repo: Address,
     token_file: Option<PathBuf>,
@@ -114,7 +119,14 @@ impl Config {
         };
         let branch = keys.branch.unwrap_or_else(|| "main".into());
         check_branch(&branch).map_err(|message| refuse("branch", &message))?;
-        let device = keys.device.unwrap_or_else(host_name);
+        let root = located(keys.root).unwrap_or_else(|| "/".into());
+        let device = match (keys.device, keys.device_from) {
+            (Some(_), Some(_)) => {
+                return Err(refuse("device_from", "and `device` both name the device: remove one"));
+            }
+            (None, Some(source)) => source.find(&root).map_err(|message| refuse("device_from", message))?,
+            (device, None) => device.unwrap_or_else(host_name),
+        };
         if !is_plain_name(&device) {
             return Err(refuse("device", &format!("`{device}` cannot be a device id: {PLAIN_NAME}")));
         }
@@ -127,7 +139,9 @@ impl Config {
                 "is not the status server's address: write \"https://HOST\", with no token",
             ));
         }
-        let root = located(keys.root).unwrap_or_else(|| "/".into());
+        if keys.join_token_file.is_some() && keys.server.is_none() {
+            return Err(refuse("join_token_file", "is for enrolling with a status server: set `server`"));
+        }
         let whole_machine = fs::canonicalize(&root).is_ok_and(|root| root == Path::new("/"));
         let systemd = match keys.init {
             InitChoice::Systemd if !whole_machine => {
@@ -151,6 +165,7 @@ impl Config {
             repo,
             token_file: located(keys.token_file),
             ssh_key: located(keys.ssh_key),
+            join_token_file: located(keys.join_token_file),
             known_hosts: located(keys.known_hosts),
             ca_file: located(keys.ca_file),
             proxy: keys.proxy.map(Concealed::new),

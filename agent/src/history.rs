@@ -79,8 +79,10 @@ impl History {
         happenings.extend(findings.news.iter().cloned().map(Happening::Drift));
 
         let (sync, sync_reason) = match state {
-            Some(_) => (findings.sync.value, findings.sync.reason()),
-            None => (Sync::Waiting, Some("no commit is in force yet".into())),
+            Some(_) if findings.sync.value != Sync::Synced || outcome.waits.is_none() => {
+                (findings.sync.value, findings.sync.reason())
+            }
+            _ => (Sync::Waiting, outcome.waits.clone().or(Some("no commit is in force yet".into()))),
         };
         let reasons =
             [("source", outcome.reason.clone()), ("sync", sync_reason), ("health", findings.health.reason())];
@@ -95,6 +97,7 @@ impl History {
             actions: self.actions.iter().cloned().collect(),
             versions: findings.versions.clone(),
             warnings: outcome.warnings.iter().chain(&findings.warnings).cloned().collect(),
+            logs: Default::default(),
         };
         (
             status,

@@ -1,6 +1,10 @@
 //! The device's two private keys, made once.
 
-use std::{fs::File, io, path::Path};
+use std::{
+    fs::File,
+    io,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -68,6 +72,29 @@ impl Identity {
                 )
             })?
             .keys()
+    }
+
+    /// Replaces the keys, for a card that was cloned with them.
+    pub fn reset(state_dir: &Path) -> Result<Self> {
+        Self::load_or_create(state_dir)?;
+        let stored = Stored::generate();
+        let replace = || {
+            let folder = File::open(state_dir)?;
+            folder.lock()?;
+            record::write_twice(&Self::file(state_dir), &stored)
+        };
+        replace().with_context(|| format!("cannot write the new keys to {}", state_dir.display()))?;
+        stored.keys()
+    }
+
+    pub fn file(state_dir: &Path) -> PathBuf {
+        state_dir.join(FILE)
+    }
+
+    /// Whether [`Identity::reset`] has put other keys in the place of these.
+    pub fn is_replaced(&self, state_dir: &Path) -> bool {
+        let stored = record::read::<Stored>(&Self::file(state_dir)).ok().flatten();
+        stored.is_some_and(|stored| stored.age != *self.age.to_file().expose())
     }
 
     /// For commands that write nothing: a device without keys gets ones that open no secret.

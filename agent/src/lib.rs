@@ -1,8 +1,8 @@
 //! The Trimtab agent.
 //!
 //! ```text
-//! pull → verify → render ─┐   latest value only
-//!   for each resource:    └─► observe → plan → hold? → act → observe,  then prune ─► report
+//! pull → verify → admit → render ─┐   latest value only
+//!   for each resource:            └─► observe → plan → hold? → act → observe,  then prune ─► report
 //! ```
 
 mod apply;
@@ -16,6 +16,7 @@ mod history;
 mod host;
 mod identity;
 mod kind;
+mod last_words;
 mod prober;
 mod pull;
 mod reconcile;
@@ -26,4 +27,4 @@ mod update;
 mod verb;
 
 pub use cli::main;
-pub use host::{download::download, trial::within_bounds};
+pub use host::download::download;

@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use tokio::runtime::Handle;
 use trimtab_fleet::{
     Desired,
+    report::Progress,
     resource::ResourceId,
     secrets::Identity,
     settings::Mode,
@@ -19,6 +20,7 @@ use crate::{
     course::{Advice, Course},
     history::History,
     host::{Machine, clock::time_of_day, explain, uptime},
+    last_words::LastWords,
     prober::Waker,
     pull::{Contact, Pulled},
     reconcile::{Evidence, Findings, Intent, Reconciler, Terms},
@@ -52,6 +54,7 @@ pub struct Steward {
     pulled_early: Vec<(ResourceId, Engine, String)>,
     course: Course,
     history: History,
+    last_words: LastWords,
     /// From the last pass.
     evidence: Option<Evidence>,
     surveying_until: Option<Duration>,
@@ -76,6 +79,7 @@ impl Steward {
         Self {
             history: History::new(config, before, duty),
             config: config.clone(),
+            last_words: LastWords::default(),
             duty,
             runtime: runtime.clone(),
             wake,
@@ -124,6 +128,12 @@ impl Steward {
         if is_stepping && self.reconciler.mid_step().is_none() {
             notes.wake_at(uptime());
         }
+        if let Some(state) = state.as_ref().filter(|_| !is_surveying && self.duty != Duty::Plan) {
+            let states = self.course.states().chain(latest).chain([state]);
+            let keyrings: Vec<_> = states.map(|state| &state.desired.keyring).collect();
+            let (host, ill) = (self.reconciler.host(), findings.evidence.ill.keys());
+            self.last_words.follow(host, &state.desired, ill, &keyrings, terms.undoing);
+        }
         let mut advice = Advice::default();
         if is_live && !is_surveying && state.is_some() && self.reconciler.mid_step().is_none() {
             let excused = state
@@ -151,9 +161,16 @@ impl Steward {
 
     pub fn report(&mut self, pulled: &Pulled, turn: &mut Turn) -> Update {
         turn.findings.warnings.extend(pulled.damage.iter().chain(&self.course.damage).cloned());
-        let (status, events) = self.history.add(&pulled.outcome, turn.state.as_deref(), &turn.findings);
+        let (mut status, events) = self.history.add(&pulled.outcome, turn.state.as_deref(), &turn.findings);
+        status.logs = self.last_words.lines();
+        let progress = Progress {
+            converged: turn.state.is_some() && turn.findings.sync.value == Sync::Synced,
+            settling: self.course.is_settling(),
+            rejected: self.course.rejected(),
+            opened: None,
+        };
         let digest = turn.state.as_ref().map(|state| state.desired.digest);
-        Update { status, digest, heartbeat: pulled.settings().heartbeat.get(), events }
+        Update { status, digest, progress, heartbeat: pulled.settings().heartbeat, events }
     }
 
     fn intent(&self, desired: &Desired) -> Intent {

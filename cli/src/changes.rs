@@ -22,7 +22,7 @@ pub struct Group {
 pub struct Change {
     /// `add`, `change`, `prune`, `release` (no longer managed, and left as it is), `restart`, `reload`, `run` or `reboot`.
     pub action: &'static str,
-    /// A resource's id, or `device` for its inventory entry, `agent` for its settings, or `secrets`.
+    /// A resource's id, or `device` for its inventory entry, `agent` for its settings, `secrets` or `waves`.
     pub resource: String,
     /// Lines that start with `-`, `+` or a space. Secrets appear as stand-ins.
     pub diff: Vec<String>,
@@ -41,8 +41,9 @@ pub fn between(before: Option<&Fleet>, after: &Fleet, only: Option<&str>) -> Res
             listed.map(entry_text),
             "release",
         ));
-        // A device that leaves the inventory keeps what it has.
-        if let Some(desired) = listed.and_then(|_| problems.keep(after.render(id))) {
+        // A device that leaves the inventory keeps what it has, and one with a pin has another commit's state.
+        let desired = listed.and_then(|_| problems.keep(after.render(id)));
+        if let Some(desired) = desired.filter(|_| listed.is_some_and(|device| device.pin.is_none())) {
             changes.extend(of_state(before.and_then(|fleet| fleet.render(id).ok()).as_ref(), &desired));
         }
         if !changes.is_empty() {
@@ -52,10 +53,10 @@ pub fn between(before: Option<&Fleet>, after: &Fleet, only: Option<&str>) -> Res
     let mut groups: Vec<_> =
         groups.into_iter().map(|(changes, devices)| Group { devices, changes }).collect();
     groups.sort_by(|a, b| (b.devices.len(), &a.devices).cmp(&(a.devices.len(), &b.devices)));
-    if let Some(change) =
-        change("secrets", Some(before.map(readers_text).unwrap_or_default()), Some(readers_text(after)), "")
-    {
-        groups.insert(0, Group { devices: Vec::new(), changes: vec![change] });
+    let of_fleet = [("secrets", readers_text as fn(&Fleet) -> Text), ("waves", waves_text)]
+        .map(|(name, text)| change(name, Some(before.map(text).unwrap_or_default()), Some(text(after)), ""));
+    if of_fleet.iter().any(Option::is_some) {
+        groups.insert(0, Group { devices: Vec::new(), changes: of_fleet.into_iter().flatten().collect() });
     }
     problems.or(groups)
 }
@@ -158,9 +159,13 @@ fn readers_text(fleet: &Fleet) -> Text {
     [operators.collect(), scopes.collect()]
 }
 
+fn waves_text(fleet: &Fleet) -> Text {
+    [fleet.waves().iter().map(|wave| format!("{wave}\n")).collect(), String::new()]
+}
+
 fn entry_text(device: &Device) -> Text {
     let recipient = device.recipient.as_ref().map(ToString::to_string);
-    let entry = serde_json::json!({"labels": device.labels, "key": device.key, "recipient": recipient, "retired": device.retired.then_some(true)});
+    let entry = serde_json::json!({"labels": device.labels, "key": device.key, "recipient": recipient, "pin": device.pin, "retired": device.retired.then_some(true)});
     [lines(&entry, ""), String::new()]
 }
 

@@ -1,6 +1,6 @@
 //! `trimtab check`
 
-use std::{collections::BTreeMap, process::ExitCode};
+use std::{cell::LazyCell, collections::BTreeMap, process::ExitCode};
 
 use anyhow::{Result, anyhow};
 use trimtab_fleet::{Fleet, Place, Problem, Problems, Tree, text::counted, trust::Policy};
@@ -33,7 +33,7 @@ pub fn run(repo: &Repo) -> Result<ExitCode> {
     } else if let Err(problem) = check_trust(&tree, &published) {
         errors.0.insert(problem, Vec::new());
     }
-    let devices = check_devices(tree, &mut errors, &mut warnings)?;
+    let devices = check_devices(repo, tree, &mut errors, &mut warnings)?;
 
     warnings.lines().for_each(|line| remark!("warning: {line}"));
     errors.lines().for_each(|line| remark!("{line}"));
@@ -50,12 +50,12 @@ pub fn read_bounded(tree: Tree) -> Result<Result<Fleet, Problems>> {
     let fleet = Fleet::read(tree);
     let render_all =
         || fleet.iter().for_each(|fleet| fleet.devices().for_each(|device| drop(fleet.render(&device.id))));
-    trimtab_agent::within_bounds(render_all).map_err(|message| anyhow!(message))?;
+    trimtab_git::bounds::within_bounds(render_all).map_err(|message| anyhow!(message))?;
     Ok(fleet)
 }
 
 /// Returns how many devices there are.
-fn check_devices(tree: Tree, errors: &mut ByDevice, warnings: &mut ByDevice) -> Result<usize> {
+fn check_devices(repo: &Repo, tree: Tree, errors: &mut ByDevice, warnings: &mut ByDevice) -> Result<usize> {
     let fleet = match read_bounded(tree)? {
         Ok(fleet) => fleet,
         Err(problems) => {
@@ -63,6 +63,14 @@ fn check_devices(tree: Tree, errors: &mut ByDevice, warnings: &mut ByDevice) -> 
             return Ok(0);
         }
     };
+    let lineage = LazyCell::new(|| {
+        let is_whole =
+            repo.git.run(["rev-parse", "--is-shallow-repository"]).is_ok_and(|shallow| shallow == "false");
+        repo.git
+            .run(["rev-list", "--first-parent", "HEAD", "--branches", "--remotes"])
+            .ok()
+            .filter(|_| is_whole)
+    });
     for device in fleet.devices() {
         let note = |list: &mut ByDevice, problem| {
             let devices = list.0.entry(problem).or_default();
@@ -70,6 +78,11 @@ fn check_devices(tree: Tree, errors: &mut ByDevice, warnings: &mut ByDevice) -> 
                 devices.push(device.id.clone());
             }
         };
+        if device.pin.as_ref().is_some_and(|pin| {
+            lineage.as_ref().is_some_and(|commits| !commits.lines().any(|commit| pin.names(commit)))
+        }) {
+            note(errors, device.at.problem("its `pin` names no commit of a branch here: take one from `git log --first-parent`, or fetch"));
+        }
         let desired = match fleet.render(&device.id) {
             Ok(desired) => desired,
             Err(problems) => {

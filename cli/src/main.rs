@@ -20,7 +20,9 @@ macro_rules! remark {
 mod bundle;
 mod changes;
 mod check;
+mod client;
 mod demo;
+mod device;
 mod git;
 mod init;
 mod keys;
@@ -28,6 +30,7 @@ mod plan;
 mod published;
 mod release;
 mod repo;
+mod rollout;
 mod secret;
 mod status;
 mod trust;
@@ -77,6 +80,12 @@ enum Command {
     Bundle(bundle::Options),
     /// Show how the fleet is doing
     Status(status::Options),
+    /// Accept new devices, and retire old ones
+    #[command(subcommand)]
+    Device(device::Command),
+    /// Watch and steer the waves
+    #[command(subcommand)]
+    Rollout(rollout::Command),
     /// The demo's agents, so that it needs no other binary.
     #[command(hide = true, disable_help_flag = true)]
     DemoAgent {
@@ -125,6 +134,8 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Release(options) => release::run(&Repo::find()?, &options)?,
         Command::Bundle(options) => bundle::run(&Repo::find()?, &options)?,
         Command::Status(options) => status::run(&options)?,
+        Command::Device(command) => device::run(&command)?,
+        Command::Rollout(command) => rollout::run(&command)?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -8,6 +8,7 @@ use trimtab_fleet::{
     settings,
     text::short_commit,
     trust::{Anchor, BRANCH_TRAILER, FLEET_TRAILER, Floor, Step, endorse, fleet_id},
+    wave,
 };
 use trimtab_git::{check_branch, objects::Part};
 
@@ -26,6 +27,9 @@ pub struct Options {
     /// The SSH key to sign with [default: Git's user.signingKey]
     #[arg(long)]
     key: Option<PathBuf>,
+    /// Send it to every device at once
+    #[arg(long)]
+    skip_waves: bool,
 }
 
 pub fn run(repo: &Repo, options: &Options) -> Result<()> {
@@ -60,10 +64,11 @@ pub fn run(repo: &Repo, options: &Options) -> Result<()> {
     plan::print(&changes::between(before.as_ref(), &read_bounded(tree.clone())??, None)?);
 
     let message = format!(
-        "Release {}: {}\n\n{FLEET_TRAILER}: {fleet}\n{BRANCH_TRAILER}: {branch}\nTrimtab-Source: {}\n",
+        "Release {}: {}\n\n{FLEET_TRAILER}: {fleet}\n{BRANCH_TRAILER}: {branch}\nTrimtab-Source: {}\n{}",
         short_commit(&source.id),
         source.subject(),
-        source.id
+        source.id,
+        if options.skip_waves { format!("{}: skip\n", wave::TRAILER) } else { String::new() }
     );
     let key = options
         .key

@@ -17,6 +17,11 @@ impl Span {
         Self(seconds * 1000)
     }
 
+    /// At least 1.
+    pub fn whole_seconds(self) -> u32 {
+        u32::try_from(self.0.div_ceil(1000)).unwrap_or(u32::MAX)
+    }
+
     pub fn get(self) -> Duration {
         Duration::from_millis(self.0)
     }

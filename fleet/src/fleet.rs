@@ -15,6 +15,7 @@ use crate::{
         custom::{self, Kinds},
     },
     text::closest,
+    wave::Wave,
 };
 
 pub struct Fleet {
@@ -55,6 +56,10 @@ impl Fleet {
 
     pub fn name(&self) -> &str {
         &self.file.name
+    }
+
+    pub fn waves(&self) -> &[Wave] {
+        &self.file.waves
     }
 
     pub fn devices(&self) -> impl ExactSizeIterator<Item = &Device> {

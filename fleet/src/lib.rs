@@ -16,6 +16,7 @@ mod render;
 pub mod report;
 pub mod resource;
 mod role;
+pub mod rollout;
 pub mod secrets;
 pub mod settings;
 pub mod spec;
@@ -26,6 +27,7 @@ pub mod trust;
 pub mod update;
 mod vars;
 pub mod version;
+pub mod wave;
 pub mod window;
 
 pub use digest::Digest;

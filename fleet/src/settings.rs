@@ -9,6 +9,7 @@ use crate::{
     document::{self, Node},
     duration::Span,
     update::Update,
+    wave::{self, Wave},
     window::Window,
 };
 
@@ -52,6 +53,7 @@ impl Layer {
 pub(crate) struct FleetFile {
     pub name: String,
     pub layer: Layer,
+    pub waves: Vec<Wave>,
 }
 
 impl FleetFile {
@@ -76,8 +78,9 @@ impl FleetFile {
             return Err(format.at.problem(message));
         }
         let layer = Layer::take_from(&mut document)?;
-        let Keys { name, .. } = document.decode_rest(FILE, &["format", "vars", "agent"])?;
-        Ok(Self { name, layer })
+        let waves = wave::read_all(document.take("wave"))?;
+        let Keys { name, .. } = document.decode_rest(FILE, &["format", "vars", "agent", "wave"])?;
+        Ok(Self { name, layer, waves })
     }
 }
 
@@ -87,6 +90,9 @@ pub struct AgentSettings {
     /// Time between full local passes.
     pub interval: Span,
     pub poll: Span,
+    /// No layer sets `poll`, so hints from a server may take its place.
+    #[serde(skip)]
+    pub poll_may_stretch: bool,
     pub mode: Mode,
     /// Time for a change to become healthy.
     pub settle: Span,
@@ -100,6 +106,9 @@ pub struct AgentSettings {
     pub update: Option<Update>,
     /// The longest time between two reports.
     pub heartbeat: Span,
+    /// Whether a failing service's last log lines go into the status.
+    #[serde(skip_serializing_if = "Clone::clone")]
+    pub logs: bool,
     /// Where to pull from, in order. Empty means the source in the device's agent.toml.
     #[serde(rename = "source")]
     pub sources: Vec<Source>,
@@ -110,6 +119,8 @@ impl Default for AgentSettings {
         Self {
             interval: Span::seconds(30),
             poll: Span::seconds(60),
+            poll_may_stretch: true,
+            logs: true,
             mode: Mode::Enforce,
             settle: Span::seconds(120),
             confirm: Span::seconds(600),
@@ -127,7 +138,7 @@ impl AgentSettings {
     /// Reads the table of all layers merged.
     pub(crate) fn read(mut table: Node) -> Result<Self, Problem> {
         let update = table.take("update").map(|update| Update::read(&update)).transpose()?;
-        Ok(Self { update, ..table.decode("agent")? })
+        Ok(Self { update, poll_may_stretch: table.get("poll").is_none(), ..table.decode("agent")? })
     }
 }
 

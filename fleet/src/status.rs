@@ -73,6 +73,9 @@ pub struct Status {
     /// What needs a person although every axis may be well, such as a mirror that fails.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    /// By failing service, its last log lines, with secrets removed.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub logs: BTreeMap<String, Vec<String>>,
 }
 
 impl Status {

@@ -5,6 +5,7 @@
 //! libgit2. The cache is a folder of packs, with no refs, locks or shallow file to go wrong.
 
 mod address;
+pub mod bounds;
 mod budget;
 pub mod bundle;
 mod cache;
@@ -18,5 +19,5 @@ pub mod wire;
 
 pub use address::Address;
 pub use error::PullError;
-pub use follower::{Follower, Snapshot, check_branch};
+pub use follower::{Follower, Position, Reach, Snapshot, check_branch};
 pub use transport::{Access, Remote, Token};

@@ -10,14 +10,17 @@ use axum::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    app::{App, Failure},
-    database::Entry,
+    app::{App, Board, Failure, now},
+    database::{Entry, Usage},
     device::Device,
+    filter::Filter,
+    glance,
 };
 
 const PAGE: usize = 200;
 const LARGEST_PAGE: usize = 1000;
 const EVENTS: u32 = 200;
+pub const USAGE_DAYS: i64 = 30;
 
 #[derive(Deserialize)]
 pub struct Paging {
@@ -34,12 +37,14 @@ pub struct Page {
 #[derive(Serialize)]
 pub struct Detail {
     #[serde(flatten)]
-    device: Device,
-    events: Vec<Entry>,
+    pub device: Device,
+    pub events: Vec<Entry>,
+    pub usage: Vec<Usage>,
 }
 
 pub async fn devices(
     State(app): State<Arc<App>>,
+    filter: Filter,
     paging: Result<Query<Paging>, QueryRejection>,
 ) -> Result<Json<Page>, Failure> {
     let paging =
@@ -48,11 +53,22 @@ pub async fn devices(
         Failure(StatusCode::BAD_REQUEST, format!("`limit` must be a number from 1 to {LARGEST_PAGE}"))
     })?;
     let limit = paging.limit.unwrap_or(PAGE);
-    let mut devices = app.devices(paging.cursor.as_deref().unwrap_or_default(), limit + 1)?;
-    let next = devices.drain(limit.min(devices.len())..).next().map(|device| device.device);
-    Ok(Json(Page { devices, next }))
+    let board = app.board();
+    let all = glance::from(&app, &board, paging.cursor.as_deref().unwrap_or_default());
+    let mut chosen = all.filter(|glance| filter.selects(glance, &board));
+    let devices = chosen.by_ref().take(limit).map(|glance| Device::new(&glance, &board)).collect();
+    Ok(Json(Page { devices, next: chosen.next().map(|glance| glance.id.into()) }))
+}
+
+pub fn detail(app: &App, board: &Board, id: &str) -> Result<Detail, Failure> {
+    let glance = glance::from(app, board, id).next().filter(|glance| glance.id == id);
+    let glance =
+        glance.ok_or_else(|| Failure(StatusCode::NOT_FOUND, "the inventory has no such device".into()))?;
+    let (events, usage) =
+        app.query(|database| Ok((database.events(id, EVENTS)?, database.usage(id, now(), USAGE_DAYS)?)))?;
+    Ok(Detail { device: Device::new(&glance, board), events, usage })
 }
 
 pub async fn device(State(app): State<Arc<App>>, Path(id): Path<String>) -> Result<Json<Detail>, Failure> {
-    Ok(Json(Detail { device: app.device(&id)?, events: app.query(|database| database.events(&id, EVENTS))? }))
+    detail(&app, &app.board(), &id).map(Json)
 }

@@ -1,43 +1,61 @@
-//! What the server's parts share, and its routes.
+//! What the server's parts share.
 
 use std::{
-    sync::{Arc, Mutex, PoisonError, RwLock, mpsc::SyncSender},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{SystemTime, UNIX_EPOCH},
 };
 
 use anyhow::Result;
 use axum::{
-    Json, Router,
-    extract::DefaultBodyLimit,
-    http::{HeaderValue, StatusCode, header},
-    middleware::{from_fn_with_state, map_response},
+    Json,
+    http::StatusCode,
     response::{IntoResponse, Response},
-    routing::{get, post},
 };
 use serde_json::json;
-use trimtab_fleet::{Digest, report};
+use tokio::sync::watch;
+use trimtab_fleet::{Digest, report::Guidance, rollout::Rollout};
 
 use crate::{
-    api,
-    auth::{self, Auth},
-    dashboard,
+    auth::Auth,
     database::Database,
-    device::Device,
-    follow::Repo,
-    ingest,
+    director::Director,
+    follow::{Bell, Repo},
+    intake::line::Pacers,
+    limits::Limits,
+    metrics::Counters,
+    mirror::Mirror,
     nonce::Nonces,
+    roster::Roster,
 };
 
+/// Whoever needs several locks takes them in this order: the director's, the database, the roster.
 pub struct App {
     pub fleet: Digest,
     pub auth: Auth,
     pub nonces: Nonces,
+    pub limits: Limits,
+    pub counters: Counters,
+    pub pacers: Pacers,
+    pub mirror: Option<Mirror>,
+    pub director: Director,
+    /// Asks for an early look at the repo.
+    pub bell: Bell,
+    /// Its receivers are woken only by what may change a device's guidance.
+    pub board: watch::Sender<Board>,
     database: Mutex<Database>,
-    repo: RwLock<Arc<Repo>>,
-    look_now: SyncSender<()>,
+    roster: Mutex<Roster>,
+}
+
+/// The repo and the rollout at one instant.
+#[derive(Clone)]
+pub struct Board {
+    pub repo: Arc<Repo>,
+    /// `None` until the repo has been read.
+    pub rollout: Option<Arc<Rollout>>,
 }
 
 /// An answer of the API that is not the thing asked for.
+#[derive(Debug)]
 pub struct Failure(pub StatusCode, pub String);
 
 impl IntoResponse for Failure {
@@ -46,97 +64,92 @@ impl IntoResponse for Failure {
     }
 }
 
+impl Failure {
+    pub fn of_database(error: anyhow::Error) -> Self {
+        tracing::error!("the database fails: {error:#}");
+        Self(StatusCode::INTERNAL_SERVER_ERROR, "the server's database fails: see its log".into())
+    }
+}
+
 /// Seconds since 1970, by the server's clock, which is the only one that is trusted.
 pub fn now() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_secs().cast_signed())
 }
 
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 impl App {
-    pub fn new(fleet: Digest, database: Database, auth: Auth, look_now: SyncSender<()>) -> Result<Self> {
-        let repo =
-            Repo { inventory: Arc::new(database.inventory(fleet)?.unwrap_or_default()), problem: None };
-        Ok(Self {
+    pub fn new(
+        fleet: Digest,
+        database: Database,
+        auth: Auth,
+        mirror: Option<Mirror>,
+        hint_rate: u32,
+    ) -> Result<Self> {
+        let repo = Repo::stored(database.inventory(fleet)?.unwrap_or_default(), mirror.as_ref());
+        let app = Self {
             fleet,
             auth,
             nonces: Nonces::new()?,
+            limits: Limits::default(),
+            counters: Counters::default(),
+            pacers: Pacers::new(hint_rate),
+            mirror,
+            director: Director::new(database.rollout(fleet)?),
+            bell: Bell::default(),
+            board: watch::channel(Board { repo: Arc::new(repo), rollout: None }).0,
+            roster: Mutex::new(Roster::new(database.last_reports()?)),
             database: Mutex::new(database),
-            repo: RwLock::new(Arc::new(repo)),
-            look_now,
-        })
+        };
+        app.director.review(&app)?;
+        Ok(app)
     }
 
-    pub fn repo(&self) -> Arc<Repo> {
-        self.repo.read().unwrap_or_else(PoisonError::into_inner).clone()
-    }
-
-    pub fn set_repo(&self, repo: Repo) {
-        *self.repo.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(repo);
-    }
-
-    /// Asks for an early look at the repo.
-    pub fn look_now(&self) {
-        let _ = self.look_now.try_send(());
+    pub fn board(&self) -> Board {
+        self.board.borrow().clone()
     }
 
     /// Blocks while the database is in use.
-    pub fn database(&self) -> std::sync::MutexGuard<'_, Database> {
-        self.database.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn database(&self) -> MutexGuard<'_, Database> {
+        lock(&self.database)
+    }
+
+    pub fn roster(&self) -> MutexGuard<'_, Roster> {
+        lock(&self.roster)
     }
 
     pub fn query<T>(&self, query: impl FnOnce(&mut Database) -> Result<T>) -> Result<T, Failure> {
-        tokio::task::block_in_place(|| query(&mut self.database())).map_err(|error| {
-            tracing::error!("the database fails: {error:#}");
-            Failure(StatusCode::INTERNAL_SERVER_ERROR, "the server's database fails: see its log".into())
-        })
+        tokio::task::block_in_place(|| query(&mut self.database())).map_err(Failure::of_database)
     }
 
-    /// Up to `limit` devices of the inventory, from the id `first` on.
-    pub fn devices(&self, first: &str, limit: usize) -> Result<Vec<Device>, Failure> {
-        let (repo, now) = (self.repo(), now());
-        let listed = repo.inventory.devices.range(first.to_owned()..).take(limit);
-        self.query(|database| {
-            listed
-                .map(|(id, listed)| {
-                    Ok(Device::new(
-                        id,
-                        listed,
-                        database.last_report(id)?,
-                        repo.inventory.commit.as_deref(),
-                        now,
-                    ))
-                })
-                .collect()
-        })
+    /// Stores what heartbeats have changed, which is kept in memory in between.
+    pub fn flush(&self) -> Result<()> {
+        let mut database = self.database();
+        let pulses = self.roster().take_pulses();
+        database.record_pulses(&pulses, now())
     }
 
-    pub fn device(&self, id: &str) -> Result<Device, Failure> {
-        let found = self.devices(id, 1)?.pop().filter(|device| device.device == id);
-        found.ok_or_else(|| Failure(StatusCode::NOT_FOUND, "the inventory has no such device".into()))
+    /// `opened` is what the device says was last open to it.
+    pub fn guidance(&self, id: &str, opened: Option<&str>) -> Guidance {
+        let Board { repo, rollout } = self.board();
+        let key = repo.inventory.devices.get(id).and_then(|listed| listed.key.as_ref());
+        // While it rebuilds, the server does not know this device's wave, and must not overwrite its witness.
+        let open = rollout.as_ref().and_then(|rollout| {
+            rollout
+                .offer(id)
+                .filter(|open| !rollout.is_rebuilding() || opened.is_none_or(|opened| opened == *open))
+        });
+        Guidance {
+            tip: repo.tip.clone(),
+            open: open.map(String::from),
+            wave: rollout
+                .as_ref()
+                .map(|rollout| rollout.name_of(rollout.wave_of(id)).into())
+                .unwrap_or_default(),
+            following: repo.following,
+            mirror: key.filter(|_| repo.mirrored).map(|key| self.nonces.ticket(id, key, now())),
+        }
     }
-
-    pub fn router(self: Arc<Self>) -> Router {
-        let api = Router::new()
-            .route("/api/v1/devices", get(api::devices))
-            .route("/api/v1/devices/{id}", get(api::device))
-            .route_layer(from_fn_with_state(self.clone(), auth::require_token));
-        let pages = Router::new()
-            .route("/", get(dashboard::fleet))
-            .route("/devices/{id}", get(dashboard::device))
-            .route_layer(from_fn_with_state(self.clone(), auth::require_session));
-        Router::new()
-            .route(report::PATH, post(ingest::receive).layer(DefaultBodyLimit::max(report::LARGEST)))
-            .route("/healthz", get(async || "ok\n"))
-            .route("/sign-in", post(auth::sign_in))
-            .route("/sign-out", post(auth::sign_out))
-            .route("/style.css", get(dashboard::style))
-            .merge(api)
-            .merge(pages.layer(map_response(no_store)))
-            .fallback(async || Failure(StatusCode::NOT_FOUND, "there is no such route".into()))
-            .with_state(self)
-    }
-}
-
-async fn no_store(mut response: Response) -> Response {
-    response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
-    response
 }

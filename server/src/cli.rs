@@ -2,14 +2,16 @@
 
 use std::{
     ffi::OsString,
+    fs::{File, TryLockError},
     io::{self, Write},
     net::SocketAddr,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::ExitCode,
-    sync::{Arc, mpsc},
+    sync::Arc,
+    time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Args, Parser, Subcommand};
 use tokio::{
     net::TcpListener,
@@ -18,7 +20,18 @@ use tokio::{
 use trimtab_fleet::{Digest, duration::Span, text::one_line, trust::Anchor};
 use trimtab_git::{Access, Follower, Remote, Token, check_branch, record, web};
 
-use crate::{app::App, auth::Auth, database::Database, follow};
+use crate::{
+    alerts::Alerts, app::App, auth::Auth, database::Database, follow::Following, listener, mirror::Mirror,
+    tls, tokens::Tokens,
+};
+
+const DATABASE: &str = "trimtab.db";
+const SECRETS: &str = "\
+Each secret comes from its variable, or else is made at the first start and kept in DIR:
+  TRIMTAB_TOKEN        token        signs an operator in
+  TRIMTAB_READ_TOKEN   read-token   signs in to look, and for /metrics
+  TRIMTAB_JOIN_TOKEN   join-token   lets a new device ask to be accepted
+  TRIMTAB_HOOK_SECRET  hook-secret  is the secret of the forge's webhook";
 
 /// Shows how a Trimtab fleet is doing.
 #[derive(Parser)]
@@ -31,10 +44,16 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Take reports, and serve the dashboard and the API
-    #[command(
-        after_help = "People sign in with TRIMTAB_TOKEN. Without it, a token is made at the first start and kept in DIR/token."
-    )]
-    Serve(Serve),
+    #[command(after_help = SECRETS)]
+    Serve(Box<Serve>),
+    /// Copy the database, also while a server is using it
+    Backup {
+        /// The server's folder
+        #[arg(long, value_name = "DIR")]
+        data: PathBuf,
+        /// Where to write the copy
+        file: PathBuf,
+    },
 }
 
 #[derive(Args)]
@@ -68,27 +87,78 @@ struct Serve {
     /// PEM certificates to trust beside the system's
     #[arg(long, value_name = "FILE")]
     ca_file: Option<PathBuf>,
+    /// Speak HTTPS with this PEM certificate chain, which is read again when it changes
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// Its private key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Serve the branch to enrolled devices, so that they need no credential for the repo
+    #[arg(long)]
+    mirror: bool,
+    /// How many devices to tell of a commit each second
+    #[arg(long, default_value = "50", value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    hint_rate: u32,
+    /// Post here when a rollout halts, or devices escalate or go silent
+    #[arg(long, env = "TRIMTAB_ALERT_URL", hide_env_values = true, value_name = "URL")]
+    alert_url: Option<String>,
 }
 
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
-    let Command::Serve(options) = Cli::parse_from(arguments).command;
+    let command = Cli::parse_from(arguments).command;
     tracing_subscriber::fmt()
         .with_writer(io::stderr)
         .with_target(false)
         .with_max_level(tracing::Level::INFO)
         .log_internal_errors(false)
         .init();
-    let served = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
-        // The pull thread may be using it until the process ends.
-        Box::leak(Box::new(runtime)).block_on(serve(options))
-    });
-    match served {
+    let done = match command {
+        Command::Serve(options) => {
+            tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
+                // The pull thread may be using it until the process ends.
+                Box::leak(Box::new(runtime)).block_on(serve(*options))
+            })
+        }
+        Command::Backup { data, file } => back_up(&data, &file),
+    };
+    match done {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("trimtab-server: {}", one_line(&format!("{error:#}")));
             ExitCode::FAILURE
         }
     }
+}
+
+fn back_up(data: &Path, file: &Path) -> Result<()> {
+    let database = data.join(DATABASE);
+    let is_itself =
+        file.canonicalize().is_ok_and(|file| database.canonicalize().is_ok_and(|database| database == file));
+    ensure!(!is_itself, "{} is the database itself: name another file", file.display());
+    Database::back_up(&database, file)?;
+    let _ = writeln!(
+        io::stdout(),
+        "Wrote {}. To restore it, stop the server and make it {}.",
+        file.display(),
+        database.display()
+    );
+    Ok(())
+}
+
+/// Two servers would each decide the rollout.
+fn claim(data: &Path) -> Result<File> {
+    let file = record::make_folder(data).and_then(|()| File::create(data.join("lock")));
+    let file = file.with_context(|| {
+        format!("cannot write to {} (give --data a folder that can be written)", data.display())
+    })?;
+    // A server that was killed a moment ago may not have let go yet.
+    for _ in 0..40 {
+        if !matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
+            return Ok(file);
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    bail!("another server is using {}: stop it, or give --data another folder", data.display())
 }
 
 fn access(options: &Serve) -> Result<Access, String> {
@@ -104,33 +174,56 @@ fn access(options: &Serve) -> Result<Access, String> {
 
 async fn serve(options: Serve) -> Result<()> {
     let (data, listen) = (&options.data, &options.listen);
-    let remote =
-        Remote::new(access(&options).map_err(|message| anyhow!(message))?, tokio::runtime::Handle::current());
+    let (access, runtime) =
+        (access(&options).map_err(|message| anyhow!(message))?, tokio::runtime::Handle::current());
+    let tls = options
+        .tls_cert
+        .as_ref()
+        .zip(options.tls_key.as_ref())
+        .map(|(chain, key)| tls::acceptor(chain, key))
+        .transpose()?;
+    let alert_url = options.alert_url.as_deref().map(|url| {
+        let url = reqwest::Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        url.context("--alert-url is not a URL: write https://HOST/PATH")
+    });
+    let alert_url = alert_url.transpose()?;
     let listener = TcpListener::bind(listen)
         .await
         .with_context(|| format!("cannot listen on {listen} (give --listen a free HOST:PORT)"))?;
-    record::make_folder(data).with_context(|| {
-        format!("cannot create {} (give --data a folder that can be written)", data.display())
-    })?;
-    let database = Database::open(&data.join("trimtab.db"))?;
-    let (auth, new_token) = Auth::load(data, options.fleet)?;
-    let (look_now, requests) = mpsc::sync_channel(1);
-    let app = Arc::new(App::new(options.fleet, database, auth, look_now)?);
+    let _claim = claim(data)?;
+    let database = Database::open(&data.join(DATABASE))?;
+    let mirror = options.mirror.then(|| Mirror::open(data, &options.branch)).transpose()?;
+    let app = Arc::new(App::new(
+        options.fleet,
+        database,
+        Auth::new(Tokens::load(data)?, options.fleet),
+        mirror,
+        options.hint_rate,
+    )?);
 
+    if let Some(url) = alert_url {
+        let client = web::client(&access.web).map_err(|message| anyhow!(message))?;
+        let (alerts, runtime) = (Alerts::new(app.clone(), url, client)?, runtime.clone());
+        std::thread::spawn(move || alerts.keep_sending(&runtime));
+    }
     let follower =
         Follower::open(data, Anchor { fleet: options.fleet, branch: options.branch, min_policy: 0 });
-    let (following, poll) = (app.clone(), options.poll.get());
-    std::thread::spawn(move || follow::keep_following(&following, follower, remote, poll, &requests));
+    let (following, directed) =
+        (Following { app: app.clone(), follower, remote: Remote::new(access, runtime) }, app.clone());
+    std::thread::spawn(move || following.keep_up(options.poll.get()));
+    std::thread::spawn(move || directed.director.keep_reviewing(&directed));
 
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let query = new_token.map(|token| format!("?token={token}")).unwrap_or_default();
-    let _ = writeln!(io::stdout(), "Dashboard: http://{}/{query}", reachable(listener.local_addr()?));
+    let (tokens, scheme) = (&app.auth.tokens, if tls.is_some() { "https" } else { "http" });
+    let query = if tokens.is_new { format!("?token={}", tokens.operator) } else { String::new() };
+    let _ = writeln!(io::stdout(), "Dashboard: {scheme}://{}/{query}", reachable(listener.local_addr()?));
     // Every acknowledged report is already on disk, so there is nothing to drain.
     tokio::select! {
-        served = axum::serve(listener, app.router()) => Ok(served?),
-        _ = terminate.recv() => Ok(()),
-        _ = interrupt.recv() => Ok(()),
+        () = listener::serve(app.clone(), listener, tls) => {}
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
     }
+    app.flush()
 }
 
 /// A browser cannot open 0.0.0.0.

@@ -6,19 +6,19 @@ use serde::{Deserialize, Serialize};
 use trimtab_fleet::{
     Digest,
     matching::Labels,
-    status::{Action, Drift, Health, Link, Source, Sync},
+    report::Facts,
+    status::{Action, Drift, Health, Link, Source, Status, Sync},
 };
 
-use crate::{database::LastReport, follow::Listed};
-
-/// In missed heartbeats.
-const LATE: i64 = 2;
-const OFFLINE: i64 = 5;
-/// Seconds on top, for a slow link.
-const SLACK: i64 = 2;
-const LONGEST_HEARTBEAT: u32 = 7 * 86_400;
+pub use crate::cause::Cause;
+use crate::{
+    app::{Board, now},
+    cause,
+    glance::Glance,
+};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Device {
     pub device: String,
     pub commit: Option<String>,
@@ -33,8 +33,12 @@ pub struct Device {
     pub actions: Vec<Action>,
     pub versions: BTreeMap<String, String>,
     pub warnings: Vec<String>,
+    pub logs: BTreeMap<String, Vec<String>>,
     pub labels: Labels,
     pub retired: bool,
+    pub pin: Option<String>,
+    /// `None` in a fleet without waves.
+    pub wave: Option<String>,
     /// Whether `commit` is the newest that the server has.
     pub at_tip: bool,
     /// Unix seconds.
@@ -43,113 +47,123 @@ pub struct Device {
     pub agent: Option<String>,
     /// The rendered digest of its state.
     pub digest: Option<Digest>,
+    pub facts: Facts,
+    pub standing: Standing,
+    pub cause: Option<Cause>,
+    /// Another machine that reports under this identity.
+    pub duplicate: Option<Duplicate>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Duplicate {
+    #[serde(flatten)]
+    pub status: Status,
+    pub last_seen: i64,
+    pub facts: Facts,
 }
 
 /// A device at a glance. Ordered by how soon a person should look.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Standing {
     Failing,
+    #[default]
     Silent,
     Changing,
     Well,
     Retired,
 }
 
+impl Standing {
+    pub const ALL: [Self; 5] = [Self::Failing, Self::Silent, Self::Changing, Self::Well, Self::Retired];
+
+    pub fn as_str(self) -> &'static str {
+        ["failing", "silent", "changing", "well", "retired"][self as usize]
+    }
+}
+
 impl Device {
-    pub(crate) fn new(
-        id: &str,
-        listed: &Listed,
-        last: Option<LastReport>,
-        tip: Option<&str>,
-        now: i64,
-    ) -> Self {
+    pub(crate) fn new(glance: &Glance, board: &Board) -> Self {
+        let Glance { id, listed, seen, link, standing, at_tip, wave } = glance;
         let known = Self {
-            device: id.into(),
+            device: (*id).into(),
             labels: listed.labels.clone(),
             retired: listed.retired,
-            link: Link::NeverSeen,
+            pin: listed.pin.as_ref().map(|pin| pin.as_str().into()),
+            wave: board
+                .rollout
+                .as_ref()
+                .filter(|rollout| rollout.has_waves())
+                .map(|rollout| rollout.name_of(*wave).into()),
+            link: *link,
+            at_tip: *at_tip,
+            standing: *standing,
+            cause: Cause::of(glance),
             ..Self::default()
         };
-        let Some(LastReport { received, report }) = last else {
-            let reason = match listed.key {
-                Some(_) => "it has never reported: check that its agent runs and has `server` set",
-                None => "the inventory has no `key` for it: add the lines from `trimtab-agent identity`",
-            };
+        let Some(last) = &seen.last else {
+            let reason = if listed.key.is_some() { cause::UNHEARD } else { cause::KEYLESS };
             return Self { reasons: [("link".into(), reason.into())].into(), ..known };
         };
-        let (silent, heartbeat) =
-            (now - received, i64::from(report.heartbeat_seconds.min(LONGEST_HEARTBEAT)));
-        let link = match silent - SLACK {
-            overdue if overdue > OFFLINE * heartbeat => Link::Offline,
-            overdue if overdue > LATE * heartbeat => Link::Late,
-            _ => Link::Online,
-        };
-        let mut status = report.status;
+        let mut status = last.report.status.clone();
         status.reasons.remove("link");
-        if link != Link::Online {
+        if *link != Link::Online {
+            let silent = span(now() - last.received);
             status.reasons.insert(
                 "link".into(),
-                format!("it has not reported for {}: check its power and network", span(silent)),
+                format!("it has not reported for {silent}: check its power and network"),
             );
         }
+        status.warnings.splice(..0, seen.twin.iter().map(|_| cause::DUPLICATE.into()));
         Self {
-            at_tip: tip.is_some() && status.commit.as_deref() == tip,
             commit: status.commit,
             source: Some(status.source),
             sync: Some(status.sync),
-            health: Some(status.health).filter(|_| link == Link::Online),
-            link,
+            health: glance.health(),
             reasons: status.reasons,
             drift: status.drift,
             actions: status.actions,
             versions: status.versions,
             warnings: status.warnings,
-            last_seen: Some(received),
-            agent: Some(report.agent),
-            digest: report.digest,
+            logs: status.logs,
+            last_seen: Some(last.received),
+            agent: Some(last.report.agent.clone()),
+            digest: last.report.digest,
+            facts: last.report.facts.clone(),
+            duplicate: seen.twin.as_ref().map(|twin| Duplicate {
+                status: twin.report.status.clone(),
+                last_seen: twin.received,
+                facts: twin.report.facts.clone(),
+            }),
             ..known
-        }
-    }
-
-    pub fn standing(&self) -> Standing {
-        match (self.source, self.sync, self.health) {
-            _ if self.retired && (self.link != Link::Online || self.sync == Some(Sync::Synced)) => {
-                Standing::Retired
-            }
-            _ if self.link != Link::Online => Standing::Silent,
-            (Some(Source::Current), Some(Sync::Synced), Some(Health::Healthy))
-                if self.warnings.is_empty() =>
-            {
-                if self.at_tip {
-                    Standing::Well
-                } else {
-                    Standing::Changing
-                }
-            }
-            (Some(Source::Current), Some(Sync::Synced | Sync::Waiting), Some(Health::Progressing)) => {
-                Standing::Changing
-            }
-            _ => Standing::Failing,
         }
     }
 
     /// The sentence that a person should read first.
     pub fn headline(&self) -> Option<&str> {
-        let unwell = self.health == Some(Health::Degraded) && self.sync < Some(Sync::Drifted);
-        let order =
-            if unwell { ["link", "source", "health", "sync"] } else { ["link", "source", "sync", "health"] };
-        order.iter().find_map(|axis| self.reasons.get(*axis)).or(self.warnings.first()).map(String::as_str)
+        let cause = self.cause.as_ref().map(|cause| &cause.sentence);
+        let other = || ["sync", "health"].iter().find_map(|axis| self.reasons.get(*axis));
+        self.reasons.get("link").or(cause).or_else(other).map(String::as_str)
     }
 
     /// Each axis by name, with its value if that is known.
     pub fn axes(&self) -> [(&'static str, Option<&'static str>); 4] {
-        [
-            ("link", Some(self.link.as_str())),
-            ("source", self.source.map(Source::as_str)),
-            ("sync", self.sync.map(Sync::as_str)),
-            ("health", self.health.map(Health::as_str)),
-        ]
+        axes(self.link, self.source, self.sync, self.health)
     }
+}
+
+pub(crate) fn axes(
+    link: Link,
+    source: Option<Source>,
+    sync: Option<Sync>,
+    health: Option<Health>,
+) -> [(&'static str, Option<&'static str>); 4] {
+    [
+        ("link", Some(link.as_str())),
+        ("source", source.map(Source::as_str)),
+        ("sync", sync.map(Sync::as_str)),
+        ("health", health.map(Health::as_str)),
+    ]
 }
 
 /// "40 s", "12 min", "5 h", "3 days"

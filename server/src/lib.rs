@@ -1,15 +1,32 @@
-//! The Trimtab status server. It follows the repo as a device does, takes signed reports, and shows
-//! them. It can author no state.
+//! The Trimtab status server. It follows the repo as a device does, takes signed reports, shows
+//! them, and says which commit is open to which wave. It can author no state.
 
+mod alerts;
 mod api;
 mod app;
 mod auth;
+mod cause;
 mod cli;
 mod dashboard;
 mod database;
 pub mod device;
+mod director;
+mod export;
+mod filter;
 mod follow;
-mod ingest;
+mod glance;
+mod hook;
+mod intake;
+mod limits;
+mod listener;
+mod metrics;
+mod mirror;
 mod nonce;
+pub mod pending;
+pub mod rollout;
+mod roster;
+mod routes;
+mod tls;
+mod tokens;
 
 pub use cli::main;

@@ -1,52 +1,57 @@
-//! Making each report count once.
+//! What the server hands to devices and later recognises without having stored it.
 //!
-//! A nonce is a serial number and its MAC, so handing one out stores nothing, and a replayed report
-//! cannot take a device's nonce away. Only the newest (serial, counter) of each device is kept. The
-//! MAC's key dies with the process, and every older nonce with it.
+//! A nonce is a serial number and its MAC, so a replayed report cannot take a device's nonce away.
+//! The MAC's key dies with the process, and every older nonce and ticket with it.
 
-use std::{
-    collections::HashMap,
-    sync::{
-        Mutex, PoisonError,
-        atomic::{AtomicU64, Ordering},
-    },
-};
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use aws_lc_rs::{constant_time::verify_slices_are_equal, hmac, rand::SystemRandom};
-use trimtab_fleet::report::Report;
+use aws_lc_rs::{hmac, rand::SystemRandom};
+use trimtab_fleet::report::DeviceKey;
+
+use crate::tokens::is_same;
+
+const DAY: i64 = 86_400;
 
 pub struct Nonces {
     key: hmac::Key,
     serial: AtomicU64,
-    newest: Mutex<HashMap<String, (u64, u64)>>,
 }
 
 impl Nonces {
     pub fn new() -> anyhow::Result<Self> {
-        let key = hmac::Key::generate(hmac::HMAC_SHA256, &SystemRandom::new())?;
-        Ok(Self { key, serial: AtomicU64::new(1), newest: Mutex::default() })
+        Ok(Self {
+            key: hmac::Key::generate(hmac::HMAC_SHA256, &SystemRandom::new())?,
+            serial: AtomicU64::new(1),
+        })
     }
 
-    fn nonce(&self, report: &Report, serial: u64) -> String {
-        let tag =
-            hmac::sign(&self.key, format!("{serial} {} {}", report.status.device, report.boot).as_bytes());
-        format!("{serial}.{}", hex::encode(&tag.as_ref()[..12]))
+    fn tag(&self, text: &str) -> String {
+        hex::encode(&hmac::sign(&self.key, text.as_bytes()).as_ref()[..12])
     }
 
-    /// For a report whose signature is good. If it does not count, returns a nonce with which the next will.
-    pub fn admit(&self, report: &Report) -> Result<(), String> {
-        let serial = report.nonce.split_once('.').and_then(|(serial, _)| serial.parse().ok());
-        let genuine = serial.filter(|&serial| {
-            verify_slices_are_equal(self.nonce(report, serial).as_bytes(), report.nonce.as_bytes()).is_ok()
-        });
-        let mut newest = self.newest.lock().unwrap_or_else(PoisonError::into_inner);
-        let newest = newest.entry(report.status.device.clone()).or_default();
-        match genuine.map(|serial| (serial, report.counter)).filter(|position| position > newest) {
-            Some(position) => {
-                *newest = position;
-                Ok(())
-            }
-            None => Err(self.nonce(report, self.serial.fetch_add(1, Ordering::Relaxed))),
-        }
+    fn nonce(&self, serial: u64, device: &str, boot: &str) -> String {
+        format!("{serial}.{}", self.tag(&format!("nonce {serial} {device} {boot}")))
+    }
+
+    pub fn issue(&self, device: &str, boot: &str) -> String {
+        self.nonce(self.serial.fetch_add(1, Ordering::Relaxed), device, boot)
+    }
+
+    /// `None` unless this process issued it to that device in that boot.
+    pub fn serial_of(&self, nonce: &str, device: &str, boot: &str) -> Option<u64> {
+        let serial = nonce.split_once('.')?.0.parse().ok()?;
+        is_same(self.nonce(serial, device, boot), nonce).then_some(serial)
+    }
+
+    /// `USER:PASSWORD` for the mirror, good until the end of the next day.
+    pub fn ticket(&self, device: &str, key: &DeviceKey, now: i64) -> String {
+        format!(
+            "{device}:{}",
+            self.tag(&format!("ticket {} {device} {}", now / DAY, String::from(key.clone())))
+        )
+    }
+
+    pub fn is_ticket(&self, offered: &str, device: &str, key: &DeviceKey, now: i64) -> bool {
+        [now, now - DAY].iter().any(|time| is_same(self.ticket(device, key, *time), offered))
     }
 }

@@ -39,6 +39,7 @@ pub struct Request {
     pub target: String,
     pub authorization: Option<String>,
     pub is_fetch: bool,
+    pub body: String,
     pub answer_bytes: usize,
 }
 
@@ -73,6 +74,12 @@ impl GitHost {
 
     pub fn behave(&self, behaviour: Behaviour) {
         self.state.lock().unwrap().behaviour = behaviour;
+    }
+
+    /// Makes it a status server that opens `commit` to every device, and checks nothing.
+    pub fn offer(&self, commit: &str) {
+        let answer = serde_json::json!({"guidance": {"open": commit, "wave": "late"}});
+        self.behave(Behaviour::Canned(200, "application/json", answer.to_string().into()));
     }
 
     pub fn requests(&self) -> Vec<Request> {
@@ -139,6 +146,7 @@ fn answer(mut stream: TcpStream, folder: &Path, state: &Mutex<State>) -> io::Res
         target: target.into(),
         authorization,
         is_fetch,
+        body: String::from_utf8_lossy(&body).into(),
         answer_bytes: content.len(),
     });
     if method == "CONNECT" {

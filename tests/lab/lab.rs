@@ -213,13 +213,27 @@ impl Lab {
 
     /// Sets one of the fleet's `[agent]` settings to a TOML value.
     pub fn setting(&self, key: &str, value: &str) {
+        self.unset(key);
+        self.write("fleet/fleet.toml", &format!("{}{key} = {value}\n", self.read("fleet/fleet.toml")));
+    }
+
+    /// Takes a key's line out of fleet.toml.
+    pub fn unset(&self, key: &str) {
         let old = self.read("fleet/fleet.toml");
-        let kept: String = old
-            .lines()
-            .filter(|line| !line.starts_with(&format!("{key} =")))
-            .map(|line| format!("{line}\n"))
-            .collect();
-        self.write("fleet/fleet.toml", &format!("{kept}{key} = {value}\n"));
+        let kept = old.lines().filter(|line| !line.starts_with(&format!("{key} =")));
+        self.write("fleet/fleet.toml", &kept.map(|line| format!("{line}\n")).collect::<String>());
+    }
+
+    /// A wave for each (value of the label `ring`, soak), in place of those that the fleet had.
+    pub fn waves(&self, waves: &[(&str, &str)]) {
+        self.unset("wave");
+        let tables = waves.iter().map(|(ring, soak)| {
+            format!(r#"{{ name = "{ring}", match = {{ ring = "{ring}" }}, soak = "{soak}" }}"#)
+        });
+        self.write(
+            "fleet/fleet.toml",
+            &format!("wave = [{}]\n{}", tables.collect::<Vec<_>>().join(", "), self.read("fleet/fleet.toml")),
+        );
     }
 
     /// Commits everything with stock `git commit -S`, and pushes. Returns the commit.

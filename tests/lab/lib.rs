@@ -1,9 +1,11 @@
 //! A place to try the real binaries: a signed fleet repo, devices, a server and a Git host.
 
+mod browser;
 mod conformance;
 mod device;
 mod file_host;
 mod git_host;
+mod impostor;
 mod lab;
 mod ordeal;
 mod process;
@@ -16,10 +18,12 @@ use std::{
 };
 
 pub use self::{
+    browser::Browser,
     conformance::{Conformance, Stage},
     device::{Device, Report},
     file_host::FileHost,
     git_host::{Behaviour, GitHost},
+    impostor::Impostor,
     lab::{Lab, Ran, binaries, project},
     ordeal::cut_off_updates,
     process::Process,

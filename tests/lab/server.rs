@@ -1,6 +1,8 @@
 //! A lab's status server.
 
-use crate::{Lab, Process, Report, eventually};
+use serde_json::Value;
+
+use crate::{Lab, Process, Ran, Report, eventually};
 
 pub struct Server<'a> {
     lab: &'a Lab,
@@ -16,10 +18,13 @@ impl<'a> Server<'a> {
     }
 
     pub fn start_on(lab: &'a Lab, address: &str) -> Self {
-        let command = format!(
-            "trimtab-server serve --repo origin.git --fleet {} --listen {address} --data data --poll 200ms",
-            lab.fleet_id
-        );
+        Self::start_with(lab, address, "--repo origin.git --poll 200ms")
+    }
+
+    /// `flags` must name the repo.
+    pub fn start_with(lab: &'a Lab, address: &str, flags: &str) -> Self {
+        let command =
+            format!("trimtab-server serve --fleet {} --listen {address} --data data {flags}", lab.fleet_id);
         let process = lab.spawn(&command, "server.log");
         let url = || {
             Some(
@@ -39,13 +44,72 @@ impl<'a> Server<'a> {
             token: lab.read("data/token").trim().into(),
             _process: process,
         };
-        eventually(|| server.get("/api/v1/devices"), |page| page.contains("\"device\""));
+        eventually(
+            || server.get("/api/v1/devices") + &server.get("/api/v1/rollout"),
+            |pages| pages.contains("\"device\"") || pages.contains("\"waves\""),
+        );
         server
+    }
+
+    /// Kills it, and returns the address on which to start the next. Give that one a loopback address of its own, so that the port stays free.
+    pub fn kill(self) -> String {
+        self.url.split_once("://").unwrap().1.into()
+    }
+
+    #[track_caller]
+    pub fn json(&self, path: &str) -> Value {
+        serde_json::from_str(&self.get(path)).unwrap()
+    }
+
+    #[track_caller]
+    pub fn wait_for_tip(&self, commit: &str) {
+        self.wait_for_rollout(|rollout| rollout["tip"] == commit);
+    }
+
+    #[track_caller]
+    pub fn wait_for_rollout(&self, good: impl Fn(&Value) -> bool) -> Value {
+        eventually(|| self.json("/api/v1/rollout"), good)
+    }
+
+    /// The value of one series.
+    #[track_caller]
+    pub fn metric(&self, series: &str) -> u64 {
+        let page = self.get("/metrics");
+        page.lines()
+            .find_map(|line| line.strip_prefix(&format!("trimtab_{series} "))?.parse().ok())
+            .expect(&page)
+    }
+
+    /// `trimtab` in the repo, as an operator of this server.
+    pub fn try_cli(&self, arguments: &str) -> Ran {
+        self.lab.try_sh(&format!(
+            "TRIMTAB_SERVER={} TRIMTAB_TOKEN={} trimtab -C fleet {arguments}",
+            self.url, self.token
+        ))
+    }
+
+    #[track_caller]
+    pub fn cli(&self, arguments: &str) -> String {
+        let ran = self.try_cli(arguments);
+        assert_eq!(ran.code, 0, "{ran:#?}");
+        ran.out
+    }
+
+    /// Tells it of a push as GitHub does. Returns the status code.
+    pub fn hook(&self) -> String {
+        let sign = "import hmac; print(hmac.new(open('data/hook-secret', 'rb').read().strip(), b'{}', 'sha256').hexdigest())";
+        let header = self.lab.sh(&format!("[ -s hook.header ] || echo \"X-Hub-Signature-256: sha256=$(python3 -c \"{sign}\")\" >hook.header; cat hook.header"));
+        self.code("/hooks/git", &format!("-H '{header}' -d '{{}}'"))
+    }
+
+    /// The status code of a request with these arguments for curl. The body goes to the file `page`.
+    pub fn code(&self, path: &str, arguments: &str) -> String {
+        self.lab.sh(&format!("curl -s -o page -w '%{{http_code}}' {arguments} '{}{path}'", self.url))
     }
 
     /// The body, when asked with the token.
     pub fn get(&self, path: &str) -> String {
-        self.lab.sh(&format!("curl -sS -H 'Authorization: Bearer {}' '{}{path}'", self.token, self.url))
+        self.lab.sh(&format!("curl -sSk -H 'Authorization: Bearer {}' '{}{path}'", self.token, self.url))
     }
 
     pub fn device(&self, id: &str) -> Report {

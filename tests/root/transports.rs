@@ -1,4 +1,5 @@
-use trimtab_tests::{Lab, assert_has, eventually};
+use serde_json::json;
+use trimtab_tests::{Lab, Server, assert_has, eventually};
 
 use crate::hosting::{certify, serve_https};
 
@@ -119,7 +120,7 @@ fn a_real_gitea_serves_a_private_repo_for_a_token() {
         "gitea",
     );
     lab.write("../srv/gitea/app.ini", "RUN_USER = git\nWORK_PATH = /srv/gitea\n[server]\nHTTP_ADDR = 127.0.0.1\nDISABLE_SSH = true\nOFFLINE_MODE = true\n\
-        [database]\nDB_TYPE = sqlite3\nSQLITE_JOURNAL_MODE = WAL\n[security]\nINSTALL_LOCK = true\n[repository]\nENABLE_PUSH_CREATE_USER = true\n[cron.update_checker]\nENABLED = false\n");
+        [database]\nDB_TYPE = sqlite3\nSQLITE_JOURNAL_MODE = WAL\n[security]\nINSTALL_LOCK = true\n[repository]\nENABLE_PUSH_CREATE_USER = true\n[webhook]\nALLOWED_HOST_LIST = loopback\n[cron.update_checker]\nENABLED = false\n");
     lab.sh("useradd -d /srv/gitea git; chown -R git /srv/gitea
         gitea() { runuser -u git -- gitea -c /srv/gitea/app.ini \"$@\"; }; cd /srv/gitea; gitea migrate
         gitea admin user create --username ops --password long-password --email ops@example.com --must-change-password=false
@@ -139,4 +140,23 @@ fn a_real_gitea_serves_a_private_repo_for_a_token() {
     device.assert_keeps("two", "refused", "does not descend");
     lab.write("token", &"0".repeat(40));
     device.assert_keeps("two", "unreachable", "it rejects the token");
+
+    // Its own webhook tells a server that would not look for an hour, and whose mirror is filled from it.
+    let tip = lab.greet("three");
+    lab.write("token", "ops:long-password");
+    let server = Server::start_with(
+        &lab,
+        "127.0.0.1:0",
+        "--repo http://127.0.0.1:3000/ops/fleet.git --token-file token --poll 1h --mirror",
+    );
+    server.wait_for_tip(&tip);
+    let config = json!({"url": format!("{}/hooks/git", server.url), "content_type": "json", "secret": lab.read("data/hook-secret").trim()});
+    let hook = json!({"type": "gitea", "active": true, "events": ["push"], "config": config});
+    lab.sh(&format!(
+        "curl -sf -u ops:long-password --json '{hook}' http://127.0.0.1:3000/api/v1/repos/ops/fleet/hooks"
+    ));
+    server.wait_for_tip(&lab.greet("four"));
+    lab.write("token", "");
+    device.set("server", &server.url);
+    device.converge();
 }

@@ -1,22 +1,29 @@
 //! What needs no root: the real binaries and real Git, with devices that are folders.
 
+mod access;
+mod admission;
+mod alerts;
 mod apps;
 mod bad_input;
 mod cache;
 mod commands;
 mod compatibility;
+mod dashboard;
 mod demo;
 mod edits;
+mod enrolment;
 mod files;
 mod healing;
 mod holds;
 mod kills;
 mod limits;
+mod links;
 mod operator;
 mod probes;
 mod prune;
 mod pull;
 mod rollback;
+mod rollout;
 mod secrets;
 mod server;
 mod services;

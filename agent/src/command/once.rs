@@ -16,7 +16,7 @@ use crate::{
     host::uptime,
     identity::Identity,
     pull::{Contact, Pulled, Puller},
-    reporter::{Reporter, Update},
+    reporter::{Reporter, Update, Word},
     steward::{Duty, Steward},
     store::Lock,
 };
@@ -27,8 +27,10 @@ const DRY_PATIENCE: Duration = Duration::from_secs(45);
 pub fn once(config: &Config, bundle: Option<&Path>, timeout: Duration) -> Result<Status> {
     let _lock = Lock::take(&config.state_dir)?;
     let (identity, runtime) = (Identity::load_or_create(&config.state_dir)?, runtime()?);
-    let (mut puller, reporter) =
-        (Puller::new(config, &identity.age, &runtime, None), Reporter::new(config, &identity.signer));
+    let mut reporter = Reporter::new(config, &identity);
+    let words = reporter.as_ref().map_or_else(Word::absent, Reporter::words);
+    let mut puller = Puller::new(config, &identity.age, &runtime, words, None);
+    reporter.iter_mut().filter(|_| bundle.is_none()).for_each(|reporter| runtime.block_on(reporter.greet()));
     let contact = match bundle {
         Some(bundle) => {
             puller.import(bundle);
@@ -61,7 +63,8 @@ pub fn once(config: &Config, bundle: Option<&Path>, timeout: Duration) -> Result
 pub fn plan(config: &Config) -> Result<Status> {
     let (identity, runtime) = (Identity::load_or_pretend(&config.state_dir)?, runtime()?);
     let scratch = tempfile::tempdir().context("cannot make a temporary folder to fetch into (set TMPDIR)")?;
-    let mut puller = Puller::new(config, &identity.age, &runtime, Some(scratch.path()));
+    let words = runtime.block_on(Reporter::glance(config, &identity));
+    let mut puller = Puller::new(config, &identity.age, &runtime, words, Some(scratch.path()));
     let run = Run { config, identity: &identity, runtime: &runtime, duty: Duty::Plan, timeout: DRY_PATIENCE };
     Ok(run.settle(puller.poll().clone(), None, || None).status)
 }

@@ -12,15 +12,20 @@ use std::{
 use anyhow::{Context, Result};
 
 use crate::{
-    host::{jittered, uptime},
+    host::{chance, jittered, uptime},
     pull::{Contact, Pulled, Puller},
 };
+
+/// How long the first poll waits for the server's first word.
+const GREETING: Duration = Duration::from_secs(5);
 
 pub enum Ask {
     /// A person asks, so even a source that turned the device away is tried.
     Forgiving,
     /// Over a new connection, to learn whether the link still works.
     Afresh,
+    /// The server's word has changed.
+    Heard,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -54,23 +59,41 @@ impl Polling {
 
 fn keep_pulling(
     mut puller: Puller,
-    mut delay: Duration,
+    delay: Duration,
     asked: &Receiver<Ask>,
     activity: &Mutex<Activity>,
     tell: impl Fn(Pulled),
 ) {
     let (mut told, activity) = (None, || activity.lock().unwrap_or_else(PoisonError::into_inner));
+    let earliest = uptime() + delay;
+    let mut due = if puller.awaits_word() { earliest.max(uptime() + GREETING) } else { earliest };
     loop {
-        let first = match asked.recv_timeout(delay) {
+        let first = match asked.recv_timeout(due.saturating_sub(uptime())) {
             Err(RecvTimeoutError::Disconnected) => return,
             first => first.ok(),
         };
         let mut afresh = false;
         for ask in first.into_iter().chain(asked.try_iter()) {
-            match ask {
-                Ask::Forgiving => puller.forgive(),
-                Ask::Afresh => afresh = true,
-            }
+            due = due.min(match ask {
+                Ask::Heard if told.is_none() => earliest,
+                Ask::Heard if puller.has_hint() => Duration::ZERO,
+                // When a server goes away, its devices must not all turn to the repo at once.
+                Ask::Heard if due > uptime() + puller.next_poll_in() * 2 => {
+                    uptime() + puller.next_poll_in().mul_f64(chance())
+                }
+                Ask::Heard => due,
+                Ask::Forgiving => {
+                    puller.forgive();
+                    Duration::ZERO
+                }
+                Ask::Afresh => {
+                    afresh = true;
+                    Duration::ZERO
+                }
+            });
+        }
+        if uptime() < due {
+            continue;
         }
         activity().polling_since = Some(uptime());
         let contact = Some(puller.contact(afresh));
@@ -81,6 +104,6 @@ fn keep_pulling(
         if news != told || afresh {
             tell(pulled.clone());
         }
-        (told, delay) = (news, jittered(puller.next_poll_in()));
+        (told, due) = (news, uptime() + jittered(puller.next_poll_in()));
     }
 }

@@ -28,7 +28,7 @@ use crate::{
     identity::Identity,
     prober::Waker,
     pull::{Pulled, Puller},
-    reporter::Reporter,
+    reporter::{Reporter, Word},
     steward::{Duty, Steward},
     store::Lock,
     update::{self, Stager},
@@ -72,7 +72,9 @@ fn serve(config: &Config) -> Result<Ending> {
         let wake = wake.clone();
         Arc::new(move || wake.send(message()).unwrap_or_default())
     };
-    let puller = Puller::new(config, &identity.age, &runtime, None);
+    let reporter = Reporter::new(config, &identity);
+    let words = reporter.as_ref().map_or_else(Word::absent, Reporter::words);
+    let puller = Puller::new(config, &identity.age, &runtime, words.clone(), None);
     let mut pulled = puller.pulled().clone();
     let delay = pulled.in_force.as_ref().map_or(Duration::ZERO, |state| {
         (state.desired.settings.poll.get() / 4).min(SPREAD).mul_f64(chance())
@@ -82,22 +84,25 @@ fn serve(config: &Config) -> Result<Ending> {
         Polling::start(puller, delay, move |pulled| tell.send(Wake::Pulled(pulled)).unwrap_or_default())?;
     forward_signals(&runtime, wake.clone(), polling.asks.clone()).context("cannot listen for signals")?;
     let (updates, queued) = tokio::sync::mpsc::unbounded_channel();
-    Reporter::new(config, &identity.signer).map(|reporter| runtime.spawn(reporter.serve(queued)));
+    reporter.map(|reporter| runtime.spawn(reporter.serve(queued)));
+    let (mut heard, asks) = (words.clone(), polling.asks.clone());
+    runtime.spawn(async move { while heard.changed().await.is_ok() && asks.send(Ask::Heard).is_ok() {} });
     let (latest, for_socket) = watch::channel(None);
     socket::serve(&runtime, &config.state_dir, for_socket);
 
     let mut steward = Steward::new(config, &identity.age, Duty::Run, &runtime, waker(|| Wake::Look));
     let mut stager = Stager::new(config, &runtime, waker(|| Wake::Look));
     let mut hints = config.hints.then(|| Hints::new(&runtime, config.systemd, &waker(|| Wake::Hint)));
-    let has_pulled =
-        std::env::var_os(update::TRIAL).map(|_| rehearse(config, &identity, &runtime, waker(|| Wake::Look)));
+    let has_pulled = std::env::var_os(update::TRIAL)
+        .map(|_| rehearse(config, &identity, &runtime, words, waker(|| Wake::Look)));
     let (mut report_from, mut events, mut pace) = (began + delay + FIRST_PULL, Vec::new(), Pace::default());
     tracing::info!("trimtab-agent {} is running as device {}", env!("CARGO_PKG_VERSION"), config.device);
     notify::ready();
     loop {
         let (settings, activity, started) = (pulled.settings(), polling.activity(), uptime());
         let mut turn = steward.turn(&pulled, activity.contact);
-        let is_replaced = stager.tend(&pulled, &mut turn);
+        let is_replaced = stager.tend(&pulled, &mut turn) || identity.is_replaced(&config.state_dir);
+        turn.findings.interests.paths.insert(Identity::file(&config.state_dir));
         let mut update = steward.report(&pulled, &mut turn);
         hints.iter_mut().for_each(|hints| hints.follow(&turn.findings.interests));
         pace.passed(started, uptime());
@@ -159,14 +164,20 @@ fn sleep(woken: &Receiver<Wake>, mut until: Duration, pace: &mut Pace) -> Wake {
 }
 
 /// For an agent on trial: a flag that is set once it has pulled from nothing.
-fn rehearse(config: &Config, identity: &Identity, runtime: &Handle, wake: Waker) -> Arc<AtomicBool> {
+fn rehearse(
+    config: &Config,
+    identity: &Identity,
+    runtime: &Handle,
+    words: watch::Receiver<Word>,
+    wake: Waker,
+) -> Arc<AtomicBool> {
     let (config, identity, runtime, flag) =
         (config.clone(), identity.age.clone(), runtime.clone(), Arc::<AtomicBool>::default());
     let done = flag.clone();
     // Without this thread the trial fails, which is safe.
     let _ = thread::Builder::new().spawn(move || {
         let mut delay = Duration::from_secs(5);
-        while !Puller::rehearse(&config, &identity, &runtime) {
+        while !Puller::rehearse(&config, &identity, &runtime, words.clone()) {
             thread::sleep(delay);
             delay = (delay * 2).min(Duration::from_secs(120));
         }

@@ -26,7 +26,7 @@ use crate::{
 
 const RECORD: &str = "course.json";
 const APPLIED: &str = "applied";
-const GOOD: &str = "last-good";
+pub const GOOD: &str = "last-good";
 /// A state that was rolled back is tried again after these multiples of `confirm`, and then never.
 pub const RETRIES: [u32; 3] = [3, 12, 48];
 
@@ -144,6 +144,16 @@ impl Course {
 
     pub fn is_undoing(&self) -> bool {
         self.condemnation().is_some()
+    }
+
+    /// The state that is rolled back.
+    pub fn rejected(&self) -> Option<Digest> {
+        self.condemnation().map(|condemned| condemned.digest)
+    }
+
+    /// Whether the last change is younger than `settle`.
+    pub fn is_settling(&self) -> bool {
+        self.deadlock.is_none() && self.record.trial.as_ref().is_some_and(Trial::is_watching)
     }
 
     /// Whether a fault would now bring a rollback.

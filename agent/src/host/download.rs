@@ -168,6 +168,7 @@ impl Downloads {
             };
             part.write_all(&chunk).map_err(failed)?;
             have += chunk.len() as u64;
+            super::traffic::count(chunk.len() as u64);
             if have % SYNC_BYTES < chunk.len() as u64 {
                 let part = part.try_clone().map_err(failed)?;
                 blocking(move || part.sync_data().map_err(failed)).await?;

@@ -1,5 +1,7 @@
 //! From the repo's tip to a state in force.
 
+mod admission;
+mod candidate;
 mod enclosures;
 mod sources;
 
@@ -10,19 +12,21 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use tokio::runtime::Handle;
-use trimtab_fleet::{
-    Fleet, secrets::Identity, settings::AgentSettings, status::Source, text::short_commit, update::Update,
-};
+use tokio::{runtime::Handle, sync::watch};
+use trimtab_fleet::{secrets::Identity, settings::AgentSettings, status::Source, update::Update};
 use trimtab_git::{Follower, PullError, Snapshot, record};
 
-use self::sources::Sources;
+use self::{candidate::Candidate, sources::Sources};
 use crate::{
     config::Config,
-    host::{Machine, trial::within_bounds, uptime},
+    course,
+    host::{Machine, uptime},
+    reporter::Word,
     store::in_force::InForce,
 };
 
+/// The time between polls while the server would send a hint.
+const STRETCHED: Duration = Duration::from_secs(3600);
 const OUTCOME_FILE: &str = "last-pull.json";
 /// The first retry after a failure to reach the repo. At boot, the network is often seconds away.
 const FIRST_RETRY: Duration = Duration::from_secs(5);
@@ -32,7 +36,7 @@ const FIRST_RETRY: Duration = Duration::from_secs(5);
 pub struct Pulled {
     pub in_force: Option<Arc<InForce>>,
     pub outcome: Outcome,
-    /// From the newest verified commit, even if the rest of that is invalid.
+    /// From the newest commit that the device may take, even if the rest of that is invalid.
     pub update: Option<Update>,
     /// What was found damaged at the start.
     pub damage: Vec<String>,
@@ -51,6 +55,9 @@ pub struct Outcome {
     pub source: Source,
     pub reason: Option<String>,
     pub warnings: Vec<String>,
+    /// Why the tip, which is verified and valid, is not taken.
+    #[serde(default)]
+    pub waits: Option<String>,
 }
 
 impl Pulled {
@@ -67,6 +74,7 @@ impl Pulled {
             source: Source::Unreachable,
             reason: Some("the device has not pulled yet".into()),
             warnings: Vec::new(),
+            waits: None,
         };
         Self {
             update: in_force.as_ref().and_then(|state| state.desired.settings.update.clone()),
@@ -89,22 +97,39 @@ pub struct Puller {
     /// Where to store what is pulled. `None` in a dry run.
     state_dir: Option<PathBuf>,
     pulled: Pulled,
-    /// The last commit that was rendered, and why it could not be used, if so.
-    rendered: Option<(String, Option<PullError>)>,
+    /// The last tip that was dealt with.
+    known: Option<String>,
+    /// `None` while that is the commit in force from before this process.
+    tip: Option<Candidate>,
+    /// The last commit behind this tip that was asked for and cannot be used.
+    declined: Option<(String, PullError)>,
+    words: watch::Receiver<Word>,
+    /// What the server had said at the last poll.
+    heeded: Word,
     failures: u32,
     logged: bool,
 }
 
 impl Puller {
     /// With `scratch`, it is a dry run that writes only there.
-    pub fn new(config: &Config, identity: &Identity, runtime: &Handle, scratch: Option<&Path>) -> Self {
+    pub fn new(
+        config: &Config,
+        identity: &Identity,
+        runtime: &Handle,
+        words: watch::Receiver<Word>,
+        scratch: Option<&Path>,
+    ) -> Self {
         let mut pulled = Pulled::load(&config.state_dir, identity);
         let twins = ["floor.json", "identity.json", "sources.json"].iter().filter(|_| scratch.is_none());
         pulled.damage.extend(twins.filter_map(|name| record::mend_twice(&config.state_dir.join(name))));
         let follower = Follower::open(&config.state_dir, config.anchor.clone());
         let in_force = pulled.in_force.as_ref().filter(|state| state.desired.device == config.device);
         Self {
-            rendered: in_force.map(|state| (state.commit.clone(), None)),
+            known: in_force.map(|state| state.commit.clone()),
+            tip: None,
+            declined: None,
+            words,
+            heeded: Word::Awaited,
             config: config.clone(),
             identity: identity.clone(),
             follower: match scratch {
@@ -127,6 +152,7 @@ impl Puller {
     pub fn forgive(&mut self) {
         self.sources.forgive();
         self.follower.forget_verdicts();
+        self.declined = None;
     }
 
     /// Polls, over new connections if `afresh`, and says whether the repo answered.
@@ -138,10 +164,15 @@ impl Puller {
     }
 
     /// Whether this agent can fetch, verify and render the tip from nothing, as well as the last one could.
-    pub fn rehearse(config: &Config, identity: &Identity, runtime: &Handle) -> bool {
+    pub fn rehearse(
+        config: &Config,
+        identity: &Identity,
+        runtime: &Handle,
+        words: watch::Receiver<Word>,
+    ) -> bool {
         let Ok(scratch) = tempfile::tempdir() else { return false };
-        let mut puller = Self::new(config, identity, runtime, Some(scratch.path()));
-        puller.rendered = None;
+        let mut puller = Self::new(config, identity, runtime, words, Some(scratch.path()));
+        puller.known = None;
         let source = puller.poll().outcome.source;
         // A tip that is refused or invalid may be so for every agent, and the next may be its fix.
         source == Source::Current
@@ -150,14 +181,16 @@ impl Puller {
     }
 
     pub fn poll(&mut self) -> &Pulled {
-        let known = self.rendered.as_ref().map(|(commit, _)| commit.as_str());
+        self.heeded = self.words.borrow().clone();
+        let known = self.known.as_deref();
         let desired = self.pulled.in_force.as_ref().map(|state| &state.desired);
-        let (result, warnings) = self.sources.pull(desired, |remote| self.follower.pull(remote, known));
+        let (result, warnings) =
+            self.sources.pull(desired, &self.heeded, |remote| self.follower.pull(remote, known));
         self.conclude(result, warnings, false)
     }
 
     pub fn import(&mut self, bundle: &Path) -> &Pulled {
-        let result = self.follower.import(bundle, self.rendered.as_ref().map(|(commit, _)| commit.as_str()));
+        let result = self.follower.import(bundle, self.known.as_deref());
         self.conclude(result, Vec::new(), true);
         if let Some(state) = &self.pulled.in_force {
             self.pulled.outcome.warnings =
@@ -166,8 +199,27 @@ impl Puller {
         &self.pulled
     }
 
+    pub fn awaits_word(&self) -> bool {
+        *self.words.borrow() == Word::Awaited
+    }
+
+    /// Whether the server has said something since the last poll that could change its outcome.
+    pub fn has_hint(&self) -> bool {
+        let word = self.words.borrow().clone();
+        let Some(new) = word.guidance() else { return false };
+        let (old, outcome) = (self.heeded.guidance(), &self.pulled.outcome);
+        let is_stuck =
+            outcome.waits.is_some() || outcome.source != Source::Current || !outcome.warnings.is_empty();
+        (new.tip != self.known && old.is_none_or(|old| old.tip != new.tip)) || (is_stuck && old != Some(new))
+    }
+
     pub fn next_poll_in(&self) -> Duration {
-        let poll = self.pulled.settings().poll.get();
+        let settings = self.pulled.settings();
+        let is_hinted = matches!(&*self.words.borrow(),
+            Word::Spoken { guidance, on_line: true } if guidance.following && guidance.tip == self.known);
+        let may_stretch =
+            is_hinted && settings.poll_may_stretch && self.pulled.outcome.source == Source::Current;
+        let poll = if may_stretch { STRETCHED } else { settings.poll.get() };
         self.failures.checked_sub(1).map_or(poll, |retries| poll.min(FIRST_RETRY * 2u32.pow(retries.min(16))))
     }
 
@@ -177,10 +229,12 @@ impl Puller {
         warnings: Vec<String>,
         bundled: bool,
     ) -> &Pulled {
-        let error = result
-            .and_then(|snapshot| snapshot.map_or(Ok(()), |snapshot| self.adopt(&snapshot, bundled)))
-            .err();
-        let error = error.or_else(|| self.rendered.as_ref().and_then(|(_, error)| error.clone()));
+        let admitted = result.and_then(|snapshot| {
+            snapshot.iter().for_each(|snapshot| self.consider(snapshot, bundled));
+
+            self.admit(&self.heeded.clone())
+        });
+        let (waits, error) = admitted.map_or_else(|error| (None, Some(error)), |waits| (waits, None));
         self.failures = if matches!(error, Some(PullError::Unreachable(_))) {
             self.failures.saturating_add(1)
         } else {
@@ -193,6 +247,7 @@ impl Puller {
             source: error.as_ref().map_or(Source::Current, PullError::source_status),
             reason: error.map(|error| scrub(error.to_string())),
             warnings: warnings.into_iter().map(scrub).collect(),
+            waits: waits.map(scrub),
         };
         let changed = outcome != self.pulled.outcome;
         if changed || !std::mem::replace(&mut self.logged, true) {
@@ -207,32 +262,11 @@ impl Puller {
         &self.pulled
     }
 
-    fn adopt(&mut self, snapshot: &Snapshot, bundled: bool) -> Result<(), PullError> {
-        let (commit, device) = (snapshot.commit(), &self.config.device);
-        let render = || {
-            let fleet = Fleet::read(snapshot.tree().clone())?;
-            fleet.render_on_device(device, &self.identity).map(|desired| (fleet.excerpt(&desired), desired))
-        };
-        let rendered =
-            within_bounds(|| drop(render())).and_then(|()| render().map_err(|problems| problems.summary()));
-        let (excerpt, desired) = match rendered {
-            Ok(rendered) => rendered,
-            Err(problem) => {
-                let error =
-                    PullError::Invalid(format!("commit {} is invalid: {problem}", short_commit(commit)));
-                self.pulled.update = Update::wanted(snapshot.tree(), device).or(self.pulled.update.take());
-                self.rendered = Some((commit.into(), Some(error.clone())));
-                return Err(error);
-            }
-        };
-        self.pulled.update.clone_from(&desired.settings.update);
-        let state = InForce { commit: commit.into(), desired, excerpt: Arc::new(excerpt), bundled };
-        if let Some(folder) = &self.state_dir {
-            state.save(folder, None).map_err(|error| PullError::disk(folder, error))?;
-            tracing::info!("commit {} is verified: {}", short_commit(commit), snapshot.subject());
-        }
-        self.rendered = Some((commit.into(), None));
-        self.pulled.in_force = Some(Arc::new(state));
-        Ok(())
+    fn consider(&mut self, snapshot: &Snapshot, bundled: bool) {
+        let mut tip = Candidate::new(snapshot, &self.config.device, &self.identity, bundled);
+        let good = || InForce::load(&self.config.state_dir.join(course::GOOD), &self.identity).ok().flatten();
+        tip.is_free |= !self.is_ungated(&tip) && tip.equals(good().as_ref());
+        (self.known, self.declined) = (Some(tip.commit.clone()), None);
+        self.tip = Some(tip);
     }
 }

@@ -1,6 +1,6 @@
 //! Which copies of the repo to ask, in which order, and with which credentials.
 //!
-//! The commit's `[[agent.source]]` list comes first. Then earlier sources that worked, so that a
+//! The server's mirror comes first, then the commit's `[[agent.source]]` list. Then earlier sources that worked, so that a
 //! mistyped token cannot cut a device off from its own correction. agent.toml's source comes last.
 
 use std::{
@@ -11,10 +11,15 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
-use trimtab_fleet::{Desired, Digest, settings::SecretRef};
-use trimtab_git::{Access, PullError, Remote, Snapshot, Token, record};
+use trimtab_fleet::{Desired, Digest, report::MIRROR_PATH, settings::SecretRef};
+use trimtab_git::{Access, Address, PullError, Remote, Token, record};
 
-use crate::{config::Config, host::uptime, store::sweep};
+use crate::{
+    config::Config,
+    host::{traffic, uptime},
+    reporter::Word,
+    store::sweep,
+};
 
 const PROVEN_FILE: &str = "sources.json";
 /// ssh wants its key and its known hosts as files.
@@ -25,9 +30,12 @@ const LONGEST_PENALTY: Duration = Duration::from_secs(3600);
 /// A pull that fails after this much is not repeated at every poll.
 const COSTLY: u64 = 1 << 20;
 const AUDIT: Duration = Duration::from_secs(3600);
+/// How long a server that withholds a commit from its mirror can go unnoticed.
+const MIRROR_AUDIT: Duration = Duration::from_secs(86_400);
 const MOST_PROVEN: usize = 16;
 
-type Pull = Result<Option<Snapshot>, PullError>;
+/// `None` if the source has nothing new.
+type Pull<T> = Result<Option<T>, PullError>;
 
 /// A source of the commit, with its secrets expanded. It has no `Debug`, so that none is printed.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,6 +62,8 @@ pub struct Sources {
     proven: Vec<Declared>,
     links: Vec<Link>,
     audit: Option<Audit>,
+    /// When the mirror's word was last checked against another source.
+    mirror_audited: Duration,
 }
 
 struct Candidate {
@@ -80,6 +90,7 @@ impl Sources {
             proven,
             links: Vec::new(),
             audit: None,
+            mirror_audited: uptime(),
         }
     }
 
@@ -96,16 +107,70 @@ impl Sources {
     }
 
     /// Asks each source until one gives a usable answer. Also returns what is wrong with the others.
-    pub fn pull(
+    pub fn pull<T>(
         &mut self,
         desired: Option<&Desired>,
-        mut pull: impl FnMut(&mut Remote) -> Pull,
-    ) -> (Pull, Vec<String>) {
+        word: &Word,
+        mut pull: impl FnMut(&mut Remote) -> Pull<T>,
+    ) -> (Pull<T>, Vec<String>) {
         let listed = desired.map(declared).unwrap_or_default();
-        let candidates = self.candidates(&listed);
+        let (mirror, candidates) = (self.mirror(word), self.candidates(&listed, word));
         self.links.retain(|link| {
-            candidates.iter().any(|candidate| candidate.access.as_ref() == Ok(link.remote.access()))
+            let own = link.remote.access();
+            mirror.as_ref() == Some(own)
+                || candidates.iter().any(|candidate| candidate.access.as_ref() == Ok(own))
         });
+        let is_trusted = word.guidance().is_some_and(|guidance| guidance.following)
+            && uptime() < self.mirror_audited + MIRROR_AUDIT;
+        match mirror.map(|mirror| self.link(mirror).ask(&mut pull)) {
+            None => self.pull_others(listed, candidates, pull),
+            // A device may have no way to any other source, so only news from one counts.
+            Some(Ok(None)) if !is_trusted => {
+                self.mirror_audited = uptime();
+                (Ok(self.pull_others(listed, candidates, pull).0.ok().flatten()), Vec::new())
+            }
+            Some(Ok(answer)) => (Ok(answer), Vec::new()),
+            Some(Err(error)) => match self.pull_others(listed, candidates, pull) {
+                (Err(other), _) if !other.is_verdict() => (Err(error), Vec::new()),
+                result => result,
+            },
+        }
+    }
+
+    fn mirror_address(&self) -> Option<Address> {
+        format!("{}{MIRROR_PATH}", self.config.server.as_ref()?).parse().ok()
+    }
+
+    fn mirror(&self, word: &Word) -> Option<Access> {
+        Some(Access {
+            token: Some(Token::new(word.guidance()?.mirror.as_ref()?)),
+            web: self.config.web().ok()?,
+            timeout: self.config.fetch_timeout,
+            ..Access::new(self.mirror_address()?)
+        })
+    }
+
+    /// agent.toml's source. If that is the mirror, only the server's token opens it.
+    fn provisioned(&self, word: &Word) -> Result<Access, String> {
+        let access = self.config.access()?;
+        match word {
+            _ if Some(&access.address) != self.mirror_address().as_ref() => Ok(access),
+            Word::Silent(error) => Err(format!("`repo` is the server's mirror, and the agent {error}")),
+            Word::Spoken { .. } => {
+                Err("`repo` is the server's mirror, and it serves none: start it with --mirror".into())
+            }
+            Word::Awaited | Word::Absent => {
+                Err("`repo` is the server's mirror, and it has not answered yet".into())
+            }
+        }
+    }
+
+    fn pull_others<T>(
+        &mut self,
+        listed: Vec<Result<Declared, String>>,
+        candidates: Vec<Candidate>,
+        mut pull: impl FnMut(&mut Remote) -> Pull<T>,
+    ) -> (Pull<T>, Vec<String>) {
         // A first mirror that has stopped syncing says "nothing new" for ever, so the others get their turn too.
         let audit_due =
             self.audit.as_ref().is_none_or(|audit| audit.listed != listed || uptime() >= audit.at + AUDIT);
@@ -154,9 +219,9 @@ impl Sources {
     }
 
     /// Never empty, and it starts with one entry for each of `listed`.
-    fn candidates(&self, listed: &[Result<Declared, String>]) -> Vec<Candidate> {
+    fn candidates(&self, listed: &[Result<Declared, String>], word: &Word) -> Vec<Candidate> {
         let of = |source: &Declared| Candidate { source: Some(source.clone()), access: self.access(source) };
-        let provisioned = || Candidate { source: None, access: self.config.access() };
+        let provisioned = || Candidate { source: None, access: self.provisioned(word) };
         let unreadable = |reason: &String| Candidate { source: None, access: Err(reason.clone()) };
         let mut candidates: Vec<_> =
             listed.iter().map(|source| source.as_ref().map_or_else(unreadable, of)).collect();
@@ -241,11 +306,12 @@ impl Sources {
 }
 
 impl Link {
-    fn ask(&mut self, pull: impl FnOnce(&mut Remote) -> Pull) -> Pull {
+    fn ask<T>(&mut self, pull: impl FnOnce(&mut Remote) -> Pull<T>) -> Pull<T> {
         if let Some((error, _)) = self.penalty.as_ref().filter(|(_, until)| uptime() < *until) {
             return Err(error.clone());
         }
         let result = pull(&mut self.remote);
+        traffic::count(self.remote.received());
         let is_costly = |error: &PullError| !error.is_verdict() && self.remote.received() > COSTLY;
         if let Some(error) =
             result.as_ref().err().filter(|error| matches!(error, PullError::Rejected(_)) || is_costly(error))

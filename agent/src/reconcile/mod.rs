@@ -144,6 +144,9 @@ struct Pass<'a> {
 }
 
 impl Reconciler {
+    pub fn host(&self) -> &Host {
+        &self.host
+    }
     /// `wake` is called when a probe, an observation or an errand has news.
     pub fn new(config: &Config, runtime: &Handle, wake: Waker) -> Self {
         let host = Host::new(config, runtime);

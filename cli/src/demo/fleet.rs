@@ -45,6 +45,11 @@ pub fn create(folder: &Path) -> Result<(Digest, Vec<Member>)> {
     fs::create_dir(&repo.folder)?;
     EXAMPLE.extract(&repo.folder)?;
     repo.write("groups/demo.toml", QUICK)?;
+    let settings = fs::read_to_string(repo.folder.join("fleet.toml"))?;
+    repo.write(
+        "fleet.toml",
+        &settings.replace("soak = \"10m\"", "soak = \"5s\"").replace("ten minutes", "five seconds"),
+    )?;
     let key = folder.join("signing-key");
     output(
         Command::new("ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-C", "demo", "-f"]).arg(&key),

@@ -109,7 +109,7 @@ Things to try, in another terminal:
 
   cd {folder}
 
-  # Push a commit. Every kiosk shows the new notice.
+  # Push a commit. The canary shows the new notice, and once it has stayed healthy every kiosk does.
   sed -i 's/Open every day/Closed on Mondays, else open/' fleet/roles/kiosk/role.toml
   git -C fleet commit -qam 'Close on Mondays' && git -C fleet push -q
 

@@ -57,10 +57,14 @@ enum Command {
     },
 }
 
-fn condition(text: &str) -> Result<(String, String), String> {
+pub fn condition(text: &str) -> Result<(String, String), String> {
     let (label, value) =
         text.split_once('=').filter(|(_, value)| !value.is_empty()).ok_or("write LABEL=VALUE")?;
     check_label_name(label).map(|()| (label.into(), value.into()))
+}
+
+pub fn rekey(repo: &Repo) -> Result<()> {
+    run(repo, &Options { command: Command::Rekey, signed: None })
 }
 
 pub fn run(repo: &Repo, options: &Options) -> Result<()> {

@@ -4,7 +4,9 @@ mod sheet;
 
 use std::collections::{BTreeMap, btree_map::Entry};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+
+pub use self::sheet::with_cells;
 
 use crate::{
     Place, Problem, Problems, Tree,
@@ -17,6 +19,33 @@ use crate::{
     tree::{File, is_aside},
 };
 
+/// A commit's hash, or its first characters.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Pin(String);
+
+impl Pin {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn names(&self, commit: &str) -> bool {
+        commit.starts_with(&self.0)
+    }
+}
+
+impl TryFrom<String> for Pin {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let hash = text.trim().to_ascii_lowercase();
+        if (7..=40).contains(&hash.len()) && hash.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return Ok(Self(hash));
+        }
+        Err("is not a commit's hash: write its first 7 to 40 characters, and not a branch or a tag")
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Device {
     pub id: String,
@@ -27,6 +56,7 @@ pub struct Device {
     /// Receives secrets.
     pub recipient: Option<Recipient>,
     pub retired: bool,
+    pub pin: Option<Pin>,
     pub(crate) layer: Layer,
     /// Its file, cut down to this device alone.
     pub(crate) excerpt: File,
@@ -43,17 +73,18 @@ impl Device {
             recipient: Option<Recipient>,
             #[serde(default)]
             retired: bool,
+            pin: Option<Pin>,
         }
 
         if !is_plain_name(id) {
             return Err(document.at.problem(format!("`{id}` cannot be a device id: {PLAIN_NAME}")));
         }
         let layer = Layer::take_from(&mut document)?;
-        let Keys { labels, key, recipient, retired } = document.decode_rest(id, &["vars", "agent"])?;
+        let Keys { labels, key, recipient, retired, pin } = document.decode_rest(id, &["vars", "agent"])?;
         for name in labels.keys() {
             check_label_name(name).map_err(|message| document.place_of("labels").problem(message))?;
         }
-        Ok(Self { id: id.into(), at: document.at, labels, key, recipient, retired, layer, excerpt })
+        Ok(Self { id: id.into(), at: document.at, labels, key, recipient, retired, pin, layer, excerpt })
     }
 }
 

@@ -1,5 +1,7 @@
 //! An inventory in CSV, as spreadsheets save it.
 
+use std::{collections::BTreeMap, ops::Range};
+
 use csv::StringRecord;
 
 use super::Device;
@@ -19,15 +21,23 @@ struct Row {
     cells: StringRecord,
     /// The row as it was written.
     text: String,
+    /// Where that is in the file's text.
+    span: Range<usize>,
 }
 
-/// Fails as a whole if the header is wrong, and else row by row.
-pub fn read(path: &str, bytes: &[u8]) -> Result<Vec<Result<Device, Problem>>, Problem> {
-    let text = spreadsheet_text(path, bytes)?.replace("\r\n", "\n").replace('\r', "\n");
-    let is_header = |row: &Row| row.cells.iter().any(|cell| cell.eq_ignore_ascii_case("id"));
+fn is_header(row: &Row) -> bool {
+    row.cells.iter().any(|cell| cell.eq_ignore_ascii_case("id"))
+}
+
+fn with_plain_lines(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// The separator, the header, and the rows below it.
+fn layout<'a>(path: &'a str, text: &'a str) -> Result<(u8, Row, impl Iterator<Item = Row> + 'a), Problem> {
     // Every separator finds the header of a one-column sheet; the comma then makes the best errors.
     let widths = [b'|', b'\t', b';', b','].map(|separator| {
-        rows(path, &text, separator)
+        rows(path, text, separator)
             .take(PREAMBLE_ROWS)
             .find(is_header)
             .map(|header| (header.cells.len(), separator))
@@ -39,8 +49,57 @@ pub fn read(path: &str, bytes: &[u8]) -> Result<Vec<Result<Device, Problem>>, Pr
     let (_, separator) =
         widths.into_iter().flatten().max_by_key(|(width, _)| *width).ok_or_else(no_header)?;
 
-    let mut rows = rows(path, &text, separator).skip_while(|row| !is_header(row));
-    let header = rows.next().ok_or_else(no_header)?;
+    let mut rows = rows(path, text, separator).skip_while(|row| !is_header(row));
+    Ok((separator, rows.next().ok_or_else(no_header)?, rows))
+}
+
+/// The sheet with these cells set, by device and column. What it had otherwise stays, except that it becomes UTF-8.
+pub fn with_cells(
+    path: &str,
+    bytes: &[u8],
+    changes: &BTreeMap<String, Vec<(String, String)>>,
+) -> Result<String, Problem> {
+    let original = spreadsheet_text(path, bytes)?;
+    let text = with_plain_lines(&original);
+    let (separator, header, rows) = layout(path, &text)?;
+    let rows: Vec<_> = rows.collect();
+    let mut names: Vec<_> = header.cells.iter().map(str::to_ascii_lowercase).collect();
+    let width = names.len();
+    for (name, _) in changes.values().flatten() {
+        if !names.contains(name) {
+            names.push(name.clone());
+        }
+    }
+    let column = |name: &str| names.iter().position(|own| own == name).unwrap_or(0);
+    let (mut edited, mut done) = (String::new(), 0);
+    for row in [&header].into_iter().chain(&rows) {
+        let own = row.cells.get(column("id")).and_then(|id| changes.get(id));
+        if own.is_none() && names.len() == width {
+            continue;
+        }
+        let mut cells: Vec<_> = row.cells.iter().take(width).collect();
+        if row.cells == header.cells {
+            cells.extend(names[width..].iter().map(String::as_str));
+        }
+        cells.resize(names.len(), "");
+        own.into_iter().flatten().for_each(|(name, value)| cells[column(name)] = value);
+        let mut writer = csv::WriterBuilder::new().delimiter(separator).from_writer(Vec::new());
+        // Writing to memory cannot fail.
+        let line =
+            writer.write_record(cells).ok().and_then(|()| writer.into_inner().ok()).unwrap_or_default();
+        edited.extend([&text[done..row.span.start], String::from_utf8_lossy(&line).trim_end_matches('\n')]);
+        done = row.span.end;
+    }
+    edited += &text[done..];
+    // Without the mark, Excel would not read UTF-8.
+    let mark = if original.as_bytes() == bytes { "" } else { "\u{feff}" };
+    Ok(mark.to_owned() + &if original.contains("\r\n") { edited.replace('\n', "\r\n") } else { edited })
+}
+
+/// Fails as a whole if the header is wrong, and else row by row.
+pub fn read(path: &str, bytes: &[u8]) -> Result<Vec<Result<Device, Problem>>, Problem> {
+    let text = with_plain_lines(&spreadsheet_text(path, bytes)?);
+    let (_, header, rows) = layout(path, &text)?;
     let columns = columns(&header)?;
     let width = columns.iter().rposition(|column| !column.is_empty()).map_or(0, |last| last + 1);
     // Two exports pasted together repeat the header.
@@ -65,7 +124,8 @@ fn rows(path: &str, text: &str, separator: u8) -> impl Iterator<Item = Row> {
         let written = whole.trim_start_matches('\n');
         let at = Place { file: file.clone(), line: line + whole.len() - written.len() };
         line += whole.matches('\n').count();
-        Some(Row { at, cells, text: written.trim_end_matches('\n').into() })
+        let (from, written) = (end - written.len(), written.trim_end_matches('\n'));
+        Some(Row { at, cells, text: written.into(), span: from..from + written.len() })
     });
     all.filter(|row| row.cells.iter().any(|cell| !cell.is_empty()) && !row.text.starts_with("# "))
 }

@@ -7,12 +7,12 @@
 use std::fmt;
 
 use age::{secrecy::ExposeSecret, x25519};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::Concealed;
 
 /// A public key: `age1…`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Recipient(String);
 

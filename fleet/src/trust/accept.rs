@@ -78,6 +78,35 @@ pub fn endorse(
         ));
     }
 
+    check_signer(anchor, &chain, commit)?;
+    let candidate = Floor {
+        fleet,
+        policy: number,
+        policy_hash,
+        epoch: 0,
+        commit: commit.id.clone(),
+        substance: commit.substance(),
+    };
+    Ok(Endorsement { candidate })
+}
+
+/// Judges an ancestor of the verified `tip` by the tip's `trust/` folder: a signer who has been
+/// removed since vouches for nothing. Returns where a device stands that takes it.
+pub fn endorse_ancestor(
+    anchor: &Anchor,
+    tip: &Floor,
+    trust: &Tree,
+    commit: &Commit,
+) -> Result<Floor, Refusal> {
+    check_signer(anchor, &Chain::read(trust)?, commit)?;
+    Ok(Floor { commit: commit.id.clone(), substance: commit.substance(), ..tip.clone() })
+}
+
+fn check_signer(anchor: &Anchor, chain: &Chain, commit: &Commit) -> Result<(), Refusal> {
+    let refuse =
+        |message: String| Err(Refusal::Untrusted(format!("commit {} {message}", short_commit(&commit.id))));
+    let (policy, fleet) = (chain.last().0, anchor.fleet);
+    let number = policy.number;
     const SIGN: &str = "commit with `git commit -S` and a signer's SSH key, or after a merge on the forge run `trimtab release`";
     let signer =
         match commit.signer() {
@@ -111,15 +140,7 @@ pub fn endorse(
             "is not a release for branch {branch}, and the policy has `releases_only`: run `trimtab release --to {branch}`"
         ));
     }
-    let candidate = Floor {
-        fleet,
-        policy: number,
-        policy_hash,
-        epoch: 0,
-        commit: commit.id.clone(),
-        substance: commit.substance(),
-    };
-    Ok(Endorsement { candidate })
+    Ok(())
 }
 
 impl Endorsement {

@@ -84,6 +84,10 @@ impl Commit {
         self.message.lines().next().unwrap_or_default()
     }
 
+    pub fn skips_waves(&self) -> bool {
+        self.trailer(crate::wave::TRAILER).is_some_and(|value| value.eq_ignore_ascii_case("skip"))
+    }
+
     /// The value of a `Name: value` line in the message's last paragraph.
     pub fn trailer(&self, name: &str) -> Option<&str> {
         let (_, last) = self.message.trim_end().rsplit_once("\n\n")?;

@@ -10,7 +10,7 @@ mod signature;
 mod webauthn;
 
 pub use self::{
-    accept::{Anchor, BRANCH_TRAILER, Endorsement, FLEET_TRAILER, Floor, Step, endorse},
+    accept::{Anchor, BRANCH_TRAILER, Endorsement, FLEET_TRAILER, Floor, Step, endorse, endorse_ancestor},
     allowed_signers::AllowedSigners,
     chain::{Chain, fleet_id, missing_approval},
     commit::Commit,

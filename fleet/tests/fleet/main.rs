@@ -3,6 +3,7 @@
 mod inventory;
 mod properties;
 mod render;
+mod rollout;
 mod vectors;
 
 use trimtab_fleet::{Desired, Fleet, Tree, spec::Spec};

@@ -1,6 +1,7 @@
 //! The HTTP client that every part of Trimtab uses.
 
 mod certificates;
+pub mod line;
 
 use std::{error::Error, time::Duration};
 

@@ -34,6 +34,7 @@ pub struct Want<'a> {
     pub tip: &'a str,
     /// A commit held with its whole tree, but without its parents.
     pub have: Option<&'a str>,
+    /// With 0 it is the whole history, and `have` is held with all of its own.
     pub depth: u32,
     /// Trees and files may be left out.
     pub commits_only: bool,
@@ -119,14 +120,17 @@ pub(crate) fn tip_in(line: &str, branch: &str) -> Option<String> {
 pub fn fetch_request(dialect: &Dialect, want: Want) -> Vec<u8> {
     let filter = want.commits_only && dialect.filter;
     let mut limits = String::new();
-    if dialect.shallow {
+    if dialect.shallow && want.depth > 0 {
         limits.extend(want.have.map(|have| line(&format!("shallow {have}"))));
         limits += &line(&format!("deepen {}", want.depth));
     }
     limits.extend(filter.then(|| line("filter tree:0")));
     // A host that cannot be told where our history ends would take all of it as held.
-    let have =
-        want.have.filter(|_| dialect.shallow).map(|have| line(&format!("have {have}"))).unwrap_or_default();
+    let have = want
+        .have
+        .filter(|_| dialect.shallow || want.depth == 0)
+        .map(|have| line(&format!("have {have}")))
+        .unwrap_or_default();
     let wanted = |option: &&str| *option != "thin-pack" || !want.commits_only;
     let (tip, done) = (want.tip, line("done"));
 

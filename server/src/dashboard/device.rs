@@ -1,99 +1,166 @@
-//! One device: its commit, its drift, its versions and what it has done.
+//! One device: what it should have against what it has, and what it has done.
 
 use std::sync::Arc;
 
 use axum::{
+    Extension,
     extract::{Path, State},
-    http::StatusCode,
     response::Response,
 };
 use maud::{Markup, html};
 use trimtab_fleet::{report::Happening, status::Link, text::clipped};
 
 use super::{
-    failure_page, page,
-    parts::{ago, commit, drift_cells, drift_history, pill, sentence},
+    charts::columns,
+    parts::{ago, commit, drift_cells, drift_history, pill, sentence, size},
+    show,
 };
 use crate::{
-    app::{App, Failure},
-    database::Entry,
-    device::Device,
-    follow::Inventory,
+    api::{self, Detail, USAGE_DAYS},
+    app::{App, Board, Failure, now},
+    auth::Visitor,
+    database::{Entry, Usage},
+    device::{Device, Duplicate},
+    filter::Filter,
 };
 
 const DRIFT: u32 = 20;
-const EVENTS: u32 = 80;
+const EVENTS: usize = 60;
+const DAY: i64 = 86_400;
 
-pub async fn device(State(app): State<Arc<App>>, Path(id): Path<String>) -> Response {
-    let repo = app.repo();
-    match body(&app, &repo.inventory, &id) {
-        Ok(body) => page(StatusCode::OK, &id, Some(&repo), body),
-        Err(failure) => failure_page(&repo, failure),
-    }
+pub async fn device(
+    State(app): State<Arc<App>>,
+    Extension(visitor): Extension<Visitor>,
+    Path(id): Path<String>,
+) -> Response {
+    let board = app.board();
+    show(&id, &board, &visitor, body(&app, &board, &id))
 }
 
-fn body(app: &App, inventory: &Inventory, id: &str) -> Result<Markup, Failure> {
-    let device = app.device(id)?;
-    let (drift, events) =
-        app.query(|database| Ok((database.local_drift(Some(id), DRIFT)?, database.events(id, EVENTS)?)))?;
-    let open: Vec<_> = device.drift.iter().filter(|drift| !drift.repaired).collect();
+fn body(app: &App, board: &Board, id: &str) -> Result<Markup, Failure> {
+    let Detail { device, events, usage } = api::detail(app, board, id)?;
+    let drift = app.query(|database| database.local_drift(Some(id), DRIFT))?;
     Ok(html! {
         p.crumb { a href="/" { "Fleet" } " /" }
         h1 { (id) @if device.retired { " " span.pill.none { "retired" } } }
-        p.lead { @for (label, value) in &device.labels { span.label { (label) "=" (value) } } }
-        @for warning in &device.warnings { p.banner { (sentence(warning)) } }
-        div.columns {
+        p.lead { @for (label, value) in &device.labels {
+            @let term = format!("{label}={value}");
+            a.label href=(Filter::default().with("label", &term).link("/")) { (term) }
+        } }
+        div { @for warning in device.warnings.iter().take(20) { p.banner { (sentence(warning)) } } }
+        div.pair {
             section { h2 { "Status" } dl.card {
-                @for (axis, value) in device.axes() {
-                    dt { (axis) }
-                    dd { (pill(value, device.link != Link::Online)) @if let Some(reason) = device.reasons.get(axis) { p { (sentence(reason)) } } }
-                }
+                @for (axis, value) in device.axes() { (axis_row(axis, value, device.reasons.get(axis), device.link != Link::Online)) }
             } }
-            (facts(&device, inventory))
+            (facts(&device))
         }
-        @if !open.is_empty() {
-            section { h2 { "Open drift" } div.card.scroll { table {
-                thead { tr { th { "Resource" } th { "Wants" } th { "Has" } th { "Outcome" } } }
-                tbody { @for drift in open { tr { (drift_cells(drift)) } } }
-            } } }
-        }
+        div { @if let Some(duplicate) = &device.duplicate { (other_machine(duplicate)) } }
+        (comparison(&device, board))
+        div { @for (service, lines) in device.logs.iter().take(5) {
+            section { h2 { "Last log lines" span.aside { code { (clipped(service, 80)) } } } pre.card tabindex="0" { @for line in lines.iter().take(50) { (clipped(line, 400)) "\n" } } }
+        } }
+        div.pair.uneven { (timeline(&events)) (data_used(&usage)) }
         (drift_history(&drift, false))
-        (timeline(&events))
     })
 }
 
-fn facts(device: &Device, inventory: &Inventory) -> Markup {
+fn axis_row(axis: &str, value: Option<&str>, reason: Option<&String>, stale: bool) -> Markup {
+    html! { dt { (axis) } dd { (pill(value, stale)) @if let Some(reason) = reason { p { (sentence(reason)) } } } }
+}
+
+fn facts(device: &Device) -> Markup {
     html! {
-        section { h2 { "Commit and versions" } dl.card {
-            dt { "commit" }
-            dd {
-                (commit(device.commit.as_deref())) " "
-                @if device.at_tip { (inventory.subject) } @else { span.muted { "the tip is " } (commit(inventory.commit.as_deref())) }
-            }
+        section { h2 { "Machine and versions" } dl.card {
             dt { "last report" }
             dd { (device.last_seen.map_or("never".into(), ago)) }
+            @if let Some(wave) = &device.wave { dt { "wave" } dd { a href=(Filter::default().with("wave", wave).link("/")) { (wave) } } }
+            @for (name, value) in device.facts.known() { dt { (name) } dd { (value) } }
             @if let Some(agent) = &device.agent { dt { "agent" } dd { (clipped(agent, 60)) } }
-            @for (resource, version) in &device.versions { dt { (clipped(resource, 80)) } dd { (clipped(version, 80)) } }
+            @for (resource, version) in device.versions.iter().filter(|(name, _)| *name != "agent").take(200) {
+                dt { (clipped(resource, 80)) } dd { (clipped(version, 80)) }
+            }
+        } }
+    }
+}
+
+fn other_machine(Duplicate { status, last_seen, facts }: &Duplicate) -> Markup {
+    let axes = [
+        ("source", status.source.as_str()),
+        ("sync", status.sync.as_str()),
+        ("health", status.health.as_str()),
+    ];
+    html! {
+        section { h2 { "The other machine with this identity" } dl.card {
+            @for (axis, value) in axes { (axis_row(axis, Some(value), status.reasons.get(axis), false)) }
+            dt { "commit" } dd { (commit(status.commit.as_deref())) }
+            dt { "last report" } dd { (ago(*last_seen)) }
+            @for (name, value) in facts.known() { dt { (name) } dd { (value) } }
+        } }
+    }
+}
+
+fn comparison(device: &Device, board: &Board) -> Markup {
+    let (inventory, has) = (&board.repo.inventory, device.commit.as_deref());
+    let wanted = device.pin.as_deref().or(inventory.commit.as_deref());
+    let subject = |hash: Option<&str>| {
+        let releases = board.rollout.iter().flat_map(|rollout| rollout.releases());
+        releases
+            .filter(|release| hash.is_some_and(|hash| release.commit.starts_with(hash)))
+            .map(|release| clipped(&release.subject, 80))
+            .next()
+    };
+    let is_met = wanted.zip(has).is_some_and(|(wanted, has)| has.starts_with(wanted));
+    html! {
+        section { h2 { "Wants against has" } div.card.scroll { table {
+            thead { tr { @for title in ["Resource", "Wants", "Has", "Outcome"] { th scope="col" { (title) } } } }
+            tbody {
+                tr {
+                    td { (if device.pin.is_some() { "pinned commit" } else { "commit" }) }
+                    @for hash in [wanted, has] { td.wraps { (commit(hash)) " " (subject(hash).unwrap_or_default()) } }
+                    td { @if is_met { span.pill.good { "same" } } @else { span.pill.none { "differs" } } }
+                }
+                @for drift in device.drift.iter().filter(|drift| !drift.repaired).take(100) { tr { (drift_cells(drift)) } }
+            }
+        } } }
+    }
+}
+
+fn data_used(usage: &[Usage]) -> Markup {
+    let (today, total) =
+        (now() / DAY, size(usage.iter().fold(0, |total, day| total.saturating_add(day.bytes))));
+    let days = (0..USAGE_DAYS).rev().map(|age| {
+        let bytes = usage.iter().find(|usage| usage.day / DAY == today - age).map_or(0, |usage| usage.bytes);
+        (bytes, format!("{}, {age} days ago", size(bytes)))
+    });
+    html! {
+        section { h2 { "Data used" } div.card {
+            p.figure { strong { (total) } " in " (USAGE_DAYS) " days" }
+            (columns(&total, &days.collect::<Vec<_>>(), [&format!("{USAGE_DAYS} days ago"), "today"]))
+            p.note { "Pulls, app downloads and reports, without TCP and TLS." }
         } }
     }
 }
 
 fn timeline(events: &[Entry]) -> Markup {
+    let rows = events.iter().filter_map(|entry| {
+        let (what, detail) = match &entry.happening {
+            Happening::Commit { commit: id } => (html! { strong { "took commit" } }, commit(Some(id))),
+            Happening::Status { value, reason, .. } => (pill(Some(&clipped(value, 20)), false), sentence(reason.as_deref().unwrap_or_default())),
+            Happening::Action(action) => (
+                html! { (clipped(&action.verb, 40)) },
+                html! {
+                    code { (clipped(&action.resource, 200)) }
+                    @if !action.ok { " " (pill(Some("failed"), false)) " " (sentence(action.error.as_deref().unwrap_or_default())) }
+                },
+            ),
+            Happening::Drift(_) | Happening::Unknown => return None,
+        };
+        Some(html! { tr { td.when { (ago(entry.time)) } td { (what) } td.wide { (detail) } } })
+    });
     html! {
-        @if !events.is_empty() {
-            section { h2 { "Timeline" } div.card.scroll { table { tbody {
-                @for entry in events {
-                    @match &entry.happening {
-                        Happening::Commit { commit: id } => tr { td.when { (ago(entry.time)) } td { strong { "took commit" } } td.wide { (commit(Some(id))) } },
-                        Happening::Action(action) => tr {
-                            td.when { (ago(entry.time)) }
-                            td { (clipped(&action.verb, 40)) }
-                            td.wide { code { (clipped(&action.resource, 200)) } @if !action.ok { " " (pill(Some("failed"), false)) " " (sentence(action.error.as_deref().unwrap_or_default())) } }
-                        },
-                        Happening::Drift(_) | Happening::Unknown => {},
-                    }
-                }
-            } } } }
+        section { h2 { "Timeline" }
+            @if events.is_empty() { p.card.muted { "Nothing has happened yet." } }
+            @else { div.card.scroll.tall tabindex="0" { table { tbody { @for row in rows.take(EVENTS) { (row) } } } } }
         }
     }
 }

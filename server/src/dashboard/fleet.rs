@@ -1,106 +1,107 @@
-//! The fleet at a glance.
+//! The fleet's page. It starts with what is wrong.
 
 use std::sync::Arc;
 
 use axum::{
-    extract::{Query, State},
-    http::StatusCode,
+    Extension,
+    extract::{Query, State, rejection::QueryRejection},
     response::Response,
 };
 use maud::{Markup, html};
 use serde::Deserialize;
-use trimtab_fleet::{status::Link, text::counted};
+use trimtab_fleet::text::counted;
 
 use super::{
-    failure_page, page,
-    parts::{ago, commit, drift_history, look, pill, sentence},
+    attention, list,
+    parts::{drift_history, look},
+    show, spread, waves,
 };
 use crate::{
-    app::{App, Failure},
-    device::{Device, Standing},
-    follow::Inventory,
+    app::{App, Board, Failure, now},
+    auth::Visitor,
+    device::Standing,
+    filter::Filter,
+    glance::{Glance, glances},
+    pending, rollout,
 };
 
-const ROWS: usize = 200;
-const CELLS: usize = 2000;
-const DRIFT: u32 = 10;
+const DRIFT: u32 = 8;
+const HOURS: usize = 48;
 
 #[derive(Deserialize)]
 pub struct Paging {
     /// Rows to skip.
-    #[serde(default)]
     from: usize,
 }
 
-pub async fn fleet(State(app): State<Arc<App>>, Query(Paging { from }): Query<Paging>) -> Response {
-    let repo = app.repo();
-    match body(&app, &repo.inventory, from) {
-        Ok(body) => page(StatusCode::OK, "Fleet", Some(&repo), body),
-        Err(failure) => failure_page(&repo, failure),
-    }
+pub async fn fleet(
+    State(app): State<Arc<App>>,
+    Extension(visitor): Extension<Visitor>,
+    filter: Result<Filter, Failure>,
+    paging: Result<Query<Paging>, QueryRejection>,
+) -> Response {
+    let (board, from) = (app.board(), paging.map_or(0, |paging| paging.from));
+    let body = tokio::task::block_in_place(|| body(&app, &board, &visitor, &filter?, from));
+    show("Fleet", &board, &visitor, body)
 }
 
-fn body(app: &App, inventory: &Inventory, from: usize) -> Result<Markup, Failure> {
-    let mut devices = app.devices("", usize::MAX)?;
-    devices.sort_by_key(Device::standing);
-    let count = |standing| devices.iter().filter(|device| device.standing() == standing).count();
-    let active = devices.len() - count(Standing::Retired);
-    let at_tip =
-        devices.iter().filter(|device| device.standing() != Standing::Retired && device.at_tip).count();
-    let drift = app.query(|database| database.local_drift(None, DRIFT))?;
-    let next = from.saturating_add(ROWS);
+fn body(
+    app: &App,
+    board: &Board,
+    visitor: &Visitor,
+    filter: &Filter,
+    from: usize,
+) -> Result<Markup, Failure> {
+    let all = glances(app, board);
+    let chosen: Vec<_> = all.iter().filter(|glance| filter.selects(glance, board)).collect();
+    let (drift, hours) = app
+        .query(|database| Ok((database.local_drift(None, DRIFT)?, database.drift_by_hour(now(), HOURS)?)))?;
+    let rollout = board.rollout.as_ref().map(|_| rollout::describe(app, board, &all)).transpose()?;
+    let pending = if filter.0.is_empty() { pending::all(app)? } else { Vec::new() };
     Ok(html! {
-        h1 { (counted(active, "device")) }
-        @if inventory.commit.is_some() {
-            p.lead { (at_tip) " of " (active) " on " (commit(inventory.commit.as_deref())) " " (inventory.subject) }
-        } @else {
-            p.lead { "The server has not read the repo yet." }
-        }
-        div.tiles {
-            @for standing in [Standing::Well, Standing::Changing, Standing::Failing, Standing::Silent] {
-                @let ((tone, name), count) = (look(standing), count(standing));
-                div.card.tile.(if count > 0 { tone } else { "none" }) { strong { (count) } span { (name) } }
+        div.top {
+            h1 {
+                @if !filter.0.is_empty() { (chosen.len()) " of " }
+                (counted(all.len(), "device"))
+                @if !filter.0.is_empty() { a.aside href="/" { "Show all" } }
             }
+            (list::search(filter))
         }
-        @if devices.is_empty() {
-            p.card.muted { "The inventory is empty. Add " code { "devices/ID.toml" } " and push." }
-        } @else {
-            nav.card.cells aria-label="One cell for each device" {
-                @for device in devices.iter().take(CELLS) {
-                    a.(look(device.standing()).0) href={ "/devices/" (device.device) } title=(device.device) aria-label=(device.device) tabindex="-1" {}
-                }
-            }
-            section {
-                h2 { "Devices" }
-                div.card.scroll { table {
-                    thead { tr { @for title in ["Device", "Link", "Source", "Sync", "Health", "Commit", "Last report"] { th { (title) } } } }
-                    @for device in devices.iter().skip(from).take(ROWS) { (row(device)) }
+        (tiles(&all, board, filter))
+        div.pair {
+            (attention::causes(&chosen, filter, &pending))
+            @if let Some(rollout) = &rollout { (waves::progress(rollout, filter, visitor)) }
+        }
+        div {
+            @if !chosen.is_empty() {
+                (spread::map(&chosen, board))
+                div.pair { (spread::version_spread(&chosen, filter)) (spread::drift_over_time(&hours)) }
+                (list::table(&chosen, board, filter, from))
+            } @else {
+                section { p.card.muted {
+                    @if board.repo.inventory.commit.is_none() { "The server has not read the repo yet." }
+                    @else if all.is_empty() { "The inventory is empty. Add " code { "devices/ID.toml" } " and push." }
+                    @else { "No device matches." }
                 } }
-                p.pages {
-                    @if from > 0 { a href={ "/?from=" (from.saturating_sub(ROWS)) } { "Previous" } }
-                    @if next < devices.len() { a href={ "/?from=" (next) } { "Next" } }
-                }
             }
         }
         (drift_history(&drift, true))
     })
 }
 
-fn row(device: &Device) -> Markup {
+/// Each is a filter itself, so they count without the one that is chosen.
+fn tiles(all: &[Glance], board: &Board, filter: &Filter) -> Markup {
+    let chosen = filter.get("status").unwrap_or_default();
+    let (others, mut counts) = (filter.without("status", chosen), [0; Standing::ALL.len()]);
+    all.iter()
+        .filter(|glance| others.selects(glance, board))
+        .for_each(|glance| counts[glance.standing as usize] += 1);
     html! {
-        tbody.device {
-            tr {
-                td {
-                    a href={ "/devices/" (device.device) } { (device.device) }
-                    @if device.retired { " " span.pill.none { "retired" } }
-                    div.labels { (device.labels.values().cloned().collect::<Vec<_>>().join(" · ")) }
-                }
-                @for (_, value) in device.axes() { td { (pill(value, device.link != Link::Online)) } }
-                td { (commit(device.commit.as_deref())) @if device.commit.is_some() && !device.at_tip { " " span.muted { "not the tip" } } }
-                td.when { (device.last_seen.map_or("never".into(), ago)) }
-            }
-            @if let Some(reason) = device.headline().filter(|_| device.standing() != Standing::Retired) {
-                tr.reason { td colspan="7" { div { (sentence(reason)) } } }
+        nav.tiles aria-label="Devices by status" {
+            @for (standing, count) in Standing::ALL.into_iter().zip(counts).filter(|(standing, _)| *standing != Standing::Retired) {
+                @let ((tone, name), is_chosen) = (look(standing), standing.as_str() == chosen);
+                @let link = if is_chosen { others.link("/") } else { filter.with("status", standing.as_str()).link("/") };
+                a.card.tile.(if count > 0 { tone } else { "none" }) href=(link) aria-current=[is_chosen.then_some("true")] { strong { (count) } span { (name) } }
             }
         }
     }

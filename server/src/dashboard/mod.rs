@@ -1,8 +1,13 @@
-//! The pages. They are plain HTML with no script, and maud escapes every text that goes into them.
+//! The pages. They are plain HTML, and maud escapes every text that goes into them. The one script only keeps them fresh.
 
+mod attention;
+mod charts;
 mod device;
 mod fleet;
+mod list;
 mod parts;
+mod spread;
+mod waves;
 
 use axum::{
     http::{StatusCode, header},
@@ -10,78 +15,90 @@ use axum::{
 };
 use maud::{DOCTYPE, Markup, html};
 
-pub use self::{device::device, fleet::fleet};
-use crate::{app::Failure, follow::Repo};
+pub use self::{device::device, fleet::fleet, waves::steer};
+use crate::{
+    app::{Board, Failure},
+    auth::{Role, Visitor},
+};
 
-const POLICY: &str = "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 const ICON: &str = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 16 16'%3E%3Cpath d='M3 1h5l5 14H3z' fill='%232563eb'/%3E%3C/svg%3E";
-const REFRESH_SECONDS: u32 = 5;
 
-pub async fn style() -> impl IntoResponse {
-    (
-        [(header::CONTENT_TYPE, "text/css; charset=utf-8"), (header::CACHE_CONTROL, "max-age=300")],
-        include_str!("style.css"),
-    )
+fn asset(kind: &'static str, text: &'static str) -> impl IntoResponse {
+    ([(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, "max-age=300")], text)
 }
 
-/// With `repo`, it is a page for someone who is signed in, and it keeps itself up to date.
-fn page(code: StatusCode, title: &str, repo: Option<&Repo>, body: Markup) -> Response {
+pub async fn style() -> impl IntoResponse {
+    asset("text/css; charset=utf-8", include_str!("style.css"))
+}
+
+pub async fn script() -> impl IntoResponse {
+    asset("text/javascript; charset=utf-8", include_str!("live.js"))
+}
+
+/// With `signed_in`, a page that shows what was asked for keeps itself up to date.
+fn page(code: StatusCode, title: &str, signed_in: Option<(&Board, &Visitor)>, body: Markup) -> Response {
     let document = html! {
         (DOCTYPE)
         html lang="en" {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                @if repo.is_some() { meta http-equiv="refresh" content=(REFRESH_SECONDS); }
                 title { (title) " · Trimtab" }
                 link rel="icon" href=(ICON);
                 link rel="stylesheet" href="/style.css";
+                @if code == StatusCode::OK { script type="module" src="/live.js" {} }
             }
             body {
                 header {
-                    a.brand href="/" { "Trimtab" }
-                    @if let Some(repo) = repo {
-                        span.muted { (repo.inventory.name) }
-                        form method="post" action="/sign-out" { button.quiet { "Sign out" } }
+                    a.brand href="/" { svg viewBox="0 0 16 16" aria-hidden="true" { path d="M3 1h5l5 14H3z" {} } "Trimtab" }
+                    @if let Some((board, visitor)) = signed_in {
+                        span.muted.fleet { (board.repo.inventory.name) }
+                        span #live role="status" {}
+                        @if visitor.role == Role::Reader { span.pill.none { "read-only" } }
+                        form method="post" action="/sign-out" {
+                            input type="hidden" name="csrf" value=(visitor.csrf);
+                            button.quiet { "Sign out" }
+                        }
                     }
                 }
                 main {
-                    @if let Some(problem) = repo.and_then(|repo| repo.problem.as_ref()) {
+                    div { @if let Some(problem) = signed_in.and_then(|(board, _)| board.repo.problem.as_ref()) {
                         p.banner role="alert" { strong { "The branch's tip is not in use. " } (parts::sentence(problem)) }
-                    }
+                    } }
                     (body)
                 }
             }
         }
     };
-    let headers = [
-        (header::CONTENT_SECURITY_POLICY, POLICY),
-        (header::REFERRER_POLICY, "no-referrer"),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-    ];
+    let headers = [(header::CONTENT_SECURITY_POLICY, POLICY), (header::REFERRER_POLICY, "no-referrer")];
     (code, headers, Html(document.into_string())).into_response()
 }
 
-fn failure_page(repo: &Repo, Failure(code, message): Failure) -> Response {
-    let title = code.canonical_reason().unwrap_or("Error");
-    page(
-        code,
-        title,
-        Some(repo),
-        html! { h1 { (title) } p { (parts::sentence(&message)) } p { a href="/" { "Back to the fleet" } } },
-    )
+/// The page with `body`, or else one that says what went wrong.
+fn show(title: &str, board: &Board, visitor: &Visitor, body: Result<Markup, Failure>) -> Response {
+    match body {
+        Ok(body) => page(StatusCode::OK, title, Some((board, visitor)), body),
+        Err(Failure(code, message)) => {
+            let title = code.canonical_reason().unwrap_or("Error");
+            let body = html! { h1 { (title) } p { (parts::sentence(&message)) } p { a href="/" { "Back to the fleet" } } };
+            page(code, title, Some((board, visitor)), body)
+        }
+    }
 }
 
-pub fn sign_in(after_failure: bool) -> Response {
+/// `then` is the page to go on to.
+pub fn sign_in(code: StatusCode, complaint: Option<&str>, then: &str) -> Response {
     let body = html! {
         form.card.sign-in method="post" action="/sign-in" {
             h1 { "Sign in" }
-            @if after_failure { p.banner role="alert" { "That is not the server's token." } }
+            @if let Some(complaint) = complaint { p.banner role="alert" { (complaint) } }
             label for="token" { "Token" }
             input #token type="password" name="token" autocomplete="current-password" required autofocus;
+            input type="hidden" name="then" value=(then);
             button { "Sign in" }
             p.muted { "It is " code { "TRIMTAB_TOKEN" } ", or the file " code { "token" } " in the server's data folder." }
         }
     };
-    page(StatusCode::UNAUTHORIZED, "Sign in", None, body)
+    page(code, "Sign in", None, body)
 }

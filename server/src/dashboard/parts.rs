@@ -22,6 +22,20 @@ pub fn sentence(text: &str) -> Markup {
     }
 }
 
+pub fn device_link(id: &str) -> Markup {
+    html! { a href={ "/devices/" (id) } { (id) } }
+}
+
+/// "812 B", "3.4 MB"
+pub fn size(bytes: u64) -> String {
+    match bytes {
+        ..1000 => format!("{bytes} B"),
+        1000..1_000_000 => format!("{:.1} kB", bytes as f64 / 1e3),
+        1_000_000..1_000_000_000 => format!("{:.1} MB", bytes as f64 / 1e6),
+        _ => format!("{:.1} GB", bytes as f64 / 1e9),
+    }
+}
+
 pub fn ago(time: i64) -> String {
     format!("{} ago", span(now() - time))
 }
@@ -45,10 +59,10 @@ pub fn look(standing: Standing) -> (&'static str, &'static str) {
 pub fn pill(value: Option<&str>, stale: bool) -> Markup {
     let tone = match value {
         None => "none",
-        Some("late" | "offline" | "never-seen") => "warn",
+        Some("late" | "offline" | "never-seen" | "held" | "warning") => "warn",
         _ if stale => "none",
-        Some("online" | "current" | "synced" | "healthy" | "repaired") => "good",
-        Some("progressing" | "waiting") => "busy",
+        Some("online" | "current" | "synced" | "healthy" | "repaired" | "done") => "good",
+        Some("progressing" | "waiting" | "rolling" | "rebuilding" | "pending") => "busy",
         Some(_) => "bad",
     };
     html! { span.pill.(tone) { (value.unwrap_or("unknown")) } }
@@ -74,7 +88,7 @@ pub fn drift_history(entries: &[Entry], with_device: bool) -> Markup {
                     thead { tr { th { "When" } @if with_device { th { "Device" } } th { "Resource" } th { "Wanted" } th { "Found" } th { "Outcome" } } }
                     tbody { @for entry in entries { @if let Happening::Drift(drift) = &entry.happening { tr {
                         td.when { (ago(entry.time)) }
-                        @if with_device { td { a href={ "/devices/" (entry.device) } { (entry.device) } } }
+                        @if with_device { td { (device_link(&entry.device)) } }
                         (drift_cells(drift))
                     } } } }
                 } }

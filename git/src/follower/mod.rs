@@ -1,5 +1,7 @@
 //! Following a branch: fetch its tip, judge it, and raise the trust floor.
 
+mod ancestry;
+
 use std::{
     fs::File,
     io::{BufRead, BufReader},
@@ -14,6 +16,7 @@ use trimtab_fleet::{
     trust::{self, Anchor, Commit, Floor, Step},
 };
 
+pub use self::ancestry::Reach;
 use crate::{
     Access, Address, PullError, Remote,
     budget::Budget,
@@ -30,14 +33,42 @@ const FLOOR_FILE: &str = "floor.json";
 /// A commit that has passed the trust rules. Only a [`Follower`] makes one.
 #[derive(Clone, Debug)]
 pub struct Snapshot {
-    commit: String,
+    position: Floor,
     subject: String,
+    parent: Option<String>,
+    skips_waves: bool,
     tree: Arc<Tree>,
 }
 
+/// A verified commit without its files.
+#[derive(Clone, Debug)]
+pub struct Position(Floor);
+
 impl Snapshot {
+    fn new(position: Floor, commit: &Commit, tree: Tree) -> Self {
+        Self {
+            position,
+            subject: clipped(commit.subject(), 200),
+            parent: commit.parents.first().cloned(),
+            skips_waves: commit.skips_waves(),
+            tree: Arc::new(tree),
+        }
+    }
+
     pub fn commit(&self) -> &str {
-        &self.commit
+        &self.position.commit
+    }
+
+    pub fn position(&self) -> Position {
+        Position(self.position.clone())
+    }
+
+    pub fn first_parent(&self) -> Option<&str> {
+        self.parent.as_deref()
+    }
+
+    pub fn skips_waves(&self) -> bool {
+        self.skips_waves
     }
 
     pub fn subject(&self) -> &str {
@@ -54,12 +85,16 @@ struct StoredFloor {
     branch: String,
     #[serde(flatten)]
     floor: Floor,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    taken: Option<Floor>,
 }
 
 pub struct Follower {
     anchor: Anchor,
     folder: PathBuf,
     floor: Option<Floor>,
+    /// The commit that the device has taken, which waves may keep behind the floor.
+    taken: Option<Floor>,
     /// The floor is from another branch. Its policy holds, but its epoch and commit do not.
     moved: bool,
     /// False for a dry run, whose floor rises only in memory.
@@ -91,11 +126,13 @@ impl Follower {
         });
         let stored = stored.filter(|stored| stored.floor.fleet == anchor.fleet);
         let moved = stored.as_ref().is_some_and(|stored| stored.branch != anchor.branch);
+        let taken = stored.as_ref().filter(|_| !moved).and_then(|stored| stored.taken.clone());
         let floor = stored.map(|stored| stored.floor);
         Self {
             anchor,
             folder: folder.into(),
             floor,
+            taken,
             moved,
             durable: true,
             cache: folder.join("cache"),
@@ -245,15 +282,32 @@ impl Follower {
             }
             (Step::Ahead(next) | Step::Level(next), _) => next,
         };
-        self.raise(next)?;
-        Ok(Snapshot { subject: clipped(commit.subject(), 200), commit: commit.id, tree: Arc::new(tree) })
+        self.raise(next.clone())?;
+        Ok(Snapshot::new(next, &commit, tree))
+    }
+
+    /// Notes that the device takes this commit, so that no server can offer it an older one.
+    pub fn take(&mut self, Position(position): Position) -> Result<(), PullError> {
+        if self.taken.as_ref() != Some(&position) {
+            self.floor.iter().try_for_each(|floor| self.store(floor, Some(&position)))?;
+            self.taken = Some(position);
+        }
+        Ok(())
+    }
+
+    fn store(&self, floor: &Floor, taken: Option<&Floor>) -> Result<(), PullError> {
+        if !self.durable {
+            return Ok(());
+        }
+        let stored =
+            StoredFloor { branch: self.anchor.branch.clone(), floor: floor.clone(), taken: taken.cloned() };
+        let path = self.folder.join(FLOOR_FILE);
+        record::write_twice(&path, &stored).map_err(|error| PullError::disk(&path, error))
     }
 
     fn raise(&mut self, floor: Floor) -> Result<(), PullError> {
-        if self.durable && (self.moved || self.floor.as_ref() != Some(&floor)) {
-            let stored = StoredFloor { branch: self.anchor.branch.clone(), floor: floor.clone() };
-            let path = self.folder.join(FLOOR_FILE);
-            record::write_twice(&path, &stored).map_err(|error| PullError::disk(&path, error))?;
+        if self.moved || self.floor.as_ref() != Some(&floor) {
+            self.store(&floor, self.taken.as_ref())?;
         }
         (self.floor, self.moved) = (Some(floor), false);
         self.verdicts.clear();

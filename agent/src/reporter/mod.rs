@@ -1,0 +1,171 @@
+//! Signed reports to the status server. All that the server can say back is which commit to look at.
+
+mod enrolment;
+mod uplink;
+
+use std::{collections::VecDeque, time::Duration};
+
+use tokio::{
+    sync::{mpsc::UnboundedReceiver, watch},
+    time::Instant,
+};
+use trimtab_fleet::{
+    Digest,
+    duration::Span,
+    report::{self, Facts, Progress, Report},
+    status::Status,
+};
+
+use self::uplink::Uplink;
+pub use self::uplink::Word;
+use crate::{
+    config::Config,
+    host::{boot_id, chance, clock::time_of_day, facts::facts, jittered, traffic},
+    identity::Identity,
+    store::journal::{Entry, Journal},
+};
+
+/// Events kept through an outage. The oldest go first.
+const QUEUE: usize = 2000;
+/// Entries of each list in one report, which keeps it far below what the server takes.
+const BATCH: usize = 100;
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+const LONGEST_RETRY: Duration = Duration::from_secs(300);
+/// When a server restarts, its devices come back over this time.
+const RECONNECTION: Duration = Duration::from_secs(20);
+/// Data used is worth a report of its own from this much.
+const TRAFFIC: u64 = 256 << 10;
+
+/// What a pass has for the server.
+#[derive(Clone, PartialEq)]
+pub struct Update {
+    pub status: Status,
+    pub digest: Option<Digest>,
+    pub progress: Progress,
+    pub heartbeat: Span,
+    pub events: Vec<Entry>,
+}
+
+pub struct Reporter {
+    uplink: Uplink,
+    fleet: Digest,
+    facts: Facts,
+    journal: Journal,
+    queue: VecDeque<Entry>,
+    /// What the server has, so that a heartbeat can stand for it.
+    acknowledged: Option<Update>,
+    /// The part of [`traffic::total`] that the server has been told of.
+    told_bytes: u64,
+}
+
+impl Reporter {
+    /// `None` if the device has no server. It starts with what earlier agents could not deliver.
+    pub fn new(config: &Config, identity: &Identity) -> Option<Self> {
+        let journal = Journal::new(&config.state_dir);
+        Some(Self {
+            uplink: Uplink::new(config, identity, true)?,
+            fleet: config.anchor.fleet,
+            facts: facts(&config.root),
+            queue: journal.undelivered(time_of_day(config.clock)).into(),
+            journal,
+            acknowledged: None,
+            told_bytes: 0,
+        })
+    }
+
+    /// What the server says, for a command that must change nothing here or there.
+    pub async fn glance(config: &Config, identity: &Identity) -> watch::Receiver<Word> {
+        let Some(mut uplink) = Uplink::new(config, identity, false) else { return Word::absent() };
+        uplink.greet().await;
+        uplink.words()
+    }
+
+    pub fn words(&self) -> watch::Receiver<Word> {
+        self.uplink.words()
+    }
+
+    pub async fn greet(&mut self) {
+        self.uplink.greet().await;
+    }
+
+    fn enqueue(&mut self, update: &mut Update) {
+        self.queue.extend(update.events.drain(..));
+        self.queue.drain(..self.queue.len().saturating_sub(QUEUE));
+    }
+
+    /// Sends the status and every event that is waiting, or a heartbeat if the server has it all.
+    pub async fn deliver(&mut self, update: &mut Update) -> Result<(), String> {
+        self.enqueue(update);
+        let is_known = self.acknowledged.take().is_some_and(|known| known == *update)
+            && self.queue.is_empty()
+            && traffic::total() - self.told_bytes < TRAFFIC;
+        let mut is_done = is_known && self.uplink.beat().await;
+        while !is_done {
+            let (count, bytes) = (self.queue.len().min(BATCH), traffic::total());
+            self.uplink.report(self.report(update, count, bytes - self.told_bytes)).await?;
+            if let Some(last) = self.queue.drain(..count).next_back() {
+                self.journal.mark_delivered(&last.id);
+            }
+            (self.told_bytes, is_done) = (bytes, self.queue.is_empty());
+        }
+        self.acknowledged = Some(update.clone());
+        Ok(())
+    }
+
+    /// Reports each change at once, and in between at every heartbeat.
+    pub async fn serve(mut self, mut updates: UnboundedReceiver<Update>) {
+        self.greet().await;
+        let Some(mut latest) = updates.recv().await else { return };
+        let (mut due, mut retry, mut complaint) = (Instant::now(), FIRST_RETRY, None);
+        loop {
+            self.enqueue(&mut latest);
+            let heartbeat = latest.heartbeat.get();
+            tokio::select! {
+                biased;
+                update = updates.recv() => {
+                    let Some(update) = update else { return };
+                    if update != latest && complaint.is_none() {
+                        due = Instant::now();
+                    }
+                    latest = update;
+                }
+                () = self.uplink.listen() => {
+                    due = due.min(Instant::now() + (heartbeat / 3).min(RECONNECTION).mul_f64(chance()));
+                }
+                () = tokio::time::sleep_until(due) => {
+                    let error = self.deliver(&mut latest).await.err();
+                    match &error {
+                        None => self.uplink.open_line().await,
+                        Some(error) if complaint.as_ref() != Some(error) => tracing::warn!("{error}"),
+                        Some(_) => {}
+                    }
+                    let wait = if error.is_some() { retry.min(heartbeat) } else { heartbeat.mul_f32(0.9) };
+                    retry = if error.is_some() { (retry * 2).min(LONGEST_RETRY) } else { FIRST_RETRY };
+                    (due, complaint) = (Instant::now() + jittered(wait), error);
+                }
+            }
+        }
+    }
+
+    /// The uplink adds what only it knows.
+    fn report(&self, update: &Update, count: usize, bytes: u64) -> Report {
+        let mut status = update.status.clone();
+        status.drift.truncate(BATCH);
+        status.actions.drain(..status.actions.len().saturating_sub(BATCH));
+        Report {
+            format: report::FORMAT,
+            fleet: self.fleet,
+            nonce: String::new(),
+            boot: boot_id(),
+            counter: 0,
+            agent: env!("CARGO_PKG_VERSION").into(),
+            digest: update.digest,
+            heartbeat_seconds: update.heartbeat.whole_seconds(),
+            status,
+            events: self.queue.iter().take(count).map(Entry::event).collect(),
+            progress: Some(update.progress.clone()),
+            facts: self.facts.clone(),
+            bytes,
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Asking the status server.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result, anyhow, bail};
+use clap::Args;
+use reqwest::{Method, StatusCode, Url};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::runtime::Runtime;
+use trimtab_fleet::text::clipped;
+use trimtab_git::web;
+
+#[derive(Args)]
+#[group(skip)]
+pub struct Options {
+    /// The status server. The sign-in link that it prints will do, token and all
+    #[arg(long, env = "TRIMTAB_SERVER", hide_env_values = true, value_name = "URL")]
+    server: String,
+    /// Better given in the environment, where `ps` does not show it
+    #[arg(long, env = "TRIMTAB_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// PEM certificates to trust beside the system's
+    #[arg(long, value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+}
+
+pub struct Client {
+    runtime: Runtime,
+    client: reqwest::Client,
+    url: Url,
+    token: String,
+    /// For messages.
+    pub name: String,
+}
+
+impl Options {
+    pub fn connect(&self) -> Result<Client> {
+        let url = Url::parse(&self.server).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.context("--server is not a URL: write http://HOST:PORT or https://HOST")?;
+        let in_link =
+            url.query_pairs().find(|(name, _)| name == "token").map(|(_, token)| token.into_owned());
+        let token =
+            in_link.or(self.token.clone()).context("the server needs its token: set TRIMTAB_TOKEN")?;
+        let ca = self.ca_file.as_deref().map(web::read_ca).transpose().map_err(|message| anyhow!(message))?;
+        Ok(Client {
+            runtime: tokio::runtime::Builder::new_current_thread().enable_all().build()?,
+            client: web::client(&web::Options { ca: ca.unwrap_or_default(), proxy: None })
+                .map_err(|message| anyhow!(message))?,
+            name: url.origin().ascii_serialization(),
+            token: token.trim().into(),
+            url,
+        })
+    }
+}
+
+impl Client {
+    /// `path` is below /api/v1. The answer is kept as it came, so that --json passes on a newer server's fields.
+    pub fn ask(&self, method: Method, path: &[&str], query: &[(&str, &str)]) -> Result<Value> {
+        let (mut url, server) = (self.url.clone(), &self.name);
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().extend(["api", "v1"]).extend(path);
+        }
+        url.query_pairs_mut().clear().extend_pairs(query);
+        let answer = self.runtime.block_on(async {
+            let response = self
+                .client
+                .request(method, url)
+                .bearer_auth(&self.token)
+                .timeout(Duration::from_secs(60))
+                .send()
+                .await?;
+            Ok((response.status(), response.bytes().await?))
+        });
+        let (code, body) =
+            answer.map_err(|error| anyhow!("cannot reach {server}: {}", web::explain(&error)))?;
+        match (code, serde_json::from_slice::<Value>(&body).ok().filter(Value::is_object)) {
+            (StatusCode::OK, Some(value)) => Ok(value),
+            (StatusCode::OK, None) => bail!("{server} does not answer as a Trimtab server: check --server"),
+            (StatusCode::UNAUTHORIZED, _) => {
+                bail!("{server} refuses the token: set TRIMTAB_TOKEN to the server's")
+            }
+            (code, value) => match value.as_ref().and_then(|value| value["error"].as_str()) {
+                Some(error) => bail!("{server} says: {}", clipped(error, 400)),
+                None => bail!("{server} answers {code}: check --server"),
+            },
+        }
+    }
+}
+
+pub fn read<T: DeserializeOwned>(answer: Value) -> Result<T> {
+    serde_json::from_value(answer)
+        .context("the server's answer is of another kind (check --server, or upgrade trimtab)")
+}

@@ -1,0 +1,86 @@
+//! `trimtab rollout`
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+use reqwest::Method;
+use trimtab_fleet::{
+    rollout::State,
+    text::{clipped, short_commit},
+};
+use trimtab_server::rollout::Status;
+
+use crate::{client, say_json};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show which commit is open to which wave, and why it waits
+    Status(Common),
+    /// Offer nothing new to any device, also after a push, until `resume`
+    Hold(Common),
+    /// End a hold, and judge a halted wave afresh
+    Resume(Common),
+    /// Pass one wave, whatever its devices report
+    Promote {
+        /// [default: the first that holds something back]
+        wave: Option<String>,
+        /// Refuse unless this is still the tip
+        #[arg(long, value_name = "HASH")]
+        commit: Option<String>,
+        #[command(flatten)]
+        common: Common,
+    },
+}
+
+#[derive(Args)]
+pub struct Common {
+    #[command(flatten)]
+    server: client::Options,
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(command: &Command) -> Result<()> {
+    let (common, order, terms) = match command {
+        Command::Status(common) => (common, None, Vec::new()),
+        Command::Hold(common) => (common, Some("hold"), Vec::new()),
+        Command::Resume(common) => (common, Some("resume"), Vec::new()),
+        Command::Promote { wave, commit, common } => {
+            let terms = [("wave", wave), ("commit", commit)]
+                .into_iter()
+                .filter_map(|(name, value)| Some((name, value.as_deref()?)));
+            (common, Some("promote"), terms.collect())
+        }
+    };
+    let client = common.server.connect()?;
+    let answer = match order {
+        Some(order) => client.ask(Method::POST, &["rollout", order], &terms)?,
+        None => client.ask(Method::GET, &["rollout"], &[])?,
+    };
+    if common.json {
+        say_json(&answer);
+    } else {
+        print(&client::read(answer)?);
+    }
+    Ok(())
+}
+
+fn print(status: &Status) {
+    let state = match status.state {
+        State::Done => "is open to every wave",
+        State::Rolling => "is rolling out",
+        State::Halted => "is halted",
+        State::Held => "is held, until `trimtab rollout resume`",
+        State::Rebuilding => "waits for the devices to say what was open to them",
+    };
+    say!("Commit {} ({}) {state}.", short_commit(&status.tip), clipped(&status.subject, 60));
+    let width =
+        status.waves.iter().map(|wave| wave.stage.name.len().min(64)).max().unwrap_or(0).max("WAVE".len());
+    say!("{:width$}  {:10}  UP TO DATE", "WAVE", "OPEN TO");
+    for wave in &status.waves {
+        let (name, commit) = (&wave.stage.name, wave.stage.commit.as_deref().map_or("nothing", short_commit));
+        say!("{name:width$}  {commit:10}  {} of {}", wave.up_to_date, wave.devices);
+        if let Some(reason) = &wave.stage.reason {
+            say!("  {}: {}", if wave.stage.halted { "halted" } else { "waits" }, clipped(reason, 600));
+        }
+    }
+}

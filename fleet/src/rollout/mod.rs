@@ -1,0 +1,326 @@
+//! Which commit is open to which wave. It reads no clock: time comes in with the observations.
+//!
+//! The waves are a pipeline. The first has the tip, and each gate compares its wave's commit with the
+//! next wave's. So a second push needs no rule of its own, and a halt is what the evidence says.
+
+mod gate;
+mod release;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use self::gate::{Gate, Marks, Verdict};
+pub use self::{
+    gate::{Hearing, Observation, Tally},
+    release::{Placement, Release},
+};
+use crate::wave::{REST, Rule};
+
+#[derive(Clone, Debug)]
+pub struct Rollout {
+    tip: Arc<Release>,
+    /// By wave, with the rest last. Each is at least as new as the next. `None` is closed.
+    open: Vec<Option<Arc<Release>>>,
+    held: bool,
+    /// Nothing is known of what was open before.
+    rebuilding: bool,
+    marks: Marks,
+    /// By wave, from the last judgement. The rest has none.
+    judged: Vec<Option<(Verdict, Tally)>>,
+}
+
+/// A [`Rollout`] without its releases, which are large and seldom change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stored {
+    tip: String,
+    open: Vec<Option<String>>,
+    held: bool,
+    rebuilding: bool,
+    marks: Marks,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    /// The tip is open to every wave.
+    Done,
+    Rolling,
+    Halted,
+    Held,
+    Rebuilding,
+}
+
+impl State {
+    pub const ALL: [Self; 5] = [Self::Done, Self::Rolling, Self::Halted, Self::Held, Self::Rebuilding];
+
+    pub fn as_str(self) -> &'static str {
+        ["done", "rolling", "halted", "held", "rebuilding"][self as usize]
+    }
+}
+
+/// One wave, for people.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stage {
+    pub name: String,
+    /// The newest that is open to it.
+    pub commit: Option<String>,
+    pub halted: bool,
+    /// Why the next wave does not have `commit`.
+    pub reason: Option<String>,
+    /// While its gate is judging.
+    pub evidence: Option<Tally>,
+}
+
+impl Rollout {
+    /// Closed, until [`Rollout::rebuild`].
+    pub fn new(tip: Arc<Release>) -> Self {
+        let open = vec![None; tip.waves.len() + 1];
+        Self { tip, open, held: false, rebuilding: true, marks: Marks::new(), judged: Vec::new() }
+    }
+
+    pub fn stored(&self) -> Stored {
+        Stored {
+            tip: self.tip.commit.clone(),
+            open: self.open.iter().map(|release| commit_of(release).map(String::from)).collect(),
+            held: self.held,
+            rebuilding: self.rebuilding,
+            marks: self.marks.clone(),
+        }
+    }
+
+    /// Advance it before asking for an offer: only then does it know what is halted.
+    pub fn restore(stored: Stored, releases: &[Arc<Release>]) -> Option<Self> {
+        let find = |commit: &str| releases.iter().find(|release| release.commit == commit).cloned();
+        let Stored { tip, open, held, rebuilding, marks } = stored;
+        let open = open.iter().map(|commit| find(commit.as_deref()?)).collect();
+        let mut rollout = Self { tip: find(&tip)?, open, held, rebuilding, marks, judged: Vec::new() };
+        rollout.fit();
+        Some(rollout)
+    }
+
+    pub fn tip(&self) -> &Arc<Release> {
+        &self.tip
+    }
+
+    /// The commits in play, newest first.
+    pub fn releases(&self) -> Vec<&Arc<Release>> {
+        let mut all: Vec<_> = [&self.tip].into_iter().chain(self.open.iter().flatten()).collect();
+        all.dedup_by(|a, b| a.commit == b.commit);
+        all
+    }
+
+    pub fn has_waves(&self) -> bool {
+        self.open.len() > 1
+    }
+
+    pub fn is_rebuilding(&self) -> bool {
+        self.rebuilding
+    }
+
+    /// As many places as the commit in play with the most waves has.
+    fn fit(&mut self) {
+        loop {
+            let length = self.releases().iter().map(|release| release.waves.len() + 1).max().unwrap_or(1);
+            if length == self.open.len() {
+                return;
+            }
+            self.open.resize(length, self.open.last().cloned().flatten());
+        }
+    }
+
+    /// The latest wave that any commit in play gives it: the stricter assignment.
+    pub fn wave_of(&self, id: &str) -> usize {
+        wave_among(&self.releases(), id)
+    }
+
+    fn rule(&self, wave: usize) -> Option<Rule> {
+        let mut rules = self.releases().into_iter().filter_map(|release| release.waves.get(wave));
+        let newest = rules.next()?.clone();
+        Some(rules.fold(newest, Rule::and))
+    }
+
+    pub fn name_of(&self, wave: usize) -> &str {
+        self.releases()
+            .into_iter()
+            .find_map(|release| release.waves.get(wave))
+            .map_or(REST, |rule| &rule.name)
+    }
+
+    pub fn push(&mut self, tip: Arc<Release>) {
+        self.tip = tip;
+        self.fit();
+    }
+
+    /// For a commit that passes every gate. It must be no older than any that is open.
+    pub fn open_to_all(&mut self, release: Arc<Release>) {
+        (self.open, self.rebuilding) = (vec![Some(release)], false);
+        self.fit();
+    }
+
+    /// From what each device says was last open to it. `releases` are those commits, oldest first.
+    /// The oldest in a wave counts, so that no one device can open it.
+    pub fn rebuild<'a>(&mut self, releases: &[Arc<Release>], opened: impl Fn(&str) -> Option<&'a str>) {
+        let all: Vec<_> = releases.iter().chain([&self.tip]).collect();
+        let mut oldest = vec![None; all.iter().map(|release| release.waves.len() + 1).max().unwrap_or(1)];
+        for id in self.tip.devices.iter().filter(|(_, placement)| !placement.pinned).map(|(id, _)| id) {
+            if let Some(commit) = opened(id) {
+                let (age, slot) = (
+                    all.iter().position(|release| release.commit == commit),
+                    &mut oldest[wave_among(&all, id)],
+                );
+                *slot = Some(slot.map_or(age, |other| age.min(other)));
+            }
+        }
+        let mut newest = None;
+        let from_last = oldest.into_iter().rev().map(|age| {
+            newest = newest.max(age.flatten());
+            newest.map(|age| all[age].clone())
+        });
+        let mut open: Vec<_> = from_last.collect();
+        open.reverse();
+        (self.open, self.rebuilding) = (open, false);
+        self.fit();
+    }
+
+    pub fn hold(&mut self) -> Result<(), String> {
+        if !self.has_waves() {
+            return Err(
+                "the fleet has no waves, so devices ask for no leave: add a [[wave]] to fleet.toml".into()
+            );
+        }
+        self.held = true;
+        Ok(())
+    }
+
+    /// Ends a hold, and has every halted wave judged afresh.
+    pub fn resume(&mut self) {
+        self.held = false;
+        self.marks.retain(|_, mark| !mark.frozen);
+    }
+
+    /// Passes one wave, by default the first that is not through, whatever its evidence. Returns its name.
+    pub fn promote(&mut self, name: Option<&str>) -> Result<String, String> {
+        if self.held {
+            return Err("the rollout is held: run `trimtab rollout resume` first".into());
+        }
+        let is_open = |wave: &usize| commit_of(&self.open[*wave]) != commit_of(&self.open[wave + 1]);
+        let mut waiting = (0..self.open.len() - 1).filter(is_open);
+        let wave = waiting.find(|wave| name.is_none_or(|name| name == self.name_of(*wave))).ok_or_else(
+            || match name {
+                Some(name) => {
+                    format!("no wave called {name} holds anything back: see `trimtab rollout status`")
+                }
+                None => "no wave holds anything back".into(),
+            },
+        )?;
+        let name = self.name_of(wave).into();
+        (self.open[wave + 1], self.rebuilding) = (self.open[wave].clone(), false);
+        self.fit();
+        Ok(name)
+    }
+
+    /// Judges every gate, and opens what it can.
+    pub fn advance<'o>(&mut self, observe: impl Fn(&str) -> Observation<'o>) {
+        self.held &= self.has_waves();
+        if !self.held {
+            self.open[0] = Some(self.tip.clone());
+            self.fit();
+        }
+        while let Some(wave) = self.judge(&observe).filter(|_| !self.held && !self.rebuilding) {
+            self.open[wave + 1] = self.open[wave].clone();
+            self.fit();
+        }
+    }
+
+    /// Returns the last wave that has passed. Going from the back, a commit is not overtaken as it passes.
+    fn judge<'o>(&mut self, observe: &impl Fn(&str) -> Observation<'o>) -> Option<usize> {
+        let (releases, mut marks, mut placed) = (self.releases(), Marks::new(), None);
+        let judged = self.open.windows(2).enumerate().map(|(wave, pair)| {
+            let new = pair[0].as_deref().filter(|_| commit_of(&pair[0]) != commit_of(&pair[1]))?;
+            let placed: &Vec<_> = placed.get_or_insert_with(|| {
+                self.tip.devices.keys().map(|id| (id.as_str(), wave_among(&releases, id))).collect()
+            });
+            let was_here = |id: &str| {
+                releases.iter().any(|release| release.devices.get(id).is_some_and(|it| it.wave == wave))
+            };
+            // What the tip pins or retires stays where it is, whatever an older commit says.
+            let stays = |id: &str| self.tip.devices.get(id).is_some_and(|tip| tip.pinned || tip.retired);
+            let members: Vec<_> = placed.iter().filter(|(_, own)| *own == wave).map(|(id, _)| *id).collect();
+            let later: Vec<_> =
+                placed.iter().filter(|(_, own)| *own > wave).map(|(id, _)| (*id, was_here(id))).collect();
+            let gate = Gate {
+                rule: &self.rule(wave)?,
+                new,
+                old: pair[1].as_deref(),
+                members: &members,
+                later: &later,
+                stays: &stays,
+            };
+            Some(gate.judge(observe, &self.marks, &mut marks))
+        });
+        let judged: Vec<_> = judged.collect();
+        (self.judged, self.marks) = (judged, marks);
+        self.judged.iter().rposition(|judged| matches!(judged, Some((Verdict::Passed, _))))
+    }
+
+    fn is_halted(&self, wave: usize) -> bool {
+        matches!(self.judged.get(wave), Some(Some((Verdict::Halted(_), _))))
+    }
+
+    /// The newest commit that `id` may take. A halt or a hold leaves only what every wave has.
+    pub fn offer(&self, id: &str) -> Option<&str> {
+        self.tip.devices.get(id).filter(|placement| !placement.pinned)?;
+        let wave = self.wave_of(id);
+        let own = self.open.get(wave)?;
+        let is_stopped = (self.is_halted(wave) && self.marks.get(id).is_some_and(|mark| mark.frozen))
+            || (wave + 1..self.open.len())
+                .any(|later| self.is_halted(later) && commit_of(&self.open[later]) == commit_of(own));
+        let release = if self.held || is_stopped { self.open.last()? } else { own };
+        release
+            .as_ref()
+            .filter(|release| release.devices.contains_key(id))
+            .map(|release| release.commit.as_str())
+    }
+
+    pub fn state(&self) -> State {
+        match () {
+            () if !self.has_waves() => State::Done,
+            () if self.held => State::Held,
+            () if (0..self.open.len()).any(|wave| self.is_halted(wave)) => State::Halted,
+            () if self.rebuilding => State::Rebuilding,
+            () if self.open.iter().all(|release| commit_of(release) == Some(&self.tip.commit)) => State::Done,
+            () => State::Rolling,
+        }
+    }
+
+    pub fn stages(&self) -> Vec<Stage> {
+        let stage = |(wave, release)| {
+            let judged = self.judged.get(wave).cloned().flatten();
+            Stage {
+                name: self.name_of(wave).into(),
+                commit: commit_of(release).map(String::from),
+                halted: self.is_halted(wave),
+                reason: judged.as_ref().and_then(|(verdict, _)| match verdict {
+                    Verdict::Waiting(reason) | Verdict::Halted(reason) => Some(reason.clone()),
+                    Verdict::Passed => None,
+                }),
+                evidence: judged.map(|(_, tally)| tally),
+            }
+        };
+        self.open.iter().enumerate().map(stage).collect()
+    }
+}
+
+fn commit_of(release: &Option<Arc<Release>>) -> Option<&str> {
+    release.as_ref().map(|release| release.commit.as_str())
+}
+
+fn wave_among(releases: &[&Arc<Release>], id: &str) -> usize {
+    releases
+        .iter()
+        .filter_map(|release| release.devices.get(id))
+        .map(|placement| placement.wave)
+        .max()
+        .unwrap_or(0)
+}

@@ -1,0 +1,78 @@
+//! Why a device needs a person, in a form that devices with the same trouble share.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+use trimtab_fleet::{
+    Digest,
+    status::{Health, Link, Source, Sync},
+    text::clipped,
+};
+
+use crate::{device::Standing, glance::Glance};
+
+pub const DUPLICATE: &str = "two machines report under this identity, so a card was cloned after its first boot: give one an id of its own, and run `trimtab-agent identity --reset` on it";
+pub const UNHEARD: &str = "it has never reported: check that its agent runs and has `server` set";
+pub const KEYLESS: &str = "the inventory has no `key` for it: run `trimtab device accept`, or add the lines from `trimtab-agent identity`";
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cause {
+    /// The same for every device with this trouble.
+    pub id: String,
+    /// A value of an axis, `duplicate` or `warning`.
+    pub kind: String,
+    pub sentence: String,
+}
+
+impl Cause {
+    pub fn of(glance: &Glance) -> Option<Self> {
+        if !matches!(glance.standing, Standing::Failing | Standing::Silent) {
+            return None;
+        }
+        let (kind, sentence) = match glance.report().map(|report| &report.status) {
+            None => (Link::NeverSeen.as_str(), if glance.listed.key.is_some() { UNHEARD } else { KEYLESS }),
+            Some(_) if glance.link != Link::Online => {
+                (glance.link.as_str(), "it has stopped reporting: check its power and network")
+            }
+            Some(_) if glance.seen.twin.is_some() => ("duplicate", DUPLICATE),
+            Some(status) => {
+                let reason =
+                    |axis: &str| status.reasons.get(axis).map_or("it gives no reason", String::as_str);
+                match (status.source, status.sync, status.health) {
+                    (_, sync @ (Sync::Escalated | Sync::RolledBack), _) => (sync.as_str(), reason("sync")),
+                    (source, ..) if source != Source::Current => (source.as_str(), reason("source")),
+                    (_, Sync::Drifted, _) => (status.sync.as_str(), reason("sync")),
+                    (_, _, Health::Degraded) => (status.health.as_str(), reason("health")),
+                    _ => ("warning", status.warnings.first().map_or("", String::as_str)),
+                }
+            }
+        };
+        let sentence = clipped(sentence, 600);
+        let id = Digest::of(format!("{kind} {}", pattern(&sentence, glance.id)).as_bytes()).short();
+        Some(Self { id, kind: kind.into(), sentence })
+    }
+}
+
+/// Without what differs from one device to the next: its id, and the counts, times and ports among the words.
+fn pattern(sentence: &str, device: &str) -> String {
+    let sentence = sentence
+        .rsplit_once(" (and ")
+        .filter(|(_, rest)| rest.ends_with(" more)"))
+        .map_or(sentence, |(start, _)| start);
+    let words = sentence.split(|c: char| !c.is_alphanumeric() && !"-_.".contains(c));
+    let varies = |word: &&str| *word == device || word.chars().all(|c| c.is_ascii_digit() || c == '.');
+    words.filter(|word| !varies(word)).collect::<Vec<_>>().join(" ")
+}
+
+/// The causes with their devices: those that fail before the silent, and then the most widespread first.
+pub fn grouped<'g, 'a>(
+    glances: impl IntoIterator<Item = &'g Glance<'a>>,
+) -> Vec<(Cause, Vec<&'g Glance<'a>>)> {
+    let mut groups = HashMap::new();
+    for (cause, glance) in glances.into_iter().filter_map(|glance| Some((Cause::of(glance)?, glance))) {
+        groups.entry(cause.id.clone()).or_insert((cause, Vec::new())).1.push(glance);
+    }
+    let mut groups: Vec<_> = groups.into_values().collect();
+    groups.sort_by_key(|(_, devices)| (devices[0].standing, std::cmp::Reverse(devices.len()), devices[0].id));
+    groups
+}

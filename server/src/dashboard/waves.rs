@@ -1,0 +1,131 @@
+//! The rollout: how far each wave is, why it waits, and an operator's buttons.
+
+use std::sync::Arc;
+
+use axum::{
+    Extension, Form,
+    extract::{Path, State},
+    response::{IntoResponse, Redirect, Response},
+};
+use maud::{Markup, html};
+use serde::Deserialize;
+use trimtab_fleet::rollout::State as Phase;
+
+use super::{
+    charts::bar,
+    parts::{ago, commit, pill, sentence},
+    show,
+};
+use crate::{
+    app::App,
+    auth::{Role, Visitor},
+    filter::Filter,
+    rollout::{self, Status, Terms, Wave},
+};
+
+const NOTES: usize = 6;
+
+#[derive(Deserialize)]
+pub struct Order {
+    #[serde(default)]
+    csrf: String,
+    #[serde(flatten)]
+    terms: Terms,
+}
+
+pub async fn steer(
+    State(app): State<Arc<App>>,
+    Extension(visitor): Extension<Visitor>,
+    Path(order): Path<String>,
+    Form(Order { csrf, terms }): Form<Order>,
+) -> Response {
+    match visitor
+        .check(&csrf)
+        .and_then(|()| visitor.role.may_change())
+        .and_then(|()| rollout::obey(&app, &order, &terms))
+    {
+        Ok(()) => Redirect::to("/").into_response(),
+        Err(failure) => show("Rollout", &app.board(), &visitor, Err(failure)),
+    }
+}
+
+pub fn progress(status: &Status, filter: &Filter, visitor: &Visitor) -> Markup {
+    let button = |order: &str, label: &str, wave: Option<&str>| {
+        html! {
+            @if visitor.role == Role::Operator {
+                form method="post" action={ "/rollout/" (order) } data-confirm=[wave.map(|wave| format!("Pass wave {wave}, whatever its devices report?"))] {
+                    input type="hidden" name="csrf" value=(visitor.csrf);
+                    @if let Some(wave) = wave {
+                        input type="hidden" name="commit" value=(status.tip);
+                        input type="hidden" name="wave" value=(wave);
+                    }
+                    button.small { (label) }
+                }
+            }
+        }
+    };
+    let has_waves = status.waves.len() > 1;
+    html! {
+        section #rollout {
+            h2 { "Rollout" }
+            ul.card.rows {
+                li {
+                    div.head {
+                        @if has_waves { (pill(Some(status.state.as_str()), false)) }
+                        span.grow { (commit(Some(&status.tip))) " " (status.subject) }
+                        @if matches!(status.state, Phase::Held | Phase::Halted) { (button("resume", "Resume", None)) }
+                        @else if has_waves { (button("hold", "Hold", None)) }
+                    }
+                    @match status.state {
+                        Phase::Held => p { "An operator holds it. No device is offered anything new." },
+                        Phase::Rebuilding => p { "The server has no record of it, and waits for the devices to say what was open to them." },
+                        Phase::Done | Phase::Rolling | Phase::Halted => {},
+                    }
+                }
+                @for wave in status.waves.iter().filter(|wave| wave.devices > 0 || wave.stage.reason.is_some()) {
+                    li.wave {
+                        div.head {
+                            a.count href=(filter.with("wave", &wave.stage.name).link("/")) { @if has_waves { (wave.stage.name) } @else { "every device" } }
+                            span.muted.grow { (access(wave, &status.tip)) }
+                            span.muted { (wave.up_to_date) " of " (wave.devices) " up to date" }
+                        }
+                        (shares(wave))
+                        @if let Some(reason) = &wave.stage.reason {
+                            div.head {
+                                p.grow { strong { (if wave.stage.halted { "Halted: " } else { "Waits: " }) } (sentence(reason)) }
+                                @if status.state != Phase::Held { (button("promote", "Promote", Some(&wave.stage.name))) }
+                            }
+                        }
+                    }
+                }
+                @if !status.log.is_empty() {
+                    li { details { summary { "Log" } @for note in status.log.iter().take(NOTES) { p.names { span.when { (ago(note.time)) } " " (sentence(&note.text)) } } } }
+                }
+            }
+        }
+    }
+}
+
+fn access(wave: &Wave, tip: &str) -> Markup {
+    html! {
+        @match wave.stage.commit.as_deref() {
+            None => "closed",
+            Some(open) if open == tip => "open",
+            open => { "stays on " (commit(open)) },
+        }
+    }
+}
+
+fn shares(wave: &Wave) -> Markup {
+    match wave.stage.evidence.as_ref().filter(|_| wave.stage.reason.is_some()) {
+        Some(tally) => {
+            let judged = tally.passed + tally.soaking + tally.pending + tally.failed + tally.absent;
+            let unaffected = wave.devices.saturating_sub(judged);
+            bar(
+                &[("good", unaffected + tally.passed), ("busy", tally.soaking), ("bad", tally.failed)],
+                unaffected + judged,
+            )
+        }
+        None => bar(&[("good", wave.up_to_date)], wave.devices),
+    }
+}

@@ -1,0 +1,191 @@
+//! Keeping the rollout moving. What it decides is on disk before any device hears of it.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Condvar, Mutex, PoisonError},
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use trimtab_fleet::{
+    rollout::{Hearing, Observation, Release, Rollout, Stage},
+    text::{one_line, short_commit},
+};
+
+use crate::{
+    app::{App, Board, lock, now},
+    follow::Repo,
+    roster::Seen,
+};
+
+const TICK: Duration = Duration::from_secs(1);
+const FLUSH: Duration = Duration::from_secs(5);
+const EXPIRY: Duration = Duration::from_secs(3600);
+
+pub struct Director {
+    /// As it is on disk.
+    rollout: Mutex<Option<Arc<Rollout>>>,
+    is_stirred: Mutex<bool>,
+    stirring: Condvar,
+}
+
+/// Every device of the tip, at one instant.
+fn survey<'a>(app: &App, rollout: &'a Rollout) -> HashMap<&'a str, Seen> {
+    let (roster, now) = (app.roster(), now());
+    let devices = rollout.tip().devices.iter();
+    devices.map(|(id, placement)| (id.as_str(), roster.see(id, placement.heartbeat_seconds, now))).collect()
+}
+
+/// By device, the commit that it says was last open to it. `None` until every device has had time to say.
+pub fn witnesses(app: &App) -> Option<HashMap<String, String>> {
+    let Board { repo, rollout } = app.board();
+    let rollout = rollout.filter(|rollout| rollout.is_rebuilding())?;
+    let mut opened = HashMap::new();
+    for (id, seen) in survey(app, &rollout) {
+        let can_speak =
+            repo.inventory.devices.get(id).is_some_and(|listed| listed.key.is_some() && !listed.retired);
+        if can_speak && seen.hearing == Hearing::Awaited {
+            return None;
+        }
+        opened
+            .extend(seen.last.and_then(|last| Some((id.to_owned(), last.report.progress.clone()?.opened?))));
+    }
+    Some(opened)
+}
+
+impl Director {
+    pub fn new(rollout: Option<Rollout>) -> Self {
+        Self {
+            rollout: Mutex::new(rollout.map(Arc::new)),
+            is_stirred: Mutex::new(false),
+            stirring: Condvar::new(),
+        }
+    }
+
+    /// Asks for an early review.
+    pub fn stir(&self) {
+        *lock(&self.is_stirred) = true;
+        self.stirring.notify_one();
+    }
+
+    pub fn review(&self, app: &App) -> Result<()> {
+        self.change(app, |_| Ok(None)).map(drop)
+    }
+
+    /// `edit` may return a line for the log. Its refusal, or `None` for no rollout, is the inner result.
+    pub fn change(
+        &self,
+        app: &App,
+        edit: impl FnOnce(&mut Rollout) -> Result<Option<String>, String>,
+    ) -> Result<Result<(), String>> {
+        let mut current = lock(&self.rollout);
+        let Some(mut next) = current.as_deref().cloned() else {
+            return Ok(Err("the server has not read the repo yet: see its log".into()));
+        };
+        match edit(&mut next) {
+            Ok(note) => commit(app, &mut current, next, note, None).map(Ok),
+            Err(refusal) => Ok(Err(refusal)),
+        }
+    }
+
+    /// Takes up a new tip, and shows it together with `repo`. `free` is a commit up to it that passes every gate.
+    pub fn push(&self, app: &App, repo: Repo, tip: Arc<Release>, free: Option<Arc<Release>>) -> Result<()> {
+        let mut current = lock(&self.rollout);
+        let mut next = current.as_deref().cloned().unwrap_or_else(|| Rollout::new(tip.clone()));
+        next.push(tip);
+        let note = free.filter(|_| next.has_waves()).map(|free| {
+            let note = format!("commit {} skips the waves", short_commit(&free.commit));
+            next.open_to_all(free);
+            note
+        });
+        commit(app, &mut current, next, note, Some(repo))
+    }
+
+    pub fn keep_reviewing(&self, app: &App) {
+        let (mut flushed, mut expired, mut complaint) = (Instant::now(), None::<Instant>, None);
+        loop {
+            let started = Instant::now();
+            let mut work = || -> Result<()> {
+                self.review(app)?;
+                if witnesses(app).is_some() {
+                    app.bell.suggest();
+                }
+                if flushed.elapsed() >= FLUSH {
+                    flushed = Instant::now();
+                    app.limits.forget_old_guesses();
+                    app.flush()?;
+                }
+                if expired.is_none_or(|expired| expired.elapsed() >= EXPIRY) {
+                    expired = Some(Instant::now());
+                    let repo = app.board().repo;
+                    app.database().expire(now(), |id| repo.inventory.devices.contains_key(id))?;
+                }
+                Ok(())
+            };
+            let error = work().err().map(|error| format!("{error:#}"));
+            error
+                .iter()
+                .filter(|_| error != complaint)
+                .for_each(|error| tracing::error!("the database fails, so no wave opens: {error}"));
+            complaint = error;
+            // However large and busy the fleet is, this takes a fraction of one processor.
+            std::thread::sleep((started.elapsed() * 4).clamp(TICK / 20, TICK * 5));
+            let waited =
+                self.stirring.wait_timeout_while(lock(&self.is_stirred), TICK, |is_stirred| !*is_stirred);
+            *waited.unwrap_or_else(PoisonError::into_inner).0 = false;
+        }
+    }
+}
+
+fn commit(
+    app: &App,
+    current: &mut Option<Arc<Rollout>>,
+    mut next: Rollout,
+    note: Option<String>,
+    repo: Option<Repo>,
+) -> Result<()> {
+    let (before, known) = (next.clone(), std::cell::OnceCell::new());
+    next.advance(|id| {
+        let unknown = Observation { hearing: Hearing::Silent, report: None, soaked: Duration::ZERO };
+        known.get_or_init(|| survey(app, &before)).get(id).map_or(unknown, Seen::observation)
+    });
+    let shown = app.board().rollout;
+    let old = shown.as_ref().map(|shown| shown.stages());
+    let turns = old.iter().filter(|_| next.has_waves()).flat_map(|old| turns(old, &next.stages()));
+    let notes: Vec<_> = note.into_iter().chain(turns).collect();
+    if !notes.is_empty() || current.as_ref().is_none_or(|current| current.stored() != next.stored()) {
+        app.database().set_rollout(app.fleet, &next, &notes, now())?;
+    }
+    notes.iter().for_each(|note| tracing::info!("{}", one_line(note)));
+    let gates = |rollout: &Rollout| {
+        let stages: Vec<_> = rollout.stages().into_iter().map(|stage| (stage.commit, stage.halted)).collect();
+        (stages, rollout.state(), rollout.is_rebuilding())
+    };
+    let is_news = repo.is_some() || shown.as_deref().map(gates) != Some(gates(&next));
+    *current = Some(Arc::new(next));
+    app.board.send_if_modified(|board| {
+        board.rollout.clone_from(current);
+        repo.into_iter().for_each(|repo| board.repo = Arc::new(repo));
+        is_news
+    });
+    Ok(())
+}
+
+fn turns(old: &[Stage], new: &[Stage]) -> Vec<String> {
+    let mut notes = Vec::new();
+    for stage in new {
+        let before = old.iter().find(|before| before.name == stage.name);
+        let (name, Some(commit)) = (&stage.name, stage.commit.as_deref().map(short_commit)) else { continue };
+        let is_new = before.is_none_or(|before| before.commit != stage.commit);
+        if is_new {
+            notes.push(format!("commit {commit} is open to wave {name}"));
+        }
+        if stage.halted && (is_new || before.is_some_and(|before| !before.halted)) {
+            notes.push(format!(
+                "commit {commit} is halted in wave {name}: {}",
+                stage.reason.as_deref().unwrap_or_default()
+            ));
+        }
+    }
+    notes
+}

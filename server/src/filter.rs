@@ -1,0 +1,141 @@
+//! Choosing devices by a URL's query, the same way for the pages, the API and the export.
+
+use axum::{
+    extract::{FromRequestParts, Query},
+    http::{StatusCode, request::Parts},
+};
+use trimtab_fleet::text::{clipped, suggestion};
+
+use crate::{
+    app::{Board, Failure},
+    cause::Cause,
+    glance::Glance,
+};
+
+const KEYS: [&str; 6] = ["q", "status", "label", "wave", "cause", "version"];
+const MOST_TERMS: usize = 32;
+
+/// By group: how a device stands, and the values of each axis.
+pub const STATUSES: [(&str, &[&str]); 5] = [
+    ("overall", &["failing", "silent", "changing", "well", "retired"]),
+    ("link", &["online", "late", "offline", "never-seen"]),
+    ("source", &["current", "unreachable", "refused", "invalid"]),
+    ("sync", &["synced", "drifted", "waiting", "rolled-back", "escalated"]),
+    ("health", &["healthy", "progressing", "degraded"]),
+];
+
+/// A device must meet every term.
+#[derive(Clone, Default)]
+pub struct Filter(pub Vec<(String, String)>);
+
+impl<S: Send + Sync> FromRequestParts<S> for Filter {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Failure> {
+        let refuse = |message: String| Err(Failure(StatusCode::BAD_REQUEST, message));
+        let mut terms =
+            Query::<Vec<(String, String)>>::try_from_uri(&parts.uri).map(|query| query.0).unwrap_or_default();
+        terms.retain(|(key, value)| KEYS.contains(&key.as_str()) && !value.trim().is_empty());
+        if terms.iter().map(|(_, value)| value.split_whitespace().count()).sum::<usize>() > MOST_TERMS {
+            return refuse(format!("the filter has more than {MOST_TERMS} words: shorten it"));
+        }
+        let statuses: Vec<_> = STATUSES.iter().flat_map(|(_, values)| *values).copied().collect();
+        for (key, value) in &terms {
+            match key.as_str() {
+                "status" if !statuses.contains(&value.as_str()) => {
+                    return refuse(format!(
+                        "`{}` is no status: {}",
+                        clipped(value, 40),
+                        suggestion(value, &statuses)
+                    ));
+                }
+                "label" | "version" if !value.contains('=') => {
+                    return refuse(format!("`{key}` needs NAME=VALUE"));
+                }
+                _ => {}
+            }
+        }
+        Ok(Self(terms))
+    }
+}
+
+fn has(text: &str, word: &str) -> bool {
+    text.as_bytes().windows(word.len()).any(|part| part.eq_ignore_ascii_case(word.as_bytes()))
+}
+
+impl Filter {
+    pub fn selects(&self, glance: &Glance, board: &Board) -> bool {
+        let (labels, report) = (&glance.listed.labels, glance.report());
+        let is_label = |term: &str| {
+            term.split_once('=').is_some_and(|(name, value)| labels.get(name).is_some_and(|own| own == value))
+        };
+        let is_found = |word: &str| {
+            let said = report
+                .iter()
+                .flat_map(|report| report.status.reasons.values().chain(&report.status.warnings));
+            is_label(word)
+                || has(glance.id, word)
+                || labels.values().chain(said).any(|text| has(text, word))
+                || report
+                    .and_then(|report| report.status.commit.as_ref())
+                    .is_some_and(|commit| word.len() >= 7 && commit.starts_with(word))
+        };
+        self.0.iter().all(|(key, value)| match key.as_str() {
+            "q" => value.split_whitespace().all(is_found),
+            "status" => {
+                glance.standing.as_str() == value || glance.axes().iter().any(|(_, own)| *own == Some(value))
+            }
+            "label" => is_label(value),
+            "wave" => board.rollout.as_ref().is_some_and(|rollout| rollout.name_of(glance.wave) == value),
+            "cause" => Cause::of(glance).is_some_and(|cause| cause.id == *value),
+            _ => versions(glance).any(|(name, version)| {
+                value.strip_prefix(name).and_then(|rest| rest.strip_prefix('=')) == Some(version)
+            }),
+        })
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.iter().find(|(own, _)| own == key).map(|(_, value)| value.as_str())
+    }
+
+    /// Labels and versions add up. Of every other key there is one.
+    pub fn with(&self, key: &str, value: &str) -> Self {
+        let adds_up = matches!(key, "label" | "version");
+        let kept = self.0.iter().filter(|(own, old)| own != key || (adds_up && old != value));
+        Self(kept.cloned().chain([(key.into(), value.into())]).collect())
+    }
+
+    pub fn without(&self, key: &str, value: &str) -> Self {
+        Self(
+            self.0
+                .iter()
+                .filter(|(own, old)| (own.as_str(), old.as_str()) != (key, value))
+                .cloned()
+                .collect(),
+        )
+    }
+
+    pub fn link(&self, path: &str) -> String {
+        match serde_urlencoded::to_string(&self.0).unwrap_or_default() {
+            query if query.is_empty() => path.into(),
+            query => format!("{path}?{query}"),
+        }
+    }
+}
+
+/// What it runs, by name: its commit, its agent, and what its resources report.
+pub fn versions<'a>(glance: &'a Glance) -> impl Iterator<Item = (&'a str, &'a str)> {
+    glance.report().into_iter().flat_map(|report| {
+        let commit = report
+            .status
+            .commit
+            .as_deref()
+            .map(|commit| ("commit", trimtab_fleet::text::short_commit(commit)));
+        let own =
+            report.status.versions.iter().filter(|(name, _)| !matches!(name.as_str(), "agent" | "commit"));
+        commit
+            .into_iter()
+            .chain([("agent", report.agent.as_str())])
+            .chain(own.map(|(name, version)| (name.as_str(), version.as_str())))
+    })
+}

@@ -1,0 +1,246 @@
+//! What has been heard from each device, in memory.
+
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use trimtab_fleet::{
+    report::Report,
+    rollout::{Hearing, Observation},
+    status::{Health, Link, Sync},
+};
+
+use crate::limits::Bucket;
+
+/// In missed heartbeats.
+const LATE: i64 = 2;
+const OFFLINE: i64 = 5;
+/// Seconds on top, for a slow link.
+const SLACK: i64 = 2;
+const LONGEST_HEARTBEAT: u32 = 7 * 86_400;
+const SESSIONS: usize = 6;
+
+/// A report without its events, and when it was last known to hold.
+#[derive(Clone)]
+pub struct Heard {
+    pub received: i64,
+    pub report: Arc<Report>,
+}
+
+impl Heard {
+    fn heartbeat(&self) -> i64 {
+        self.report.heartbeat_seconds.min(LONGEST_HEARTBEAT).into()
+    }
+
+    /// For how long it may stay silent before it is offline.
+    pub fn patience(&self) -> Duration {
+        Duration::from_secs((OFFLINE * self.heartbeat() + SLACK).unsigned_abs())
+    }
+
+    fn link_after(&self, silent: i64) -> Link {
+        match silent - SLACK {
+            overdue if overdue > OFFLINE * self.heartbeat() => Link::Offline,
+            overdue if overdue > LATE * self.heartbeat() => Link::Late,
+            _ => Link::Online,
+        }
+    }
+
+    pub fn link(&self, now: i64) -> Link {
+        self.link_after(now - self.received)
+    }
+}
+
+/// One agent process, known by its nonce.
+struct Session {
+    serial: u64,
+    nonce: String,
+    counter: u64,
+    /// `None` if it has only greeted.
+    heard: Option<Heard>,
+}
+
+#[derive(Default)]
+pub struct Presence {
+    /// The most recently used is last.
+    sessions: Vec<Session>,
+    /// No session up to this serial may begin, since it may have been one already.
+    forgotten: u64,
+    last: Option<Heard>,
+    /// The session of `last`, and when. `None` if that is from before this process.
+    spoke: Option<(u64, Instant)>,
+    /// The last word of another machine under this identity.
+    twin: Option<Heard>,
+    soaked: Duration,
+    /// Not stored yet.
+    bytes: u64,
+    is_stale: bool,
+    pub bucket: Bucket,
+    pub lines: usize,
+}
+
+/// A device at one instant.
+#[derive(Clone)]
+pub struct Seen {
+    /// Of two machines, the one that is doing worse.
+    pub last: Option<Heard>,
+    pub twin: Option<Heard>,
+    pub hearing: Hearing,
+    soaked: Duration,
+}
+
+impl Seen {
+    pub fn observation(&self) -> Observation<'_> {
+        Observation {
+            hearing: self.hearing,
+            report: self.last.as_ref().map(|last| &*last.report),
+            soaked: self.soaked,
+        }
+    }
+}
+
+/// What heartbeats have changed of one device.
+pub struct Pulse {
+    pub device: String,
+    pub received: i64,
+    pub soaked: Duration,
+    pub bytes: u64,
+}
+
+pub struct Roster {
+    devices: HashMap<String, Presence>,
+    started: Instant,
+}
+
+impl Roster {
+    pub fn new(stored: Vec<(Heard, Duration)>) -> Self {
+        let entry = |(last, soaked): (Heard, Duration)| {
+            (last.report.status.device.clone(), Presence { last: Some(last), soaked, ..Presence::default() })
+        };
+        Self { devices: stored.into_iter().map(entry).collect(), started: Instant::now() }
+    }
+
+    /// Only for a device whose signature has been checked.
+    pub fn presence(&mut self, id: &str) -> &mut Presence {
+        self.devices.entry(id.into()).or_default()
+    }
+
+    /// The sessions that a heartbeat with `counter` could be from, as serial and nonce, likeliest first.
+    pub fn sessions_below(&self, id: &str, counter: u64) -> Vec<(u64, String)> {
+        let sessions = self.devices.get(id).into_iter().flat_map(|presence| presence.sessions.iter().rev());
+        let fitting = sessions.filter(|session| session.heard.is_some() && session.counter < counter);
+        fitting.map(|session| (session.serial, session.nonce.clone())).collect()
+    }
+
+    /// `heartbeat` is what the repo gives the device, in seconds. An agent retries at least that often.
+    pub fn see(&self, id: &str, heartbeat: u32, now: i64) -> Seen {
+        let (presence, up) = (self.devices.get(id), self.started.elapsed().as_secs().cast_signed());
+        let mut last = presence.and_then(|presence| presence.last.clone());
+        let mut twin = presence
+            .and_then(|presence| presence.twin.clone())
+            .filter(|twin| twin.link(now) != Link::Offline);
+        let rank = |heard: &Heard| {
+            let status = &heard.report.status;
+            (status.sync, status.health, status.source, heard.report.boot.clone(), heard.report.nonce.clone())
+        };
+        if twin
+            .as_ref()
+            .is_some_and(|twin| twin.link(now) == Link::Online && Some(rank(twin)) > last.as_ref().map(rank))
+        {
+            std::mem::swap(&mut last, &mut twin);
+        }
+        // While the server was down, a device had nobody to speak to.
+        let has_spoken = presence.is_some_and(|presence| presence.spoke.is_some());
+        let hearing = match &last {
+            Some(last) if last.link(now) == Link::Online && has_spoken => Hearing::Online,
+            _ if !has_spoken && up <= i64::from(heartbeat) * 6 / 5 + 2 * SLACK => Hearing::Awaited,
+            Some(last) if last.link_after((now - last.received).min(up)) != Link::Offline => Hearing::Late,
+            _ => Hearing::Silent,
+        };
+        let soaked = presence.filter(|_| twin.is_none()).map_or(Duration::ZERO, |presence| presence.soaked);
+        Seen { last, twin, hearing, soaked }
+    }
+
+    pub fn take_pulses(&mut self) -> Vec<Pulse> {
+        let stale = self.devices.iter_mut().filter(|(_, presence)| presence.is_stale);
+        let pulses = stale.filter_map(|(id, presence)| {
+            presence.is_stale = false;
+            let (received, bytes) = (presence.last.as_ref()?.received, std::mem::take(&mut presence.bytes));
+            Some(Pulse { device: id.clone(), received, soaked: presence.soaked, bytes })
+        });
+        pulses.collect()
+    }
+}
+
+impl Presence {
+    /// Whether a message with a genuine nonce is new.
+    pub fn admit(&mut self, serial: u64, nonce: &str, counter: u64) -> bool {
+        let session = match self.sessions.iter().position(|session| session.serial == serial) {
+            Some(index) if counter > self.sessions[index].counter => {
+                Session { counter, ..self.sessions.remove(index) }
+            }
+            None if serial > self.forgotten => Session { serial, nonce: nonce.into(), counter, heard: None },
+            _ => return false,
+        };
+        if self.sessions.len() >= SESSIONS {
+            let idlest = self.sessions.iter().position(|session| session.heard.is_none()).unwrap_or(0);
+            self.forgotten = self.forgotten.max(self.sessions.remove(idlest).serial);
+        }
+        self.sessions.push(session);
+        true
+    }
+
+    /// The last report of that session, or else of the device.
+    pub fn report_before(&self, serial: u64) -> Option<Arc<Report>> {
+        let session = self.sessions.iter().find(|session| session.serial == serial);
+        session
+            .and_then(|session| session.heard.as_ref())
+            .or(self.last.as_ref())
+            .map(|heard| heard.report.clone())
+    }
+
+    pub fn count_bytes(&mut self, bytes: u64) {
+        self.bytes = self.bytes.saturating_add(bytes);
+    }
+
+    /// Notes that `report` holds for an admitted session.
+    pub fn note(&mut self, serial: u64, report: Arc<Report>, now: i64) -> Heard {
+        // Neither a process nor a boot comes back once another has followed it, unless there are two machines.
+        if let Some(last) =
+            self.last.as_ref().filter(|_| self.spoke.is_some_and(|(spoke, _)| spoke != serial))
+        {
+            let is_back = |session: &Session| {
+                session.heard.as_ref().is_some_and(|heard| {
+                    session.serial == serial
+                        || (heard.report.boot == report.boot && last.report.boot != report.boot)
+                })
+            };
+            if self.sessions.iter().any(is_back) {
+                self.twin = Some(last.clone());
+            }
+        }
+        let is_failing = report.status.health == Health::Degraded || report.status.sync >= Sync::RolledBack;
+        match self
+            .last
+            .as_ref()
+            .filter(|last| last.report.digest == report.digest && !is_failing)
+            .map(|last| (last, self.spoke))
+        {
+            None => self.soaked = Duration::ZERO,
+            Some((last, Some((_, since))))
+                if last.report.is_sound() && report.is_sound() && last.link(now) == Link::Online =>
+            {
+                self.soaked += since.elapsed()
+            }
+            Some(_) => {}
+        }
+        let heard = Heard { received: now, report };
+        self.sessions
+            .iter_mut()
+            .filter(|session| session.serial == serial)
+            .for_each(|session| session.heard = Some(heard.clone()));
+        (self.last, self.spoke, self.is_stale) = (Some(heard.clone()), Some((serial, Instant::now())), true);
+        heard
+    }
+}

@@ -1,0 +1,68 @@
+//! Every route, and who may use it.
+
+use std::sync::Arc;
+
+use axum::{
+    Router,
+    extract::DefaultBodyLimit,
+    http::{HeaderValue, StatusCode, header},
+    middleware::{from_fn_with_state, map_response},
+    response::Response,
+    routing::{delete, get, post},
+};
+use trimtab_fleet::report;
+
+use crate::{
+    api,
+    app::{App, Failure},
+    auth, dashboard, export, hook, intake, limits, metrics, mirror, pending, rollout,
+};
+
+const SMALL: usize = 16 << 10;
+/// A forge lists the commits of a push.
+const HOOK: usize = 5 << 20;
+
+pub fn router(app: Arc<App>) -> Router {
+    let signed = Router::new()
+        .route(report::PATH, post(intake::report).layer(DefaultBodyLimit::max(report::LARGEST)))
+        .route(report::GREETING_PATH, post(intake::greeting))
+        .route(&format!("{}/{{id}}", report::HEARTBEAT_PATH), post(intake::heartbeat))
+        .route(&format!("{}/{{id}}", report::LINE_PATH), get(intake::line::open))
+        .route(report::ENROLMENT_PATH, post(pending::receive))
+        .route(&format!("{}/info/refs", report::MIRROR_PATH), get(mirror::advertise))
+        .route(&format!("{}/git-upload-pack", report::MIRROR_PATH), post(mirror::upload))
+        .route("/hooks/git", post(hook::receive).layer(DefaultBodyLimit::max(HOOK)));
+    let api = Router::new()
+        .route("/api/v1/devices", get(api::devices))
+        .route("/api/v1/devices.csv", get(export::devices))
+        .route("/api/v1/devices/{id}", get(api::device))
+        .route(report::ENROLMENT_PATH, get(pending::list))
+        .route(&format!("{}/{{id}}", report::ENROLMENT_PATH), delete(pending::reject))
+        .route("/api/v1/rollout", get(rollout::status))
+        .route("/api/v1/rollout/{order}", post(rollout::command))
+        .route("/metrics", get(metrics::scrape))
+        .route_layer(from_fn_with_state(app.clone(), auth::require_token));
+    let pages = Router::new()
+        .route("/", get(dashboard::fleet))
+        .route("/devices/{id}", get(dashboard::device))
+        .route("/rollout/{order}", post(dashboard::steer))
+        .route("/sign-out", post(auth::sign_out))
+        .route_layer(from_fn_with_state(app.clone(), auth::require_session));
+    Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/sign-in", post(auth::sign_in))
+        .route("/style.css", get(dashboard::style))
+        .route("/live.js", get(dashboard::script))
+        .merge(signed)
+        .merge(api.merge(pages).layer(map_response(private)))
+        .fallback(async || Failure(StatusCode::NOT_FOUND, "there is no such route".into()))
+        .layer(DefaultBodyLimit::max(SMALL))
+        .layer(from_fn_with_state(app.clone(), limits::bound))
+        .with_state(app)
+}
+
+async fn private(mut response: Response) -> Response {
+    response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response
+}
