@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 use crate::eventually;
 
-const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync --remote-debugging-pipe";
+const FLAGS: &str = "--headless --hide-scrollbars --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync --remote-debugging-pipe";
 
 pub struct Browser {
     child: Child,

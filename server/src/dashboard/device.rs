@@ -136,7 +136,7 @@ fn data_used(usage: &[Usage]) -> Markup {
         section { h2 { "Data used" } div.card {
             p.figure { strong { (total) } " in " (USAGE_DAYS) " days" }
             (columns(&total, &days.collect::<Vec<_>>(), [&format!("{USAGE_DAYS} days ago"), "today"]))
-            p.note { "Pulls, app downloads and reports, without TCP and TLS." }
+            p.note { "Pulls, apps and reports, without TCP and TLS." }
         } }
     }
 }

@@ -18,7 +18,7 @@ pub fn search(filter: &Filter) -> Markup {
     html! {
         form #filter role="search" action="/" {
             input #q type="search" name="q" value=[filter.get("q")] aria-label="Search" aria-keyshortcuts="/" autocomplete="off"
-                placeholder="Search ids, labels and reasons, or site=berlin";
+                placeholder="Search, or label=value";
             select name="status" aria-label="Status" {
                 option value="" { "Any status" }
                 @for (group, values) in STATUSES {

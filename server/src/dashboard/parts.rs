@@ -49,7 +49,7 @@ pub fn look(standing: Standing) -> (&'static str, &'static str) {
     match standing {
         Standing::Failing => ("bad", "Need attention"),
         Standing::Silent => ("warn", "Silent"),
-        Standing::Changing => ("busy", "Changing"),
+        Standing::Changing => ("busy", "Changing or waiting"),
         Standing::Well => ("good", "Well"),
         Standing::Retired => ("none", "Retired"),
     }
