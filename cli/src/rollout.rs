@@ -23,7 +23,7 @@ pub enum Command {
     Promote {
         /// [default: the first that holds something back]
         wave: Option<String>,
-        /// Refuse unless this is still the tip
+        /// Refuse unless this is the commit that the wave would pass on
         #[arg(long, value_name = "HASH")]
         commit: Option<String>,
         #[command(flatten)]
@@ -65,10 +65,12 @@ pub fn run(command: &Command) -> Result<()> {
 }
 
 fn print(status: &Status) {
+    let halts_tip = status.waves.iter().any(|wave| wave.stage.halted && wave.stage.commit.as_ref() == Some(&status.tip));
     let state = match status.state {
         State::Done => "is open to every wave",
         State::Rolling => "is rolling out",
-        State::Halted => "is halted",
+        State::Halted if halts_tip => "is halted",
+        State::Halted => "is rolling out behind an earlier commit that is halted",
         State::Held => "is held, until `trimtab rollout resume`",
         State::Rebuilding => "waits for the devices to say what was open to them",
     };

@@ -131,9 +131,8 @@ impl Auth {
 }
 
 fn role_of_token(app: &App, peer: Peer, token: &str) -> Result<Option<Role>, Failure> {
-    app.limits.guess(Door::SignIn, peer, || {
-        [Role::Operator, Role::Reader].into_iter().find(|role| is_same(app.auth.token(*role), token.trim()))
-    })
+    let tokens = [Role::Operator, Role::Reader].map(|role| (role, app.auth.token(role)));
+    app.limits.guess(Door::SignIn, peer, tokens.into_iter().find(|(_, own)| is_same(own, token.trim())))
 }
 
 fn role_of_request(

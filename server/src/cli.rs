@@ -132,9 +132,9 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
 
 fn back_up(data: &Path, file: &Path) -> Result<()> {
     let database = data.join(DATABASE);
-    let is_itself =
-        file.canonicalize().is_ok_and(|file| database.canonicalize().is_ok_and(|database| database == file));
-    ensure!(!is_itself, "{} is the database itself: name another file", file.display());
+    let folder = std::path::absolute(file)?.parent().and_then(|folder| folder.canonicalize().ok());
+    let is_inside = folder.is_some_and(|folder| data.canonicalize().is_ok_and(|data| folder.starts_with(data)));
+    ensure!(!is_inside, "{} is in the server's own folder: name a file outside it", file.display());
     Database::back_up(&database, file)?;
     let _ = writeln!(
         io::stdout(),

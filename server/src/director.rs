@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::Result;
 use trimtab_fleet::{
-    rollout::{Hearing, Observation, Release, Rollout, Stage},
+    rollout::{Hearing, Release, Rollout, Stage},
     text::{one_line, short_commit},
 };
 
@@ -146,8 +146,7 @@ fn commit(
 ) -> Result<()> {
     let (before, known) = (next.clone(), std::cell::OnceCell::new());
     next.advance(|id| {
-        let unknown = Observation { hearing: Hearing::Silent, report: None, soaked: Duration::ZERO };
-        known.get_or_init(|| survey(app, &before)).get(id).map_or(unknown, Seen::observation)
+        known.get_or_init(|| survey(app, &before)).get(id).map(Seen::observation).unwrap_or_default()
     });
     let shown = app.board().rollout;
     let old = shown.as_ref().map(|shown| shown.stages());

@@ -24,6 +24,7 @@ const AFTER_SUGGESTION: Duration = Duration::from_secs(2);
 const AFTER_HOOK: Duration = Duration::from_millis(200);
 /// How many of the commits that devices name a rebuild reads.
 const WITNESSED: usize = 40;
+const SUGGESTED: usize = 1000;
 
 #[derive(Clone)]
 pub struct Repo {
@@ -64,9 +65,15 @@ pub struct Listed {
     pub pin: Option<Pin>,
 }
 
-/// Asks for an early look at the repo. It holds the shortest wait that has been asked for.
+/// Asks for an early look at the repo.
 #[derive(Default)]
-pub struct Bell(Mutex<Option<Duration>>, Condvar);
+pub struct Bell {
+    /// The shortest wait that has been asked for.
+    asked: Mutex<Option<Duration>>,
+    rung: Condvar,
+    /// Commits that have had their look.
+    suggested: Mutex<BTreeSet<String>>,
+}
 
 impl Bell {
     pub fn ring(&self) {
@@ -77,16 +84,27 @@ impl Bell {
         self.ask(AFTER_SUGGESTION);
     }
 
+    /// For a sender that is refused, and will name `commit` again at every retry.
+    pub fn suggest_once(&self, commit: &str) {
+        let mut suggested = lock(&self.suggested);
+        if suggested.len() >= SUGGESTED {
+            suggested.clear();
+        }
+        if suggested.insert(commit.into()) {
+            self.suggest();
+        }
+    }
+
     fn ask(&self, gap: Duration) {
-        let mut asked = lock(&self.0);
+        let mut asked = lock(&self.asked);
         *asked = Some(asked.map_or(gap, |other| other.min(gap)));
-        self.1.notify_one();
+        self.rung.notify_one();
     }
 
     fn wait(&self, poll: Duration) {
-        let (started, mut asked) = (Instant::now(), lock(&self.0));
+        let (started, mut asked) = (Instant::now(), lock(&self.asked));
         while let Some(left) = asked.map_or(poll, |gap| gap.min(poll)).checked_sub(started.elapsed()) {
-            asked = self.1.wait_timeout(asked, left).unwrap_or_else(std::sync::PoisonError::into_inner).0;
+            asked = self.rung.wait_timeout(asked, left).unwrap_or_else(std::sync::PoisonError::into_inner).0;
         }
         *asked = None;
     }

@@ -44,9 +44,8 @@ pub async fn receive(
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<(StatusCode, &'static str), Failure> {
-    let genuine = app
-        .limits
-        .guess(Door::Hook, peer, || is_genuine(&app.auth.tokens.hook, &headers, &body).then_some(()))?;
+    let secret = app.auth.tokens.hook.as_str();
+    let genuine = app.limits.guess(Door::Hook, peer, is_genuine(secret, &headers, &body).then_some(((), secret)))?;
     genuine.ok_or_else(|| {
         let message = "the webhook's signature is missing or wrong: give the forge TRIMTAB_HOOK_SECRET, or the file hook-secret, as its secret";
         Failure(StatusCode::UNAUTHORIZED, message.into())

@@ -26,6 +26,8 @@ const REQUEST_TIME: Duration = Duration::from_secs(60);
 const SMALL_BODY: u64 = 32 << 10;
 const LARGE_BODIES: usize = 64;
 const ADDRESSES: usize = 100_000;
+/// In characters. The tokens that the server makes have 40.
+const UNGUESSABLE: usize = 32;
 
 pub const DEVICE: Rate = Rate { burst: 100.0, per_second: 10.0 };
 const GUESSES: Rate = Rate { burst: 30.0, per_second: 0.5 };
@@ -116,21 +118,20 @@ impl Limits {
         })
     }
 
-    /// Runs `check`, which gives `None` for a wrong secret, unless that address has sent too many of those.
-    pub fn guess<T>(
-        &self,
-        door: Door,
-        peer: Peer,
-        check: impl FnOnce() -> Option<T>,
-    ) -> Result<Option<T>, Failure> {
+    /// Passes on what a secret has proved, unless that address has sent too many wrong ones.
+    ///
+    /// `proved` has the secret that matched. Many devices and people may share one address, so one that
+    /// is too long to guess always counts.
+    pub fn guess<T>(&self, door: Door, peer: Peer, proved: Option<(T, &str)>) -> Result<Option<T>, Failure> {
+        let is_unguessable = proved.as_ref().is_some_and(|(_, secret)| secret.len() >= UNGUESSABLE);
         let (mut guesses, key) = (lock(&self.guesses), (door, subscriber(peer)));
-        if guesses.get(&key).is_some_and(|bucket| bucket.is_full(GUESSES)) {
+        if !is_unguessable && guesses.get(&key).is_some_and(|bucket| bucket.is_full(GUESSES)) {
             return Err(Failure(
                 StatusCode::TOO_MANY_REQUESTS,
                 "too many wrong tokens came from this address: wait a minute".into(),
             ));
         }
-        let found = check();
+        let found = proved.map(|(found, _)| found);
         if found.is_none() && guesses.len() < ADDRESSES {
             guesses.entry(key).or_default().take(GUESSES)?;
         }

@@ -52,7 +52,7 @@ pub(crate) async fn receive(
         report::join_proof(&app.auth.tokens.join, &body),
         decoded_header(&headers, report::JOIN_HEADER),
     );
-    app.limits.guess(Door::Join, peer, || has_token.then_some(()))?.ok_or_else(|| {
+    app.limits.guess(Door::Join, peer, has_token.then_some(((), &app.auth.tokens.join)))?.ok_or_else(|| {
         Failure(
             StatusCode::UNAUTHORIZED,
             "the join token is not this server's: check `join_token_file`".into(),

@@ -8,10 +8,7 @@ use axum::{
     http::StatusCode,
 };
 use serde::{Deserialize, Serialize};
-use trimtab_fleet::{
-    rollout::{self, Rollout, Stage},
-    text::short_commit,
-};
+use trimtab_fleet::rollout::{self, Rollout, Stage};
 
 pub use crate::database::Note;
 use crate::{
@@ -44,7 +41,7 @@ pub struct Wave {
 #[derive(Default, Deserialize)]
 pub(crate) struct Terms {
     pub wave: Option<String>,
-    /// The tip that the operator was looking at, or its start.
+    /// The commit that the operator means to pass, or its start.
     pub commit: Option<String>,
 }
 
@@ -85,13 +82,9 @@ pub(crate) fn obey(app: &App, order: &str, terms: &Terms) -> Result<(), Failure>
         ));
     }
     let edit = |rollout: &mut Rollout| {
-        let tip = short_commit(&rollout.tip().commit).to_owned();
-        if terms.commit.as_ref().is_some_and(|commit| !rollout.tip().commit.starts_with(commit)) {
-            return Err(format!("the tip is now {tip}: look at the rollout again"));
-        }
         Ok(Some(match order {
             "hold" => rollout.hold().map(|()| "an operator held the rollout".into())?,
-            "promote" => format!("an operator passed wave {}", rollout.promote(terms.wave.as_deref())?),
+            "promote" => format!("an operator {}", rollout.promote(terms.wave.as_deref(), terms.commit.as_deref())?),
             _ => {
                 rollout.resume();
                 "an operator resumed the rollout".into()

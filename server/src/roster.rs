@@ -39,16 +39,16 @@ impl Heard {
         Duration::from_secs((OFFLINE * self.heartbeat() + SLACK).unsigned_abs())
     }
 
-    fn link_after(&self, silent: i64) -> Link {
-        match silent - SLACK {
-            overdue if overdue > OFFLINE * self.heartbeat() => Link::Offline,
-            overdue if overdue > LATE * self.heartbeat() => Link::Late,
-            _ => Link::Online,
-        }
-    }
-
     pub fn link(&self, now: i64) -> Link {
-        self.link_after(now - self.received)
+        link_after(now - self.received, self.heartbeat())
+    }
+}
+
+fn link_after(silent: i64, heartbeat: i64) -> Link {
+    match silent - SLACK {
+        overdue if overdue > OFFLINE * heartbeat => Link::Offline,
+        overdue if overdue > LATE * heartbeat => Link::Late,
+        _ => Link::Online,
     }
 }
 
@@ -70,6 +70,8 @@ pub struct Presence {
     last: Option<Heard>,
     /// The session of `last`, and when. `None` if that is from before this process.
     spoke: Option<(u64, Instant)>,
+    /// When it last asked what is open to it, unless it has reported since.
+    greeted: Option<Instant>,
     /// The last word of another machine under this identity.
     twin: Option<Heard>,
     soaked: Duration,
@@ -88,15 +90,18 @@ pub struct Seen {
     pub twin: Option<Heard>,
     pub hearing: Hearing,
     soaked: Duration,
+    /// Where a greeting says more than `hearing`: it may have taken the offer, and been cut off by it.
+    by_greeting: Option<Hearing>,
 }
 
 impl Seen {
     pub fn observation(&self) -> Observation<'_> {
         Observation {
-            hearing: self.hearing,
+            hearing: self.by_greeting.unwrap_or(self.hearing),
             report: self.last.as_ref().map(|last| &*last.report),
             soaked: self.soaked,
-        }
+is_cloned: self.twin.is_some(),
+}
     }
 }
 
@@ -155,11 +160,16 @@ impl Roster {
         let hearing = match &last {
             Some(last) if last.link(now) == Link::Online && has_spoken => Hearing::Online,
             _ if !has_spoken && up <= i64::from(heartbeat) * 6 / 5 + 2 * SLACK => Hearing::Awaited,
-            Some(last) if last.link_after((now - last.received).min(up)) != Link::Offline => Hearing::Late,
+            Some(last) if link_after((now - last.received).min(up), last.heartbeat()) != Link::Offline => Hearing::Late,
             _ => Hearing::Silent,
         };
-        let soaked = presence.filter(|_| twin.is_none()).map_or(Duration::ZERO, |presence| presence.soaked);
-        Seen { last, twin, hearing, soaked }
+        let greeted = presence.and_then(|presence| presence.greeted).filter(|_| hearing != Hearing::Online);
+        let by_greeting = greeted.and_then(|at| match link_after(at.elapsed().as_secs().cast_signed(), heartbeat.into()) {
+            Link::Online => Some(Hearing::Online),
+            Link::Late => Some(Hearing::Late),
+            Link::Offline | Link::NeverSeen => None,
+        });
+        Seen { last, twin, hearing, by_greeting, soaked: presence.map_or(Duration::ZERO, |presence| presence.soaked) }
     }
 
     pub fn take_pulses(&mut self) -> Vec<Pulse> {
@@ -200,6 +210,10 @@ impl Presence {
             .map(|heard| heard.report.clone())
     }
 
+    pub fn greet(&mut self) {
+        self.greeted = Some(Instant::now());
+    }
+
     pub fn count_bytes(&mut self, bytes: u64) {
         self.bytes = self.bytes.saturating_add(bytes);
     }
@@ -236,6 +250,7 @@ impl Presence {
             Some(_) => {}
         }
         let heard = Heard { received: now, report };
+self.greeted = None;
         self.sessions
             .iter_mut()
             .filter(|session| session.serial == serial)

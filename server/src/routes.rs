@@ -7,7 +7,7 @@ use axum::{
     extract::DefaultBodyLimit,
     http::{HeaderValue, StatusCode, header},
     middleware::{from_fn_with_state, map_response},
-    response::Response,
+    response::{IntoResponse, Response},
     routing::{delete, get, post},
 };
 use trimtab_fleet::report;
@@ -53,12 +53,26 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/sign-in", post(auth::sign_in))
         .route("/style.css", get(dashboard::style))
         .route("/live.js", get(dashboard::script))
-        .merge(signed)
-        .merge(api.merge(pages).layer(map_response(private)))
+        .merge(signed.layer(map_response(in_json)))
+        .merge(api.layer(map_response(in_json)).merge(pages).layer(map_response(private)))
         .fallback(async || Failure(StatusCode::NOT_FOUND, "there is no such route".into()))
         .layer(DefaultBodyLimit::max(SMALL))
         .layer(from_fn_with_state(app.clone(), limits::bound))
         .with_state(app)
+}
+
+/// What the framework refuses by itself, it refuses in plain text.
+async fn in_json(response: Response) -> Response {
+    let (code, kind) = (response.status(), response.headers().get(header::CONTENT_TYPE));
+    if !code.is_client_error() || !kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/plain")) {
+        return response;
+    }
+    let text = axum::body::to_bytes(response.into_body(), SMALL).await.unwrap_or_default();
+    let message = match code {
+        StatusCode::PAYLOAD_TOO_LARGE => "the request is larger than the server takes".into(),
+        _ => String::from_utf8_lossy(&text).into(),
+    };
+    Failure(code, message).into_response()
 }
 
 async fn private(mut response: Response) -> Response {

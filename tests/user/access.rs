@@ -47,6 +47,13 @@ fn a_reader_changes_nothing_and_a_cookie_alone_changes_nothing() {
     let guesses = lab.sh(&format!("curl -s -o /dev/null -w '%{{http_code}}\\n' {} '{}/metrics?[1-100]' | grep -o '[0-9]*$' | sort -u | xargs", bearer("guess"), server.url));
     assert_eq!(guesses, "401 429");
     assert_eq!(server.code("/", "-b operator"), "200", "someone who is signed in is not locked out");
+    assert_eq!(server.code("/metrics", &bearer(&reader)), "200", "nor is a token that is too long to guess");
+
+    lab.write("large", &"x".repeat(2 << 20));
+    for (path, arguments, code) in [("/api/v1/reports", "-d @large".into(), "413"), ("/api/v1/devices/%ff", bearer(&reader), "400")] {
+        assert_eq!(server.code(path, &arguments), code);
+        assert!(lab.read("page").starts_with("{\"error\":"), "{}", lab.read("page"));
+    }
 }
 
 #[test]
@@ -70,7 +77,9 @@ fn a_killed_server_keeps_every_event_that_it_acknowledged_and_so_does_a_backup()
         )),
         "another server",
     );
-    assert_has(&lab.refused("trimtab-server backup --data data data/trimtab.db"), "the database itself");
+    for own in ["data/trimtab.db", "data/trimtab.db-wal", "fleet/../data/token"] {
+        assert_has(&lab.refused(&format!("trimtab-server backup --data data {own}")), "the server's own folder");
+    }
     assert_has(&lab.refused("trimtab-server backup --data nowhere copy.db"), "give --data");
     lab.sh("trimtab-server backup --data data copy.db");
     assert_eq!(lab.mode("copy.db"), 0o600);

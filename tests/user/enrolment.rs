@@ -72,6 +72,9 @@ fn devices_from_one_image_are_accepted_with_labels_get_secrets_and_survive_a_new
         ("oslo hunter22", "unreachable")
     );
 
+    
+    let pin = lab.sh("git -C fleet rev-parse HEAD");
+    lab.sh(&format!("sed -i '1i pin = \"{pin}\"' fleet/devices/10000000aaaa0002.toml"));
     server.cli("device retire 10000000aaaa0002");
     lab.push();
     server.wait_for("10000000aaaa0002", |seen| seen.axis("standing") == "retired" && !two.has("greeting"));
@@ -138,6 +141,13 @@ fn the_pending_list_needs_the_join_token_and_is_bounded() {
     assert_has(&server.cli(&format!("device accept a1 --key '{}'", &fingerprint[..20])), fingerprint);
     server.cli("device reject a1");
     assert_has(&server.cli("device pending"), "0 devices");
+
+    server.cli("device retire a1");
+    with_new_key();
+    assert_has(&server.try_cli("device accept a1 --replace").err, "a1 is retired");
+    lab.sh("sed -i 's/^device_from.*/device = \"A1\"/' card/agent.toml");
+    with_new_key();
+    assert_has(&server.try_cli("device accept A1").err, "differ only in case");
 }
 
 #[test]

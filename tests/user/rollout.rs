@@ -165,11 +165,27 @@ fn a_hold_outlasts_a_push_and_a_restart_and_a_signed_skip_passes_it() {
     wait_for_greeting(&fleet, "urgent");
     server.cli("rollout resume");
     wait_for_greeting(&fleet[..1], "later");
-    assert_has(&server.try_cli(&format!("rollout promote --commit {second}")).err, "the tip is now");
+    assert_has(&server.try_cli(&format!("rollout promote --commit {second}")).err, &format!("has commit {}", &last[..10]));
     assert_never_took(&fleet[1..], &last);
     assert_has(
         &server.cli(&format!("rollout promote --json --commit {last}")),
         "an operator passed wave canary",
     );
     wait_until_done(&server, &last);
+}
+
+#[test]
+fn a_canary_that_is_cut_off_between_its_greeting_and_its_first_report_halts_the_rollout() {
+    let lab = Lab::local();
+    let fleet = devices(&lab, &[("canary", 1), ("main", 1)]);
+    lab.setting("heartbeat", "\"1s\"");
+    lab.waves(&QUICK[..1]);
+    lab.greet("one");
+    let server = Server::start(&lab);
+    fleet.iter().for_each(|device| device.set("server", &server.url));
+    server.wait_for_rollout(|rollout| rollout["waves"][0]["evidence"]["absent"] == 1);
+    // `plan` greets, and never reports.
+    assert_eq!(fleet[0].ask("plan").actions(), ["write file:/greeting"]);
+    let rollout = server.wait_for_rollout(|rollout| rollout["state"] == "halted");
+    assert_has(rollout["waves"][0]["reason"].as_str().unwrap(), "went silent after the offer");
 }

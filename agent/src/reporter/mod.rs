@@ -31,6 +31,8 @@ const QUEUE: usize = 2000;
 const BATCH: usize = 100;
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(300);
+/// A device that waits to be accepted, or was removed, pays for a connection and a report at each try.
+const LONGEST_WHEN_REFUSED: Duration = Duration::from_secs(1800);
 /// When a server restarts, its devices come back over this time.
 const RECONNECTION: Duration = Duration::from_secs(20);
 /// Data used is worth a report of its own from this much.
@@ -124,7 +126,8 @@ impl Reporter {
                 biased;
                 update = updates.recv() => {
                     let Some(update) = update else { return };
-                    if update != latest && complaint.is_none() {
+                    let may_be_accepted = self.uplink.refused_since.is_some() && update.status.commit != latest.status.commit;
+                    if update != latest && (complaint.is_none() || may_be_accepted) {
                         due = Instant::now();
                     }
                     latest = update;
@@ -139,7 +142,11 @@ impl Reporter {
                         Some(error) if complaint.as_ref() != Some(error) => tracing::warn!("{error}"),
                         Some(_) => {}
                     }
-                    let wait = if error.is_some() { retry.min(heartbeat) } else { heartbeat.mul_f32(0.9) };
+                    let wait = match (&error, self.uplink.refused_since) {
+                        (None, _) => heartbeat.mul_f32(0.9),
+                        (Some(_), None) => retry.min(heartbeat),
+                        (Some(_), Some(since)) => (since.elapsed() / 10).clamp(FIRST_RETRY, LONGEST_WHEN_REFUSED),
+                    };
                     retry = if error.is_some() { (retry * 2).min(LONGEST_RETRY) } else { FIRST_RETRY };
                     (due, complaint) = (Instant::now() + jittered(wait), error);
                 }

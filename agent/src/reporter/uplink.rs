@@ -75,6 +75,8 @@ pub struct Uplink {
     /// Kept for a server that has lost its database. The device itself never acts on it.
     opened: Option<String>,
     word: watch::Sender<Word>,
+    /// Since when the server has been turning this device away.
+    pub refused_since: Option<Instant>,
 }
 
 impl Uplink {
@@ -91,6 +93,7 @@ impl Uplink {
             counter: 0,
             opened: record::read(&config.state_dir.join(OPENED_FILE)).ok().flatten(),
             word: watch::channel(Word::Awaited).0,
+refused_since: None,
         })
     }
 
@@ -256,6 +259,7 @@ impl Uplink {
                         self.nonce = nonce
                     }
                     (code @ StatusCode::FORBIDDEN, answer) if self.is_live => {
+self.refused_since.get_or_insert_with(Instant::now);
                         return Err(self.enrol(&client).await?.unwrap_or_else(|| complaint(code, answer)));
                     }
                     (code, answer) => return Err(complaint(code, answer)),
@@ -265,7 +269,10 @@ impl Uplink {
         };
         let result = attempt.await.map_err(|error| format!("cannot report to {}: {error}", self.server));
         match &result {
-            Ok(guidance) => self.heed(Some(guidance.clone())),
+            Ok(guidance) => {
+                self.refused_since = None;
+                self.heed(Some(guidance.clone()));
+            }
             Err(error) => {
                 self.client = None;
                 self.say(Word::Silent(error.clone()));

@@ -71,6 +71,10 @@ pub fn run(repo: &Repo, options: &Options) -> Result<()> {
     {
         holders.entry(key).or_default().push(id);
     }
+    let mut spellings = HashMap::<_, Vec<_>>::new();
+    for id in fleet.devices().map(|device| &device.id).chain(pending.iter().map(|request| &request.enrolment.device)) {
+        spellings.entry(id.to_ascii_lowercase()).or_default().push(id.as_str());
+    }
     let (mut entries, mut accepted) = (Entries::default(), Vec::new());
     for request in
         pending.iter().filter(|request| options.all || options.devices.contains(&request.enrolment.device))
@@ -87,9 +91,14 @@ pub fn run(repo: &Repo, options: &Options) -> Result<()> {
             continue;
         } else if pending.iter().filter(|other| other.enrolment.device == id).count() > 1 {
             format!("{id} asks with several keys: pick one from `trimtab device pending` with --key")
+        } else if let Some(other) = spellings[&id.to_ascii_lowercase()].iter().find(|other| known.is_none() && **other != id) {
+            format!("{id} and {other} differ only in case, and would be one file on some computers: rename one device")
         } else if own_key.is_some() && !options.replace {
             format!("{id} has another key in the inventory: if it has a new card, accept it with --replace")
         } else {
+            if let Some(device) = known.filter(|device| device.retired) {
+                remark!("warning: {id} is retired, and will run nothing: take `retired` out of {}", device.at);
+            }
             entries.set(id, Field::Key(enrolment.key.clone().into()));
             entries.set(id, Field::Recipient(enrolment.recipient.to_string()));
             // A label that an operator chose may select roles, and a device must not change it.

@@ -84,6 +84,8 @@ impl Device {
         for name in labels.keys() {
             check_label_name(name).map_err(|message| document.place_of("labels").problem(message))?;
         }
+        // A pin would keep it from the commit that retires it.
+        let pin = pin.filter(|_| !retired);
         Ok(Self { id: id.into(), at: document.at, labels, key, recipient, retired, pin, layer, excerpt })
     }
 }

@@ -1,49 +1,14 @@
 //! Judging one wave: whether the next may have what it has.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Release;
-use crate::{
-    Digest,
-    report::Report,
-    status::{Health, Sync},
-    text::{clipped, counted},
-    wave::Rule,
+use super::{
+    Release,
+    evidence::{Heard, Hearing, Mark, Marks, Observation},
 };
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Hearing {
-    Online,
-    /// The server has not been up for long enough to know.
-    Awaited,
-    Late,
-    Silent,
-}
-
-/// What the server knows of a device.
-#[derive(Clone, Copy, Debug)]
-pub struct Observation<'a> {
-    pub hearing: Hearing,
-    pub report: Option<&'a Report>,
-    /// For how long it has been seen healthy in the state that it reports.
-    pub soaked: Duration,
-}
-
-/// What is remembered of one device and one state, from the moment of the offer.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Mark {
-    digest: Option<Digest>,
-    /// It has been online since the offer.
-    counts: bool,
-    /// Its part in a halt. A device that recovers, or tries again, does not undo that.
-    failure: Option<String>,
-    /// The wave halted while this state was on offer, so it is offered no more.
-    pub frozen: bool,
-}
-
-pub(super) type Marks = BTreeMap<String, Mark>;
+use crate::{text::counted, wave::Rule};
 
 /// The devices that a change affects, by how they stand.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,7 +19,7 @@ pub struct Tally {
     /// It has not taken the change, or is not healthy yet.
     pub pending: usize,
     pub failed: usize,
-    /// Offline since before the offer, or pinned. It neither blocks nor counts.
+    /// Offline since before the offer, pinned or cloned. It neither blocks nor counts.
     pub absent: usize,
 }
 
@@ -66,7 +31,9 @@ pub(super) enum Verdict {
 }
 
 pub(super) struct Gate<'a> {
-    pub rule: &'a Rule,
+    pub wave: usize,
+    /// Of every wave up to this one.
+    pub rules: &'a [Rule],
     pub new: &'a Release,
     /// What the next wave has, if that is known.
     pub old: Option<&'a Release>,
@@ -76,6 +43,9 @@ pub(super) struct Gate<'a> {
     /// Whether a newer commit keeps a device from taking `new`.
     pub stays: &'a dyn Fn(&str) -> bool,
 }
+
+/// A device, and why it has failed.
+type Failure<'a> = (&'a str, String);
 
 impl Gate<'_> {
     fn is_affected(&self, id: &str) -> bool {
@@ -88,7 +58,14 @@ impl Gate<'_> {
         self.old.is_none_or(|old| old.devices.contains_key(id))
     }
 
-    /// Enrolling or relabelling a device is no change to prove, unless it comes with one for later waves.
+    fn has_lost_a_device(&self) -> bool {
+        let mut earlier = self.old.iter().flat_map(|old| &old.devices);
+        earlier.any(|(id, was)| {
+            was.wave == self.wave && !was.retired && self.new.devices.get(id).is_none_or(|is| is.retired)
+        })
+    }
+
+    /// Enrolling, relabelling or retiring a device is no change to prove, unless it comes with one for later waves.
     fn needs_proof<'o>(&self, observe: &impl Fn(&str) -> Observation<'o>) -> bool {
         let later = || self.later.iter().filter(|(id, _)| self.is_affected(id));
         let members = || self.members.iter().filter(|id| self.is_affected(id));
@@ -100,70 +77,114 @@ impl Gate<'_> {
             return members().next().is_some() && !later().all(|(id, _)| has_it(id));
         }
         let reaches_on = || later().any(|(id, displaced)| !displaced && self.is_established(id));
-        members().any(|id| self.is_established(id))
-            || ((members().next().is_some() || later().any(|(_, displaced)| *displaced)) && reaches_on())
+        let is_rearranged = || {
+            members().next().is_some() || later().any(|(_, displaced)| *displaced) || self.has_lost_a_device()
+        };
+        members().any(|id| self.is_established(id)) || (is_rearranged() && reaches_on())
     }
 
-    /// Reads `before`, and adds to `marks` what is worth remembering.
-    pub fn judge<'o>(
-        &self,
-        observe: &impl Fn(&str) -> Observation<'o>,
-        before: &Marks,
-        marks: &mut Marks,
-    ) -> (Verdict, Tally) {
-        let (mut tally, mut failures, mut own) = (Tally::default(), Vec::new(), Marks::new());
-        if !self.needs_proof(observe) {
-            return (Verdict::Passed, tally);
+    /// Whether the device is meant to take `new`.
+    fn is_bound(&self, id: &str) -> bool {
+        self.new.devices.get(id).is_some_and(|placement| !placement.pinned && !placement.retired)
+            && !(self.stays)(id)
+    }
+
+    /// The marks that are not of this wave's present devices, as far as they still say something of `new`.
+    fn carried(&self, before: &Marks) -> Marks {
+        let holds = |id: &str, mark: &Mark| match self.new.devices.get(id).filter(|_| self.is_bound(id)) {
+            Some(placement) => placement.digest == mark.digest && (mark.wave < self.wave || mark.failure.is_some()),
+            None => mark.failure.is_some(),
+        };
+        before.iter().filter(|(id, mark)| holds(id, mark)).map(|(id, mark)| (id.clone(), mark.clone())).collect()
+    }
+
+    /// Returns the marks for next time, too.
+    pub fn judge<'o>(&self, observe: &impl Fn(&str) -> Observation<'o>, before: &Marks) -> (Verdict, Tally, Marks) {
+        let (mut tally, mut marks, needs_proof) = (Tally::default(), self.carried(before), self.needs_proof(observe));
+        let mut onward = self.members.iter().chain(self.later.iter().map(|(id, _)| id));
+        if !needs_proof && !onward.any(|id| self.is_affected(id) && self.is_established(id)) {
+            return (Verdict::Passed, tally, Marks::new());
         }
-        let mut soaks_left = Vec::new();
-        for &id in self.members.iter().filter(|id| self.is_affected(id)) {
-            let Some(placement) =
-                self.new.devices.get(id).filter(|placement| !placement.pinned && !(self.stays)(id))
-            else {
+        let (mut failures, mut soaks_left, mut clone) = (Vec::<Failure>::new(), Vec::new(), None);
+        for &id in self.members.iter().filter(|id| needs_proof && self.is_affected(id)) {
+            let Some(placement) = self.new.devices.get(id).filter(|_| self.is_bound(id)) else {
                 tally.absent += 1;
                 continue;
             };
-            let (seen, digest) = (observe(id), placement.digest);
-            let fresh = Mark { digest, counts: false, failure: None, frozen: false };
-            let mut mark = before.get(id).filter(|mark| mark.digest == digest).cloned().unwrap_or(fresh);
-            mark.counts |= seen.hearing == Hearing::Online;
-            let is_well = seen.report.is_some_and(|report| report.digest == digest && report.is_sound());
-            match (mark.failure.clone().or_else(|| failure(&mark, &seen)), seen.hearing) {
+            let (seen, mut mark) = (observe(id), Mark::after(before.get(id), self.wave, placement.digest));
+            let is_well = seen.report.is_some_and(|report| report.digest == mark.digest && report.is_sound());
+            match (mark.note(&seen), seen.hearing) {
                 (Some(failure), _) => failures.push((id, failure)),
-                (None, Hearing::Online) if is_well => match self.rule.soak.get().checked_sub(seen.soaked) {
+                (None, _) if seen.is_cloned => (tally.absent, clone) = (tally.absent + 1, Some(id)),
+                (None, Hearing::Online) if is_well => match self.rule().soak.get().checked_sub(seen.soaked) {
                     None | Some(Duration::ZERO) => tally.passed += 1,
                     Some(left) => soaks_left.push(left),
                 },
-                (None, Hearing::Late | Hearing::Silent) if !mark.counts => tally.absent += 1,
+                (None, Hearing::Late | Hearing::Silent) if !mark.counts() => tally.absent += 1,
                 (None, _) => tally.pending += 1,
             }
-            own.insert(id.into(), mark);
+            marks.insert(id.into(), mark);
         }
         (tally.failed, tally.soaking) = (failures.len(), soaks_left.len());
         let total = tally.passed + tally.soaking + tally.pending + tally.failed;
-        let (share, least) = (self.rule.share_of(total), self.rule.min_devices.get() as usize);
+        let needed = self.rule().share_of(total).max(self.rule().min_devices.get() as usize);
 
-        let verdict = match failures.first() {
-            Some((id, failure)) if tally.failed > total - share => {
-                let reason =
-                    format!("{} of {} failed; {id}: {failure}", tally.failed, counted(total, "device"));
-                let is_news =
-                    failures.iter().any(|(id, _)| own.get(*id).is_some_and(|mark| mark.failure.is_none()));
-                own.values_mut().for_each(|mark| mark.frozen |= is_news);
-                for (id, failure) in failures {
-                    own.entry(id.into()).and_modify(|mark| mark.failure = Some(failure));
-                }
+        let halt = self.halt(self.wave, total, &failures, &mut marks);
+        let halt = halt.or_else(|| (0..self.wave).find_map(|wave| self.look_back(wave, observe, before, &mut marks)));
+        let verdict = match halt.or_else(|| standing_halt(&marks)) {
+            Some(reason) => {
+                marks.iter_mut().for_each(|(id, mark)| mark.frozen |= !before.contains_key(id));
                 Verdict::Halted(reason)
             }
-            _ if tally.passed >= share.max(least) => Verdict::Passed,
-            _ => Verdict::Waiting(self.explain(&tally, share.max(least), soaks_left)),
+            None if !needs_proof || tally.passed >= needed => Verdict::Passed,
+            None => {
+                let aside = clone.map(|id| format!(" (two machines report as {id}, so it does not count)"));
+                Verdict::Waiting(self.explain(&tally, needed, soaks_left) + &aside.unwrap_or_default())
+            }
         };
-        marks.append(&mut own);
-        (verdict, tally)
+        (verdict, tally, marks)
+    }
+
+    fn rule(&self) -> &Rule {
+        &self.rules[self.wave]
+    }
+
+    /// Whether so many of the `total` devices of `wave` have failed that its share is out of reach.
+    fn halt(&self, wave: usize, total: usize, failures: &[Failure], marks: &mut Marks) -> Option<String> {
+        let (id, failure) = failures.first().filter(|_| failures.len() > total - self.rules[wave].share_of(total))?;
+        let mut is_news = false;
+        for (id, failure) in failures {
+            // One that has not heard of this state yet gets its chance with it, and so do the others.
+            if let Some(mark) = marks.get_mut(*id).filter(|mark| mark.heard != Heard::AfterEarlierOffer) {
+                is_news |= mark.failure.replace(failure.clone()).is_none();
+            }
+        }
+        marks.values_mut().for_each(|mark| mark.frozen |= is_news);
+        Some(format!("{} of {} failed; {id}: {failure}", failures.len(), counted(total, "device")))
+    }
+
+    /// Whether an earlier wave, which has passed, has failed since.
+    fn look_back<'o>(
+        &self,
+        wave: usize,
+        observe: &impl Fn(&str) -> Observation<'o>,
+        before: &Marks,
+        marks: &mut Marks,
+    ) -> Option<String> {
+        let (mut total, mut failures) = (0, Vec::new());
+        for id in before.keys() {
+            if let Some(mark) = marks.get_mut(id).filter(|mark| mark.wave == wave) {
+                let failure = mark.note(&observe(id));
+                total += usize::from(mark.counts() || failure.is_some());
+                failures.extend(failure.map(|failure| (id.as_str(), failure)));
+            }
+        }
+        let reason = self.halt(wave, total, &failures, marks)?;
+        Some(format!("since wave {} passed, {reason}", self.rules[wave].name))
     }
 
     fn explain(&self, tally: &Tally, needed: usize, mut soaks_left: Vec<Duration>) -> String {
-        let (healthy, soak) = (tally.passed + tally.soaking, self.rule.soak);
+        let (healthy, soak) = (tally.passed + tally.soaking, self.rule().soak);
         soaks_left.sort();
         match soaks_left.get(needed - tally.passed - 1) {
             Some(left) => format!("it soaks for another {}", crate::duration::roughly(*left)),
@@ -179,25 +200,10 @@ impl Gate<'_> {
     }
 }
 
-fn failure(mark: &Mark, seen: &Observation) -> Option<String> {
-    let Some(digest) = mark.digest else {
-        return Some("the commit is invalid for it: run `trimtab check`".into());
-    };
-    if mark.counts && seen.hearing == Hearing::Silent {
-        return Some("it went silent after the offer".into());
-    }
-    // Of a device that was offline before the offer, the last words are old news.
-    let report = seen.report.filter(|_| mark.counts)?;
-    let reason = |axis: &str| {
-        Some(report.status.reasons.get(axis).map_or("it is not well".into(), |text| clipped(text, 300)))
-    };
-    let progress = report.progress.clone().unwrap_or_default();
-    match (report.status.sync, report.status.health) {
-        _ if progress.rejected == Some(digest) => reason("sync"),
-        // What an earlier state broke takes a while to clear, and meanwhile the device judges for itself.
-        _ if report.digest != Some(digest) || progress.settling => None,
-        (Sync::Escalated, _) => reason("sync"),
-        (_, Health::Degraded) => reason("health"),
-        _ => None,
-    }
+/// A halt lasts while no commit has changed the state of a device that caused it.
+fn standing_halt(marks: &Marks) -> Option<String> {
+    marks.iter().find_map(|(id, mark)| {
+        let failure = mark.failure.as_ref()?;
+        Some(format!("{id} failed, and no commit has mended that ({failure}): revert, or run `trimtab rollout resume`"))
+    })
 }

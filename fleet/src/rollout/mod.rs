@@ -3,6 +3,7 @@
 //! The waves are a pipeline. The first has the tip, and each gate compares its wave's commit with the
 //! next wave's. So a second push needs no rule of its own, and a halt is what the evidence says.
 
+mod evidence;
 mod gate;
 mod release;
 
@@ -10,12 +11,16 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use self::gate::{Gate, Marks, Verdict};
+use self::{
+    evidence::{Heard, Marks},
+    gate::{Gate, Verdict},
+};
 pub use self::{
-    gate::{Hearing, Observation, Tally},
+    evidence::{Hearing, Observation},
+    gate::Tally,
     release::{Placement, Release},
 };
-use crate::wave::{REST, Rule};
+use crate::{text::short_commit, wave::{REST, Rule}};
 
 #[derive(Clone, Debug)]
 pub struct Rollout {
@@ -25,7 +30,8 @@ pub struct Rollout {
     held: bool,
     /// Nothing is known of what was open before.
     rebuilding: bool,
-    marks: Marks,
+    /// By wave.
+    marks: Vec<Marks>,
     /// By wave, from the last judgement. The rest has none.
     judged: Vec<Option<(Verdict, Tally)>>,
 }
@@ -37,7 +43,7 @@ pub struct Stored {
     open: Vec<Option<String>>,
     held: bool,
     rebuilding: bool,
-    marks: Marks,
+    marks: Vec<Marks>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,7 +82,7 @@ impl Rollout {
     /// Closed, until [`Rollout::rebuild`].
     pub fn new(tip: Arc<Release>) -> Self {
         let open = vec![None; tip.waves.len() + 1];
-        Self { tip, open, held: false, rebuilding: true, marks: Marks::new(), judged: Vec::new() }
+        Self { tip, open, held: false, rebuilding: true, marks: Vec::new(), judged: Vec::new() }
     }
 
     pub fn stored(&self) -> Stored {
@@ -196,11 +202,19 @@ impl Rollout {
     /// Ends a hold, and has every halted wave judged afresh.
     pub fn resume(&mut self) {
         self.held = false;
-        self.marks.retain(|_, mark| !mark.frozen);
+        let halted: Vec<_> = (0..self.marks.len()).filter(|wave| self.is_halted(*wave)).collect();
+        for wave in halted {
+            self.marks[wave].retain(|_, mark| mark.wave < wave);
+            for mark in self.marks[wave].values_mut() {
+                (mark.heard, mark.failure, mark.frozen) = (Heard::BeforeAnyOffer, None, false);
+            }
+        }
     }
 
-    /// Passes one wave, by default the first that is not through, whatever its evidence. Returns its name.
-    pub fn promote(&mut self, name: Option<&str>) -> Result<String, String> {
+    /// Passes one wave, by default the first that is not through, whatever its evidence. Says what it did.
+    ///
+    /// With `expected`, only if the wave's commit starts with that.
+    pub fn promote(&mut self, name: Option<&str>, expected: Option<&str>) -> Result<String, String> {
         if self.held {
             return Err("the rollout is held: run `trimtab rollout resume` first".into());
         }
@@ -214,10 +228,27 @@ impl Rollout {
                 None => "no wave holds anything back".into(),
             },
         )?;
-        let name = self.name_of(wave).into();
-        (self.open[wave + 1], self.rebuilding) = (self.open[wave].clone(), false);
+        let commit = commit_of(&self.open[wave]).unwrap_or_default();
+        let (name, short) = (self.name_of(wave), short_commit(commit));
+        if expected.is_some_and(|expected| !commit.starts_with(expected)) {
+            return Err(format!("wave {name} has commit {short}, and would pass that on: look at the rollout again"));
+        }
+        let (done, is_halted) = (format!("passed wave {name} with commit {short}"), self.is_halted(wave));
+        // What the operator has overruled must not halt the next wave.
+        if let Some(marks) = self.marks.get_mut(wave) {
+            marks.retain(|_, mark| mark.wave < wave && !is_halted);
+        }
+        self.rebuilding = false;
+        self.pass(wave);
+        Ok(done)
+    }
+
+    fn pass(&mut self, wave: usize) {
+        self.marks.resize(self.open.len(), Marks::new());
+        let mut witnesses = std::mem::take(&mut self.marks[wave]);
+        self.marks[wave + 1].append(&mut witnesses);
+        self.open[wave + 1] = self.open[wave].clone();
         self.fit();
-        Ok(name)
     }
 
     /// Judges every gate, and opens what it can.
@@ -228,14 +259,14 @@ impl Rollout {
             self.fit();
         }
         while let Some(wave) = self.judge(&observe).filter(|_| !self.held && !self.rebuilding) {
-            self.open[wave + 1] = self.open[wave].clone();
-            self.fit();
+            self.pass(wave);
         }
     }
 
     /// Returns the last wave that has passed. Going from the back, a commit is not overtaken as it passes.
     fn judge<'o>(&mut self, observe: &impl Fn(&str) -> Observation<'o>) -> Option<usize> {
-        let (releases, mut marks, mut placed) = (self.releases(), Marks::new(), None);
+        let (releases, mut placed, none) = (self.releases(), None, Marks::new());
+        let rules: Vec<_> = (0..).map_while(|wave| self.rule(wave)).collect();
         let judged = self.open.windows(2).enumerate().map(|(wave, pair)| {
             let new = pair[0].as_deref().filter(|_| commit_of(&pair[0]) != commit_of(&pair[1]))?;
             let placed: &Vec<_> = placed.get_or_insert_with(|| {
@@ -250,17 +281,18 @@ impl Rollout {
             let later: Vec<_> =
                 placed.iter().filter(|(_, own)| *own > wave).map(|(id, _)| (*id, was_here(id))).collect();
             let gate = Gate {
-                rule: &self.rule(wave)?,
+                wave,
+rules: rules.get(..=wave)?,
                 new,
                 old: pair[1].as_deref(),
                 members: &members,
                 later: &later,
                 stays: &stays,
             };
-            Some(gate.judge(observe, &self.marks, &mut marks))
+            let (verdict, tally, marks) = gate.judge(observe, self.marks.get(wave).unwrap_or(&none));
+            Some((Some((verdict, tally)), marks))
         });
-        let judged: Vec<_> = judged.collect();
-        (self.judged, self.marks) = (judged, marks);
+        (self.judged, self.marks) = judged.map(Option::unwrap_or_default).unzip();
         self.judged.iter().rposition(|judged| matches!(judged, Some((Verdict::Passed, _))))
     }
 
@@ -273,7 +305,7 @@ impl Rollout {
         self.tip.devices.get(id).filter(|placement| !placement.pinned)?;
         let wave = self.wave_of(id);
         let own = self.open.get(wave)?;
-        let is_stopped = (self.is_halted(wave) && self.marks.get(id).is_some_and(|mark| mark.frozen))
+        let is_stopped = (self.is_halted(wave) && self.marks.get(wave).and_then(|marks| marks.get(id)).is_some_and(|mark| mark.frozen))
             || (wave + 1..self.open.len())
                 .any(|later| self.is_halted(later) && commit_of(&self.open[later]) == commit_of(own));
         let release = if self.held || is_stopped { self.open.last()? } else { own };

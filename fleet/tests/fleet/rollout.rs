@@ -39,13 +39,14 @@ fn release(commit: &str, waves: &str, devices: &str, text: Option<&str>) -> Arc<
 struct World {
     rollout: Rollout,
     heard: BTreeMap<String, (Hearing, Option<Report>, Duration)>,
+    cloned: &'static str,
 }
 
 impl World {
     /// With commit A everywhere, and every device online.
     fn new() -> Self {
         let base = release("A", WAVES, DEVICES, None);
-        let mut world = Self { rollout: Rollout::new(base.clone()), heard: BTreeMap::new() };
+        let mut world = Self { rollout: Rollout::new(base.clone()), heard: BTreeMap::new(), cloned: "" };
         world.rollout.open_to_all(base.clone());
         base.devices.keys().for_each(|id| world.report(id, "healthy", SOAKED));
         world
@@ -54,9 +55,9 @@ impl World {
     fn advance(&mut self) {
         self.rollout.advance(|id| match self.heard.get(id) {
             Some((hearing, report, soaked)) => {
-                Observation { hearing: *hearing, report: report.as_ref(), soaked: *soaked }
+                Observation { hearing: *hearing, report: report.as_ref(), soaked: *soaked, is_cloned: id == self.cloned }
             }
-            None => Observation { hearing: Hearing::Silent, report: None, soaked: Duration::ZERO },
+            None => Observation::default(),
         });
     }
 
@@ -150,6 +151,91 @@ fn a_halt_outlasts_a_recovery_and_an_idle_commit_and_yields_to_a_fix() {
 }
 
 #[test]
+fn taking_a_failed_canary_out_of_its_wave_lifts_no_halt_and_a_revert_does() {
+    let retired = |mut release: Arc<Release>| {
+        Arc::make_mut(&mut release).devices.get_mut("c1").expect("c1").retired = true;
+        release
+    };
+    for entry in [Some(""), Some("c1,rest,\n"), Some("c1,canary,abcdef0\n"), None] {
+        let without = |commit, text| match entry {
+            Some(entry) => release(commit, WAVES, &DEVICES.replace("c1,canary,\n", entry), Some(text)),
+            None => retired(release(commit, WAVES, DEVICES, Some(text))),
+        };
+        let mut world = World::new();
+        world.change("B");
+        world.pass(&["c2"]);
+        world.report("c1", "rolled-back", Duration::ZERO);
+        world.push(without("C", "B"));
+        assert_eq!((&world.offers()[1..], world.rollout.state()), ("AAAA", State::Halted), "{entry:?}");
+        world.push(without("D", "A"));
+        assert_eq!(&world.offers()[1..], "DDDD", "{entry:?}");
+    }
+
+    let mut world = World::new();
+    world.push(release("B", WAVES, "e1,early,\ne2,early,\nr1,rest,\n", None));
+    assert_eq!(world.offers(), "--AAA", "a change that comes with the end of every canary is not proven");
+}
+
+#[test]
+fn a_push_that_mends_nothing_lifts_no_halt() {
+    let mut world = World::new();
+    world.change("B");
+    world.pass(&["c2"]);
+    world.hear("c1", Hearing::Late);
+    world.change("C");
+    world.hear("c1", Hearing::Silent);
+    world.pass(&["c2"]);
+    assert_eq!((world.offers().as_str(), world.rollout.state()), ("CCAAA", State::Halted));
+    world.pass(&["c1"]);
+    assert_eq!(world.offers(), "CCCCA", "the silent canary is back, and well");
+
+    let mut world = World::new();
+    world.change("B");
+    world.pass(&["c1", "c2"]);
+    ["e1", "e2"].iter().for_each(|id| world.report(id, "rolled-back", Duration::ZERO));
+    world.push(release("C", WAVES, &format!("{DEVICES}e3,early,\ne4,early,\ne5,early,\n"), Some("B")));
+    assert_eq!((world.rollout.offer("e3"), world.rollout.state()), (None, State::Halted));
+}
+
+#[test]
+fn canaries_that_fail_after_their_wave_has_passed_halt_the_next() {
+    let mut world = World::new();
+    world.change("B");
+    world.pass(&["c1", "c2"]);
+    world.report("c1", "degraded", Duration::ZERO);
+    assert_eq!((world.offers().as_str(), world.rollout.state()), ("AAAAA", State::Halted));
+    let reason = world.rollout.stages()[1].reason.clone().unwrap_or_default();
+    assert!(reason.starts_with("since wave canary passed, 1 of 2 devices failed; c1"), "{reason}");
+    world.rollout.resume();
+    world.advance();
+    assert_eq!(world.rollout.state(), State::Halted, "it is still failing");
+    world.change("C");
+    assert_eq!(world.offers(), "CCAAA", "a fix does not release the commit before it");
+    assert!(world.rollout.promote(Some("early"), Some("C")).is_err_and(|error| error.contains("has commit B")));
+    world.pass(&["c1", "c2"]);
+    assert_eq!((world.offers().as_str(), world.rollout.state()), ("CCCCA", State::Rolling));
+
+    let mut world = World::new();
+    world.change("B");
+    world.report("c1", "degraded", Duration::ZERO);
+    world.rollout.promote(None, Some("B")).expect("the canaries hold B back");
+    world.advance();
+    assert_eq!(world.offers(), "BBBBA", "what an operator has overruled halts nothing");
+}
+
+#[test]
+fn a_cloned_canary_neither_blocks_nor_counts_and_is_named() {
+    let mut world = World::new();
+    world.cloned = "c1";
+    world.change("B");
+    world.pass(&["c1"]);
+    let reason = world.rollout.stages()[0].reason.clone().unwrap_or_default();
+    assert!(reason.contains("two machines report as c1"), "{reason}");
+    world.pass(&["c2"]);
+    assert_eq!(world.offers(), "BBBBA");
+}
+
+#[test]
 fn the_whole_change_since_the_next_wave_is_judged_and_an_unaffected_wave_passes() {
     let mut world = World::new();
     world.push(release("B", WAVES, DEVICES, Some("{{ 'new' if labels.ring == 'canary' else 'A' }}")));
@@ -187,7 +273,7 @@ fn a_commit_that_edits_waves_or_labels_goes_out_under_the_stricter_assignment() 
 #[test]
 fn after_a_loss_the_oldest_witness_of_each_wave_counts() {
     let [a, b] = ["A", "B"].map(|commit| release(commit, WAVES, DEVICES, None));
-    let mut world = World { rollout: Rollout::new(b), heard: BTreeMap::new() };
+    let mut world = World { rollout: Rollout::new(b), heard: BTreeMap::new(), cloned: "" };
     world.advance();
     world.pass(&["c1", "c2"]);
     assert_eq!(world.offers(), "BB---");

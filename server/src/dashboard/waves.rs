@@ -9,7 +9,7 @@ use axum::{
 };
 use maud::{Markup, html};
 use serde::Deserialize;
-use trimtab_fleet::rollout::State as Phase;
+use trimtab_fleet::{rollout::{Stage, State as Phase}, text::short_commit};
 
 use super::{
     charts::bar,
@@ -50,13 +50,17 @@ pub async fn steer(
 }
 
 pub fn progress(status: &Status, filter: &Filter, visitor: &Visitor) -> Markup {
-    let button = |order: &str, label: &str, wave: Option<&str>| {
+    let button = |order: &str, label: &str, stage: Option<&Stage>| {
+        let passing = stage.map(|stage| (&stage.name, stage.commit.as_deref().unwrap_or_default()));
+        let question = passing.map(|(wave, commit)| {
+            format!("Pass commit {} on from wave {wave}, whatever its devices report?", short_commit(commit))
+        });
         html! {
             @if visitor.role == Role::Operator {
-                form method="post" action={ "/rollout/" (order) } data-confirm=[wave.map(|wave| format!("Pass wave {wave}, whatever its devices report?"))] {
+                form method="post" action={ "/rollout/" (order) } data-confirm=[question] {
                     input type="hidden" name="csrf" value=(visitor.csrf);
-                    @if let Some(wave) = wave {
-                        input type="hidden" name="commit" value=(status.tip);
+                    @if let Some((wave, commit)) = passing {
+                        input type="hidden" name="commit" value=(commit);
                         input type="hidden" name="wave" value=(wave);
                     }
                     button.small { (label) }
@@ -92,8 +96,8 @@ pub fn progress(status: &Status, filter: &Filter, visitor: &Visitor) -> Markup {
                         (shares(wave))
                         @if let Some(reason) = &wave.stage.reason {
                             div.head {
-                                p.grow { strong { (if wave.stage.halted { "Halted: " } else { "Waits: " }) } (sentence(reason)) }
-                                @if status.state != Phase::Held { (button("promote", "Promote", Some(&wave.stage.name))) }
+                                p.grow { strong { @if wave.stage.halted { "Halted on " (commit(wave.stage.commit.as_deref())) ": " } @else { "Waits: " } } (sentence(reason)) }
+                                @if status.state != Phase::Held { (button("promote", "Promote", Some(&wave.stage))) }
                             }
                         }
                     }

@@ -107,8 +107,7 @@ fn check_signature(
         Some(None) => format!("device {id} has no `key` in the inventory: {FIX}"),
         Some(Some(_)) => format!("the report is not signed by the `key` of device {id}: {FIX}"),
     };
-    // The device may have seen a push before we have.
-    app.bell.suggest();
+    
     Err(Failure(StatusCode::FORBIDDEN, objection))
 }
 
@@ -149,7 +148,9 @@ fn take_report(app: &App, body: &[u8], signature: &[u8]) -> Result<Heard, Refusa
         let id = report.status.device.clone();
         check_shape(&report)?;
         check_sender(app, report.fleet, &id)?;
-        check_signature(app, &id, Purpose::Report, body, signature)?;
+        // The device may have seen the push with its key before we have.
+        check_signature(app, &id, Purpose::Report, body, signature)
+            .inspect_err(|_| report.status.commit.iter().for_each(|commit| app.bell.suggest_once(commit)))?;
         // Under the database's lock, so that reports are stored in the order in which they were admitted.
         let mut database = app.database();
         let serial = admit(app, &id, &report.boot, &report.nonce, report.counter)?;
@@ -237,5 +238,7 @@ pub async fn greeting(
         &decoded_header(&headers, report::SIGNATURE_HEADER),
     )?;
     admit(&app, &device, &boot, &nonce, counter)?;
+    app.roster().presence(&device).greet();
+    app.director.stir();
     Ok(guided(app.guidance(&device, opened.as_deref())))
 }
