@@ -19,7 +19,7 @@ use trimtab_fleet::{
 };
 
 use crate::{
-    command::{once, pause, run::run},
+    command::{adopt::Adopt, once, pause, provision::Provision, run::run},
     config::{Config, DEFAULT_FILE, DEFAULT_STATE_DIR},
     host::{clock::time_of_day, uptime},
     identity::Identity,
@@ -45,6 +45,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write agent.toml, check the repo, trust, the clock and the server, and start the agent
+    Provision(Box<Provision>),
+    /// Draft a role from files, units and packages of this device
+    Adopt(Adopt),
     /// Pull, converge and report until stopped
     Run,
     /// Pull, converge, report and exit: 0 only if current, synced and healthy
@@ -85,14 +89,20 @@ enum Command {
     },
 }
 
+pub fn command_line() -> clap::Command {
+    <Cli as clap::CommandFactory>::command()
+}
+
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let cli = Cli::parse_from(arguments);
+    // These two say in their result what the log would.
+    let is_quiet = matches!(cli.command, Command::Provision(_) | Command::Adopt(_));
     // The journal adds the time, and on a device without a clock it would be wrong anyway.
     tracing_subscriber::fmt()
         .with_writer(io::stderr)
         .without_time()
         .with_target(false)
-        .with_max_level(tracing::Level::INFO)
+        .with_max_level(if is_quiet { tracing::Level::ERROR } else { tracing::Level::INFO })
         .log_internal_errors(false)
         .init();
     let mut device = String::new();
@@ -109,11 +119,15 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
 /// Returns what to print and the exit status. Fills in `device` as soon as it is known.
 fn execute(cli: &Cli, device: &mut String) -> Result<(String, u8)> {
     let file = cli.config.as_deref().unwrap_or(Path::new(DEFAULT_FILE));
-    // Keys can be made before a device knows its fleet.
-    if let (Command::Identity { reset }, None, false) = (&cli.command, &cli.config, file.exists()) {
-        return identity(Path::new(DEFAULT_STATE_DIR), None, *reset, cli.json);
-    }
-    let config = Config::load(file)?;
+    let config = match (&cli.command, cli.config.is_some() || file.exists()) {
+        (Command::Provision(options), _) => return options.run(cli.config.as_deref(), cli.json),
+        // Keys can be made, and a role drafted, before a device knows its fleet.
+        (Command::Identity { reset }, false) => {
+            return identity(Path::new(DEFAULT_STATE_DIR), None, *reset, cli.json);
+        }
+        (Command::Adopt(_), false) => Config::unprovisioned()?,
+        _ => Config::load(file)?,
+    };
     device.clone_from(&config.device);
     if !matches!(cli.command, Command::Run) {
         update::hand_over(&config.state_dir);
@@ -129,6 +143,8 @@ fn execute(cli: &Cli, device: &mut String) -> Result<(String, u8)> {
         Command::Resume { resource } => {
             return Ok((pauses(&pause::resume(&config, resource.as_ref())?, device, cli.json), 0));
         }
+        Command::Provision(_) => unreachable!("it needs no agent.toml, and has returned above"),
+        Command::Adopt(options) => return Ok((options.run(&config, cli.json)?, 0)),
         Command::History => return Ok((history(&config, cli.json), 0)),
         Command::Identity { reset } => return identity(&config.state_dir, Some(device), *reset, cli.json),
         Command::Status => (once::status(&config)?, 0),

@@ -8,10 +8,12 @@ use std::{
 
 use anyhow::{Context, Result};
 use reqwest::Url;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use trimtab_fleet::{
     Digest, Problem, document,
     duration::Span,
+    report::MIRROR_PATH,
     secrets::Concealed,
     text::{PLAIN_NAME, is_plain_name},
     trust::Anchor,
@@ -23,7 +25,7 @@ use crate::host::facts::IdSource;
 pub const DEFAULT_FILE: &str = "/etc/trimtab/agent.toml";
 pub const DEFAULT_STATE_DIR: &str = "/var/lib/trimtab";
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Keys {
     repo: String,
@@ -51,7 +53,7 @@ struct Keys {
 }
 
 /// When the time of day can be believed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Clock {
     /// Once it has been synchronised in this boot.
@@ -61,7 +63,7 @@ pub enum Clock {
     Unknown,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum InitChoice {
     #[default]
@@ -93,11 +95,20 @@ pub struct Config {
     proxy: Option<Concealed<String>>,
 }
 
+pub fn schema() -> serde_json::Value {
+    trimtab_fleet::schema::of_file::<Keys>("agent.toml")
+}
+
 impl Config {
+    /// For looking at a machine that has no agent.toml yet.
+    pub fn unprovisioned() -> Result<Self, Problem> {
+        let text = format!("repo = \"/\"\nfleet = \"{}\"\ndevice = \"device\"", Digest::of(b""));
+        Self::read(DEFAULT_FILE, text.as_bytes(), Path::new(DEFAULT_FILE))
+    }
     pub fn load(file: &Path) -> Result<Self> {
         let bytes = fs::read(file).with_context(|| {
             format!(
-                "cannot read {} (it needs `repo` and `fleet`; name another with --config)",
+                "cannot read {} (write it with `trimtab-agent provision`, or name another with --config)",
                 file.display()
             )
         })?;
@@ -106,7 +117,7 @@ impl Config {
     }
 
     /// Relative paths start at the folder of `file`, which is absolute.
-    fn read(name: &str, bytes: &[u8], file: &Path) -> Result<Self, Problem> {
+    pub fn read(name: &str, bytes: &[u8], file: &Path) -> Result<Self, Problem> {
         let folder = file.parent().unwrap_or(file);
         let document = document::parse(name, bytes)?;
         let keys: Keys = document.decode("agent.toml")?;
@@ -172,6 +183,15 @@ impl Config {
         })
     }
 
+    /// Whether it can pull only once the server knows it.
+    pub fn pulls_from_mirror(&self) -> bool {
+        self.mirror().as_ref() == Some(&self.repo)
+    }
+
+    pub fn mirror(&self) -> Option<Address> {
+        format!("{}{MIRROR_PATH}", self.server.as_ref()?).parse().ok()
+    }
+
     /// The files without which the device cannot pull.
     pub fn lifelines(&self) -> Vec<PathBuf> {
         let named = [&self.token_file, &self.ssh_key, &self.known_hosts, &self.ca_file].into_iter().flatten();
@@ -199,6 +219,6 @@ impl Config {
     }
 }
 
-fn host_name() -> String {
+pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }

@@ -26,5 +26,7 @@ mod store;
 mod update;
 mod verb;
 
-pub use cli::main;
+pub use cli::{command_line, main};
+pub use command::provision::Provision;
+pub use config::schema as config_schema;
 pub use host::download::download;

@@ -10,14 +10,14 @@ use std::{
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use trimtab_fleet::{
-    Digest, Fleet,
+    Digest, Fleet, Renderer,
     limits::{FETCH_BYTES, MIB},
     spec::{Spec, artifact::Arch},
     text::{counted, short_commit},
 };
 use trimtab_git::{bundle::artifact_line, objects::Part};
 
-use crate::{git::output, repo::Repo};
+use crate::{git::output, repo::Repo, terminal::progress};
 
 #[derive(Args)]
 pub struct Options {
@@ -94,8 +94,10 @@ fn gather(fleet: &Fleet, options: &Options, scratch: &Path) -> Result<BTreeMap<D
     }
     let (runtime, mut files) =
         (tokio::runtime::Builder::new_current_thread().enable_all().build()?, BTreeMap::new());
-    for device in fleet.devices() {
-        for resource in fleet.render(&device.id)?.resources {
+    let (mut renderer, bar) =
+        (Renderer::new(fleet), progress("Gathering apps for devices", fleet.devices().len()));
+    for device in bar.wrap_iter(fleet.devices()) {
+        for resource in renderer.render(&device.id)?.resources {
             let Spec::App(app) = &resource.spec else { continue };
             let chosen = options.arch.iter().filter_map(|arch| app.artifacts.for_arch(*arch).ok());
             for artifact in chosen.chain(app.artifacts.iter().filter(|_| options.arch.is_empty())) {
@@ -108,6 +110,7 @@ fn gather(fleet: &Fleet, options: &Options, scratch: &Path) -> Result<BTreeMap<D
                         )
                     }
                     None => {
+                        bar.set_message(format!("downloading {}", resource.id));
                         runtime.block_on(trimtab_agent::download(artifact, scratch)).map_err(|error| {
                             anyhow!("{}: {error}; or give its file with --artifact", resource.id)
                         })?

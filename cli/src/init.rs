@@ -9,19 +9,32 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use trimtab_fleet::{Digest, trust::Policy};
 
-use crate::{git::output, keys::SigningKey, published::pin, repo::Repo};
+use crate::{
+    keys::{self, SigningKey},
+    published::pin,
+    repo::Repo,
+};
 
 #[derive(Args)]
 pub struct Options {
     /// Created if it is missing. Fleet files that are in it already go into the first commit
     dir: PathBuf,
-    /// An SSH private key, or the .pub file of one that ssh-agent holds
+    /// An SSH private key, or the .pub file of one that ssh-agent holds [default: one that is made in ~/.config/trimtab]
     #[arg(long)]
-    key: PathBuf,
+    key: Option<PathBuf>,
+    /// Begin with one role, which sets /etc/motd on every device
+    #[arg(long)]
+    starter: bool,
 }
 
+const STARTER: (&str, &str) = (
+    "roles/base/role.toml",
+    "match = {}   # every device\n\n[file.\"/etc/motd\"]\ncontent = \"{{ device.id }} is managed by Trimtab.\\n\"\n",
+);
+
 pub fn run(options: &Options) -> Result<()> {
-    let fleet = create(&options.dir, &options.key)?;
+    let key = options.key.clone().map_or_else(keys::own, Ok)?;
+    let fleet = create(&options.dir, &key, options.starter)?;
     let branch = Repo::at(&options.dir).git.run(["branch", "--show-current"])?;
     if branch != "main" {
         remark!(
@@ -34,7 +47,7 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 /// Returns the fleet ID.
-pub fn create(folder: &Path, key: &Path) -> Result<Digest> {
+pub fn create(folder: &Path, key: &Path, with_role: bool) -> Result<Digest> {
     let (key, repo, path) = (SigningKey::load(key)?, Repo::at(folder), Policy::path(1));
     ensure!(
         !folder.join(&path).exists(),
@@ -63,8 +76,9 @@ pub fn create(folder: &Path, key: &Path) -> Result<Digest> {
             "# Devices get the committed bytes, so no checkout may change line endings.\n* -text\n".into(),
         ),
     ];
-    for (name, text) in starters.iter().filter(|(name, _)| !folder.join(name).exists()) {
-        repo.write(name, text)?;
+    let role = with_role.then(|| (STARTER.0, STARTER.1.into()));
+    for (name, text) in starters.into_iter().chain(role).filter(|(name, _)| !folder.join(name).exists()) {
+        repo.write(name, &text)?;
     }
     let mut nonce = [0; 32];
     aws_lc_rs::rand::fill(&mut nonce)?;
@@ -88,19 +102,17 @@ pub fn create(folder: &Path, key: &Path) -> Result<Digest> {
 }
 
 fn commit(repo: &Repo) -> Result<()> {
-    let git = &repo.git;
     // Only the format's own files: the folder may hold the private key too.
-    let ours = trimtab_fleet::tree::ROOTS.into_iter().chain([".gitattributes", ".gitignore", "README.md"]);
-    git.run(["add", "--all", "--"].into_iter().chain(ours.filter(|name| repo.folder.join(name).exists())))?;
-    let mut command = git.command(["commit", "--quiet", "--gpg-sign", "--message", "Start the fleet"]);
-    if git.run(["var", "GIT_COMMITTER_IDENT"]).is_err() {
-        for role in ["AUTHOR", "COMMITTER"] {
-            command
-                .env(format!("GIT_{role}_NAME"), "trimtab init")
-                .env(format!("GIT_{role}_EMAIL"), "trimtab@localhost");
-        }
-    }
-    output(&mut command, b"")
-        .context("cannot make the first signed commit (it needs Git 2.34 or newer, and the private key)")?;
-    Ok(())
+    let ours = trimtab_fleet::tree::ROOTS.into_iter().chain([
+        ".gitattributes",
+        ".gitignore",
+        ".github",
+        "README.md",
+    ]);
+    let has_files = |name: &&str| {
+        repo.git
+            .run(["ls-files", "--cached", "--others", "--exclude-standard", "--", name])
+            .is_ok_and(|files| !files.is_empty())
+    };
+    repo.commit(&ours.filter(has_files).collect::<Vec<_>>(), "Start the fleet")
 }

@@ -58,6 +58,33 @@ impl SigningKey {
     }
 }
 
+/// Where the operator's keys are kept, outside any repo.
+pub fn folder() -> Option<PathBuf> {
+    let config = std::env::var_os("XDG_CONFIG_HOME").filter(|value| !value.is_empty()).map(PathBuf::from);
+    Some(config.or_else(|| Some(std::env::home_dir()?.join(".config")))?.join("trimtab"))
+}
+
+/// A signing key for someone who has named none. It is made on first use.
+pub fn own() -> Result<PathBuf> {
+    let folder = folder().context("there is no home folder for a signing key: give --key")?;
+    let path = folder.join("signing.key");
+    if !path.exists() {
+        trimtab_git::record::make_folder(&folder)
+            .with_context(|| format!("cannot create {}", folder.display()))?;
+        output(
+            Command::new("ssh-keygen")
+                .args(["-q", "-t", "ed25519", "-N", "", "-C", "trimtab", "-f"])
+                .arg(&path),
+            b"",
+        )?;
+        remark!(
+            "Made the signing key {}. Whoever has it controls the fleet: back it up, and give it a passphrase with `ssh-keygen -p -f`.",
+            path.display()
+        );
+    }
+    Ok(path)
+}
+
 /// A `.pub` file, or the line that is in one.
 pub fn public(argument: &str) -> Result<Key> {
     match fs::read_to_string(argument) {

@@ -1,45 +1,35 @@
 //! `trimtab`: the operator's tool.
 
-/// Prints a line of the result. Text from files and devices cannot steer the terminal, and a reader
-/// that has gone away is no failure.
-macro_rules! say {
-    ($($argument:tt)*) => {{
-        use std::io::Write;
-        let _ = writeln!(std::io::stdout(), "{}", trimtab_fleet::text::one_line(&format!($($argument)*)));
-    }};
-}
-
-/// As [`say`], for what is not the result.
-macro_rules! remark {
-    ($($argument:tt)*) => {{
-        use std::io::Write;
-        let _ = writeln!(std::io::stderr(), "{}", trimtab_fleet::text::one_line(&format!($($argument)*)));
-    }};
-}
+#[macro_use]
+mod terminal;
 
 mod bundle;
-mod changes;
 mod check;
 mod client;
 mod demo;
 mod device;
+mod findings;
+mod generate;
 mod git;
 mod init;
 mod keys;
+mod outline;
 mod plan;
 mod published;
 mod release;
+mod render;
 mod repo;
 mod rollout;
 mod secret;
 mod status;
+mod survey;
 mod trust;
 mod verify;
 
-use std::{ffi::OsString, path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use trimtab_fleet::{Problems, trust::fleet_id};
 
 use crate::repo::Repo;
@@ -65,6 +55,8 @@ enum Command {
     Id,
     /// Validate the work tree for every device
     Check,
+    /// Show one device's desired state, and where each value comes from
+    Render(render::Options),
     /// Show what the work tree changes on which devices: 3 if there is something
     Plan(plan::Options),
     /// Judge the signatures of commits
@@ -86,21 +78,24 @@ enum Command {
     /// Watch and steer the waves
     #[command(subcommand)]
     Rollout(rollout::Command),
-    /// The demo's agents, so that it needs no other binary.
-    #[command(hide = true, disable_help_flag = true)]
-    DemoAgent {
-        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-        arguments: Vec<OsString>,
-    },
-    /// The demo's server.
-    #[command(hide = true, disable_help_flag = true)]
-    DemoServer {
-        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-        arguments: Vec<OsString>,
+    /// Write a mounted image's agent.toml, and check that it would work
+    #[command(mut_arg("image", |image| image.required(true)))]
+    Provision(Box<trimtab_agent::Provision>),
+    /// Write JSON Schemas, shell completions and man pages
+    Generate {
+        #[arg(value_name = "DIR")]
+        into: PathBuf,
     },
 }
 
 fn main() -> ExitCode {
+    // The demo's processes, so that it needs no other binary.
+    let arguments = || std::env::args_os().skip(1);
+    match arguments().next() {
+        Some(word) if word == "demo-agent" => return trimtab_agent::main(arguments()),
+        Some(word) if word == "demo-server" => return trimtab_server::main(arguments()),
+        _ => {}
+    }
     run(Cli::parse()).unwrap_or_else(|error| {
         match error.downcast_ref::<Problems>() {
             Some(problems) => problems.iter().for_each(|problem| remark!("{problem}")),
@@ -115,15 +110,15 @@ fn run(cli: Cli) -> Result<ExitCode> {
         std::env::set_current_dir(folder)
             .map_err(|error| anyhow::anyhow!("cannot enter {}: {error}", folder.display()))?;
     }
-    let as_program = |name: &str, arguments| [vec![name.into()], arguments].concat();
     match cli.command {
-        Command::DemoAgent { arguments } => {
-            return Ok(trimtab_agent::main(as_program("trimtab-agent", arguments)));
+        Command::Provision(options) => {
+            let (text, code) = options.run(None, false)?;
+            text.lines().for_each(|line| say!("{line}"));
+            return Ok(code.into());
         }
-        Command::DemoServer { arguments } => {
-            return Ok(trimtab_server::main(as_program("trimtab-server", arguments)));
-        }
-        Command::Check => return check::run(&Repo::find()?),
+        Command::Generate { into } => generate::run(&into, Cli::command())?,
+        Command::Check => check::run(&Repo::find()?)?,
+        Command::Render(options) => render::run(&Repo::find()?, &options)?,
         Command::Plan(options) => return plan::run(&Repo::find()?, &options),
         Command::Verify(options) => return verify::run(&options),
         Command::Demo(options) => demo::run(&options)?,
@@ -138,10 +133,4 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Rollout(command) => rollout::run(&command)?,
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// Prints JSON as it is: it has escaped its own control characters.
-fn say_json(value: &serde_json::Value) {
-    use std::io::Write;
-    let _ = writeln!(std::io::stdout(), "{value}");
 }

@@ -12,9 +12,7 @@ use trimtab_fleet::{
 };
 use trimtab_git::{check_branch, objects::Part};
 
-use crate::{
-    changes, check::read_bounded, git::output, keys::SigningKey, plan, published::Published, repo::Repo,
-};
+use crate::{git::output, keys::SigningKey, plan, published::Published, repo::Repo};
 
 #[derive(Args)]
 pub struct Options {
@@ -60,8 +58,7 @@ pub fn run(repo: &Repo, options: &Options) -> Result<()> {
         return Ok(());
     }
 
-    let before = released.and_then(|(_, tree)| read_bounded(tree).ok()?.ok());
-    plan::print(&changes::between(before.as_ref(), &read_bounded(tree.clone())??, None)?);
+    plan::print(&plan::between(released.map(|(_, tree)| tree), tree.clone(), None)?);
 
     let message = format!(
         "Release {}: {}\n\n{FLEET_TRAILER}: {fleet}\n{BRANCH_TRAILER}: {branch}\nTrimtab-Source: {}\n{}",

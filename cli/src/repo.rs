@@ -93,7 +93,8 @@ impl Repo {
         Ok(tree)
     }
 
-    fn paths(&self) -> Result<BTreeSet<PathBuf>> {
+    /// The files that `git add --all` would commit.
+    pub fn paths(&self) -> Result<BTreeSet<PathBuf>> {
         let mut list = self.git.command(["ls-files", "-z", "--cached", "--others", "--exclude-standard"]);
         // Outside Git, or in a folder that it ignores, every file counts.
         if let Some(listed) = output(&mut list, b"").ok().filter(|listed| !listed.is_empty()) {
@@ -133,6 +134,24 @@ impl Repo {
         let fleet = fleet_id(&Tree::from_iter((!first.is_empty()).then_some(("trust/1.toml", first))))?;
         let branch = branch.or(commit.trailer(BRANCH_TRAILER)).unwrap_or("release").into();
         Ok(endorse(&Anchor { fleet, branch, min_policy }, None, &commit, &trust)?)
+    }
+
+    /// Makes a signed commit of `paths`, and of nothing else that is staged.
+    pub fn commit(&self, paths: &[&str], message: &str) -> Result<()> {
+        self.git.run(["add", "--all", "--"].iter().chain(paths))?;
+        let mut command = self
+            .git
+            .command(["commit", "--quiet", "--gpg-sign", "--message", message, "--"].iter().chain(paths));
+        if self.git.run(["var", "GIT_COMMITTER_IDENT"]).is_err() {
+            for role in ["AUTHOR", "COMMITTER"] {
+                command
+                    .env(format!("GIT_{role}_NAME"), "trimtab")
+                    .env(format!("GIT_{role}_EMAIL"), "trimtab@localhost");
+            }
+        }
+        output(&mut command, b"")
+            .context("cannot make a signed commit (it needs Git 2.34 or newer, and the private key)")
+            .map(drop)
     }
 
     /// Writes a file of the work tree in one step, with the mode that Git would give it.

@@ -9,7 +9,7 @@ use trimtab_fleet::{
 };
 use trimtab_server::rollout::Status;
 
-use crate::{client, say_json};
+use crate::{client, terminal::say_json};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -65,7 +65,8 @@ pub fn run(command: &Command) -> Result<()> {
 }
 
 fn print(status: &Status) {
-    let halts_tip = status.waves.iter().any(|wave| wave.stage.halted && wave.stage.commit.as_ref() == Some(&status.tip));
+    let halts_tip =
+        status.waves.iter().any(|wave| wave.stage.halted && wave.stage.commit.as_ref() == Some(&status.tip));
     let state = match status.state {
         State::Done => "is open to every wave",
         State::Rolling => "is rolling out",

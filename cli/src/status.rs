@@ -8,7 +8,7 @@ use serde_json::Value;
 use trimtab_fleet::text::{clipped, counted, short_commit};
 use trimtab_server::device::{Device, Standing};
 
-use crate::{client, say_json};
+use crate::{client, terminal::say_json};
 
 #[derive(Args)]
 pub struct Options {

@@ -19,7 +19,7 @@ use crate::{
     git::{Git, output},
     published::Published,
     repo::Repo,
-    say_json,
+    terminal::say_json,
 };
 
 #[derive(Args)]

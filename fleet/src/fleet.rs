@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
-    Desired, Place, Problem, Problems, Tree, group,
+    Desired, Origins, Place, Problem, Problems, Tree, group,
     group::Group,
     inventory::{self, Device},
     render::{self, Templates},
@@ -26,32 +26,47 @@ pub struct Fleet {
     pub(crate) kinds: Kinds,
     pub(crate) vault: Arc<Vault>,
     pub(crate) templates: Templates,
+    /// A role could not be read, so a reference may be to one of its resources.
+    pub(crate) lacks_role: bool,
     devices: BTreeMap<String, Device>,
 }
 
 impl Fleet {
     pub fn read(tree: impl Into<Arc<Tree>>) -> Result<Self, Problems> {
-        let tree = tree.into();
         let mut problems = Problems::default();
+        let fleet = Self::read_what_it_can(tree.into(), &mut problems);
+        match (fleet, problems.or(())) {
+            (Some(fleet), Ok(())) => Ok(fleet),
+            (_, problems) => Err(problems.err().unwrap_or_default()),
+        }
+    }
+
+    /// Every problem of the files, and of each device as far as rendering it would find true ones.
+    ///
+    /// With problems, the fleet is only a part, and good for nothing but finding more.
+    pub fn read_what_it_can(tree: Arc<Tree>, problems: &mut Problems) -> Option<Self> {
+        if let Err(problem) = FleetFile::check_format(&tree) {
+            problems.push(tree.problems().find(|odd| odd.at.file == problem.at.file).unwrap_or(problem));
+            return None;
+        }
         tree.problems().for_each(|problem| problems.push(problem));
-        // A newer format would only add misleading problems to the one that matters.
-        let file = match FleetFile::read(&tree) {
-            Ok(file) => file,
-            Err(problem) => {
-                return Err(tree
-                    .problems()
-                    .find(|odd| odd.at.file == problem.at.file)
-                    .unwrap_or(problem)
-                    .into());
-            }
-        };
-        let devices = inventory::read_all(&tree, &mut problems);
-        let groups = group::read_all(&tree, &mut problems);
-        let kinds = Kinds::read(&tree, &mut problems);
-        let roles = role::read_all(&tree, &kinds, &mut problems);
-        let vault = Arc::new(Vault::read(&tree, &mut problems));
-        let templates = Templates::new(tree.clone());
-        problems.or(Self { tree, file, groups, roles, kinds, vault, templates, devices })
+        let file = problems.keep(FleetFile::read(&tree));
+        let devices = inventory::read_all(&tree, problems);
+        let kinds = Kinds::read(&tree, problems);
+        let roles = role::read_all(&tree, &kinds, problems);
+        // Without one of these, a var or a secret would seem undefined.
+        let mut of_values = Problems::default();
+        let groups = group::read_all(&tree, &mut of_values);
+        let vault = Arc::new(Vault::read(&tree, &mut of_values));
+        problems.keep(of_values.or(()))?;
+        let (templates, lacks_role) = (Templates::new(tree.clone()), roles.iter().any(Option::is_none));
+        let roles = roles.into_iter().flatten().collect();
+        Some(Self { tree, file: file?, groups, roles, kinds, vault, templates, lacks_role, devices })
+    }
+
+    /// What is valid, but probably not meant, whichever device one looks at.
+    pub fn warnings(&self) -> Vec<Problem> {
+        crate::lint::all(self)
     }
 
     pub fn name(&self) -> &str {
@@ -66,6 +81,11 @@ impl Fleet {
         self.devices.values()
     }
 
+    pub fn find(&self, id: &str) -> Option<&Device> {
+        self.devices.get(id)
+    }
+
+    /// As [`Fleet::find`], with advice that takes a look at every id.
     pub fn device(&self, id: &str) -> Result<&Device, Problem> {
         self.devices.get(id).ok_or_else(|| {
             let hint = closest(id, self.devices.keys().map(String::as_str));
@@ -81,12 +101,17 @@ impl Fleet {
 
     /// One device's desired state. Its secrets stay sealed.
     pub fn render(&self, id: &str) -> Result<Desired, Problems> {
-        render::render(self, self.device(id)?, None)
+        render::render(self, self.device(id)?, None, None)
+    }
+
+    /// Where one device's vars and settings come from.
+    pub fn origins(&self, id: &str) -> Result<Origins, Problem> {
+        render::origins(self, self.device(id)?)
     }
 
     /// The same state as [`Fleet::render`], with the secrets that `identity` can read expanded.
     pub fn render_on_device(&self, id: &str, identity: &Identity) -> Result<Desired, Problems> {
-        render::render(self, self.device(id)?, Some(identity))
+        render::render(self, self.device(id)?, Some(identity), None)
     }
 
     /// The part of the repo from which `desired` renders again: a small fleet of that one device.

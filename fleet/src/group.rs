@@ -25,14 +25,14 @@ pub fn read_all(tree: &Tree, problems: &mut Problems) -> Vec<Group> {
     groups
 }
 
-fn read(path: &str, name: &str, bytes: &[u8]) -> Result<Group, Problem> {
+fn read(path: &str, name: &str, bytes: &[u8]) -> Result<Group, Problems> {
     if name.contains('/') || !name.ends_with(".toml") {
-        return Err(
-            Place::file(path).problem("this is not a group file: name it groups/NAME.toml, or move it")
-        );
+        return Err(Place::file(path)
+            .problem("this is not a group file: name it groups/NAME.toml, or move it")
+            .into());
     }
-    let mut document = document::parse(path, bytes)?;
-    document.only_keys(&["match", "priority", "vars", "agent"])?;
+    let mut document = document::parse_all(path, bytes)?;
+    document.check_keys(&["match", "priority", "vars", "agent"])?;
     Ok(Group {
         file: path.into(),
         selector: Match::take_from(&mut document)?,

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    Place, Problem, Problems, Tree,
+    Place, Problems, Tree,
     document::{self, Node},
     matching::Match,
+    render::Inputs,
     spec::{Kind, SHARED_KEYS, custom::Kinds},
     tree::is_aside,
 };
@@ -19,6 +20,8 @@ pub struct Role {
     pub vars: Node,
     /// In the order of the file.
     pub declarations: Vec<Declaration>,
+    /// Those with a wrong key. They are not rendered, and a reference to one is no further problem.
+    pub broken: Vec<Declaration>,
 }
 
 #[derive(Clone, Debug)]
@@ -27,9 +30,11 @@ pub struct Declaration {
     /// A template.
     pub name: String,
     pub body: Node,
+    pub inputs: Inputs,
 }
 
-pub fn read_all(tree: &Tree, kinds: &Kinds, problems: &mut Problems) -> Vec<Role> {
+/// `None` stands for a role whose resources are not all known.
+pub fn read_all(tree: &Tree, kinds: &Kinds, problems: &mut Problems) -> Vec<Option<Role>> {
     let mut names = BTreeSet::new();
     for (path, inside, _) in tree.under("roles").filter(|(path, ..)| !is_aside(path)) {
         match inside.split_once('/') {
@@ -38,22 +43,27 @@ pub fn read_all(tree: &Tree, kinds: &Kinds, problems: &mut Problems) -> Vec<Role
                 .push(Place::file(path).problem("a role is a folder: move this to roles/NAME/role.toml")),
         }
     }
-    names.into_iter().filter_map(|name| problems.keep(read(tree, kinds, format!("roles/{name}")))).collect()
+    let read = |name| {
+        let role = read(tree, kinds, format!("roles/{name}"), problems);
+        problems.keep(role)
+    };
+    names.into_iter().map(read).collect()
 }
 
-fn read(tree: &Tree, kinds: &Kinds, folder: String) -> Result<Role, Problems> {
+fn read(tree: &Tree, kinds: &Kinds, folder: String, problems: &mut Problems) -> Result<Role, Problems> {
     let path = format!("{folder}/role.toml");
     // Read as "no role", a misnamed file would prune everything that the role had declared.
     let missing = || {
         Place::file(&path)
             .problem("this file is missing, but its folder has others: add it, or remove the folder")
     };
-    let mut document = document::parse(&path, tree.get(&path).ok_or_else(missing)?.bytes())?;
-    document.only_keys(&[["match", "vars"].as_slice(), &Kind::ALL.map(Kind::name)].concat())?;
+    let mut document = document::parse_all(&path, tree.get(&path).ok_or_else(missing)?.bytes())?;
+    let known = document.check_keys(&[["match", "vars"].as_slice(), &Kind::ALL.map(Kind::name)].concat());
+    problems.keep(known.clone());
     let selector = Match::take_from(&mut document)?;
     let vars = document.take_table("vars")?;
 
-    let (mut declarations, mut problems) = (Vec::new(), Problems::default());
+    let (mut declarations, mut broken, folder_inputs) = (Vec::new(), Vec::new(), std::cell::OnceCell::new());
     for kind in Kind::ALL {
         let all = document.take_table(kind.name())?;
         // A table of resources, with the start of their names and their keys.
@@ -67,28 +77,27 @@ fn read(tree: &Tree, kinds: &Kinds, folder: String) -> Result<Role, Problems> {
         }
         for (table, start, keys) in tables {
             for (name, body) in table {
-                if problems.keep(check_keys(&format!("{}.{start}", kind.name()), &keys, name, body)).is_some()
-                {
-                    declarations.push(Declaration {
-                        kind,
-                        name: format!("{start}{name}"),
-                        body: body.clone(),
-                    });
-                }
+                let is_sound =
+                    problems.keep(check_keys(&format!("{}.{start}", kind.name()), &keys, name, body));
+                let inputs = Inputs::of(name, body, tree, &folder, &folder_inputs);
+                let declaration =
+                    Declaration { kind, name: format!("{start}{name}"), body: body.clone(), inputs };
+                if is_sound.is_some() { &mut declarations } else { &mut broken }.push(declaration);
             }
         }
     }
     declarations.sort_by_key(|declaration| declaration.body.at.line);
-    problems.or(Role { folder, selector, vars, declarations })
+    known.map(|()| Role { folder, selector, vars, declarations, broken })
 }
 
 /// Done here and not in rendering, so that a typo shows even where no device matches yet.
-fn check_keys(kind: &str, keys: &[&str], name: &str, body: &Node) -> Result<(), Problem> {
+fn check_keys(kind: &str, keys: &[&str], name: &str, body: &Node) -> Result<(), Problems> {
     let word = kind.trim_end_matches('.');
     let Ok(table) = body.table(name) else {
         return Err(body
             .at
-            .problem(format!("this {word} has no name: put `{name}` under [{word}.\"NAME\"]")));
+            .problem(format!("this {word} has no name: put `{name}` under [{word}.\"NAME\"]"))
+            .into());
     };
     let known = [keys, &SHARED_KEYS].concat();
     // `[service.backup.timer]` is a table `timer` inside the service `backup`.
@@ -96,9 +105,12 @@ fn check_keys(kind: &str, keys: &[&str], name: &str, body: &Node) -> Result<(), 
         table.iter().find(|(key, node)| !known.contains(&key.as_str()) && node.table(key).is_ok())
         && table.len() == 1
     {
-        return Err(node.at.problem(format!(
-            "unknown key `{key}`: a name with a dot needs quotes, as in [{word}.\"{name}.{key}\"]"
-        )));
+        return Err(node
+            .at
+            .problem(format!(
+                "unknown key `{key}`: a name with a dot needs quotes, as in [{word}.\"{name}.{key}\"]"
+            ))
+            .into());
     }
-    body.only_keys(&known)
+    body.check_keys(&known)
 }

@@ -2,10 +2,11 @@
 
 use std::{num::NonZeroU32, time::Duration};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Place, Problem, Tree,
+    Place, Problem, Problems, Tree,
     document::{self, Node},
     duration::Span,
     update::Update,
@@ -17,17 +18,17 @@ use crate::{
 pub const FORMAT: u32 = 1;
 const FILE: &str = "fleet.toml";
 
-fn document(tree: &Tree) -> Result<Node, Problem> {
+fn bytes(tree: &Tree) -> Result<&[u8], Problem> {
     let missing = || {
         Place::file(FILE)
             .problem("this file is missing: run this in a fleet repo, or make one with `trimtab init`")
     };
-    document::parse(FILE, tree.get(FILE).ok_or_else(missing)?.bytes())
+    Ok(tree.get(FILE).ok_or_else(missing)?.bytes())
 }
 
 /// Reads `epoch` and nothing else, so that trust can be judged in a format newer than this build.
 pub fn epoch(tree: &Tree) -> Result<u64, Problem> {
-    document(tree)?.get("epoch").map_or(Ok(0), |node| node.decode("epoch"))
+    document::parse(FILE, bytes(tree)?)?.get("epoch").map_or(Ok(0), |node| node.decode("epoch"))
 }
 
 /// What one layer (the fleet, a group or a device) contributes to a device.
@@ -56,19 +57,20 @@ pub(crate) struct FleetFile {
     pub waves: Vec<Wave>,
 }
 
-impl FleetFile {
-    pub fn read(tree: &Tree) -> Result<Self, Problem> {
-        #[derive(Deserialize)]
-        #[serde(deny_unknown_fields)]
-        struct Keys {
-            name: String,
-            #[serde(default, rename = "epoch")]
-            _epoch: u64,
-        }
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Keys {
+    name: String,
+    #[serde(default, rename = "epoch")]
+    _epoch: u64,
+}
 
-        let mut document = document(tree)?;
+impl FleetFile {
+    /// Fails if no other file can be judged: in a newer format, they would only add misleading problems.
+    pub fn check_format(tree: &Tree) -> Result<(), Problem> {
+        let Ok(document) = document::parse(FILE, bytes(tree)?) else { return Ok(()) };
         let format = document
-            .take("format")
+            .get("format")
             .ok_or_else(|| document.at.problem("`format` is missing: add format = 1"))?;
         let number: u32 = format.decode("format")?;
         if number != FORMAT {
@@ -77,14 +79,23 @@ impl FleetFile {
             );
             return Err(format.at.problem(message));
         }
-        let layer = Layer::take_from(&mut document)?;
-        let waves = wave::read_all(document.take("wave"))?;
-        let Keys { name, .. } = document.decode_rest(FILE, &["format", "vars", "agent", "wave"])?;
+        Ok(())
+    }
+
+    pub fn read(tree: &Tree) -> Result<Self, Problems> {
+        let (mut document, mut problems) = (document::parse_all(FILE, bytes(tree)?)?, Problems::default());
+        problems.keep(document.check_keys(&["format", "name", "epoch", "vars", "agent", "wave"]));
+        document.take("format");
+        let layer = problems.keep(Layer::take_from(&mut document));
+        let waves = problems.keep(wave::read_all(document.take("wave")));
+        let Some((layer, waves)) = layer.zip(waves) else { return Err(problems) };
+        problems.or(())?;
+        let Keys { name, .. } = document.decode(FILE)?;
         Ok(Self { name, layer, waves })
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct AgentSettings {
     /// Time between full local passes.
@@ -103,6 +114,7 @@ pub struct AgentSettings {
     /// The longest that an application's lock puts off a restart or a reboot.
     pub lock: Span,
     #[serde(skip_deserializing)]
+    #[schemars(skip)]
     pub update: Option<Update>,
     /// The longest time between two reports.
     pub heartbeat: Span,
@@ -143,7 +155,7 @@ impl AgentSettings {
 }
 
 /// How often the agent tries before it calls for a person.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Budget {
     /// Of one resource, in any time of `per`.
@@ -167,7 +179,7 @@ impl Budget {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
     #[default]
@@ -177,7 +189,7 @@ pub enum Mode {
 }
 
 /// A copy of the repo and the means to read it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Source {
     pub url: SourceUrl,
@@ -190,7 +202,7 @@ pub struct Source {
 }
 
 /// A repository's address, with no password in it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct SourceUrl(pub String);
 
@@ -216,7 +228,7 @@ impl TryFrom<String> for SourceUrl {
 }
 
 /// `"{{ secrets.NAME }}"` and nothing else, so that a credential cannot be committed in the clear.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct SecretRef(pub String);
 

@@ -5,6 +5,7 @@
 
 use std::{cmp::Ordering, fmt};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The first dotted number in `output`, or else the first number that stands alone.
@@ -23,7 +24,7 @@ fn parts(version: &str) -> Option<Vec<u64>> {
 }
 
 /// Comma-separated conditions that must all hold: `*`, `120.*`, `3.11`, `>=3.9, <4`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct Requirement {
     text: String,

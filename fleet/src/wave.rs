@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU32;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -92,17 +93,17 @@ pub(crate) fn read_all(node: Option<Node>) -> Result<Vec<Wave>, Problem> {
     Ok(waves)
 }
 
-fn read(mut table: Node, earlier: &[Wave]) -> Result<Wave, Problem> {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Keys {
-        name: String,
-        percent: Option<f64>,
-        soak: Option<Span>,
-        healthy: Option<f64>,
-        min_devices: Option<NonZeroU32>,
-    }
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Keys {
+    name: String,
+    percent: Option<f64>,
+    soak: Option<Span>,
+    healthy: Option<f64>,
+    min_devices: Option<NonZeroU32>,
+}
 
+fn read(mut table: Node, earlier: &[Wave]) -> Result<Wave, Problem> {
     let selector = table.get("match").is_some().then(|| Match::take_from(&mut table)).transpose()?;
     let Keys { name, percent, soak, healthy, min_devices } = table.decode_rest("wave", &["match"])?;
     let refuse = |key: &str, message: String| Err(table.place_of(key).problem(message));

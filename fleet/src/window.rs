@@ -3,9 +3,10 @@
 use std::{collections::BTreeSet, fmt};
 
 use jiff::{Timestamp, tz::TimeZoneDatabase};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Window {
     at: Hours,
@@ -15,7 +16,7 @@ pub struct Window {
     covers: BTreeSet<Disturbance>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Disturbance {
     /// Taking up a commit that changes the device, or a new agent.
@@ -49,7 +50,7 @@ impl fmt::Display for Window {
 }
 
 /// In minutes since midnight. It may run past midnight.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 struct Hours {
     from: i32,
@@ -82,7 +83,7 @@ impl From<Hours> for String {
 }
 
 /// From the database that is built in, so that a device needs none and `check` agrees with it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 struct Zone(String);
 

@@ -104,6 +104,10 @@ struct Serve {
     alert_url: Option<String>,
 }
 
+pub fn command_line() -> clap::Command {
+    <Cli as clap::CommandFactory>::command()
+}
+
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let command = Cli::parse_from(arguments).command;
     tracing_subscriber::fmt()
@@ -133,7 +137,8 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
 fn back_up(data: &Path, file: &Path) -> Result<()> {
     let database = data.join(DATABASE);
     let folder = std::path::absolute(file)?.parent().and_then(|folder| folder.canonicalize().ok());
-    let is_inside = folder.is_some_and(|folder| data.canonicalize().is_ok_and(|data| folder.starts_with(data)));
+    let is_inside =
+        folder.is_some_and(|folder| data.canonicalize().is_ok_and(|data| folder.starts_with(data)));
     ensure!(!is_inside, "{} is in the server's own folder: name a file outside it", file.display());
     Database::back_up(&database, file)?;
     let _ = writeln!(
@@ -217,6 +222,17 @@ async fn serve(options: Serve) -> Result<()> {
     let (tokens, scheme) = (&app.auth.tokens, if tls.is_some() { "https" } else { "http" });
     let query = if tokens.is_new { format!("?token={}", tokens.operator) } else { String::new() };
     let _ = writeln!(io::stdout(), "Dashboard: {scheme}://{}/{query}", reachable(listener.local_addr()?));
+    if tokens.is_new {
+        let mut address = listener.local_addr()?.to_string();
+        if listener.local_addr()?.ip().is_unspecified() {
+            address = format!("THIS-HOST:{}", listener.local_addr()?.port());
+        }
+        let (repo, fleet, join) = (if options.mirror { "" } else { " --repo URL" }, app.fleet, &tokens.join);
+        let _ = writeln!(
+            io::stdout(),
+            "On a new device: trimtab-agent provision{repo} --server {scheme}://{address} --fleet {fleet} --join-token {join}"
+        );
+    }
     // Every acknowledged report is already on disk, so there is nothing to drain.
     tokio::select! {
         () = listener::serve(app.clone(), listener, tls) => {}

@@ -11,7 +11,10 @@ use serde::{Deserialize, Serialize};
 use trimtab_fleet::{
     Fleet, inventory::Pin, matching::Labels, report::DeviceKey, rollout::Release, text::short_commit,
 };
-use trimtab_git::{Follower, PullError, Reach, Remote, Snapshot, bounds::within_bounds};
+use trimtab_git::{
+    Follower, PullError, Reach, Remote, Snapshot,
+    bounds::{Voice, within_bounds},
+};
 
 use crate::{
     app::{App, lock},
@@ -53,6 +56,9 @@ pub struct Inventory {
     pub name: String,
     pub commit: Option<String>,
     pub subject: String,
+    /// The number of its trust policy.
+    #[serde(default)]
+    pub policy: u32,
     pub devices: BTreeMap<String, Listed>,
 }
 
@@ -182,8 +188,8 @@ impl Following {
         let (commit, subject) = (snapshot.commit(), snapshot.subject());
         let invalid = |problem: String| format!("commit {} is invalid: {problem}", short_commit(commit));
         let fleet = Fleet::read(snapshot.tree().clone()).map_err(|problems| invalid(problems.summary()))?;
-        let release = || Release::of(commit, subject, self.app.fleet, &fleet);
-        within_bounds(|| drop(release())).map_err(invalid)?;
+        let release = within_bounds(Voice::Silent, || Release::of(commit, subject, self.app.fleet, &fleet))
+            .map_err(invalid)?;
         let devices = fleet.devices().map(|device| {
             let (labels, key, pin) = (device.labels.clone(), device.key.clone(), device.pin.clone());
             (device.id.clone(), Listed { labels, key, retired: device.retired, pin })
@@ -192,9 +198,10 @@ impl Following {
             name: fleet.name().into(),
             commit: Some(commit.into()),
             subject: subject.into(),
+            policy: snapshot.policy(),
             devices: devices.collect(),
         };
-        Ok((inventory, Arc::new(release())))
+        Ok((inventory, Arc::new(release)))
     }
 
     /// `None` if no device would take it.

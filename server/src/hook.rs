@@ -45,7 +45,8 @@ pub async fn receive(
     body: Bytes,
 ) -> Result<(StatusCode, &'static str), Failure> {
     let secret = app.auth.tokens.hook.as_str();
-    let genuine = app.limits.guess(Door::Hook, peer, is_genuine(secret, &headers, &body).then_some(((), secret)))?;
+    let genuine =
+        app.limits.guess(Door::Hook, peer, is_genuine(secret, &headers, &body).then_some(((), secret)))?;
     genuine.ok_or_else(|| {
         let message = "the webhook's signature is missing or wrong: give the forge TRIMTAB_HOOK_SECRET, or the file hook-secret, as its secret";
         Failure(StatusCode::UNAUTHORIZED, message.into())

@@ -29,4 +29,4 @@ mod routes;
 mod tls;
 mod tokens;
 
-pub use cli::main;
+pub use cli::{command_line, main};

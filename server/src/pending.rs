@@ -9,12 +9,12 @@ use axum::{
     http::{HeaderMap, StatusCode},
 };
 use serde::{Deserialize, Serialize};
-use trimtab_fleet::report::{self, Answer, Enrolment, Purpose};
+use trimtab_fleet::report::{self, Answer, Enrolment, Inquiry, Introduction, Purpose};
 
 use crate::{
     app::{App, Failure, now},
     follow::Inventory,
-    intake::{check_sender, decoded_header, parse},
+    intake::{check_fleet, check_sender, decoded_header, parse},
     limits::Door,
     listener::Peer,
     tokens::is_same,
@@ -42,22 +42,40 @@ pub struct List {
     pub enrolments: Vec<Pending>,
 }
 
+fn check_join_token(app: &App, peer: Peer, headers: &HeaderMap, body: &[u8]) -> Result<(), Failure> {
+    let token = app.auth.tokens.join.as_str();
+    let has_token = is_same(report::join_proof(token, body), decoded_header(headers, report::JOIN_HEADER));
+    app.limits.guess(Door::Join, peer, has_token.then_some(((), token)))?.ok_or_else(|| {
+        Failure(
+            StatusCode::UNAUTHORIZED,
+            "the join token is not this server's: check `join_token_file`".into(),
+        )
+    })
+}
+
+/// For a device or an image that is being provisioned. It changes nothing.
+pub(crate) async fn introduce(
+    State(app): State<Arc<App>>,
+    Extension(peer): Extension<Peer>,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Result<Json<Introduction>, Failure> {
+    let Inquiry { fleet } = parse(&body, "an inquiry")?;
+    check_fleet(&app, fleet)?;
+    if headers.contains_key(report::JOIN_HEADER) {
+        check_join_token(&app, peer, &headers, &body)?;
+    }
+    let repo = app.board().repo;
+    Ok(Json(Introduction { time: now(), mirror: app.mirror.is_some(), policy: repo.inventory.policy }))
+}
+
 pub(crate) async fn receive(
     State(app): State<Arc<App>>,
     Extension(peer): Extension<Peer>,
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<(StatusCode, Json<Answer>), Failure> {
-    let has_token = is_same(
-        report::join_proof(&app.auth.tokens.join, &body),
-        decoded_header(&headers, report::JOIN_HEADER),
-    );
-    app.limits.guess(Door::Join, peer, has_token.then_some(((), &app.auth.tokens.join)))?.ok_or_else(|| {
-        Failure(
-            StatusCode::UNAUTHORIZED,
-            "the join token is not this server's: check `join_token_file`".into(),
-        )
-    })?;
+    check_join_token(&app, peer, &headers, &body)?;
     let enrolment: Enrolment = parse(&body, "an enrolment")?;
     check_sender(&app, enrolment.fleet, &enrolment.device)?;
     if !enrolment.key.has_signed(

@@ -84,7 +84,9 @@ pub(crate) fn obey(app: &App, order: &str, terms: &Terms) -> Result<(), Failure>
     let edit = |rollout: &mut Rollout| {
         Ok(Some(match order {
             "hold" => rollout.hold().map(|()| "an operator held the rollout".into())?,
-            "promote" => format!("an operator {}", rollout.promote(terms.wave.as_deref(), terms.commit.as_deref())?),
+            "promote" => {
+                format!("an operator {}", rollout.promote(terms.wave.as_deref(), terms.commit.as_deref())?)
+            }
             _ => {
                 rollout.resume();
                 "an operator resumed the rollout".into()

@@ -100,8 +100,8 @@ impl Seen {
             hearing: self.by_greeting.unwrap_or(self.hearing),
             report: self.last.as_ref().map(|last| &*last.report),
             soaked: self.soaked,
-is_cloned: self.twin.is_some(),
-}
+            is_cloned: self.twin.is_some(),
+        }
     }
 }
 
@@ -160,16 +160,25 @@ impl Roster {
         let hearing = match &last {
             Some(last) if last.link(now) == Link::Online && has_spoken => Hearing::Online,
             _ if !has_spoken && up <= i64::from(heartbeat) * 6 / 5 + 2 * SLACK => Hearing::Awaited,
-            Some(last) if link_after((now - last.received).min(up), last.heartbeat()) != Link::Offline => Hearing::Late,
+            Some(last) if link_after((now - last.received).min(up), last.heartbeat()) != Link::Offline => {
+                Hearing::Late
+            }
             _ => Hearing::Silent,
         };
         let greeted = presence.and_then(|presence| presence.greeted).filter(|_| hearing != Hearing::Online);
-        let by_greeting = greeted.and_then(|at| match link_after(at.elapsed().as_secs().cast_signed(), heartbeat.into()) {
-            Link::Online => Some(Hearing::Online),
-            Link::Late => Some(Hearing::Late),
-            Link::Offline | Link::NeverSeen => None,
-        });
-        Seen { last, twin, hearing, by_greeting, soaked: presence.map_or(Duration::ZERO, |presence| presence.soaked) }
+        let by_greeting =
+            greeted.and_then(|at| match link_after(at.elapsed().as_secs().cast_signed(), heartbeat.into()) {
+                Link::Online => Some(Hearing::Online),
+                Link::Late => Some(Hearing::Late),
+                Link::Offline | Link::NeverSeen => None,
+            });
+        Seen {
+            last,
+            twin,
+            hearing,
+            by_greeting,
+            soaked: presence.map_or(Duration::ZERO, |presence| presence.soaked),
+        }
     }
 
     pub fn take_pulses(&mut self) -> Vec<Pulse> {
@@ -250,7 +259,7 @@ impl Presence {
             Some(_) => {}
         }
         let heard = Heard { received: now, report };
-self.greeted = None;
+        self.greeted = None;
         self.sessions
             .iter_mut()
             .filter(|session| session.serial == serial)

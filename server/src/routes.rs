@@ -29,6 +29,7 @@ pub fn router(app: Arc<App>) -> Router {
         .route(&format!("{}/{{id}}", report::HEARTBEAT_PATH), post(intake::heartbeat))
         .route(&format!("{}/{{id}}", report::LINE_PATH), get(intake::line::open))
         .route(report::ENROLMENT_PATH, post(pending::receive))
+        .route(report::INQUIRY_PATH, post(pending::introduce))
         .route(&format!("{}/info/refs", report::MIRROR_PATH), get(mirror::advertise))
         .route(&format!("{}/git-upload-pack", report::MIRROR_PATH), post(mirror::upload))
         .route("/hooks/git", post(hook::receive).layer(DefaultBodyLimit::max(HOOK)));

@@ -152,7 +152,7 @@ impl<'a> Device<'a> {
             &format!("{}[Service]\n{settings}\n", include_str!("../../cross/trimtab-agent.service")),
         );
         self.lab.sh(&format!(
-            "sed 's|trimtab-agent run|{}|' agent.service >/etc/systemd/system/trimtab-agent.service; systemctl -q enable --now trimtab-agent",
+            "sed '/^ConditionPathExists/d; s|trimtab-agent run|{}|' agent.service >/etc/systemd/system/trimtab-agent.service; systemctl -q enable --now trimtab-agent",
             self.command("run")
         ));
     }

@@ -58,3 +58,10 @@ pub fn is_alive(pid: &str) -> bool {
 pub fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "expected {part:?} in:\n{text}");
 }
+
+/// The blocks in `language` of one of the project's pages.
+pub fn code_blocks(page: &str, language: &str) -> Vec<String> {
+    let text = std::fs::read_to_string(project().join(page)).unwrap();
+    let starts = text.split(&format!("```{language}\n")).skip(1).map(String::from).collect::<Vec<_>>();
+    starts.iter().map(|rest| rest.split("```").next().unwrap().into()).collect()
+}

@@ -1,6 +1,7 @@
 //! What needs root. Whatever changes a system runs in a disposable Debian host with a real systemd.
 //! Run them with `cargo test --test root -- --ignored`.
 
+mod adoption;
 mod arm;
 mod conformance;
 mod containers;
@@ -12,4 +13,5 @@ mod power;
 mod reboots;
 mod stability;
 mod transports;
+mod tutorial;
 mod units;

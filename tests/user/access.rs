@@ -50,7 +50,9 @@ fn a_reader_changes_nothing_and_a_cookie_alone_changes_nothing() {
     assert_eq!(server.code("/metrics", &bearer(&reader)), "200", "nor is a token that is too long to guess");
 
     lab.write("large", &"x".repeat(2 << 20));
-    for (path, arguments, code) in [("/api/v1/reports", "-d @large".into(), "413"), ("/api/v1/devices/%ff", bearer(&reader), "400")] {
+    for (path, arguments, code) in
+        [("/api/v1/reports", "-d @large".into(), "413"), ("/api/v1/devices/%ff", bearer(&reader), "400")]
+    {
         assert_eq!(server.code(path, &arguments), code);
         assert!(lab.read("page").starts_with("{\"error\":"), "{}", lab.read("page"));
     }
@@ -78,7 +80,10 @@ fn a_killed_server_keeps_every_event_that_it_acknowledged_and_so_does_a_backup()
         "another server",
     );
     for own in ["data/trimtab.db", "data/trimtab.db-wal", "fleet/../data/token"] {
-        assert_has(&lab.refused(&format!("trimtab-server backup --data data {own}")), "the server's own folder");
+        assert_has(
+            &lab.refused(&format!("trimtab-server backup --data data {own}")),
+            "the server's own folder",
+        );
     }
     assert_has(&lab.refused("trimtab-server backup --data nowhere copy.db"), "give --data");
     lab.sh("trimtab-server backup --data data copy.db");

@@ -81,7 +81,9 @@ fn wrong_usage_exits_with_2() {
     let lab = Lab::local();
     for command in [
         "trimtab frobnicate",
-        "trimtab init x",
+        "trimtab init",
+        "trimtab provision --server http://localhost",
+        "trimtab-agent adopt x",
         "trimtab-agent",
         "trimtab-server serve --repo x --fleet nonsense --listen :0 --data d",
     ] {

@@ -72,7 +72,6 @@ fn devices_from_one_image_are_accepted_with_labels_get_secrets_and_survive_a_new
         ("oslo hunter22", "unreachable")
     );
 
-    
     let pin = lab.sh("git -C fleet rev-parse HEAD");
     lab.sh(&format!("sed -i '1i pin = \"{pin}\"' fleet/devices/10000000aaaa0002.toml"));
     server.cli("device retire 10000000aaaa0002");

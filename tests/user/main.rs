@@ -2,6 +2,7 @@
 
 mod access;
 mod admission;
+mod adoption;
 mod alerts;
 mod apps;
 mod bad_input;
@@ -18,10 +19,13 @@ mod holds;
 mod kills;
 mod limits;
 mod links;
+mod manual;
 mod operator;
 mod probes;
+mod provisioning;
 mod prune;
 mod pull;
+mod review;
 mod rollback;
 mod rollout;
 mod secrets;

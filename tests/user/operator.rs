@@ -22,10 +22,9 @@ fn a_copy_of_the_example_becomes_a_valid_fleet() {
         project().display()
     );
     let ran = lab.try_sh(&format!("{copy}; cd mine/roles; trimtab check; git status --short"));
-    assert_eq!(
-        (ran.code, ran.out.as_str(), ran.err.as_str()),
-        (0, "The fleet is valid for 5 devices.\n?? ../key", "")
-    );
+    assert_eq!((ran.code, ran.out.as_str()), (0, "The fleet is valid for 5 devices.\n?? ../key"));
+    let warned: Vec<_> = ran.err.lines().map(|line| line.split(": ").nth(1).unwrap()).collect();
+    assert_eq!(warned, ["key", "roles/pi/role.toml", "roles/signage/role.toml"], "{}", ran.err);
 }
 
 #[test]
@@ -35,30 +34,6 @@ fn check_refuses_an_edit_to_a_published_policy_also_once_it_is_committed() {
     assert_has(&lab.refused("trimtab -C fleet check"), "trust/1.toml: this policy is published");
     lab.push();
     assert_has(&lab.refused("trimtab -C fleet check"), "trust/1.toml: this policy is published");
-}
-
-#[test]
-fn plan_groups_devices_that_get_the_same_change() {
-    let lab = Lab::local();
-    lab.write("fleet/devices/all.csv", "id,vars.who\na,\nb,\nc,you\n");
-    let role = |who: &str| {
-        lab.role(&format!(
-            r#"
-            vars.who = "{who}"
-            file."/f".content = "{{{{ vars.who }}}}\n"
-            service.s.reload_on = ["file:/f"]"#
-        ));
-    };
-    role("world");
-    lab.push();
-    assert_eq!(lab.sh("trimtab -C fleet plan"), "No device changes.");
-    role("all");
-    let ran = lab.try_sh("trimtab -C fleet plan");
-    assert_eq!(
-        (ran.code, ran.out.as_str()),
-        (3, "2 devices: a, b\n  change file:/f\n    -world\n    +all\n  reload service:s")
-    );
-    assert_has(&lab.sh("trimtab -C fleet plan --device c --json"), r#""groups":[]"#);
 }
 
 #[test]

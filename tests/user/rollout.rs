@@ -165,7 +165,10 @@ fn a_hold_outlasts_a_push_and_a_restart_and_a_signed_skip_passes_it() {
     wait_for_greeting(&fleet, "urgent");
     server.cli("rollout resume");
     wait_for_greeting(&fleet[..1], "later");
-    assert_has(&server.try_cli(&format!("rollout promote --commit {second}")).err, &format!("has commit {}", &last[..10]));
+    assert_has(
+        &server.try_cli(&format!("rollout promote --commit {second}")).err,
+        &format!("has commit {}", &last[..10]),
+    );
     assert_never_took(&fleet[1..], &last);
     assert_has(
         &server.cli(&format!("rollout promote --json --commit {last}")),

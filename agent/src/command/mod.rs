@@ -1,8 +1,10 @@
 //! What each subcommand does.
 
+pub mod adopt;
 pub mod once;
 pub mod pause;
 mod polling;
+pub mod provision;
 pub mod run;
 pub mod socket;
 

@@ -18,7 +18,7 @@ use crate::{
     pull::{Contact, Pulled, Puller},
     reporter::{Reporter, Update, Word},
     steward::{Duty, Steward},
-    store::Lock,
+    store::{Lock, in_force::InForce},
 };
 
 /// How long a dry run waits for its probes.
@@ -67,6 +67,23 @@ pub fn plan(config: &Config) -> Result<Status> {
     let mut puller = Puller::new(config, &identity.age, &runtime, words, Some(scratch.path()));
     let run = Run { config, identity: &identity, runtime: &runtime, duty: Duty::Plan, timeout: DRY_PATIENCE };
     Ok(run.settle(puller.poll().clone(), None, || None).status)
+}
+
+/// What an agent that owns nothing yet would do to reach `state`.
+pub fn predict(config: &Config, state: InForce) -> Result<Status> {
+    let (scratch, mut config) =
+        (tempfile::tempdir().context("cannot make a temporary folder (set TMPDIR)")?, config.clone());
+    config.state_dir = scratch.path().into();
+    let identity = Identity::load_or_pretend(&config.state_dir)?;
+    let pulled = Pulled { in_force: Some(Arc::new(state)), ..Pulled::load(&config.state_dir, &identity.age) };
+    let run = Run {
+        config: &config,
+        identity: &identity,
+        runtime: &runtime()?,
+        duty: Duty::Plan,
+        timeout: DRY_PATIENCE,
+    };
+    Ok(run.settle(pulled, None, || None).status)
 }
 
 /// Asks the running agent. Without one, it looks at the device itself, and does not pull.

@@ -2,13 +2,14 @@
 
 use std::{fs, path::Path};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use trimtab_fleet::report::Facts;
 
 use super::Machine;
 
 /// What gives each device of one image an id of its own.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum IdSource {
     Serial,

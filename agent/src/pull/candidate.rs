@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use trimtab_fleet::{Fleet, inventory::Pin, secrets::Identity, text::short_commit, update::Update, wave};
-use trimtab_git::{Position, PullError, Snapshot, bounds::within_bounds};
+use trimtab_git::{
+    Position, PullError, Snapshot,
+    bounds::{Voice, within_bounds},
+};
 
 use crate::store::in_force::InForce;
 
@@ -29,7 +32,7 @@ impl Candidate {
             *pin = fleet.device(device)?.pin.clone();
             fleet.render_on_device(device, identity).map(|desired| (fleet.excerpt(&desired), desired))
         };
-        let state = within_bounds(|| drop(render(&mut None)))
+        let state = within_bounds(Voice::Silent, || drop(render(&mut None)))
             .and_then(|()| render(&mut pin).map_err(|problems| problems.summary()))
             .map(|(excerpt, desired)| {
                 Arc::new(InForce { commit: commit.into(), desired, excerpt: Arc::new(excerpt), bundled })

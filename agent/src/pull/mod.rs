@@ -148,6 +148,10 @@ impl Puller {
         &self.pulled
     }
 
+    pub fn policy(&self) -> Option<u32> {
+        self.follower.policy()
+    }
+
     /// Tries again at the next poll even the sources that turned the device away.
     pub fn forgive(&mut self) {
         self.sources.forgive();

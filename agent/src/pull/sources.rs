@@ -11,8 +11,8 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
-use trimtab_fleet::{Desired, Digest, report::MIRROR_PATH, settings::SecretRef};
-use trimtab_git::{Access, Address, PullError, Remote, Token, record};
+use trimtab_fleet::{Desired, Digest, settings::SecretRef};
+use trimtab_git::{Access, PullError, Remote, Token, record};
 
 use crate::{
     config::Config,
@@ -137,16 +137,12 @@ impl Sources {
         }
     }
 
-    fn mirror_address(&self) -> Option<Address> {
-        format!("{}{MIRROR_PATH}", self.config.server.as_ref()?).parse().ok()
-    }
-
     fn mirror(&self, word: &Word) -> Option<Access> {
         Some(Access {
             token: Some(Token::new(word.guidance()?.mirror.as_ref()?)),
             web: self.config.web().ok()?,
             timeout: self.config.fetch_timeout,
-            ..Access::new(self.mirror_address()?)
+            ..Access::new(self.config.mirror()?)
         })
     }
 
@@ -154,7 +150,7 @@ impl Sources {
     fn provisioned(&self, word: &Word) -> Result<Access, String> {
         let access = self.config.access()?;
         match word {
-            _ if Some(&access.address) != self.mirror_address().as_ref() => Ok(access),
+            _ if !self.config.pulls_from_mirror() => Ok(access),
             Word::Silent(error) => Err(format!("`repo` is the server's mirror, and the agent {error}")),
             Word::Spoken { .. } => {
                 Err("`repo` is the server's mirror, and it serves none: start it with --mirror".into())

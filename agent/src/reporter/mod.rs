@@ -17,7 +17,7 @@ use trimtab_fleet::{
 };
 
 use self::uplink::Uplink;
-pub use self::uplink::Word;
+pub use self::{enrolment::inquire, uplink::Word};
 use crate::{
     config::Config,
     host::{boot_id, chance, clock::time_of_day, facts::facts, jittered, traffic},
@@ -90,6 +90,11 @@ impl Reporter {
         self.uplink.greet().await;
     }
 
+    /// Whether the server does not know this device's key.
+    pub fn is_refused(&self) -> bool {
+        self.uplink.refused_since.is_some()
+    }
+
     fn enqueue(&mut self, update: &mut Update) {
         self.queue.extend(update.events.drain(..));
         self.queue.drain(..self.queue.len().saturating_sub(QUEUE));
@@ -126,7 +131,7 @@ impl Reporter {
                 biased;
                 update = updates.recv() => {
                     let Some(update) = update else { return };
-                    let may_be_accepted = self.uplink.refused_since.is_some() && update.status.commit != latest.status.commit;
+                    let may_be_accepted = self.is_refused() && update.status.commit != latest.status.commit;
                     if update != latest && (complaint.is_none() || may_be_accepted) {
                         due = Instant::now();
                     }

@@ -93,7 +93,7 @@ impl Uplink {
             counter: 0,
             opened: record::read(&config.state_dir.join(OPENED_FILE)).ok().flatten(),
             word: watch::channel(Word::Awaited).0,
-refused_since: None,
+            refused_since: None,
         })
     }
 
@@ -259,7 +259,7 @@ refused_since: None,
                         self.nonce = nonce
                     }
                     (code @ StatusCode::FORBIDDEN, answer) if self.is_live => {
-self.refused_since.get_or_insert_with(Instant::now);
+                        self.refused_since.get_or_insert_with(Instant::now);
                         return Err(self.enrol(&client).await?.unwrap_or_else(|| complaint(code, answer)));
                     }
                     (code, answer) => return Err(complaint(code, answer)),
@@ -297,11 +297,11 @@ self.refused_since.get_or_insert_with(Instant::now);
     }
 }
 
-fn complaint(code: StatusCode, answer: Answer) -> String {
+pub fn complaint(code: StatusCode, answer: Answer) -> String {
     answer.error.map_or(format!("it answers {code}: check `server`"), |error| clipped(&error, 400))
 }
 
-async fn ask(request: RequestBuilder) -> Result<(StatusCode, Answer), String> {
+pub async fn read(request: RequestBuilder) -> Result<(StatusCode, Vec<u8>), String> {
     let mut response = request.timeout(TIMEOUT).send().await.map_err(|error| web::explain(&error))?;
     let mut body = Vec::new();
     while let Some(chunk) =
@@ -309,9 +309,13 @@ async fn ask(request: RequestBuilder) -> Result<(StatusCode, Answer), String> {
     {
         body.extend(chunk);
     }
+    Ok((response.status(), body))
+}
+
+async fn ask(request: RequestBuilder) -> Result<(StatusCode, Answer), String> {
+    let (code, body) = read(request).await?;
     // A captive portal answers 200 too, and the events must not be dropped for that.
-    let answer = serde_json::from_slice(&body).map_err(|_| {
-        format!("it answers {}, and not as a Trimtab server: check `server`", response.status())
-    })?;
-    Ok((response.status(), answer))
+    let answer = serde_json::from_slice(&body)
+        .map_err(|_| format!("it answers {code}, and not as a Trimtab server: check `server`"))?;
+    Ok((code, answer))
 }

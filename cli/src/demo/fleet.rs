@@ -70,7 +70,7 @@ pub fn create(folder: &Path) -> Result<(Digest, Vec<Member>)> {
     for (name, value) in settings {
         git.run(["config", name, value])?;
     }
-    let id = init::create(&repo.folder, &key)?;
+    let id = init::create(&repo.folder, &key, false)?;
 
     // All are held until all are chosen, so that no two are the same.
     let mut listeners = Vec::new();

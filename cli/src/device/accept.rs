@@ -34,6 +34,9 @@ pub struct Options {
     /// Only the request whose key's fingerprint starts like this
     #[arg(long, value_name = "FINGERPRINT")]
     key: Option<String>,
+    /// Make a signed commit of the change, for you to push
+    #[arg(long)]
+    commit: bool,
     #[command(flatten)]
     server: client::Options,
 }
@@ -41,6 +44,13 @@ pub struct Options {
 pub fn run(repo: &Repo, options: &Options) -> Result<()> {
     let tree = repo.work_tree()?;
     let (fleet, id) = (Fleet::read(tree.clone())?, fleet_id(&tree)?);
+    if options.commit {
+        let edits = repo.git.run(["status", "--porcelain", "--", "devices", "secrets"])?;
+        ensure!(
+            edits.is_empty(),
+            "--commit would sign your other edits in devices/ or secrets/ too: commit those first"
+        );
+    }
     let mut pending = super::pending(&options.server)?;
     ensure!(
         pending
@@ -72,7 +82,11 @@ pub fn run(repo: &Repo, options: &Options) -> Result<()> {
         holders.entry(key).or_default().push(id);
     }
     let mut spellings = HashMap::<_, Vec<_>>::new();
-    for id in fleet.devices().map(|device| &device.id).chain(pending.iter().map(|request| &request.enrolment.device)) {
+    for id in fleet
+        .devices()
+        .map(|device| &device.id)
+        .chain(pending.iter().map(|request| &request.enrolment.device))
+    {
         spellings.entry(id.to_ascii_lowercase()).or_default().push(id.as_str());
     }
     let (mut entries, mut accepted) = (Entries::default(), Vec::new());
@@ -91,13 +105,20 @@ pub fn run(repo: &Repo, options: &Options) -> Result<()> {
             continue;
         } else if pending.iter().filter(|other| other.enrolment.device == id).count() > 1 {
             format!("{id} asks with several keys: pick one from `trimtab device pending` with --key")
-        } else if let Some(other) = spellings[&id.to_ascii_lowercase()].iter().find(|other| known.is_none() && **other != id) {
-            format!("{id} and {other} differ only in case, and would be one file on some computers: rename one device")
+        } else if let Some(other) =
+            spellings[&id.to_ascii_lowercase()].iter().find(|other| known.is_none() && **other != id)
+        {
+            format!(
+                "{id} and {other} differ only in case, and would be one file on some computers: rename one device"
+            )
         } else if own_key.is_some() && !options.replace {
             format!("{id} has another key in the inventory: if it has a new card, accept it with --replace")
         } else {
             if let Some(device) = known.filter(|device| device.retired) {
-                remark!("warning: {id} is retired, and will run nothing: take `retired` out of {}", device.at);
+                remark!(
+                    "warning: {id} is retired, and will run nothing: take `retired` out of {}",
+                    device.at
+                );
             }
             entries.set(id, Field::Key(enrolment.key.clone().into()));
             entries.set(id, Field::Recipient(enrolment.recipient.to_string()));
@@ -130,6 +151,17 @@ pub fn run(repo: &Repo, options: &Options) -> Result<()> {
             "warning: they cannot read secrets until `trimtab secret rekey` has run, which fails here: {error:#}"
         );
     }
-    say!("Accepted {}. Review with `trimtab plan`, then commit and push.", counted(accepted.len(), "device"));
+    let devices = counted(accepted.len(), "device");
+    if options.commit {
+        let secrets = (!fleet.vault().scopes.is_empty()).then_some("secrets");
+        repo.commit(
+            &["devices"].into_iter().chain(secrets).collect::<Vec<_>>(),
+            &format!("Accept {devices}"),
+        )?;
+        let has_remote = repo.git.run(["remote"]).is_ok_and(|remotes| !remotes.is_empty());
+        say!("Accepted {devices}, and committed that.{}", if has_remote { " Now push." } else { "" });
+    } else {
+        say!("Accepted {devices}. Review with `trimtab plan`, then commit and push.");
+    }
     Ok(())
 }

@@ -10,7 +10,7 @@ use trimtab_fleet::{Fleet, text::counted};
 use trimtab_server::pending::{List, Pending};
 
 use self::entries::{Entries, Field};
-use crate::{client, repo::Repo, say_json};
+use crate::{client, repo::Repo, terminal::say_json};
 
 #[derive(Subcommand)]
 pub enum Command {

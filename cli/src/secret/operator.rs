@@ -8,9 +8,8 @@ use trimtab_git::record;
 
 /// Made on first use.
 pub fn identity() -> Result<Identity> {
-    let set = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let config = set("XDG_CONFIG_HOME").or_else(|| Some(env::home_dir()?.join(".config")));
-    let path = set("TRIMTAB_AGE_KEY").or_else(|| Some(config?.join("trimtab/age.key")));
+    let path = env::var_os("TRIMTAB_AGE_KEY").filter(|value| !value.is_empty()).map(PathBuf::from);
+    let path = path.or_else(|| Some(crate::keys::folder()?.join("age.key")));
     let path = path.context("there is no home folder for your age key: set TRIMTAB_AGE_KEY to a file")?;
     match fs::read_to_string(&path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {

@@ -9,8 +9,11 @@ use std::collections::BTreeMap;
 use serde::{Serialize, de::DeserializeOwned};
 
 pub(crate) use self::{encoding::spreadsheet_text, parse::parse_value};
-pub use self::{encoding::text_of, parse::parse};
-use crate::{Place, Problem};
+pub use self::{
+    encoding::text_of,
+    parse::{parse, parse_all},
+};
+use crate::{Place, Problem, Problems};
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(transparent)]
@@ -96,10 +99,26 @@ impl Node {
 
     /// Refuses the first key that is not in `known`.
     pub fn only_keys(&self, known: &[&str]) -> Result<(), Problem> {
-        let Value::Table(table) = &self.value else { return Ok(()) };
-        match table.iter().find(|(key, _)| !known.contains(&key.as_str())) {
-            Some((key, node)) => Err(node.at.problem(decode::unknown_key(key, known))),
-            None => Ok(()),
+        self.unknown_keys(known).next().map_or(Ok(()), Err)
+    }
+
+    /// Refuses every key that is not in `known`.
+    pub fn check_keys(&self, known: &[&str]) -> Result<(), Problems> {
+        self.unknown_keys(known).collect::<Problems>().or(())
+    }
+
+    fn unknown_keys(&self, known: &[&str]) -> impl Iterator<Item = Problem> {
+        let unknown = self.table("").into_iter().flatten().filter(|(key, _)| !known.contains(&key.as_str()));
+        unknown.map(|(key, node)| node.at.problem(decode::unknown_key(key, known)))
+    }
+
+    /// Every value that is no table, with its dotted name.
+    pub fn leaves(&self, name: &str) -> Vec<(String, &Node)> {
+        match &self.value {
+            Value::Table(table) => {
+                table.iter().flat_map(|(key, node)| node.leaves(&format!("{name}.{key}"))).collect()
+            }
+            _ => vec![(name.into(), self)],
         }
     }
 }

@@ -1,23 +1,48 @@
 //! TOML syntax.
 
+use std::collections::BTreeSet;
+
 use toml::de::{DeTable, DeValue};
 
 use super::{Integer, Node, Value, text_of};
-use crate::{Place, Problem};
+use crate::{Place, Problem, Problems};
 
+/// Past these, a parser that has lost its way only repeats itself.
+const MOST_MISTAKES: usize = 20;
+
+/// Fails with the first mistake.
 pub fn parse(file: &str, bytes: &[u8]) -> Result<Node, Problem> {
+    read(file, bytes).map_err(|(first, _)| first)
+}
+
+/// Fails with every line that has a mistake.
+pub fn parse_all(file: &str, bytes: &[u8]) -> Result<Node, Problems> {
+    read(file, bytes).map_err(|(first, rest)| [first].into_iter().chain(rest).collect())
+}
+
+fn read(file: &str, bytes: &[u8]) -> Result<Node, (Problem, Vec<Problem>)> {
+    let alone = |problem| (problem, Vec::new());
     // A Windows checkout must give the same multi-line strings as the commit does.
-    let text = text_of(file, bytes)?.replace("\r\n", "\n");
+    let text = text_of(file, bytes).map_err(alone)?.replace("\r\n", "\n");
     let breaks = text.match_indices('\n').map(|(offset, _)| offset).collect();
     let lines = Lines { first: Place::new(file, 1), breaks };
-    match DeTable::parse(&text) {
-        Ok(table) => lines.node(DeValue::Table(table.into_inner()), lines.first.clone()),
-        Err(error) => {
-            let at = lines.place(error.span().map_or(0, |span| span.start));
-            let line = text.lines().nth(at.line - 1).unwrap_or_default();
-            Err(at.problem(format!("this is not valid TOML ({}): {}", error.message(), advice(line))))
+    let first = match DeTable::parse(&text) {
+        Ok(table) => {
+            return lines.node(DeValue::Table(table.into_inner()), lines.first.clone()).map_err(alone);
         }
-    }
+        Err(error) => error,
+    };
+    let place = |error: &toml::de::Error| lines.place(error.span().map_or(0, |span| span.start));
+    let explain = |error: &toml::de::Error| {
+        let at = place(error);
+        let line = text.lines().nth(at.line - 1).unwrap_or_default();
+        at.problem(format!("this is not valid TOML ({}): {}", error.message(), advice(line)))
+    };
+    let mut seen = BTreeSet::from([place(&first)]);
+    // A file that is no TOML at all has a mistake in every line, and each error holds a copy of the text.
+    let others = if text.len() <= 32 << 10 { DeTable::parse_recoverable(&text).1 } else { Vec::new() };
+    let others = others.iter().filter(|error| error.span().is_some() && seen.insert(place(error)));
+    Err((explain(&first), others.take(MOST_MISTAKES).map(explain).collect()))
 }
 
 /// One value in TOML syntax, such as a list in a CSV cell.

@@ -4,12 +4,13 @@ mod sheet;
 
 use std::collections::{BTreeMap, btree_map::Entry};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::sheet::with_cells;
 
 use crate::{
-    Place, Problem, Problems, Tree,
+    Place, Problems, Tree,
     document::{self, Node},
     matching::{Labels, check_label_name},
     report::DeviceKey,
@@ -20,7 +21,7 @@ use crate::{
 };
 
 /// A commit's hash, or its first characters.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Pin(String);
 
@@ -62,23 +63,24 @@ pub struct Device {
     pub(crate) excerpt: File,
 }
 
-impl Device {
-    fn new(id: &str, mut document: Node, excerpt: File) -> Result<Self, Problem> {
-        #[derive(Deserialize)]
-        #[serde(deny_unknown_fields)]
-        struct Keys {
-            #[serde(default)]
-            labels: Labels,
-            key: Option<DeviceKey>,
-            recipient: Option<Recipient>,
-            #[serde(default)]
-            retired: bool,
-            pin: Option<Pin>,
-        }
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Keys {
+    #[serde(default)]
+    labels: Labels,
+    key: Option<DeviceKey>,
+    recipient: Option<Recipient>,
+    #[serde(default)]
+    retired: bool,
+    pin: Option<Pin>,
+}
 
+impl Device {
+    fn new(id: &str, mut document: Node, excerpt: File) -> Result<Self, Problems> {
         if !is_plain_name(id) {
-            return Err(document.at.problem(format!("`{id}` cannot be a device id: {PLAIN_NAME}")));
+            return Err(document.at.problem(format!("`{id}` cannot be a device id: {PLAIN_NAME}")).into());
         }
+        document.check_keys(&["labels", "key", "recipient", "retired", "pin", "vars", "agent"])?;
         let layer = Layer::take_from(&mut document)?;
         let Keys { labels, key, recipient, retired, pin } = document.decode_rest(id, &["vars", "agent"])?;
         for name in labels.keys() {
@@ -93,17 +95,21 @@ impl Device {
 pub(crate) fn read_all(tree: &Tree, problems: &mut Problems) -> BTreeMap<String, Device> {
     let mut devices = BTreeMap::<String, Device>::new();
     for (path, name, file) in tree.under("devices").filter(|(path, ..)| !is_aside(path)) {
-        let found = match name.rsplit_once('.').filter(|_| !name.contains('/')) {
-            Some((id, "toml")) => {
-                vec![document::parse(path, file.bytes()).and_then(|node| Device::new(id, node, file.clone()))]
-            }
-            Some((_, ending)) if ending.eq_ignore_ascii_case("csv") => {
-                sheet::read(path, file.bytes()).unwrap_or_else(|problem| vec![Err(problem)])
-            }
-            _ => vec![Err(Place::file(path).problem(
+        let found =
+            match name.rsplit_once('.').filter(|_| !name.contains('/')) {
+                Some((id, "toml")) => {
+                    vec![
+                        document::parse_all(path, file.bytes())
+                            .and_then(|node| Device::new(id, node, file.clone())),
+                    ]
+                }
+                Some((_, ending)) if ending.eq_ignore_ascii_case("csv") => {
+                    sheet::read(path, file.bytes()).unwrap_or_else(|problem| vec![Err(problem.into())])
+                }
+                _ => vec![Err(Place::file(path).problem(
                 "this is not an inventory file: name it devices/ID.toml or devices/NAME.csv, or move it",
-            ))],
-        };
+            ).into())],
+            };
         for device in found {
             let Some(device) = problems.keep(device) else { continue };
             match devices.entry(device.id.clone()) {

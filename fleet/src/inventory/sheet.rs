@@ -6,7 +6,7 @@ use csv::StringRecord;
 
 use super::Device;
 use crate::{
-    Place, Problem,
+    Place, Problem, Problems,
     document::{Node, Table, Value, spreadsheet_text},
     matching::check_label_name,
     tree::File,
@@ -97,7 +97,7 @@ pub fn with_cells(
 }
 
 /// Fails as a whole if the header is wrong, and else row by row.
-pub fn read(path: &str, bytes: &[u8]) -> Result<Vec<Result<Device, Problem>>, Problem> {
+pub fn read(path: &str, bytes: &[u8]) -> Result<Vec<Result<Device, Problems>>, Problem> {
     let text = with_plain_lines(&spreadsheet_text(path, bytes)?);
     let (_, header, rows) = layout(path, &text)?;
     let columns = columns(&header)?;
@@ -160,14 +160,16 @@ fn columns(header: &Row) -> Result<Vec<Vec<String>>, Problem> {
     Ok(columns)
 }
 
-fn device(header: &Row, columns: &[Vec<String>], width: usize, row: &Row) -> Result<Device, Problem> {
+fn device(header: &Row, columns: &[Vec<String>], width: usize, row: &Row) -> Result<Device, Problems> {
     let at = &row.at;
     // A short row may be a file that was cut off, and unset labels would take roles from the device.
     if row.cells.len() < width {
         let cells = row.cells.len();
-        return Err(at.problem(format!(
-            "this row has {cells} of the header's {width} cells: add the empty ones, or close its quote"
-        )));
+        return Err(at
+            .problem(format!(
+                "this row has {cells} of the header's {width} cells: add the empty ones, or close its quote"
+            ))
+            .into());
     }
     let mut document = Node::empty_table(at.clone());
     for (index, cell) in row.cells.iter().enumerate().filter(|(_, cell)| !cell.is_empty()) {
@@ -177,7 +179,7 @@ fn device(header: &Row, columns: &[Vec<String>], width: usize, row: &Row) -> Res
             ))
         })?;
         if keys[0] != "vars" && cell.contains('\n') {
-            return Err(at.problem("a cell in this row runs over several lines: close its quote"));
+            return Err(at.problem("a cell in this row runs over several lines: close its quote").into());
         }
         let value = match keys[0].as_str() {
             "retired" => Value::Bool(

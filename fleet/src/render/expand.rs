@@ -19,7 +19,7 @@ use crate::{
 const MAY_HOLD_SECRETS: [&str; 7] = ["content", "command", "unless", "env", "http", "url", "password"];
 
 /// The keys that list other resources.
-const TIES: [(&str, Tie); 7] = [
+pub const TIES: [(&str, Tie); 7] = [
     ("after", Tie::After),
     ("restart_on", Tie::Watches(Refresh::Restart)),
     ("reload_on", Tie::Watches(Refresh::Reload)),
@@ -61,6 +61,15 @@ pub struct Expansion {
     pub index: BTreeMap<ResourceId, usize>,
     /// Declared, but left out by `when`. A reference to one of these is dropped.
     skipped: BTreeSet<ResourceId>,
+    /// A declaration has failed.
+    pub is_partial: bool,
+}
+
+/// What one declaration gives one device.
+#[derive(Clone, Default)]
+pub struct Yield {
+    drafts: Vec<Draft>,
+    skipped: Vec<ResourceId>,
 }
 
 impl Expansion {
@@ -78,51 +87,15 @@ impl Expansion {
         self.skipped.contains(id) || folders.any(|folder| self.skipped.contains(&folder))
     }
 
-    pub fn add(&mut self, declaration: &Declaration, role: &Scope) -> Result<(), Problem> {
-        let Declaration { body, .. } = declaration;
-        let scope = role.for_item(None, false);
-        // A `when` that does without `item` goes first: it may guard a var that `each` needs.
-        if let Ok(false) = is_wanted(body, &scope) {
-            self.skip(declaration, &scope);
-            return Ok(());
-        }
-        for item in items(body, &scope)? {
-            let scope = role.for_item(item.as_ref(), false);
-            if !is_wanted(body, &scope)? {
-                self.skipped.extend(name(declaration, &scope));
-                continue;
-            }
-            let mut draft = draft(declaration, &scope)?;
-            if scope.used_secrets() {
-                seal(&mut draft.resource, declaration, &scope, &role.for_item(item.as_ref(), true));
-            }
-            let members = take_members(&mut draft.resource.spec, &draft.resource.id)
-                .map_err(|message| body.at.problem(message))?;
-            draft.members = members.keys().cloned().collect();
-            let (keep, all) = (draft.resource.keep, draft.members.clone());
-            self.insert(draft)?;
-            for (id, spec) in members {
-                // A timer restarts for its file.
-                let files = all.iter().filter(|other| id.kind() == Kind::Service && **other != id);
-                let watch = |file: &ResourceId| Reference {
-                    target: file.clone(),
-                    at: body.at.clone(),
-                    tie: Tie::Watches(Refresh::Restart),
-                };
-                self.insert(Draft {
-                    references: files.map(watch).collect(),
-                    resource: resource(id, &body.at, spec, keep),
-                    members: Vec::new(),
-                })?;
-            }
-        }
-        Ok(())
+    pub fn add(&mut self, Yield { drafts, skipped }: Yield) -> Result<(), Problem> {
+        self.skipped.extend(skipped);
+        drafts.into_iter().try_for_each(|draft| self.insert(draft))
     }
 
-    fn skip(&mut self, declaration: &Declaration, scope: &Scope) {
-        for item in items(&declaration.body, scope).unwrap_or_default() {
-            self.skipped.extend(name(declaration, &scope.for_item(item.as_ref(), false)));
-        }
+    /// For a declaration that has failed, so that references to it are no further problems.
+    pub fn pass_over(&mut self, declaration: &Declaration, role: &Scope) {
+        self.is_partial = true;
+        self.skipped.extend(names(declaration, &role.for_item(None, false)));
     }
 
     fn insert(&mut self, draft: Draft) -> Result<(), Problem> {
@@ -148,6 +121,63 @@ impl Expansion {
             ))),
         }
     }
+}
+
+impl Yield {
+    pub fn of(declaration: &Declaration, role: &Scope) -> Result<Self, Problem> {
+        let (Declaration { body, .. }, mut all) = (declaration, Self::default());
+        let scope = role.for_item(None, false);
+        // A `when` that does without `item` goes first: it may guard a var that `each` needs.
+        if let Ok(false) = is_wanted(body, &scope) {
+            return Ok(Self { skipped: names(declaration, &scope), ..all });
+        }
+        for item in items(body, &scope)? {
+            let scope = role.for_item(item.as_ref(), false);
+            if !is_wanted(body, &scope)? {
+                all.skipped.extend(name(declaration, &scope));
+                continue;
+            }
+            let mut draft = draft(declaration, &scope)?;
+            if scope.used_secrets() {
+                seal(&mut draft.resource, declaration, &scope, &role.for_item(item.as_ref(), true));
+            }
+            let members = take_members(&mut draft.resource.spec, &draft.resource.id)
+                .map_err(|message| body.at.problem(message))?;
+            draft.members = members.keys().cloned().collect();
+            let (keep, ids) = (draft.resource.keep, draft.members.clone());
+            all.drafts.push(draft);
+            for (id, spec) in members {
+                // A timer restarts for its file.
+                let files = ids.iter().filter(|other| id.kind() == Kind::Service && **other != id);
+                let watch = |file: &ResourceId| Reference {
+                    target: file.clone(),
+                    at: body.at.clone(),
+                    tie: Tie::Watches(Refresh::Restart),
+                };
+                all.drafts.push(Draft {
+                    references: files.map(watch).collect(),
+                    resource: resource(id, &body.at, spec, keep),
+                    members: Vec::new(),
+                });
+            }
+        }
+        Ok(all)
+    }
+
+    /// About how many bytes it holds.
+    pub fn weight(&self) -> usize {
+        let content = |draft: &Draft| match &draft.resource.spec {
+            Spec::File(file) => file.content.bytes().len(),
+            _ => 0,
+        };
+        self.drafts.iter().map(|draft| 512 + content(draft)).sum()
+    }
+}
+
+/// The ids that a declaration would give, as far as those can be had.
+fn names(declaration: &Declaration, scope: &Scope) -> Vec<ResourceId> {
+    let items = items(&declaration.body, scope).unwrap_or_default();
+    items.iter().filter_map(|item| name(declaration, &scope.for_item(item.as_ref(), false)).ok()).collect()
 }
 
 /// Takes out the resources that a spec stands for besides its own.

@@ -2,18 +2,25 @@
 
 mod expand;
 mod implied;
+mod inputs;
 mod order;
+mod renderer;
 mod scope;
 mod templates;
 
-pub(crate) use self::{scope::Scope, templates::Templates};
+use std::cell::LazyCell;
+
+pub use self::renderer::Renderer;
+pub(crate) use self::{expand::TIES, inputs::Inputs, scope::Scope, templates::Templates};
+use self::{expand::Yield, renderer::Memory};
 use crate::{
     Digest, Fleet, Problem, Problems,
-    document::Node,
+    document::{Node, Value},
     group,
     inventory::Device,
     limits,
     resource::Resource,
+    role::Role,
     secrets::{Identity, Keyring},
     settings::{AgentSettings, Layer},
     vars::{overlay, untyped},
@@ -34,20 +41,58 @@ pub struct Desired {
     pub warnings: Vec<Problem>,
 }
 
+/// One device's layers, merged. Each value has the place that set it.
+pub struct Origins {
+    pub agent: Node,
+    pub vars: Node,
+    /// By the folder of each role that matches, the vars for which it has defaults.
+    pub roles: Vec<(String, Node)>,
+}
+
+/// Weakest first.
+struct Layers<'a>(Vec<&'a Layer>);
+
+impl<'a> Layers<'a> {
+    fn of(fleet: &'a Fleet, device: &'a Device) -> Result<Self, Problem> {
+        let groups = group::layers(&fleet.groups, &device.labels)?;
+        Ok(Self([&fleet.file.layer].into_iter().chain(groups).chain([&device.layer]).collect()))
+    }
+
+    fn agent(&self) -> Result<Node, Problem> {
+        let mut merged = self.0[0].agent.clone();
+        self.0[1..].iter().try_for_each(|layer| overlay(&mut merged, &layer.agent, "agent")).map(|()| merged)
+    }
+
+    fn vars_over(&self, defaults: &Node) -> Result<Node, Problem> {
+        let mut merged = defaults.clone();
+        self.0.iter().try_for_each(|layer| overlay(&mut merged, &layer.vars, "vars")).map(|()| merged)
+    }
+}
+
+fn roles_of<'a>(fleet: &'a Fleet, device: &'a Device) -> impl Iterator<Item = &'a Role> + Clone {
+    fleet.roles.iter().filter(|role| !device.retired && role.selector.selects(&device.labels))
+}
+
+pub(crate) fn origins(fleet: &Fleet, device: &Device) -> Result<Origins, Problem> {
+    let (layers, mut roles) = (Layers::of(fleet, device)?, Vec::new());
+    for role in roles_of(fleet, device) {
+        let mut vars = layers.vars_over(&role.vars)?;
+        if let Value::Table(table) = &mut vars.value {
+            table.retain(|name, _| role.vars.get(name).is_some());
+        }
+        roles.push((role.folder.clone(), vars));
+    }
+    Ok(Origins { agent: layers.agent()?, vars: layers.vars_over(&fleet.file.layer.vars)?, roles })
+}
+
 pub(crate) fn render(
     fleet: &Fleet,
     device: &Device,
     identity: Option<&Identity>,
+    mut memory: Option<&mut Memory>,
 ) -> Result<Desired, Problems> {
-    let mut layers = vec![&fleet.file.layer];
-    layers.extend(group::layers(&fleet.groups, &device.labels)?);
-    layers.push(&device.layer);
-    let merged = |base: &Node, name: &str, part: fn(&Layer) -> &Node| -> Result<Node, Problem> {
-        let mut merged = base.clone();
-        layers.iter().try_for_each(|layer| overlay(&mut merged, part(layer), name)).map(|()| merged)
-    };
-
-    let agent = merged(&fleet.file.layer.agent, "agent", |layer| &layer.agent)?;
+    let layers = Layers::of(fleet, device)?;
+    let agent = layers.agent()?;
     let settings = AgentSettings::read(agent.clone())?;
     let keyring = fleet.vault.keyring(device, identity)?;
     let mut problems = Problems::default();
@@ -55,19 +100,29 @@ pub(crate) fn render(
         problems.keep(keyring.require(&name.0).map_err(|message| agent.place_of("source").problem(message)));
     }
 
-    let roles = || fleet.roles.iter().filter(|role| !device.retired && role.selector.selects(&device.labels));
-    let defaults: Vec<_> = roles()
-        .map(|role| &role.vars)
-        .chain(layers[..layers.len() - 1].iter().map(|layer| &layer.vars))
-        .collect();
+    let roles = roles_of(fleet, device);
+    let shared = layers.0[..layers.0.len() - 1].iter().map(|layer| &layer.vars);
+    let defaults: Vec<_> = roles.clone().map(|role| &role.vars).chain(shared).collect();
     let warnings = untyped(&device.layer.vars, &defaults, "vars");
 
-    let mut found = expand::Expansion::default();
-    for role in roles() {
-        let Some(vars) = problems.keep(merged(&role.vars, "vars", |layer| &layer.vars)) else { continue };
-        let scope = Scope::new(fleet, &role.folder, device, &vars, &keyring);
+    let (mut found, mut lacks_role) = (expand::Expansion::default(), fleet.lacks_role);
+    for role in roles {
+        let Some(vars) = problems.keep(layers.vars_over(&role.vars)) else {
+            lacks_role = true;
+            continue;
+        };
+        let scope = LazyCell::new(|| Scope::new(fleet, &role.folder, device, &vars, &keyring));
+        role.broken.iter().for_each(|declaration| found.pass_over(declaration, &scope));
         for declaration in &role.declarations {
-            problems.keep(found.add(declaration, &scope));
+            let expand = || Yield::of(declaration, &scope);
+            let key = memory.as_ref().and_then(|_| declaration.inputs.key(&vars, &device.labels));
+            let outcome = match memory.as_deref_mut().zip(key) {
+                Some((memory, key)) => memory.recall(declaration, key, expand),
+                None => expand(),
+            };
+            if problems.keep(outcome.and_then(|outcome| found.add(outcome))).is_none() {
+                found.pass_over(declaration, &scope);
+            }
             if found.len() > limits::RESOURCES {
                 let message =
                     format!("this gives one device more than {} resources: declare fewer", limits::RESOURCES);
@@ -75,8 +130,9 @@ pub(crate) fn render(
             }
         }
     }
-    // With a resource missing, every reference to it would be reported as well.
-    let resources = order::arrange(problems.or(found)?)?;
+    // With a role missing, every reference into it would be reported as well.
+    let resources = if lacks_role { None } else { problems.keep(order::arrange(found)) };
+    let resources = problems.or(resources.unwrap_or_default())?;
 
     let mut parts: Vec<_> =
         resources.iter().map(|r| (&r.id, r.digest, &r.needs, &r.watchers, r.keep)).collect();

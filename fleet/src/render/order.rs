@@ -41,17 +41,21 @@ pub fn arrange(found: Expansion) -> Result<Vec<Resource>, Problems> {
         }
     }
     for index in 0..count {
-        problems.keep(graph.check_is_called_on(index));
+        // The probe that calls on it may be what has failed.
+        if !found.is_partial {
+            problems.keep(graph.check_is_called_on(index));
+        }
         graph.imply(index);
     }
     problems.or(())?;
     let order = graph.sorted()?;
-    let placed = order.into_iter().map(|index| Resource {
-        needs: graph.needs[index].iter().map(|&need| graph.resource(need).id.clone()).collect(),
-        watchers: graph.watchers[index].clone(),
-        ..graph.resource(index).clone()
-    });
-    Ok(placed.collect())
+    let ids = |needs: &BTreeSet<usize>| needs.iter().map(|&need| graph.resource(need).id.clone()).collect();
+    let ties: Vec<_> = graph.needs.iter().map(ids).zip(graph.watchers.iter().cloned()).collect();
+    let placed = found.drafts.into_iter().zip(ties);
+    let mut placed: Vec<_> = placed
+        .map(|(draft, (needs, watchers))| Some(Resource { needs, watchers, ..draft.resource }))
+        .collect();
+    Ok(order.into_iter().filter_map(|index| placed[index].take()).collect())
 }
 
 impl<'a> Graph<'a> {

@@ -59,3 +59,18 @@ impl From<String> for Fact {
         Self(text.trim_end().into())
     }
 }
+
+/// What provisioning asks a server.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Inquiry {
+    pub fleet: Digest,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Introduction {
+    /// Unix seconds.
+    pub time: i64,
+    pub mirror: bool,
+    /// The newest that it has verified, or 0.
+    pub policy: u32,
+}

@@ -2,6 +2,7 @@
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use ssh_key::{HashAlg, PublicKey, public::Ed25519PublicKey};
 
@@ -37,7 +38,7 @@ pub fn from_header(value: &[u8]) -> Vec<u8> {
 }
 
 /// A device's public key, as `key` in the inventory has it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct DeviceKey([u8; 32]);
 

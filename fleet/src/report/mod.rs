@@ -6,7 +6,7 @@ mod key;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    enrolment::{ENROLMENT_PATH, Enrolment, Fact, Facts, JOIN_HEADER, join_proof},
+    enrolment::{ENROLMENT_PATH, Enrolment, Fact, Facts, Inquiry, Introduction, JOIN_HEADER, join_proof},
     key::{DeviceKey, Purpose, ReportSigner, from_header, to_header},
 };
 use crate::{
@@ -18,6 +18,7 @@ pub const FORMAT: u32 = 1;
 pub const GREETING_PATH: &str = "/api/v1/greetings";
 /// These two are followed by `/` and the device's id.
 pub const HEARTBEAT_PATH: &str = "/api/v1/heartbeats";
+pub const INQUIRY_PATH: &str = "/api/v1/inquiries";
 pub const LINE_PATH: &str = "/api/v1/lines";
 pub const MIRROR_PATH: &str = "/fleet.git";
 pub const PATH: &str = "/api/v1/reports";

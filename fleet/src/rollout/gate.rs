@@ -92,15 +92,26 @@ impl Gate<'_> {
     /// The marks that are not of this wave's present devices, as far as they still say something of `new`.
     fn carried(&self, before: &Marks) -> Marks {
         let holds = |id: &str, mark: &Mark| match self.new.devices.get(id).filter(|_| self.is_bound(id)) {
-            Some(placement) => placement.digest == mark.digest && (mark.wave < self.wave || mark.failure.is_some()),
+            Some(placement) => {
+                placement.digest == mark.digest && (mark.wave < self.wave || mark.failure.is_some())
+            }
             None => mark.failure.is_some(),
         };
-        before.iter().filter(|(id, mark)| holds(id, mark)).map(|(id, mark)| (id.clone(), mark.clone())).collect()
+        before
+            .iter()
+            .filter(|(id, mark)| holds(id, mark))
+            .map(|(id, mark)| (id.clone(), mark.clone()))
+            .collect()
     }
 
     /// Returns the marks for next time, too.
-    pub fn judge<'o>(&self, observe: &impl Fn(&str) -> Observation<'o>, before: &Marks) -> (Verdict, Tally, Marks) {
-        let (mut tally, mut marks, needs_proof) = (Tally::default(), self.carried(before), self.needs_proof(observe));
+    pub fn judge<'o>(
+        &self,
+        observe: &impl Fn(&str) -> Observation<'o>,
+        before: &Marks,
+    ) -> (Verdict, Tally, Marks) {
+        let (mut tally, mut marks, needs_proof) =
+            (Tally::default(), self.carried(before), self.needs_proof(observe));
         let mut onward = self.members.iter().chain(self.later.iter().map(|(id, _)| id));
         if !needs_proof && !onward.any(|id| self.is_affected(id) && self.is_established(id)) {
             return (Verdict::Passed, tally, Marks::new());
@@ -130,7 +141,8 @@ impl Gate<'_> {
         let needed = self.rule().share_of(total).max(self.rule().min_devices.get() as usize);
 
         let halt = self.halt(self.wave, total, &failures, &mut marks);
-        let halt = halt.or_else(|| (0..self.wave).find_map(|wave| self.look_back(wave, observe, before, &mut marks)));
+        let halt = halt
+            .or_else(|| (0..self.wave).find_map(|wave| self.look_back(wave, observe, before, &mut marks)));
         let verdict = match halt.or_else(|| standing_halt(&marks)) {
             Some(reason) => {
                 marks.iter_mut().for_each(|(id, mark)| mark.frozen |= !before.contains_key(id));
@@ -151,11 +163,12 @@ impl Gate<'_> {
 
     /// Whether so many of the `total` devices of `wave` have failed that its share is out of reach.
     fn halt(&self, wave: usize, total: usize, failures: &[Failure], marks: &mut Marks) -> Option<String> {
-        let (id, failure) = failures.first().filter(|_| failures.len() > total - self.rules[wave].share_of(total))?;
+        let (id, failure) =
+            failures.first().filter(|_| failures.len() > total - self.rules[wave].share_of(total))?;
         let mut is_news = false;
         for (id, failure) in failures {
             // One that has not heard of this state yet gets its chance with it, and so do the others.
-            if let Some(mark) = marks.get_mut(*id).filter(|mark| mark.heard != Heard::AfterEarlierOffer) {
+            if let Some(mark) = marks.get_mut(*id).filter(|mark| mark.heard != Heard::SinceEarlierState) {
                 is_news |= mark.failure.replace(failure.clone()).is_none();
             }
         }
@@ -204,6 +217,8 @@ impl Gate<'_> {
 fn standing_halt(marks: &Marks) -> Option<String> {
     marks.iter().find_map(|(id, mark)| {
         let failure = mark.failure.as_ref()?;
-        Some(format!("{id} failed, and no commit has mended that ({failure}): revert, or run `trimtab rollout resume`"))
+        Some(format!(
+            "{id} failed, and no commit has mended that ({failure}): revert, or run `trimtab rollout resume`"
+        ))
     })
 }

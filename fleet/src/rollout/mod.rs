@@ -20,7 +20,10 @@ pub use self::{
     gate::Tally,
     release::{Placement, Release},
 };
-use crate::{text::short_commit, wave::{REST, Rule}};
+use crate::{
+    text::short_commit,
+    wave::{REST, Rule},
+};
 
 #[derive(Clone, Debug)]
 pub struct Rollout {
@@ -206,7 +209,7 @@ impl Rollout {
         for wave in halted {
             self.marks[wave].retain(|_, mark| mark.wave < wave);
             for mark in self.marks[wave].values_mut() {
-                (mark.heard, mark.failure, mark.frozen) = (Heard::BeforeAnyOffer, None, false);
+                (mark.heard, mark.failure, mark.frozen) = (Heard::BeforeOffer, None, false);
             }
         }
     }
@@ -231,7 +234,9 @@ impl Rollout {
         let commit = commit_of(&self.open[wave]).unwrap_or_default();
         let (name, short) = (self.name_of(wave), short_commit(commit));
         if expected.is_some_and(|expected| !commit.starts_with(expected)) {
-            return Err(format!("wave {name} has commit {short}, and would pass that on: look at the rollout again"));
+            return Err(format!(
+                "wave {name} has commit {short}, and would pass that on: look at the rollout again"
+            ));
         }
         let (done, is_halted) = (format!("passed wave {name} with commit {short}"), self.is_halted(wave));
         // What the operator has overruled must not halt the next wave.
@@ -282,7 +287,7 @@ impl Rollout {
                 placed.iter().filter(|(_, own)| *own > wave).map(|(id, _)| (*id, was_here(id))).collect();
             let gate = Gate {
                 wave,
-rules: rules.get(..=wave)?,
+                rules: rules.get(..=wave)?,
                 new,
                 old: pair[1].as_deref(),
                 members: &members,
@@ -305,7 +310,8 @@ rules: rules.get(..=wave)?,
         self.tip.devices.get(id).filter(|placement| !placement.pinned)?;
         let wave = self.wave_of(id);
         let own = self.open.get(wave)?;
-        let is_stopped = (self.is_halted(wave) && self.marks.get(wave).and_then(|marks| marks.get(id)).is_some_and(|mark| mark.frozen))
+        let is_stopped = (self.is_halted(wave)
+            && self.marks.get(wave).and_then(|marks| marks.get(id)).is_some_and(|mark| mark.frozen))
             || (wave + 1..self.open.len())
                 .any(|later| self.is_halted(later) && commit_of(&self.open[later]) == commit_of(own));
         let release = if self.held || is_stopped { self.open.last()? } else { own };

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Digest, Fleet,
+    Digest, Fleet, Renderer,
     wave::{self, Rule},
 };
 
@@ -31,8 +31,9 @@ pub struct Placement {
 impl Release {
     /// Renders every device.
     pub fn of(commit: &str, subject: &str, id: Digest, fleet: &Fleet) -> Self {
+        let mut renderer = Renderer::new(fleet);
         let devices = fleet.devices().map(|device| {
-            let desired = fleet.render(&device.id).ok();
+            let desired = renderer.render(&device.id).ok();
             let placement = Placement {
                 wave: wave::position(fleet.waves(), id, device),
                 digest: desired.as_ref().map(|desired| desired.digest),

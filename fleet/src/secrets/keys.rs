@@ -7,12 +7,13 @@
 use std::fmt;
 
 use age::{secrecy::ExposeSecret, x25519};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Concealed;
 
 /// A public key: `age1…`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Recipient(String);
 

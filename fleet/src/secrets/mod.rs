@@ -199,3 +199,16 @@ fn scope(path: &str, folder: &str, bytes: &[u8]) -> Result<Scope, Problem> {
         stale_wraps: Vec::new(),
     })
 }
+
+/// Whether a file has a PEM or OpenSSH private key, or an age identity.
+pub fn holds_private_key(bytes: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(bytes);
+    // A page that only names the markers has no run of key material after them.
+    let has_material = |rest: &str| {
+        let start: String = rest.chars().take(300).collect();
+        start.split(|c: char| !c.is_ascii_alphanumeric() && c != '+' && c != '/').any(|run| run.len() >= 40)
+    };
+    ["PRIVATE KEY-----", "PRIVATE KEY BLOCK-----", "AGE-SECRET-KEY-1"]
+        .iter()
+        .any(|marker| text.split(marker).skip(1).any(has_material))
+}

@@ -1,5 +1,6 @@
 //! `[app.NAME]`
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Kind, artifact::Artifacts, keys, path};
@@ -20,8 +21,8 @@ pub struct App {
     pub ignore: Vec<String>,
 }
 
-#[derive(Deserialize)]
-struct Keys {
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Keys {
     version: String,
     #[serde(default)]
     strip: u32,

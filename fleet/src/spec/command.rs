@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{access::Account, path::Absolute};
 use crate::duration::Span;
 
 /// A program and its arguments. They never pass through a shell.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Vec<String>", into = "Vec<String>")]
 pub struct Argv {
     pub program: String,
@@ -41,7 +42,7 @@ impl From<Argv> for Vec<String> {
 }
 
 /// Environment variables that any program can receive.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "BTreeMap<String, String>")]
 pub struct Env(BTreeMap<String, String>);
 
@@ -73,7 +74,7 @@ impl TryFrom<BTreeMap<String, String>> for Env {
 }
 
 /// Where, as whom and with what a program runs.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Context {
     pub dir: Option<Absolute>,
     pub user: Option<Account>,

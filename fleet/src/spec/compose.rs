@@ -1,5 +1,6 @@
 //! `[compose.NAME]`
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -10,7 +11,7 @@ use super::{
 
 pub(super) const KEYS: &[&str] = &["file", "env", "engine", "state", "restart_on"];
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Compose {
     /// On the device.
     pub file: Absolute,

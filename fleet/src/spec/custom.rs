@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -56,9 +57,9 @@ struct Param {
     default: Option<serde_json::Value>,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Shape {
+pub(crate) enum Shape {
     String,
     Integer,
     Boolean,
@@ -95,25 +96,26 @@ impl Kinds {
     }
 }
 
-impl Definition {
-    fn read(tree: &Tree, name: &str) -> Result<Self, Problem> {
-        #[derive(Deserialize)]
-        #[serde(deny_unknown_fields)]
-        struct Keys {
-            observe: Argv,
-            apply: Argv,
-            remove: Option<Argv>,
-            timeout: Option<Span>,
-        }
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Keys {
+    observe: Argv,
+    apply: Argv,
+    remove: Option<Argv>,
+    timeout: Option<Span>,
+}
 
+impl Definition {
+    fn read(tree: &Tree, name: &str) -> Result<Self, Problems> {
         let folder = format!("kinds/{name}");
         let path = format!("{folder}/kind.toml");
         if !is_plain_name(name) || name.contains('.') {
             return Err(Place::file(&folder)
-                .problem("a kind is a folder, named with letters, digits, `-` and `_`: rename it"));
+                .problem("a kind is a folder, named with letters, digits, `-` and `_`: rename it")
+                .into());
         }
         let missing = || Place::file(&path).problem("this file is missing: add it, or remove its folder");
-        let mut document = document::parse(&path, tree.get(&path).ok_or_else(missing)?.bytes())?;
+        let mut document = document::parse_all(&path, tree.get(&path).ok_or_else(missing)?.bytes())?;
         let params = document.take_table("params")?;
         let params =
             params.table("params")?.iter().map(|(key, node)| Ok((key.clone(), Param::read(key, node)?)));
@@ -128,7 +130,7 @@ impl Definition {
                 && !files.get(own).is_some_and(|file| file.executable)
             {
                 let message = format!("{folder}/{own} is missing or not executable: add it, with `chmod +x`");
-                return Err(document.place_of(key).problem(message));
+                return Err(document.place_of(key).problem(message).into());
             }
         }
         let listing: Vec<_> =

@@ -1,5 +1,6 @@
 //! `[file."/PATH"]`
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Argv, Kind, Spec, access::Access, is_absent, keys};
@@ -31,7 +32,7 @@ pub enum Extent {
     Edit(Edit),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Edit {
     /// Between two marker lines, which start with `comment`.
@@ -54,7 +55,7 @@ impl File {
     }
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum EditWord {
     Block,
@@ -62,8 +63,8 @@ enum EditWord {
     Words,
 }
 
-#[derive(Deserialize)]
-struct Keys {
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Keys {
     content: Option<String>,
     source: Option<String>,
     template: Option<String>,

@@ -1,5 +1,6 @@
 //! `[link."/PATH"]`
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Kind, Spec, is_absent, keys, path};
@@ -7,7 +8,7 @@ use crate::{Problem, document::Node, resource::ResourceId};
 
 pub(super) const KEYS: &[&str] = &["target", "state"];
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Link {
     /// Written into the link as it stands.
     pub target: String,

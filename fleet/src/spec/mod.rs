@@ -19,6 +19,7 @@ pub mod runbook;
 pub mod service;
 pub mod user;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 pub use self::command::Argv;
@@ -179,9 +180,9 @@ pub enum Spec {
     Custom(custom::Custom),
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Presence {
+pub(crate) enum Presence {
     #[default]
     Present,
     Absent,

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Kind, is_absent, keys};
@@ -17,7 +18,7 @@ pub enum Package {
 }
 
 /// Which of a package's versions will do: `1.2-3`, `1.2`, `120.*` or `>=1.2, <2`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", untagged)]
 pub enum Pattern {
     Like(String),
@@ -85,12 +86,12 @@ pub(super) fn canonical_name(name: &str) -> Result<String, String> {
     Err(format!("`{name}` cannot name a package: use one name, of small letters, digits, `+`, `-` and `.`"))
 }
 
-pub(super) fn read(body: &Node) -> Result<Package, Problem> {
-    #[derive(Deserialize)]
-    struct Keys {
-        version: Option<Pattern>,
-    }
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Keys {
+    version: Option<Pattern>,
+}
 
+pub(super) fn read(body: &Node) -> Result<Package, Problem> {
     if is_absent(body)? {
         return Ok(Package::Absent);
     }

@@ -1,9 +1,10 @@
 //! Paths on a device and in the repo, as text.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// A [`canonical`] path, or `/`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Absolute(String);
 

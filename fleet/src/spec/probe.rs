@@ -1,5 +1,6 @@
 //! `[probe.NAME]`
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Argv, Kind, keys};
@@ -27,8 +28,8 @@ pub enum Check {
     Command(Argv),
 }
 
-#[derive(Deserialize)]
-struct Keys {
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Keys {
     http: Option<String>,
     tcp: Option<String>,
     command: Option<Argv>,

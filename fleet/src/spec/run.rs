@@ -1,5 +1,6 @@
 //! `[run.NAME]`
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -11,7 +12,7 @@ use crate::{Problem, document::Node, duration::Span};
 
 pub(super) const KEYS: &[&str] = &["command", "unless", "run_on", "dir", "user", "env", "timeout"];
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Run {
     pub command: Argv,
     /// Exits with 0 if there is nothing to do.

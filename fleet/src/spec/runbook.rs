@@ -1,5 +1,6 @@
 //! `[runbook.NAME]`
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -20,7 +21,7 @@ pub struct Runbook {
     pub context: Context,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Step {
     pub name: String,
@@ -34,8 +35,8 @@ pub struct Step {
     pub reversible: bool,
 }
 
-#[derive(Deserialize)]
-struct Keys {
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Keys {
     #[serde(default)]
     step: Vec<Step>,
     done: Option<Argv>,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Argv, Kind, Spec, access::Access, command::Context, file::File, keys};
@@ -50,7 +51,7 @@ pub struct DropIn {
     pub text: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", untagged)]
 pub enum Schedule {
     /// Counted in uptime, so it needs no clock.
@@ -129,7 +130,7 @@ impl Service {
 /// The first line of each unit file that Trimtab writes.
 pub const MANAGED: &str = "# Managed by Trimtab. Edits are undone.\n";
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
     #[default]
@@ -138,8 +139,8 @@ pub enum State {
     Masked,
 }
 
-#[derive(Deserialize)]
-struct Keys {
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Keys {
     command: Option<Argv>,
     schedule: Option<Schedule>,
     dropin: Option<String>,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Kind, access::Account, is_absent, keys, path::Absolute};
@@ -11,7 +12,7 @@ pub(super) const KEYS: &[&str] =
     &["uid", "system", "home", "shell", "groups", "password", "ssh_keys", "state"];
 
 /// What is unset stays as the device has it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct User {
     pub uid: Option<u32>,

@@ -5,9 +5,12 @@ use proptest::{
     sample::Index,
     test_runner::{Config, RngSeed},
 };
-use trimtab_fleet::trust::{AllowedSigners, Commit, Fault, verify};
+use trimtab_fleet::{
+    Fleet, Renderer,
+    trust::{AllowedSigners, Commit, Fault, verify},
+};
 
-use crate::render;
+use crate::{render, tree};
 
 /// From stock `git commit -S`.
 const SIGNED: &[u8] = include_bytes!("signed.commit");
@@ -55,6 +58,43 @@ proptest! {
             if let Err(message) = render(&[("roles/r/role.toml", role), ("roles/r/collect", b""), ("devices/all.csv", sheet)]) {
                 prop_assert!(message.lines().all(|line| line.starts_with("roles/r/role.toml:") || line.starts_with("devices")), "{message}");
             }
+        }
+    }
+
+    #[test]
+    fn rendering_many_devices_gives_what_rendering_each_does(
+        picks in vec(any::<Index>(), 1..4),
+        rows in vec((0..2, 0..2, 0..2, 0..2), 2..6),
+    ) {
+        const USES: [&str; 14] = [
+            r#"content = "{{ vars.a }}""#,
+            r#"content = "{{ vars['b'] }}{{ labels.x }}""#,
+            r#"content = "{{ vars . a }}""#,
+            r#"content = "{{ vars | tojson }}""#,
+            r#"content = "{% set all = labels %}{{ all.y }}""#,
+            r#"content = "{{ '}}' ~ vars.b }}""#,
+            r#"content = "{{ device.id }}""#,
+            r#"content = "{%- include 'b.j2' %}""#,
+            r#"content = "{{ vars.t.c }}""#,
+            r#"template = "outer.j2""#,
+            r#"template = "{{ 'b' if true }}.j2""#,
+            r#"content = "", when = "labels.x == '1'""#,
+            r#"content = "{{ item }}", each = "[labels.y]""#,
+            r#"content = "{{ vars.a if labels.x == '1' else vars.nope }}""#,
+        ];
+        let files = picks.iter().enumerate().map(|(number, pick)| format!("file.\"/{number}\" = {{ {} }}\n", pick.get(&USES)));
+        let role = files.fold("match = {}\nvars = { a = 0, b = 0, t.c = 0 }\n".to_owned(), |role, file| role + &file);
+        let rows = rows.iter().enumerate().map(|(id, (a, b, x, y))| format!("d{id},{a},{b},{b},{x},{y}\n"));
+        let sheet = rows.fold("id,vars.A,vars.b,vars.t.c,x,y\n".to_owned(), |sheet, row| sheet + &row);
+        let fleet = Fleet::read(tree(&[
+            ("roles/r/role.toml", role.as_bytes()),
+            ("roles/r/outer.j2", b"{% extends 'b.j2' %}"),
+            ("roles/r/b.j2", b"{{ vars.b }}"),
+            ("devices/all.csv", sheet.as_bytes()),
+        ])).unwrap();
+        let mut renderer = Renderer::new(&fleet);
+        for device in fleet.devices() {
+            prop_assert_eq!(renderer.render(&device.id).map(|desired| desired.digest), fleet.render(&device.id).map(|desired| desired.digest));
         }
     }
 

@@ -54,9 +54,12 @@ impl World {
 
     fn advance(&mut self) {
         self.rollout.advance(|id| match self.heard.get(id) {
-            Some((hearing, report, soaked)) => {
-                Observation { hearing: *hearing, report: report.as_ref(), soaked: *soaked, is_cloned: id == self.cloned }
-            }
+            Some((hearing, report, soaked)) => Observation {
+                hearing: *hearing,
+                report: report.as_ref(),
+                soaked: *soaked,
+                is_cloned: id == self.cloned,
+            },
             None => Observation::default(),
         });
     }
@@ -211,7 +214,9 @@ fn canaries_that_fail_after_their_wave_has_passed_halt_the_next() {
     assert_eq!(world.rollout.state(), State::Halted, "it is still failing");
     world.change("C");
     assert_eq!(world.offers(), "CCAAA", "a fix does not release the commit before it");
-    assert!(world.rollout.promote(Some("early"), Some("C")).is_err_and(|error| error.contains("has commit B")));
+    assert!(
+        world.rollout.promote(Some("early"), Some("C")).is_err_and(|error| error.contains("has commit B"))
+    );
     world.pass(&["c1", "c2"]);
     assert_eq!((world.offers().as_str(), world.rollout.state()), ("CCCCA", State::Rolling));
 

@@ -63,6 +63,11 @@ impl Snapshot {
         Position(self.position.clone())
     }
 
+    /// The number of the policy under which it was verified.
+    pub fn policy(&self) -> u32 {
+        self.position.policy
+    }
+
     pub fn first_parent(&self) -> Option<&str> {
         self.parent.as_deref()
     }
@@ -138,6 +143,11 @@ impl Follower {
             cache: folder.join("cache"),
             verdicts: Vec::new(),
         }
+    }
+
+    /// The newest policy that it has verified.
+    pub fn policy(&self) -> Option<u32> {
+        self.floor.as_ref().map(|floor| floor.policy)
     }
 
     /// Judges by the same floor, but writes only into `scratch`.

@@ -9,7 +9,10 @@ use axum::{
 };
 use maud::{Markup, html};
 use serde::Deserialize;
-use trimtab_fleet::{rollout::{Stage, State as Phase}, text::short_commit};
+use trimtab_fleet::{
+    rollout::{Stage, State as Phase},
+    text::short_commit,
+};
 
 use super::{
     charts::bar,

@@ -74,15 +74,19 @@ pub fn parse<T: DeserializeOwned>(body: &[u8], what: &str) -> Result<T, Failure>
 
 /// Whether it is for this fleet, and names a possible device.
 pub fn check_sender(app: &App, fleet: Digest, id: &str) -> Result<(), Failure> {
-    match () {
-        () if !is_plain_name(id) => {
-            Err(Failure(StatusCode::BAD_REQUEST, "the device's id is malformed".into()))
-        }
-        () if fleet != app.fleet => Err(Failure(
+    if !is_plain_name(id) {
+        return Err(Failure(StatusCode::BAD_REQUEST, "the device's id is malformed".into()));
+    }
+    check_fleet(app, fleet)
+}
+
+pub fn check_fleet(app: &App, fleet: Digest) -> Result<(), Failure> {
+    match fleet == app.fleet {
+        true => Ok(()),
+        false => Err(Failure(
             StatusCode::FORBIDDEN,
             "this server is for another fleet: check `server` and `fleet`".into(),
         )),
-        () => Ok(()),
     }
 }
 
@@ -107,7 +111,7 @@ fn check_signature(
         Some(None) => format!("device {id} has no `key` in the inventory: {FIX}"),
         Some(Some(_)) => format!("the report is not signed by the `key` of device {id}: {FIX}"),
     };
-    
+
     Err(Failure(StatusCode::FORBIDDEN, objection))
 }
 

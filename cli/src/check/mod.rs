@@ -1,0 +1,93 @@
+//! `trimtab check`
+
+mod history;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use trimtab_fleet::{Desired, Fleet, Place, Problem, Problems, Renderer, Tree, text::counted, trust::Policy};
+
+use crate::{
+    findings::{Findings, Weight},
+    published::Published,
+    repo::Repo,
+    survey::{bounded, in_shares},
+};
+
+pub fn run(repo: &Repo) -> Result<()> {
+    let (tree, mut problems) = (Arc::new(repo.work_tree()?), Problems::default());
+    let fleet = Fleet::read_what_it_can(tree.clone(), &mut problems);
+    let is_whole = problems.is_empty();
+    let (mut findings, published) = (Findings::from(problems), Published::find(repo));
+    if published.is_empty() && tree.under("trust").next().is_none() {
+        let problem =
+            Place::file("trust").problem("no policy says who may sign: run `trimtab init . --key KEY`");
+        findings.note(Weight::Warning, problem);
+    } else if let Err(problem) = check_trust(&tree, &published) {
+        findings.note(Weight::Error, problem);
+    } else if let Some(problem) = history::refusal_of_tip(repo) {
+        findings.note(Weight::Warning, problem);
+    }
+    private_keys(repo)?.into_iter().for_each(|problem| findings.note(Weight::Warning, problem));
+    if let Some(fleet) = &fleet {
+        history::check_pins(repo, fleet, &mut findings);
+        findings.absorb(bounded(|| check_devices(fleet, is_whole))?);
+    }
+    findings.show(&tree)?;
+    say!("The fleet is valid for {}.", counted(fleet.map_or(0, |fleet| fleet.devices().len()), "device"));
+    Ok(())
+}
+
+/// Of a fleet that is not whole, much would seem idle or unused that is not.
+fn check_devices(fleet: &Fleet, is_whole: bool) -> Findings {
+    let ids: Vec<_> = fleet.devices().map(|device| device.id.as_str()).collect();
+    let shares = in_shares(&ids, |ids| {
+        let (mut renderer, mut findings) = (Renderer::new(fleet), Findings::default());
+        for id in ids {
+            match renderer.render(id) {
+                Ok(desired) if is_whole => findings.note_for(id, Weight::Warning, doubts(desired)),
+                Ok(_) => {}
+                Err(problems) => findings.note_for(id, Weight::Error, problems.iter().cloned()),
+            }
+        }
+        findings
+    });
+    let mut findings = Findings::default();
+    shares.into_iter().for_each(|share| findings.absorb(share));
+    if is_whole {
+        fleet.warnings().into_iter().for_each(|warning| findings.note(Weight::Warning, warning));
+    }
+    findings
+}
+
+fn doubts(Desired { resources, retired, keyring, mut warnings, .. }: Desired) -> Vec<Problem> {
+    if resources.is_empty() && !retired {
+        warnings.push(Place::file("roles").problem("no role gives this device anything: check its labels"));
+    }
+    for resource in &resources {
+        let denials = resource.secrets.iter().filter_map(|name| keyring.denial(name));
+        warnings.extend(denials.map(|denial| resource.at.problem(denial)));
+    }
+    warnings
+}
+
+fn check_trust(tree: &Tree, published: &Published) -> Result<(), Problem> {
+    let number = published.chain_of(tree)?.last().0.number;
+    tree.get(&Policy::path(number)).map_or(Ok(()), |file| Policy::check_strictly(number, file.bytes()))
+}
+
+/// Anywhere in the repo, since every device fetches all of a commit.
+fn private_keys(repo: &Repo) -> Result<Vec<Problem>> {
+    let holds_key = |path: &std::path::PathBuf| {
+        let path = repo.folder.join(path);
+        path.symlink_metadata().is_ok_and(|found| found.is_file() && found.len() <= 1 << 20)
+            && std::fs::read(path).is_ok_and(|bytes| trimtab_fleet::secrets::holds_private_key(&bytes))
+    };
+    let advice = "this file holds a private key, which every device could read: move it out of the repo, and use `trimtab secret set` if devices need it";
+    Ok(repo
+        .paths()?
+        .into_iter()
+        .filter(holds_key)
+        .map(|path| Place::file(&path.to_string_lossy()).problem(advice))
+        .collect())
+}

@@ -1,0 +1,56 @@
+//! A resource as lines for people.
+
+use serde_json::Value;
+use trimtab_fleet::{resource::Resource, spec::Spec};
+
+/// Its attributes, and its content.
+pub type Text = [String; 2];
+
+/// Everything about a resource that a reviewer should see.
+pub fn of(resource: &Resource) -> Text {
+    let mut text = match (&resource.spec, serde_json::json!(resource.spec)) {
+        (Spec::File(file), _) => {
+            let mut fields = serde_json::json!(file);
+            fields["content"] = Value::Null;
+            lines(&fields, "")
+        }
+        (Spec::Reboot, _) => String::new(),
+        (Spec::User(None), _) => lines(&"absent".into(), "state"),
+        (_, Value::Object(tagged)) => tagged.values().map(|fields| lines(fields, "")).collect(),
+        (_, word) => lines(&word, "state"),
+    };
+    text += &lines(&serde_json::json!({"keep": resource.keep.then_some(true)}), "");
+    text.extend(
+        resource
+            .watchers
+            .iter()
+            .map(|watcher| lines(&serde_json::json!(watcher.refresh), &format!("on change, {}", watcher.id))),
+    );
+    if resource.holds_secret() {
+        text += &format!("sealed = {}\n", resource.digest.short());
+    }
+    let Spec::File(file) = &resource.spec else { return [text, String::new()] };
+    let content = str::from_utf8(file.content.bytes()).ok().filter(|content| !content.contains('\0'));
+    [
+        text,
+        content.map_or_else(|| format!("binary content, SHA-256 {}\n", file.content.digest()), String::from),
+    ]
+}
+
+/// `name = value` for each value that is set.
+pub fn lines(value: &Value, name: &str) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::Object(fields) => {
+            let dotted = |key: &str| {
+                if name.is_empty() || ["access", "definition", "check", "context", "params"].contains(&name) {
+                    key.into()
+                } else {
+                    format!("{name}.{key}")
+                }
+            };
+            fields.iter().map(|(key, value)| lines(value, &dotted(key))).collect()
+        }
+        _ => format!("{name} = {value}\n"),
+    }
+}

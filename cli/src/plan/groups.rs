@@ -1,0 +1,161 @@
+//! Putting devices together that get the same changes.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use serde::{Deserialize, Serialize};
+use trimtab_fleet::{Fleet, text::counted};
+
+use super::changes::{self, Action, Change, Comparer};
+use crate::{
+    findings::{Findings, Weight},
+    survey::in_shares,
+};
+
+/// Stands for each device's own id, in a group whose changes differ in nothing else.
+const OWN_ID: &str = "<device.id>";
+const NAMES_SHOWN: usize = 8;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Plan {
+    /// Largest first, after that of the fleet.
+    pub groups: Vec<Group>,
+}
+
+/// Without devices, it is a change to the fleet itself.
+#[derive(Serialize, Deserialize)]
+pub struct Group {
+    pub devices: Vec<String>,
+    /// The unchanged lines around a change are the first device's.
+    pub changes: Vec<Change>,
+}
+
+/// How many devices change at all, and how many get each action that disturbs or removes something.
+#[derive(Serialize)]
+pub struct Totals {
+    devices: usize,
+    #[serde(flatten)]
+    actions: BTreeMap<Action, usize>,
+}
+
+#[derive(Default)]
+struct Sorter(HashMap<Vec<Change>, Group>);
+
+impl Sorter {
+    fn add(&mut self, group: Group) {
+        let without_context = |change: &Change| Change {
+            diff: change.diff.iter().filter(|line| !line.starts_with(' ')).cloned().collect(),
+            resource: change.resource.clone(),
+            action: change.action,
+        };
+        let Group { devices, changes } = group;
+        let known = self.0.entry(changes.iter().map(without_context).collect());
+        known.or_insert(Group { devices: Vec::new(), changes }).devices.extend(devices);
+    }
+}
+
+impl Plan {
+    /// A device that did not render under `before` is taken to have had nothing.
+    pub fn of(before: Option<&Fleet>, after: &Fleet, only: Option<&str>) -> (Self, Findings) {
+        let ids: BTreeSet<_> = before
+            .into_iter()
+            .chain([after])
+            .flat_map(Fleet::devices)
+            .map(|device| device.id.as_str())
+            .collect();
+        let ids: Vec<_> = ids.into_iter().filter(|id| only.is_none_or(|only| only == *id)).collect();
+        let shares = in_shares(&ids, |ids| {
+            let (mut comparer, mut sorter, mut findings) =
+                (Comparer::new(before, after), Sorter::default(), Findings::default());
+            for id in ids {
+                match comparer.of_device(id) {
+                    Ok(changes) if changes.is_empty() => {}
+                    Ok(changes) => {
+                        sorter.add(Group { devices: vec![id.into()], changes: without_id(changes, id) })
+                    }
+                    Err(problems) => findings.note_for(id, Weight::Error, problems.iter().cloned()),
+                }
+            }
+            (sorter, findings)
+        });
+        let (mut masked, mut findings) = (Sorter::default(), Findings::default());
+        for (sorter, found) in shares {
+            sorter.0.into_values().for_each(|group| masked.add(group));
+            findings.absorb(found);
+        }
+        // A device that is alone gets its id back, and may then turn out to be like others that merely mention it.
+        let (mut all, mut groups): (Sorter, Vec<_>) = (Sorter::default(), masked.0.into_values().collect());
+        groups.sort_by(|a, b| a.devices.cmp(&b.devices));
+        for mut group in groups {
+            let name = if let [only] = &group.devices[..] { only } else { OWN_ID };
+            texts(&mut group.changes)
+                .filter(|text| text.contains('\0'))
+                .for_each(|text| *text = text.replace('\0', name));
+            all.add(group);
+        }
+        let mut groups: Vec<_> = all.0.into_values().collect();
+        groups.iter_mut().for_each(|group| group.devices.sort());
+        groups.sort_by(|a, b| (b.devices.len(), &a.devices).cmp(&(a.devices.len(), &b.devices)));
+        let changes = changes::of_fleet(before, after);
+        groups.splice(..0, (!changes.is_empty()).then_some(Group { devices: Vec::new(), changes }));
+        (Self { groups }, findings)
+    }
+
+    pub fn totals(&self) -> Totals {
+        let having = |action| {
+            let groups =
+                self.groups.iter().filter(|group| group.changes.iter().any(|change| change.action == action));
+            (action, groups.map(|group| group.devices.len()).sum())
+        };
+        let actions =
+            [Action::Prune, Action::Restart, Action::Reload, Action::Run, Action::Reboot].map(having).into();
+        Totals { devices: self.groups.iter().map(|group| group.devices.len()).sum(), actions }
+    }
+}
+
+impl std::fmt::Display for Totals {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let counts = self.actions.iter().filter(|(_, count)| **count > 0);
+        let counts: Vec<_> = counts.map(|(action, count)| format!("{}s on {count}", action.word())).collect();
+        match (self.devices, counts.is_empty()) {
+            (0, _) => f.write_str("No device changes."),
+            (devices, true) => {
+                write!(f, "Changes on {}, with no restart, reboot or prune.", counted(devices, "device"))
+            }
+            (devices, false) => {
+                write!(f, "Changes on {}: {}.", counted(devices, "device"), counts.join(", "))
+            }
+        }
+    }
+}
+
+impl Group {
+    pub fn title(&self) -> String {
+        let (count, shown) = (self.devices.len(), &self.devices[..self.devices.len().min(NAMES_SHOWN)]);
+        match count {
+            0 => "The fleet:".into(),
+            _ => format!(
+                "{}: {}{}",
+                counted(count, "device"),
+                shown.join(", "),
+                if count > shown.len() { ", …" } else { "" }
+            ),
+        }
+    }
+}
+
+fn texts(changes: &mut [Change]) -> impl Iterator<Item = &mut String> {
+    changes.iter_mut().flat_map(|change| change.diff.iter_mut().chain([&mut change.resource]))
+}
+
+/// With a NUL, which no diff has, wherever `id` stands as a word.
+fn without_id(mut changes: Vec<Change>, id: &str) -> Vec<Change> {
+    for text in texts(&mut changes).filter(|text| text.contains(id)) {
+        let is_word = |at: &usize| {
+            !text[..*at].ends_with(char::is_alphanumeric)
+                && !text[at + id.len()..].starts_with(char::is_alphanumeric)
+        };
+        let places: Vec<_> = text.match_indices(id).map(|(at, _)| at).filter(is_word).collect();
+        places.into_iter().rev().for_each(|at| text.replace_range(at..at + id.len(), "\0"));
+    }
+    changes
+}

@@ -1,0 +1,55 @@
+//! What is valid, but probably not meant.
+
+use std::collections::BTreeMap;
+
+use crate::{Fleet, Place, Problem, document::Node, matching::Match, role::Role, text::closest};
+
+pub fn all(fleet: &Fleet) -> Vec<Problem> {
+    let roles = fleet.roles.iter().map(|role| (format!("{}/role.toml", role.folder), &role.selector, "role"));
+    let groups = fleet.groups.iter().map(|group| (group.file.clone(), &group.selector, "group"));
+    let idle = roles.chain(groups).filter_map(|(file, selector, noun)| {
+        Some(
+            Place::file(&file)
+                .problem(format!("this {noun} matches no device: {}", mismatch(fleet, selector)?)),
+        )
+    });
+    idle.chain(unused_vars(fleet)).collect()
+}
+
+/// What to do about a `match` that selects nothing. A fleet that has no devices yet needs no advice.
+fn mismatch(fleet: &Fleet, selector: &Match) -> Option<String> {
+    if fleet.devices().len() == 0 || fleet.devices().any(|device| selector.selects(&device.labels)) {
+        return None;
+    }
+    let slip = selector.0.iter().find_map(|(label, values)| {
+        let known = || fleet.devices().filter_map(|device| device.labels.get(label));
+        let unknown = values.iter().filter(|value| !known().any(|known| known == *value));
+        let other = unknown.filter_map(|value| closest(value, known().map(String::as_str))).next()?;
+        Some(format!("did you mean {label} = \"{other}\"?"))
+    });
+    Some(slip.unwrap_or_else(|| "check its `match`, or give a device those labels".into()))
+}
+
+fn unused_vars(fleet: &Fleet) -> Vec<Problem> {
+    let is_used = |role: &Role, name: &str| {
+        role.declarations.iter().chain(&role.broken).any(|declaration| declaration.inputs.may_read_var(name))
+    };
+    let unused = |name: &str, node: &Node, whom: &str| {
+        node.at.problem(format!("{whom} uses the var `{name}`: check its spelling, or remove it"))
+    };
+    let mut problems = Vec::new();
+    for role in &fleet.roles {
+        let own = role.vars.table("vars").into_iter().flatten().filter(|(name, _)| !is_used(role, name));
+        problems.extend(own.map(|(name, node)| unused(name, node, "nothing in this role")));
+    }
+    let groups = fleet.groups.iter().map(|group| &group.layer);
+    let layers =
+        [&fleet.file.layer].into_iter().chain(groups).chain(fleet.devices().map(|device| &device.layer));
+    let mut first = BTreeMap::new();
+    for (name, node) in layers.flat_map(|layer| layer.vars.table("vars").into_iter().flatten()) {
+        first.entry(name).or_insert(node);
+    }
+    first.retain(|name, _| !fleet.lacks_role && !fleet.roles.iter().any(|role| is_used(role, name)));
+    problems.extend(first.into_iter().map(|(name, node)| unused(name, node, "no role")));
+    problems
+}

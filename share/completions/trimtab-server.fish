@@ -1,0 +1,48 @@
+# Print an optspec for argparse to handle cmd's options that are independent of any subcommand.
+function __fish_trimtab_server_global_optspecs
+    string join \n h/help V/version
+end
+
+function __fish_trimtab_server_needs_command
+    # Figure out if the current invocation already has a command.
+    set -l cmd (commandline -opc)
+    set -e cmd[1]
+    argparse -s (__fish_trimtab_server_global_optspecs) -- $cmd 2>/dev/null
+    or return
+    if set -q argv[1]
+        # Also print the command, so this can be used to figure out what it is.
+        echo $argv[1]
+        return 1
+    end
+    return 0
+end
+
+function __fish_trimtab_server_using_subcommand
+    set -l cmd (__fish_trimtab_server_needs_command)
+    test -z "$cmd"
+    and return 1
+    contains -- $cmd[1] $argv
+end
+
+complete -c trimtab-server -n "__fish_trimtab_server_needs_command" -s h -l help -d 'Print help'
+complete -c trimtab-server -n "__fish_trimtab_server_needs_command" -s V -l version -d 'Print version'
+complete -c trimtab-server -n "__fish_trimtab_server_needs_command" -f -a "serve" -d 'Take reports, and serve the dashboard and the API'
+complete -c trimtab-server -n "__fish_trimtab_server_needs_command" -f -a "backup" -d 'Copy the database, also while a server is using it'
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l repo -d 'The fleet repo: https, http, ssh or a local path' -r
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l fleet -d 'What `trimtab id` prints' -r
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l branch -r
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l listen -d 'HOST:PORT' -r
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l data -d 'Where to keep the database and the repo\'s cache' -r -F
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l poll -d 'Time between looks at the repo' -r
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l token-file -d 'A token for the repo, over HTTP' -r -F
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l ssh-key -d 'A private key for the repo, over SSH' -r -F
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l known-hosts -d 'Accept only these SSH host keys' -r -F
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l tls-cert -d 'Speak HTTPS with this PEM certificate chain, which is read again when it changes' -r -F
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l tls-key -d 'Its private key' -r -F
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l hint-rate -d 'How many devices to tell of a commit each second' -r
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l alert-url -d 'Post here when a rollout halts, or devices escalate or go silent' -r
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l mirror -d 'Serve the branch to enrolled devices, so that they need no credential for the repo'
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -s h -l help -d 'Print help'
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand backup" -l data -d 'The server\'s folder' -r -F
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand backup" -s h -l help -d 'Print help'

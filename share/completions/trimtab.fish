@@ -1,0 +1,230 @@
+# Print an optspec for argparse to handle cmd's options that are independent of any subcommand.
+function __fish_trimtab_global_optspecs
+    string join \n C= h/help V/version
+end
+
+function __fish_trimtab_needs_command
+    # Figure out if the current invocation already has a command.
+    set -l cmd (commandline -opc)
+    set -e cmd[1]
+    argparse -s (__fish_trimtab_global_optspecs) -- $cmd 2>/dev/null
+    or return
+    if set -q argv[1]
+        # Also print the command, so this can be used to figure out what it is.
+        echo $argv[1]
+        return 1
+    end
+    return 0
+end
+
+function __fish_trimtab_using_subcommand
+    set -l cmd (__fish_trimtab_needs_command)
+    test -z "$cmd"
+    and return 1
+    contains -- $cmd[1] $argv
+end
+
+complete -c trimtab -n "__fish_trimtab_needs_command" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_needs_command" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_needs_command" -s V -l version -d 'Print version'
+complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "demo" -d 'Run a live local fleet with its dashboard'
+complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "init" -d 'Make a fleet repo, with KEY as its admin and signer'
+complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "id" -d 'Print the fleet ID'
+complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "check" -d 'Validate the work tree for every device'
+complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "render" -d 'Show one device\'s desired state, and where each value comes from'
+complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "plan" -d 'Show what the work tree changes on which devices: 3 if there is something'
+complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "verify" -d 'Judge the signatures of commits'
+complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "trust" -d 'Change who may sign'
+complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "secret" -d 'Manage encrypted values'
+complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "release" -d 'Sign a branch\'s tree onto the branch that devices follow'
+complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "bundle" -d 'Write one file that takes a branch to devices without a network'
+complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "status" -d 'Show how the fleet is doing'
+complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "device" -d 'Accept new devices, and retire old ones'
+complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "rollout" -d 'Watch and steer the waves'
+complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "provision" -d 'Write a mounted image\'s agent.toml, and check that it would work'
+complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "generate" -d 'Write JSON Schemas, shell completions and man pages'
+complete -c trimtab -n "__fish_trimtab_using_subcommand demo" -l listen -d 'Where the dashboard listens [default: a free port]' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand demo" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand demo" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand init" -l key -d 'An SSH private key, or the .pub file of one that ssh-agent holds [default: one that is made in ~/.config/trimtab]' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand init" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand init" -l starter -d 'Begin with one role, which sets /etc/motd on every device'
+complete -c trimtab -n "__fish_trimtab_using_subcommand init" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand id" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand id" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand check" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand check" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand render" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand render" -l json -d 'Print one JSON object'
+complete -c trimtab -n "__fish_trimtab_using_subcommand render" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand plan" -l from -d 'What to compare with [default: the branch\'s upstream, or else HEAD]' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand plan" -l device -d 'Only this device' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand plan" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand plan" -l json -d 'Print one JSON object'
+complete -c trimtab -n "__fish_trimtab_using_subcommand plan" -l markdown -d 'Print a comment for a pull request'
+complete -c trimtab -n "__fish_trimtab_using_subcommand plan" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand verify" -l allowed-signers -d 'Judge by this OpenSSH file, in any repository, and not by the fleet\'s policies' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand verify" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand verify" -l json -d 'Print one JSON object for each commit'
+complete -c trimtab -n "__fish_trimtab_using_subcommand verify" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and not __fish_seen_subcommand_from show add-signer remove-signer add-admin remove-admin threshold releases-only sign" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and not __fish_seen_subcommand_from show add-signer remove-signer add-admin remove-admin threshold releases-only sign" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and not __fish_seen_subcommand_from show add-signer remove-signer add-admin remove-admin threshold releases-only sign" -f -a "show" -d 'Print the newest policy'
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and not __fish_seen_subcommand_from show add-signer remove-signer add-admin remove-admin threshold releases-only sign" -f -a "add-signer" -d 'Let a key sign commits'
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and not __fish_seen_subcommand_from show add-signer remove-signer add-admin remove-admin threshold releases-only sign" -f -a "remove-signer" -d 'Stop a key from signing commits'
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and not __fish_seen_subcommand_from show add-signer remove-signer add-admin remove-admin threshold releases-only sign" -f -a "add-admin" -d 'Let a key approve policies'
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and not __fish_seen_subcommand_from show add-signer remove-signer add-admin remove-admin threshold releases-only sign" -f -a "remove-admin" -d 'Stop a key from approving policies'
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and not __fish_seen_subcommand_from show add-signer remove-signer add-admin remove-admin threshold releases-only sign" -f -a "threshold" -d 'Set how many admins must approve a policy'
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and not __fish_seen_subcommand_from show add-signer remove-signer add-admin remove-admin threshold releases-only sign" -f -a "releases-only" -d 'Have devices accept only what `trimtab release` made for their branch'
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and not __fish_seen_subcommand_from show add-signer remove-signer add-admin remove-admin threshold releases-only sign" -f -a "sign" -d 'Approve a policy that another admin wrote'
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from show" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from show" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from add-signer" -l key -d 'An admin\'s private key, or the .pub file of one that ssh-agent holds. May be repeated' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from add-signer" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from add-signer" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from remove-signer" -l key -d 'An admin\'s private key, or the .pub file of one that ssh-agent holds. May be repeated' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from remove-signer" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from remove-signer" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from add-admin" -l key -d 'An admin\'s private key, or the .pub file of one that ssh-agent holds. May be repeated' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from add-admin" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from add-admin" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from remove-admin" -l key -d 'An admin\'s private key, or the .pub file of one that ssh-agent holds. May be repeated' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from remove-admin" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from remove-admin" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from threshold" -l key -d 'An admin\'s private key, or the .pub file of one that ssh-agent holds. May be repeated' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from threshold" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from threshold" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from releases-only" -l key -d 'An admin\'s private key, or the .pub file of one that ssh-agent holds. May be repeated' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from releases-only" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from releases-only" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from sign" -l key -d 'An admin\'s private key, or the .pub file of one that ssh-agent holds. May be repeated' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from sign" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from sign" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and not __fish_seen_subcommand_from set list rekey rotate whoami add-operator remove-operator" -l signed -d 'If HEAD is unsigned, as after a merge on the forge: a signed commit with the same recipients' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and not __fish_seen_subcommand_from set list rekey rotate whoami add-operator remove-operator" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and not __fish_seen_subcommand_from set list rekey rotate whoami add-operator remove-operator" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and not __fish_seen_subcommand_from set list rekey rotate whoami add-operator remove-operator" -f -a "set" -d 'Encrypt the value on standard input, for use as {{ secrets.NAME }}'
+complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and not __fish_seen_subcommand_from set list rekey rotate whoami add-operator remove-operator" -f -a "list" -d 'List the secrets, and who can read them'
+complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and not __fish_seen_subcommand_from set list rekey rotate whoami add-operator remove-operator" -f -a "rekey" -d 'Give each scope\'s key to the devices and operators that should have it now'
+complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and not __fish_seen_subcommand_from set list rekey rotate whoami add-operator remove-operator" -f -a "rotate" -d 'Replace every scope\'s key, so that whoever has left cannot read new values'
+complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and not __fish_seen_subcommand_from set list rekey rotate whoami add-operator remove-operator" -f -a "whoami" -d 'Print your own age recipient, for another operator to add'
+complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and not __fish_seen_subcommand_from set list rekey rotate whoami add-operator remove-operator" -f -a "add-operator" -d 'Let another operator read every secret'
+complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and not __fish_seen_subcommand_from set list rekey rotate whoami add-operator remove-operator" -f -a "remove-operator" -d 'Stop an operator from reading new values, and replace every scope\'s key'
+complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and __fish_seen_subcommand_from set" -l match -d 'Only for devices with this label. May be repeated' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and __fish_seen_subcommand_from set" -l signed -d 'If HEAD is unsigned, as after a merge on the forge: a signed commit with the same recipients' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and __fish_seen_subcommand_from set" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and __fish_seen_subcommand_from set" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and __fish_seen_subcommand_from list" -l signed -d 'If HEAD is unsigned, as after a merge on the forge: a signed commit with the same recipients' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and __fish_seen_subcommand_from list" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and __fish_seen_subcommand_from list" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and __fish_seen_subcommand_from rekey" -l signed -d 'If HEAD is unsigned, as after a merge on the forge: a signed commit with the same recipients' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and __fish_seen_subcommand_from rekey" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and __fish_seen_subcommand_from rekey" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and __fish_seen_subcommand_from rotate" -l signed -d 'If HEAD is unsigned, as after a merge on the forge: a signed commit with the same recipients' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and __fish_seen_subcommand_from rotate" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and __fish_seen_subcommand_from rotate" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and __fish_seen_subcommand_from whoami" -l signed -d 'If HEAD is unsigned, as after a merge on the forge: a signed commit with the same recipients' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and __fish_seen_subcommand_from whoami" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and __fish_seen_subcommand_from whoami" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and __fish_seen_subcommand_from add-operator" -l signed -d 'If HEAD is unsigned, as after a merge on the forge: a signed commit with the same recipients' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and __fish_seen_subcommand_from add-operator" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and __fish_seen_subcommand_from add-operator" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and __fish_seen_subcommand_from remove-operator" -l signed -d 'If HEAD is unsigned, as after a merge on the forge: a signed commit with the same recipients' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and __fish_seen_subcommand_from remove-operator" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and __fish_seen_subcommand_from remove-operator" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand release" -l from -d 'What to release' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand release" -l to -d 'The branch that devices follow' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand release" -l key -d 'The SSH key to sign with [default: Git\'s user.signingKey]' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand release" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand release" -l skip-waves -d 'Send it to every device at once'
+complete -c trimtab -n "__fish_trimtab_using_subcommand release" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand bundle" -l branch -d 'The branch that the devices follow' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand bundle" -l arch -d 'Take the apps\' files only for this architecture [default: for all]' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand bundle" -l artifact -d 'An app\'s file, in place of its download' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand bundle" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand bundle" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand status" -l server -d 'The status server. The sign-in link that it prints will do, token and all' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand status" -l token -d 'Better given in the environment, where `ps` does not show it' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand status" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand status" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand status" -l json
+complete -c trimtab -n "__fish_trimtab_using_subcommand status" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and not __fish_seen_subcommand_from pending accept reject retire" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and not __fish_seen_subcommand_from pending accept reject retire" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and not __fish_seen_subcommand_from pending accept reject retire" -f -a "pending" -d 'List the devices that ask to join'
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and not __fish_seen_subcommand_from pending accept reject retire" -f -a "accept" -d 'Write pending devices into the inventory, for you to commit'
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and not __fish_seen_subcommand_from pending accept reject retire" -f -a "reject" -d 'Drop devices from the pending list. One that still has the join token asks again'
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and not __fish_seen_subcommand_from pending accept reject retire" -f -a "retire" -d 'Mark devices as retired, so that they remove what the agent made and get no new secrets'
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from pending" -l server -d 'The status server. The sign-in link that it prints will do, token and all' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from pending" -l token -d 'Better given in the environment, where `ps` does not show it' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from pending" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from pending" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from pending" -l json
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from pending" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from accept" -l label -d 'Give each this label. May be repeated' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from accept" -l key -d 'Only the request whose key\'s fingerprint starts like this' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from accept" -l server -d 'The status server. The sign-in link that it prints will do, token and all' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from accept" -l token -d 'Better given in the environment, where `ps` does not show it' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from accept" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from accept" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from accept" -l all -d 'Every pending device about which there is no doubt'
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from accept" -l replace -d 'Take the new keys of a known device, as after a new SD card'
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from accept" -l commit -d 'Make a signed commit of the change, for you to push'
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from accept" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from reject" -l server -d 'The status server. The sign-in link that it prints will do, token and all' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from reject" -l token -d 'Better given in the environment, where `ps` does not show it' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from reject" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from reject" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from reject" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from retire" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from retire" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and not __fish_seen_subcommand_from status hold resume promote" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and not __fish_seen_subcommand_from status hold resume promote" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and not __fish_seen_subcommand_from status hold resume promote" -f -a "status" -d 'Show which commit is open to which wave, and why it waits'
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and not __fish_seen_subcommand_from status hold resume promote" -f -a "hold" -d 'Offer nothing new to any device, also after a push, until `resume`'
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and not __fish_seen_subcommand_from status hold resume promote" -f -a "resume" -d 'End a hold, and judge a halted wave afresh'
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and not __fish_seen_subcommand_from status hold resume promote" -f -a "promote" -d 'Pass one wave, whatever its devices report'
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from status" -l server -d 'The status server. The sign-in link that it prints will do, token and all' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from status" -l token -d 'Better given in the environment, where `ps` does not show it' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from status" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from status" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from status" -l json
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from status" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from hold" -l server -d 'The status server. The sign-in link that it prints will do, token and all' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from hold" -l token -d 'Better given in the environment, where `ps` does not show it' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from hold" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from hold" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from hold" -l json
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from hold" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from resume" -l server -d 'The status server. The sign-in link that it prints will do, token and all' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from resume" -l token -d 'Better given in the environment, where `ps` does not show it' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from resume" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from resume" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from resume" -l json
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from resume" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from promote" -l commit -d 'Refuse unless this is the commit that the wave would pass on' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from promote" -l server -d 'The status server. The sign-in link that it prints will do, token and all' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from promote" -l token -d 'Better given in the environment, where `ps` does not show it' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from promote" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from promote" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from promote" -l json
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from promote" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand provision" -l fleet -d 'What `trimtab id` prints' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand provision" -l server -d 'The status server' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand provision" -l repo -d 'The fleet repo [default: the server\'s mirror]' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand provision" -l branch -d 'The branch to follow [default: main]' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand provision" -l join-token -d 'The server\'s, with which the device asks to be accepted' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand provision" -l device -d 'The device\'s id [default: the host name]' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand provision" -l device-from -d 'Take the id from the hardware [default for an image: serial]' -r -f -a "serial\t''
+mac\t''"
+complete -c trimtab -n "__fish_trimtab_using_subcommand provision" -l token-file -d 'A token for the repo. This file and the next three are copied beside agent.toml' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand provision" -l ssh-key -d 'A private key for the repo' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand provision" -l known-hosts -d 'Accept only these SSH host keys' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand provision" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand provision" -l image -d 'The mounted root file system of an image, in place of this machine' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand provision" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand provision" -l force -d 'Replace a valid agent.toml even if a check fails'
+complete -c trimtab -n "__fish_trimtab_using_subcommand provision" -l no-start -d 'Leave the agent\'s unit as it is'
+complete -c trimtab -n "__fish_trimtab_using_subcommand provision" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand generate" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand generate" -s h -l help -d 'Print help'
