@@ -38,10 +38,13 @@ pub fn project() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
-/// Cargo does not build one package's binaries for another's tests, so this does.
+/// Cargo does not build one package's binaries for another's tests, so this does. `TRIMTAB_BINARIES` names others, such as `dist/x86_64`.
 pub fn binaries() -> &'static Path {
     static FOLDER: OnceLock<PathBuf> = OnceLock::new();
     FOLDER.get_or_init(|| {
+        if let Some(folder) = std::env::var_os("TRIMTAB_BINARIES") {
+            return project().join(folder);
+        }
         let folder = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned();
         let mut build = Command::new(env!("CARGO"));
         build

@@ -114,6 +114,8 @@ fn the_demo_runs_from_the_package_for_an_ordinary_user() {
     let lab = clean_host();
     lab.sh(&as_user("sudo apt-get install -y ./trimtab_*.deb; sudo tar -xf trimtab-agent-*.tar.gz -C /usr/local --no-overwrite-dir"));
     lab.sh("ls /usr/share/{man/man1/trimtab-plan.1.gz,trimtab/schemas/role.json}; systemctl cat trimtab-agent; trimtab-agent --version");
+    let programs = lab.sh("tar -tf packages/trimtab-agent-*.tar.gz | grep '/trimtab-agent$'");
+    assert_eq!(programs, "./bin/trimtab-agent", "an update takes the file of that name");
     let demo = lab.spawn(&as_user("exec trimtab demo"), "demo.log");
     let printed = eventually(|| lab.read("demo.log"), |log| log.contains("Ctrl-C"));
     let link = printed.lines().find_map(|line| line.trim().strip_prefix("Dashboard:")).unwrap().trim();

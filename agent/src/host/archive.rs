@@ -204,7 +204,7 @@ fn refused(path: &[u8], why: &str) -> io::Error {
 pub fn extract_program(file: &mut File, name: &str, target: &Path) -> io::Result<()> {
     let mut found = false;
     read(file, 0, name, &mut |path, member| match member {
-        Member::File { bytes, .. } if path.rsplit('/').next() == Some(name) => {
+        Member::File { bytes, .. } if !found && path.rsplit('/').next() == Some(name) => {
             found = true;
             super::release::write_file(target, true, bytes)?.sync_all()
         }
