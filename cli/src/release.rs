@@ -49,7 +49,7 @@ pub fn run(repo: &Repo, options: &Options) -> Result<()> {
         .transpose()?
         .unwrap_or_default();
     let last = history.lines().find_map(|commit| floor_at(repo, commit, branch).ok());
-    let released = last.as_ref().map(|last| repo.committed(&last.commit, Part::FLEET)).transpose()?;
+    let released = last.as_ref().map(|last| repo.committed(&last.commit, Part::TRUST)).transpose()?;
     if released
         .as_ref()
         .is_some_and(|(commit, _)| commit.tree == source.tree && Some(&commit.id) == parent.as_ref())
@@ -58,7 +58,12 @@ pub fn run(repo: &Repo, options: &Options) -> Result<()> {
         return Ok(());
     }
 
-    plan::print(&plan::between(released.map(|(_, tree)| tree), tree.clone(), None)?);
+    plan::print(&plan::between(
+        repo,
+        last.as_ref().map(|last| last.commit.as_str()),
+        || Ok(tree.clone()),
+        None,
+    )?);
 
     let message = format!(
         "Release {}: {}\n\n{FLEET_TRAILER}: {fleet}\n{BRANCH_TRAILER}: {branch}\nTrimtab-Source: {}\n{}",

@@ -59,7 +59,10 @@ impl Fleet {
         let groups = group::read_all(&tree, &mut of_values);
         let vault = Arc::new(Vault::read(&tree, &mut of_values));
         problems.keep(of_values.or(()))?;
-        let (templates, lacks_role) = (Templates::new(tree.clone()), roles.iter().any(Option::is_none));
+        let (templates, lacks_role) = (
+            Templates::new(tree.clone()),
+            roles.iter().any(|role| role.as_ref().is_none_or(|role| role.is_partial)),
+        );
         let roles = roles.into_iter().flatten().collect();
         Some(Self { tree, file: file?, groups, roles, kinds, vault, templates, lacks_role, devices })
     }

@@ -32,13 +32,14 @@ fn read(path: &str, name: &str, bytes: &[u8]) -> Result<Group, Problems> {
             .into());
     }
     let mut document = document::parse_all(path, bytes)?;
-    document.check_keys(&["match", "priority", "vars", "agent"])?;
-    Ok(Group {
-        file: path.into(),
-        selector: Match::take_from(&mut document)?,
-        priority: document.get("priority").map_or(Ok(0), |node| node.decode("priority"))?,
-        layer: Layer::take_from(&mut document)?,
-    })
+    let keys = Problems::both(
+        document.check_keys(&["match", "priority", "vars", "agent"]),
+        Match::take_from(&mut document),
+    );
+    let priority = document.get("priority").map_or(Ok(0), |node| node.decode("priority"));
+    let (((), selector), (priority, layer)) =
+        Problems::both(keys, Problems::both(priority, Layer::take_from(&mut document)))?;
+    Ok(Group { file: path.into(), selector, priority, layer })
 }
 
 /// The layers of the groups that match, weakest first.

@@ -1,6 +1,8 @@
 //! What is valid, but probably not meant.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+
+use unicode_normalization::UnicodeNormalization;
 
 use crate::{Fleet, Place, Problem, document::Node, matching::Match, role::Role, text::closest};
 
@@ -13,7 +15,29 @@ pub fn all(fleet: &Fleet) -> Vec<Problem> {
                 .problem(format!("this {noun} matches no device: {}", mismatch(fleet, selector)?)),
         )
     });
-    idle.chain(unused_vars(fleet)).collect()
+    idle.chain(near_misses(fleet)).chain(unused_vars(fleet)).collect()
+}
+
+/// Label values that look like one in a `match`, and do not match it. Each is named once.
+fn near_misses(fleet: &Fleet) -> Vec<Problem> {
+    let folded = |value: &str| value.trim().nfkc().collect::<String>().to_lowercase();
+    let selectors =
+        fleet.roles.iter().map(|role| &role.selector).chain(fleet.groups.iter().map(|group| &group.selector));
+    let wanted: BTreeSet<_> = selectors
+        .flat_map(|selector| &selector.0)
+        .flat_map(|(label, values)| values.iter().map(move |value| (label, value)))
+        .collect();
+    let by_look: BTreeMap<_, _> =
+        wanted.iter().map(|(label, value)| ((*label, folded(value)), value)).collect();
+    let mut seen = wanted.clone();
+    let labels = fleet.devices().flat_map(|device| device.labels.iter().map(move |label| (device, label)));
+    let misses = labels.filter(|(_, label)| seen.insert(*label)).filter_map(|(device, (label, value))| {
+        let other = by_look.get(&(label, folded(value)))?;
+        Some(device.at.problem(format!(
+            "{label} is \"{value}\", which does not match \"{other}\", since its case, spaces or accents are written differently: copy that spelling"
+        )))
+    });
+    misses.collect()
 }
 
 /// What to do about a `match` that selects nothing. A fleet that has no devices yet needs no advice.

@@ -65,6 +65,12 @@ impl Problems {
         result.map_err(|problems| self.0.extend(problems.into().0)).ok()
     }
 
+    /// Both values, or the problems of both.
+    pub fn both<A, B>(a: Result<A, impl Into<Self>>, b: Result<B, impl Into<Self>>) -> Result<(A, B), Self> {
+        let mut problems = Self::default();
+        problems.keep(a).zip(problems.keep(b)).ok_or(problems)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

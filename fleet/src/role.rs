@@ -22,6 +22,8 @@ pub struct Role {
     pub declarations: Vec<Declaration>,
     /// Those with a wrong key. They are not rendered, and a reference to one is no further problem.
     pub broken: Vec<Declaration>,
+    /// It has a table of no known kind, whose resources may be referred to.
+    pub is_partial: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -33,7 +35,7 @@ pub struct Declaration {
     pub inputs: Inputs,
 }
 
-/// `None` stands for a role whose resources are not all known.
+/// `None` stands for a role that cannot be read at all.
 pub fn read_all(tree: &Tree, kinds: &Kinds, problems: &mut Problems) -> Vec<Option<Role>> {
     let mut names = BTreeSet::new();
     for (path, inside, _) in tree.under("roles").filter(|(path, ..)| !is_aside(path)) {
@@ -58,8 +60,8 @@ fn read(tree: &Tree, kinds: &Kinds, folder: String, problems: &mut Problems) -> 
             .problem("this file is missing, but its folder has others: add it, or remove the folder")
     };
     let mut document = document::parse_all(&path, tree.get(&path).ok_or_else(missing)?.bytes())?;
-    let known = document.check_keys(&[["match", "vars"].as_slice(), &Kind::ALL.map(Kind::name)].concat());
-    problems.keep(known.clone());
+    let known = [["match", "vars"].as_slice(), &Kind::ALL.map(Kind::name)].concat();
+    let is_partial = problems.keep(document.check_keys(&known)).is_none();
     let selector = Match::take_from(&mut document)?;
     let vars = document.take_table("vars")?;
 
@@ -87,7 +89,7 @@ fn read(tree: &Tree, kinds: &Kinds, folder: String, problems: &mut Problems) -> 
         }
     }
     declarations.sort_by_key(|declaration| declaration.body.at.line);
-    known.map(|()| Role { folder, selector, vars, declarations, broken })
+    Ok(Role { folder, selector, vars, declarations, broken, is_partial })
 }
 
 /// Done here and not in rendering, so that a typo shows even where no device matches yet.

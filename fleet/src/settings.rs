@@ -83,13 +83,11 @@ impl FleetFile {
     }
 
     pub fn read(tree: &Tree) -> Result<Self, Problems> {
-        let (mut document, mut problems) = (document::parse_all(FILE, bytes(tree)?)?, Problems::default());
-        problems.keep(document.check_keys(&["format", "name", "epoch", "vars", "agent", "wave"]));
+        let mut document = document::parse_all(FILE, bytes(tree)?)?;
+        let keys = document.check_keys(&["format", "name", "epoch", "vars", "agent", "wave"]);
         document.take("format");
-        let layer = problems.keep(Layer::take_from(&mut document));
-        let waves = problems.keep(wave::read_all(document.take("wave")));
-        let Some((layer, waves)) = layer.zip(waves) else { return Err(problems) };
-        problems.or(())?;
+        let tables = Problems::both(Layer::take_from(&mut document), wave::read_all(document.take("wave")));
+        let ((), (layer, waves)) = Problems::both(keys, tables)?;
         let Keys { name, .. } = document.decode(FILE)?;
         Ok(Self { name, layer, waves })
     }

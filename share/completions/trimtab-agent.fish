@@ -52,7 +52,7 @@ complete -c trimtab-agent -n "__fish_trimtab_agent_using_subcommand provision" -
 complete -c trimtab-agent -n "__fish_trimtab_agent_using_subcommand provision" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
 complete -c trimtab-agent -n "__fish_trimtab_agent_using_subcommand provision" -l image -d 'The mounted root file system of an image, in place of this machine' -r -F
 complete -c trimtab-agent -n "__fish_trimtab_agent_using_subcommand provision" -l config -d 'The device\'s settings [default: /etc/trimtab/agent.toml]' -r -F
-complete -c trimtab-agent -n "__fish_trimtab_agent_using_subcommand provision" -l force -d 'Replace a valid agent.toml even if a check fails'
+complete -c trimtab-agent -n "__fish_trimtab_agent_using_subcommand provision" -l force -d 'Replace a valid agent.toml even if the new settings do not work'
 complete -c trimtab-agent -n "__fish_trimtab_agent_using_subcommand provision" -l no-start -d 'Leave the agent\'s unit as it is'
 complete -c trimtab-agent -n "__fish_trimtab_agent_using_subcommand provision" -l json -d 'Print one JSON object, also on failure'
 complete -c trimtab-agent -n "__fish_trimtab_agent_using_subcommand provision" -s h -l help -d 'Print help'

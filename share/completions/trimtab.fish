@@ -223,7 +223,7 @@ complete -c trimtab -n "__fish_trimtab_using_subcommand provision" -l known-host
 complete -c trimtab -n "__fish_trimtab_using_subcommand provision" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand provision" -l image -d 'The mounted root file system of an image, in place of this machine' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand provision" -s C -d 'Work as if started in this folder' -r -F
-complete -c trimtab -n "__fish_trimtab_using_subcommand provision" -l force -d 'Replace a valid agent.toml even if a check fails'
+complete -c trimtab -n "__fish_trimtab_using_subcommand provision" -l force -d 'Replace a valid agent.toml even if the new settings do not work'
 complete -c trimtab -n "__fish_trimtab_using_subcommand provision" -l no-start -d 'Leave the agent\'s unit as it is'
 complete -c trimtab -n "__fish_trimtab_using_subcommand provision" -s h -l help -d 'Print help'
 complete -c trimtab -n "__fish_trimtab_using_subcommand generate" -s C -d 'Work as if started in this folder' -r -F

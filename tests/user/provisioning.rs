@@ -59,6 +59,7 @@ fn provision_says_what_works_keeps_other_lines_and_leaves_a_working_device_alone
     for (slip, words, part) in [
         ("--repo /nowhere".into(), ["FAILS", "unchecked", "works"], "Left"),
         (format!("--fleet {}", "0".repeat(64)), ["works", "FAILS", "FAILS"], "another fleet"),
+        ("--device typo".into(), ["waits", "works", "waits"], "Left"),
         ("--join-token wrong".into(), ["works", "works", "FAILS"], "the join token is not this server's"),
         (format!("--server {url}/elsewhere"), ["works", "works", "FAILS"], "no such route"),
     ] {
@@ -98,6 +99,6 @@ fn an_image_gets_settings_and_no_keys_and_each_copy_enrols_by_its_serial_number(
     );
     lab.write("card/root/sys/firmware/devicetree/base/serial-number", "a1\0");
     assert_has(Device::new(&lab, "card").once().reason("source"), "trimtab device accept a1");
-    lab.sh("mkdir -p image/var/lib; cp -r card/state image/var/lib/trimtab");
+    lab.sh("mkdir -p image/var/lib; cp -r card/state image/var/lib/trimtab; rm image/var/lib/trimtab/identity.json");
     assert_results(&lab, &provision, 1, &[], "every copy would share");
 }

@@ -1,5 +1,7 @@
 //! What an operator sees before a merge: `check`, `plan` and `render`.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 use trimtab_tests::{Lab, assert_has};
 
@@ -71,6 +73,66 @@ fn plan_groups_across_ids_and_context_and_totals_what_disturbs() {
 }
 
 #[test]
+fn plan_names_the_restarts_and_prunes_that_an_agent_then_makes_also_across_pins_and_broken_commits() {
+    let lab = Lab::local();
+    let device = lab.device("d");
+    let role = |content: &str, quiet: &str, rest: &str| {
+        lab.role(&format!(
+            r#"file."/c".content = "{content}"
+            file."/seed" = {{ content = "{quiet}", initial = true }}
+            dir."/folder".mode = "{quiet}"
+            run.idle = {{ command = ["true", "{quiet}"], run_on = ["file:/seed"] }}
+            run.r = {{ command = ["true"], run_on = ["file:/c"] }}
+            service.a = {{ command = ["sleep", "900"], restart_on = ["file:/c"] }}
+            service.b = {{ command = ["sleep", "900"], restart_on = ["service:a"] }}
+            service.c = {{ command = ["sleep", "900"], restart_on = ["run:r"] }}
+            service.calm = {{ command = ["sleep", "900"], restart_on = ["file:/seed", "dir:/folder", "run:idle"] }}
+            {rest}"#
+        ));
+    };
+    let assert_foresees = |count: usize| {
+        let answer: Value = serde_json::from_str(&plan(&lab, "--json")).unwrap();
+        let changes = answer["groups"][0]["changes"].as_array().unwrap().iter();
+        let planned = changes.map(|change| {
+            format!("{} {}", change["action"].as_str().unwrap(), change["resource"].as_str().unwrap())
+        });
+        let disturbing = |actions: Vec<String>| {
+            actions
+                .into_iter()
+                .filter(|action| ["restart", "run ", "prune"].iter().any(|verb| action.starts_with(verb)))
+                .collect::<BTreeSet<_>>()
+        };
+        let planned = disturbing(planned.collect());
+        lab.push();
+        let done = disturbing(
+            device.converge().actions().iter().map(|action| action.replace("remove", "prune")).collect(),
+        );
+        assert_eq!((&planned, planned.len()), (&done, count));
+    };
+    role("one", "0755", "file.\"/old\".content = \"\"");
+    let first = lab.push();
+    device.converge();
+    role("two", "0750", "");
+    assert_foresees(5);
+    device.declare(&format!("pin = \"{first}\""));
+    assert_foresees(4);
+    lab.sh("sed -i /^pin/d fleet/devices/d.toml");
+    assert_foresees(5);
+    for broken in ["{{ vars.nope }}", "\""] {
+        role(broken, "0750", "");
+        lab.push();
+    }
+    role("three", "0750", "");
+    assert_foresees(4);
+
+    role("three\\n", "0750", "");
+    device.declare("agent.mode = \"report\"");
+    ["\\ a final newline comes", "changes are only reported"]
+        .iter()
+        .for_each(|part| assert_has(&plan(&lab, "--markdown"), part));
+}
+
+#[test]
 fn colour_and_progress_go_only_to_a_terminal_and_text_from_files_stays_text() {
     let lab = Lab::local();
     lab.write(
@@ -125,9 +187,13 @@ probe.p.http = "ftp://me:hunter2@host/{{ vars.nope }}""#,
     assert_has(&errors, "file:/cc is not declared");
     assert!(errors.ends_with("trimtab: 8 problems") && !errors.contains("hunter2"), "{errors}");
 
-    lab.sh(
-        "rm fleet/devices/e.toml; echo 'epohc = 1' | cat - fleet/fleet.toml >new; mv new fleet/fleet.toml",
-    );
+    lab.sh("rm fleet/devices/e.toml");
+    lab.role("servce.x = {}\nfile.\"/c\" = { content = \"\", mode = 644 }\nfile.\"/d\" = { content = \"\", after = [\"service:x\"] }");
+    expect(&["roles/main/role.toml:2", "roles/main/role.toml:3"]);
+    lab.write("fleet/groups/g.toml", "match = {}\nprioity = 1\nagent.pol = \"1m\"");
+    expect(&["groups/g.toml:2", "groups/g.toml:3", "roles/main/role.toml:2"]);
+
+    lab.sh("rm fleet/groups/g.toml; echo 'epohc = 1' | cat - fleet/fleet.toml >new; mv new fleet/fleet.toml");
     lab.role("vars.a = one\nvars.b = 2\nvars.c = three");
     expect(&["fleet.toml:1", "roles/main/role.toml:2", "roles/main/role.toml:4"]);
     assert_has(&lab.refused("trimtab -C fleet plan"), "     4 | vars.c = three");
@@ -136,7 +202,8 @@ probe.p.http = "ftp://me:hunter2@host/{{ vars.nope }}""#,
 #[test]
 fn check_warns_of_idle_roles_unused_vars_private_keys_and_a_tip_that_devices_would_refuse() {
     let lab = Lab::local();
-    lab.write("fleet/devices/all.csv", "id,kind,vars.PORT,vars.prot\nd,kiosk,1,x\ne,kiosk,2,y\n");
+    lab.write("fleet/devices/all.csv", "id,kind,vars.PORT,vars.prot\nd,kiosk,1,x\ne,Kiosk,2,y\n");
+    lab.write("fleet/groups/kiosks.toml", "match.kind = \"kiosk\"");
     lab.role("vars = { port = 80, spare = 1, inner = 2 }\nfile.\"/f\".template = \"f.j2\"");
     lab.write("fleet/roles/main/f.j2", "{{ vars.port }}{% include 'g.j2' %}");
     lab.write("fleet/roles/main/g.j2", "{{ vars.inner }}");
@@ -156,13 +223,14 @@ fn check_warns_of_idle_roles_unused_vars_private_keys_and_a_tip_that_devices_wou
     };
     let expected = [
         "devices/all.csv:2: no role uses the var `prot`",
+        "devices/all.csv:3: kind is \"Kiosk\", which does not match \"kiosk\"",
         "notes/deploy: this file holds a private key",
-        "roles/idle/role.toml: this role matches no device: did you mean kind = \"kiosk\"?",
+        "roles/idle/role.toml: this role matches no device: did you mean kind = ",
         "roles/main/role.toml:2: nothing in this role uses the var `spare`",
     ];
     let found = warnings();
     assert!(
-        found.len() == 4 && found.iter().zip(expected).all(|(line, start)| line.starts_with(start)),
+        found.len() == 5 && found.iter().zip(expected).all(|(line, start)| line.starts_with(start)),
         "{found:#?}"
     );
 

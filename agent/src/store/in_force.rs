@@ -49,6 +49,10 @@ struct Stored {
 }
 
 impl InForce {
+    pub fn is_stored(place: &Path) -> bool {
+        place.join(MANIFEST).exists()
+    }
+
     /// `place` is `state_dir` for the newest state, and a folder in it for an earlier one.
     pub fn load(place: &Path, identity: &Identity) -> Result<Option<Self>, Box<dyn std::error::Error>> {
         let Some(manifest) = record::read::<Manifest>(&place.join(MANIFEST))? else { return Ok(None) };

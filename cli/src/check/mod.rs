@@ -54,7 +54,8 @@ fn check_devices(fleet: &Fleet, is_whole: bool) -> Findings {
     });
     let mut findings = Findings::default();
     shares.into_iter().for_each(|share| findings.absorb(share));
-    if is_whole {
+    // A var that is mistyped where it is used would seem unused.
+    if is_whole && findings.errors() == 0 {
         fleet.warnings().into_iter().for_each(|warning| findings.note(Weight::Warning, warning));
     }
     findings

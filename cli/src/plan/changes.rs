@@ -5,10 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use trimtab_fleet::{
     Desired, Fleet, Problems, Renderer,
-    inventory::Device,
-    resource::{Refresh, Resource},
-    spec::{Kind, Spec, container, service},
+    inventory::{Device, Pin},
+    resource::ResourceId,
+    settings::Mode,
+    spec::{Kind, Spec},
 };
+
+use super::consequences;
 
 use crate::outline::{self, Text, lines};
 
@@ -17,7 +20,7 @@ pub struct Change {
     pub action: Action,
     /// A resource's id, or `device` for its inventory entry, `agent` for its settings, `secrets` or `waves`.
     pub resource: String,
-    /// Lines that start with `-`, `+` or a space. Secrets appear as stand-ins.
+    /// Lines that start with `-`, `+`, a space, or `\` for a note. Secrets appear as stand-ins.
     pub diff: Vec<String>,
 }
 
@@ -41,19 +44,66 @@ impl Action {
     }
 }
 
+/// The commits that devices may have or get, besides the tree that is planned.
+#[derive(Default)]
+pub struct Past {
+    /// From the one to compare with back. A device keeps the newest that is valid for it.
+    pub line: Vec<Fleet>,
+    /// By the text of the pin.
+    pub pins: BTreeMap<String, Fleet>,
+}
+
+/// Why a plan may not be what some devices do.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Caveat {
+    NoValidCommit,
+    UnknownPin,
+    OnlyReports,
+}
+
 pub struct Comparer<'a> {
-    before: Option<(&'a Fleet, Renderer<'a>)>,
+    line: Vec<(&'a Fleet, Renderer<'a>)>,
+    pins: BTreeMap<&'a str, Renderer<'a>>,
     after: (&'a Fleet, Renderer<'a>),
+    /// With the number of devices.
+    pub caveats: BTreeMap<Caveat, usize>,
 }
 
 impl<'a> Comparer<'a> {
-    pub fn new(before: Option<&'a Fleet>, after: &'a Fleet) -> Self {
+    pub fn new(past: &'a Past, after: &'a Fleet) -> Self {
         let with_renderer = |fleet| (fleet, Renderer::new(fleet));
-        Self { before: before.map(with_renderer), after: with_renderer(after) }
+        Self {
+            line: past.line.iter().map(with_renderer).collect(),
+            pins: past.pins.iter().map(|(pin, fleet)| (pin.as_str(), Renderer::new(fleet))).collect(),
+            after: with_renderer(after),
+            caveats: BTreeMap::new(),
+        }
+    }
+
+    fn pinned(&mut self, id: &str, pin: &Pin) -> Result<Desired, Caveat> {
+        self.pins
+            .get_mut(pin.as_str())
+            .and_then(|renderer| renderer.render(id).ok())
+            .ok_or(Caveat::UnknownPin)
+    }
+
+    /// `None` for a new device.
+    fn state_before(&mut self, id: &str) -> Result<Option<Desired>, Caveat> {
+        for (fleet, renderer) in &mut self.line {
+            match fleet.find(id).map(|device| &device.pin) {
+                None => return Ok(None),
+                Some(Some(pin)) => return self.pinned(id, pin).map(Some),
+                Some(None) => {}
+            }
+            if let Ok(desired) = renderer.render(id) {
+                return Ok(Some(desired));
+            }
+        }
+        Err(Caveat::NoValidCommit)
     }
 
     pub fn of_device(&mut self, id: &str) -> Result<Vec<Change>, Problems> {
-        let (was, is) = (self.before.as_ref().and_then(|(fleet, _)| fleet.find(id)), self.after.0.find(id));
+        let (was, is) = (self.line.first().and_then(|(fleet, _)| fleet.find(id)), self.after.0.find(id));
         let entry = |device: &'a Device| {
             (&device.labels, &device.key, &device.recipient, &device.pin, device.retired)
         };
@@ -61,16 +111,23 @@ impl<'a> Comparer<'a> {
         if was.map(entry) != is.map(entry) {
             changes.extend(change("device", was.map(entry_text), is.map(entry_text), Action::Release));
         }
-        // A device that leaves the inventory keeps what it has, and one with a pin has another commit's state.
-        let desired = is.map(|_| self.after.1.render(id)).transpose()?;
-        if let Some(desired) = desired.filter(|_| is.is_some_and(|device| device.pin.is_none())) {
-            let old = self
-                .before
-                .as_mut()
-                .filter(|_| was.is_some())
-                .and_then(|(_, renderer)| renderer.render(id).ok());
-            changes.extend(of_state(old.as_ref(), &desired));
+        // A device that leaves the inventory keeps what it has.
+        let Some(device) = is else { return Ok(changes) };
+        let desired = self.after.1.render(id)?;
+        let desired = match &device.pin {
+            Some(_) if was.is_some_and(|was| was.pin == device.pin) => return Ok(changes),
+            Some(pin) => self.pinned(id, pin),
+            None => Ok(desired),
+        };
+        let before = self.state_before(id);
+        let mut caveat = before.as_ref().err().or(desired.as_ref().err()).copied();
+        if let Ok(desired) = &desired {
+            let of_state = of_state(before.ok().flatten().as_ref(), desired);
+            caveat = caveat.or((desired.settings.mode == Mode::Report && !of_state.is_empty())
+                .then_some(Caveat::OnlyReports));
+            changes.extend(of_state);
         }
+        caveat.into_iter().for_each(|caveat| *self.caveats.entry(caveat).or_default() += 1);
         Ok(changes)
     }
 }
@@ -83,32 +140,6 @@ pub fn of_fleet(before: Option<&Fleet>, after: &Fleet) -> Vec<Change> {
         .into_iter()
         .filter_map(compare)
         .collect()
-}
-
-/// Whether a running workload has to start again to become `new`.
-fn is_redefined(old: &Spec, new: &Spec) -> bool {
-    match (old, new) {
-        (Spec::Service(old), Spec::Service(new)) => {
-            old.state == service::State::Running
-                && (&old.definition, &old.dropin) != (&new.definition, &new.dropin)
-        }
-        (Spec::Container(old), Spec::Container(new)) => {
-            old.state == container::State::Running && old.definition != new.definition
-        }
-        (Spec::Compose(old), Spec::Compose(new)) => {
-            old.state == container::State::Running && (&old.file, &old.env) != (&new.file, &new.env)
-        }
-        _ => false,
-    }
-}
-
-fn is_meant_to_run(resource: &Resource) -> bool {
-    match &resource.spec {
-        Spec::Service(service) => service.state == service::State::Running,
-        Spec::Container(container) => container.state == container::State::Running,
-        Spec::Compose(compose) => compose.state == container::State::Running,
-        _ => false,
-    }
 }
 
 fn of_state(before: Option<&Desired>, after: &Desired) -> Vec<Change> {
@@ -126,67 +157,34 @@ fn of_state(before: Option<&Desired>, after: &Desired) -> Vec<Change> {
             Action::Release,
         ));
     }
-    let mut old: BTreeMap<_, _> =
+    let old: BTreeMap<_, _> =
         before.iter().flat_map(|before| &before.resources).map(|resource| (&resource.id, resource)).collect();
-    let keeps_running = |resource: &&Resource| {
-        is_meant_to_run(resource) && old.get(&resource.id).is_some_and(|old| is_meant_to_run(old))
-    };
-    let running: BTreeMap<_, _> =
-        after.resources.iter().filter(keeps_running).map(|resource| (&resource.id, resource)).collect();
-    let declared: BTreeSet<_> = after.resources.iter().map(|resource| &resource.id).collect();
-    let mut pairs: Vec<_> =
-        after.resources.iter().map(|resource| (old.remove(&resource.id), Some(resource))).collect();
-    if after.retired || !after.resources.is_empty() {
-        pairs.extend(old.into_values().map(|resource| (Some(resource), None)));
-    }
-
-    let mut refreshes = BTreeMap::new();
-    for (old, new) in pairs {
-        let essence = |resource: &'_ Resource| (resource.digest, resource.keep, resource.watchers.clone());
-        let Some(resource) = new.or(old).filter(|_| old.map(essence) != new.map(essence)) else { continue };
-        let left_alone = resource.keep
-            || matches!(&resource.spec, Spec::Service(service) if service.definition.is_none() && service.dropin.is_none());
-        changes.extend(change(
-            &resource.id.to_string(),
-            old.map(outline::of),
-            new.map(outline::of),
-            if left_alone { Action::Release } else { Action::Prune },
-        ));
-        let same_bytes = matches!((old.map(|r| &r.spec), new.map(|r| &r.spec)), (Some(Spec::File(a)), Some(Spec::File(b))) if a.content == b.content && !resource.holds_secret());
-        if old.map(|old| old.digest) != new.map(|new| new.digest) && !same_bytes {
-            let is_stale = |workload: &Resource| match (&workload.spec, old) {
-                (Spec::Compose(compose), _) if resource.id.path() == Some(&compose.file) => true,
-                // Only a secret's value differs, where the specs do not.
-                (new, Some(old)) => {
-                    workload.id == old.id && (is_redefined(&old.spec, new) || old.spec == *new)
-                }
-                _ => false,
-            };
-            refreshes.extend(
-                running
-                    .iter()
-                    .filter(|(_, workload)| is_stale(workload))
-                    .map(|(id, _)| (*id, Refresh::Restart)),
-            );
-            let is_there = |id: &trimtab_fleet::resource::ResourceId| {
-                if id.kind().is_workload() { running.contains_key(id) } else { declared.contains(id) }
-            };
-            for watcher in resource.watchers.iter().filter(|watcher| is_there(&watcher.id)) {
-                let refresh = refreshes.entry(&watcher.id).or_insert(watcher.refresh);
-                *refresh = watcher.refresh.max(*refresh);
-            }
+    for new in &after.resources {
+        let old = old.get(&new.id).copied();
+        if old
+            .is_none_or(|old| (old.digest, old.keep, &old.watchers) != (new.digest, new.keep, &new.watchers))
+        {
+            changes.extend(change(
+                &new.id.to_string(),
+                old.map(outline::of),
+                Some(outline::of(new)),
+                Action::Prune,
+            ));
         }
     }
-    changes.extend(refreshes.into_iter().map(|(service, refresh)| Change {
-        action: match service.kind() {
-            Kind::Run => Action::Run,
-            Kind::Reboot => Action::Reboot,
-            _ if refresh == Refresh::Reload => Action::Reload,
-            _ => Action::Restart,
-        },
-        resource: service.to_string(),
-        diff: Vec::new(),
-    }));
+    let (declared, mut pruned): (BTreeSet<_>, _) =
+        (after.resources.iter().map(|resource| &resource.id).collect(), Vec::new());
+    let bare = |action, id: &ResourceId| Change { action, resource: id.to_string(), diff: Vec::new() };
+    for gone in
+        old.values().filter(|old| (after.retired || !declared.is_empty()) && !declared.contains(&old.id))
+    {
+        let is_left_alone = gone.keep
+            || matches!(gone.id.kind(), Kind::Probe | Kind::Run | Kind::Runbook | Kind::Reboot)
+            || matches!(&gone.spec, Spec::Service(service) if service.definition.is_none() && service.dropin.is_none());
+        changes.push(bare(if is_left_alone { Action::Release } else { Action::Prune }, &gone.id));
+        pruned.extend((!is_left_alone).then_some(*gone));
+    }
+    changes.extend(consequences::of(&old, after, &pruned).into_iter().map(|(action, id)| bare(action, id)));
     changes
 }
 
@@ -213,7 +211,14 @@ fn diff(before: &str, after: &str) -> Vec<String> {
         similar::TextDiff::configure().timeout(std::time::Duration::from_secs(1)).diff_lines(before, after);
     let operations = diff.grouped_ops(2).concat();
     let lines = operations.iter().flat_map(|operation| diff.iter_changes(operation));
-    lines.map(|line| format!("{}{}", line.tag(), line.value().trim_end_matches('\n'))).collect()
+    let lines = lines.map(|line| format!("{}{}", line.tag(), line.value().trim_end_matches('\n')));
+    let ending = match (before.ends_with('\n'), after.ends_with('\n')) {
+        _ if before.is_empty() || after.is_empty() => None,
+        (true, false) => Some("\\ the final newline goes"),
+        (false, true) => Some("\\ a final newline comes"),
+        _ => None,
+    };
+    lines.chain(ending.map(String::from)).collect()
 }
 
 /// Who can read secrets besides devices. Whoever chose a scope's key can read that scope.

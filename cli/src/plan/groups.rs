@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::{Deserialize, Serialize};
 use trimtab_fleet::{Fleet, text::counted};
 
-use super::changes::{self, Action, Change, Comparer};
+use super::changes::{self, Action, Caveat, Change, Comparer, Past};
 use crate::{
     findings::{Findings, Weight},
     survey::in_shares,
@@ -19,6 +19,8 @@ const NAMES_SHOWN: usize = 8;
 pub struct Plan {
     /// Largest first, after that of the fleet.
     pub groups: Vec<Group>,
+    /// With the number of devices.
+    pub caveats: BTreeMap<Caveat, usize>,
 }
 
 /// Without devices, it is a change to the fleet itself.
@@ -54,8 +56,8 @@ impl Sorter {
 }
 
 impl Plan {
-    /// A device that did not render under `before` is taken to have had nothing.
-    pub fn of(before: Option<&Fleet>, after: &Fleet, only: Option<&str>) -> (Self, Findings) {
+    pub fn of(past: &Past, after: &Fleet, only: Option<&str>) -> (Self, Findings) {
+        let before = past.line.first();
         let ids: BTreeSet<_> = before
             .into_iter()
             .chain([after])
@@ -65,7 +67,7 @@ impl Plan {
         let ids: Vec<_> = ids.into_iter().filter(|id| only.is_none_or(|only| only == *id)).collect();
         let shares = in_shares(&ids, |ids| {
             let (mut comparer, mut sorter, mut findings) =
-                (Comparer::new(before, after), Sorter::default(), Findings::default());
+                (Comparer::new(past, after), Sorter::default(), Findings::default());
             for id in ids {
                 match comparer.of_device(id) {
                     Ok(changes) if changes.is_empty() => {}
@@ -75,10 +77,12 @@ impl Plan {
                     Err(problems) => findings.note_for(id, Weight::Error, problems.iter().cloned()),
                 }
             }
-            (sorter, findings)
+            (sorter, findings, comparer.caveats)
         });
-        let (mut masked, mut findings) = (Sorter::default(), Findings::default());
-        for (sorter, found) in shares {
+        let (mut masked, mut findings, mut caveats) =
+            (Sorter::default(), Findings::default(), BTreeMap::new());
+        for (sorter, found, own) in shares {
+            own.into_iter().for_each(|(caveat, count)| *caveats.entry(caveat).or_default() += count);
             sorter.0.into_values().for_each(|group| masked.add(group));
             findings.absorb(found);
         }
@@ -97,7 +101,25 @@ impl Plan {
         groups.sort_by(|a, b| (b.devices.len(), &a.devices).cmp(&(a.devices.len(), &b.devices)));
         let changes = changes::of_fleet(before, after);
         groups.splice(..0, (!changes.is_empty()).then_some(Group { devices: Vec::new(), changes }));
-        (Self { groups }, findings)
+        (Self { groups, caveats }, findings)
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let sentence = |(caveat, count): (&Caveat, &usize)| {
+            let devices = counted(*count, "device");
+            match caveat {
+                Caveat::NoValidCommit => format!(
+                    "For {devices}, no recent commit is valid, so everything shows as new, and restarts and prunes are missing."
+                ),
+                Caveat::UnknownPin => {
+                    format!("For {devices}, a pin names no valid commit here, so what it changes is missing.")
+                }
+                Caveat::OnlyReports => {
+                    format!("The mode of {devices} is \"report\", where changes are only reported.")
+                }
+            }
+        };
+        self.caveats.iter().map(sentence).collect()
     }
 
     pub fn totals(&self) -> Totals {

@@ -15,6 +15,7 @@ pub fn of(plan: &Plan, from: &str) -> Vec<String> {
         String::new(),
         format!("**{}**", plan.totals()),
     ];
+    lines.extend(plan.warnings().into_iter().flat_map(|warning| [String::new(), format!("> {warning}")]));
     let (mut room, mut left_out) = (ROOM, 0);
     for group in &plan.groups {
         let size = |block: &Vec<String>| block.iter().map(|line| line.len() + 1).sum::<usize>();

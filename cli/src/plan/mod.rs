@@ -1,22 +1,28 @@
 //! `trimtab plan`
 
 mod changes;
+mod consequences;
 mod groups;
 mod markdown;
 mod text;
 
-use std::{process::ExitCode, sync::Arc};
+use std::{collections::BTreeSet, process::ExitCode, sync::Arc};
 
 use anyhow::Result;
 use clap::Args;
 use trimtab_fleet::{Fleet, Tree};
 use trimtab_git::objects::Part;
 
-use self::groups::Plan;
 pub use self::text::print;
+use self::{
+    changes::{Caveat, Past},
+    groups::Plan,
+};
 use crate::{findings::Findings, repo::Repo, survey::bounded, terminal::say_json};
 
 const CHANGES_FOUND: u8 = 3;
+/// How many commits to go through for one that is valid, and how many different pins to read.
+const LOOK_BACK: usize = 20;
 
 #[derive(Args)]
 pub struct Options {
@@ -39,10 +45,11 @@ pub fn run(repo: &Repo, options: &Options) -> Result<ExitCode> {
         Some(revision) => repo.git.resolve(revision)?,
         None => repo.git.find("@{upstream}").map_or_else(|| repo.git.resolve("HEAD"), Ok)?,
     };
-    let plan =
-        between(Some(repo.committed(&from, Part::FLEET)?.1), repo.work_tree()?, options.device.as_deref())?;
+    let plan = between(repo, Some(&from), || repo.work_tree(), options.device.as_deref())?;
     if options.json {
-        say_json(&serde_json::json!({"from": from, "groups": plan.groups, "totals": plan.totals()}));
+        say_json(
+            &serde_json::json!({"from": from, "groups": plan.groups, "totals": plan.totals(), "warnings": plan.warnings()}),
+        );
     } else if options.markdown {
         markdown::of(&plan, &from).iter().for_each(|line| say!("{line}"));
     } else {
@@ -52,28 +59,58 @@ pub fn run(repo: &Repo, options: &Options) -> Result<ExitCode> {
 }
 
 /// Shows what is wrong with `after`, and fails, unless that is valid.
-pub fn between(before: Option<Tree>, after: Tree, only: Option<&str>) -> Result<Plan> {
-    let (tree, had_one) = (Arc::new(after), before.is_some());
+pub fn between(
+    repo: &Repo,
+    from: Option<&str>,
+    after: impl FnOnce() -> Result<Tree>,
+    only: Option<&str>,
+) -> Result<Plan> {
+    let read = |commit: &str| Fleet::read(repo.committed(commit, Part::FLEET).ok()?.1).ok();
+    let history = from
+        .map(|from| repo.git.run(["rev-list", "--first-parent", &format!("--max-count={LOOK_BACK}"), from]));
+    let history = history.transpose()?.unwrap_or_default();
+    let mut older = history.lines().filter_map(read);
     let (before, after) = std::thread::scope(|scope| {
-        let before = scope.spawn(|| Fleet::read(before?).ok());
-        let after = Fleet::read(tree.clone());
+        let before = scope.spawn(|| older.next());
+        let after = after().map(Arc::new).map(|tree| (tree.clone(), Fleet::read(tree)));
         (before.join().ok().flatten(), after)
     });
-    let after = match after {
-        Ok(after) => after,
-        Err(problems) => return Findings::from(problems).show(&tree).map(|()| Plan::default()),
+    let (tree, after) = match after? {
+        (tree, Ok(after)) => (tree, after),
+        (tree, Err(problems)) => return Findings::from(problems).show(&tree).map(|()| Plan::default()),
     };
-    if let Some(id) = only.filter(|id| before.as_ref().is_none_or(|before| before.device(id).is_err())) {
+    if let Some(id) = only.filter(|id| before.as_ref().is_none_or(|before| before.find(id).is_none())) {
         after.device(id)?;
     }
-    let compare = |before: Option<&Fleet>| bounded(|| Plan::of(before, &after, only));
-    // The commit that a runaway template is in must not keep its fix from being planned.
-    let compared = before.as_ref().and_then(|before| compare(Some(before)).ok());
-    if compared.is_none() && had_one {
-        remark!(
-            "warning: the commit to compare with cannot be rendered beside this tree, so everything shows as new"
-        );
+    let mut past = Past { line: before.into_iter().collect(), ..Past::default() };
+    let pin_of = |fleet: &Fleet, id: &str| Some(fleet.find(id)?.pin.as_ref()?.as_str().to_owned());
+    let moved = after.devices().map(|device| {
+        [past.line.first().and_then(|fleet| pin_of(fleet, &device.id)), pin_of(&after, &device.id)]
+    });
+    let pins: BTreeSet<_> = moved.filter(|[old, new]| old != new).flatten().flatten().collect();
+    past.pins = pins
+        .into_iter()
+        .take(LOOK_BACK)
+        .filter_map(|pin| Some((read(&repo.git.find(&pin)?)?, pin)))
+        .map(|(fleet, pin)| (pin, fleet))
+        .collect();
+    loop {
+        let (mut plan, findings) = match bounded(|| Plan::of(&past, &after, only)) {
+            // The commit that a runaway template is in must not keep its fix from being planned.
+            Err(_) if past.line.pop().is_some() => {
+                bounded(|| Plan::of(&Past::default(), &after, only).1)?;
+                past.line.extend(older.next());
+                continue;
+            }
+            compared => compared?,
+        };
+        findings.show(&tree)?;
+        match plan.caveats.contains_key(&Caveat::NoValidCommit).then(|| older.next()).flatten() {
+            Some(fleet) => past.line.push(fleet),
+            None => {
+                plan.caveats.retain(|caveat, _| from.is_some() || *caveat != Caveat::NoValidCommit);
+                return Ok(plan);
+            }
+        }
     }
-    let (plan, findings) = compared.map_or_else(|| compare(None), Ok)?;
-    findings.show(&tree).map(|()| plan)
 }

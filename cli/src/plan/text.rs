@@ -30,5 +30,6 @@ pub fn print(plan: &Plan) {
         }
         say!("");
     }
+    plan.warnings().iter().for_each(|warning| say_in(&[(DOUBTFUL, warning)]));
     say_in(&[(STRONG, &plan.totals().to_string())]);
 }

@@ -80,8 +80,8 @@ impl Device {
         if !is_plain_name(id) {
             return Err(document.at.problem(format!("`{id}` cannot be a device id: {PLAIN_NAME}")).into());
         }
-        document.check_keys(&["labels", "key", "recipient", "retired", "pin", "vars", "agent"])?;
-        let layer = Layer::take_from(&mut document)?;
+        let keys = document.check_keys(&["labels", "key", "recipient", "retired", "pin", "vars", "agent"]);
+        let ((), layer) = Problems::both(keys, Layer::take_from(&mut document))?;
         let Keys { labels, key, recipient, retired, pin } = document.decode_rest(id, &["vars", "agent"])?;
         for name in labels.keys() {
             check_label_name(name).map_err(|message| document.place_of("labels").problem(message))?;

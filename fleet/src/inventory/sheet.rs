@@ -194,11 +194,14 @@ fn device(header: &Row, columns: &[Vec<String>], width: usize, row: &Row) -> Res
     let id = document
         .take("id")
         .ok_or_else(|| at.problem("this row has no id: give it one, or delete the row"))?;
-    Device::new(
-        &id.decode::<String>("id")?,
-        document,
-        File::plain(format!("{}\n{}\n", header.text, row.text)),
-    )
+    let id: String = id.decode("id")?;
+    if id.get(1..2) == Some(".") && id.contains('E') && id.parse::<f64>().is_ok() {
+        let message = format!(
+            "the id {id} is a long number that a spreadsheet has rounded: format its column as text, and enter it again"
+        );
+        return Err(at.problem(message).into());
+    }
+    Device::new(&id, document, File::plain(format!("{}\n{}\n", header.text, row.text)))
 }
 
 fn put(node: &mut Node, keys: &[String], value: Value) {

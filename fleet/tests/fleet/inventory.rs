@@ -57,6 +57,10 @@ fn what_is_ambiguous_or_damaged_names_its_line() {
         ("id,retired\nd,maybe\n", "retired is `maybe`"),
         ("id,key\nd,AAAA\n", "devices/all.csv:2: key is not an ssh-ed25519 public key"),
         ("id\n../d\n", "cannot be a device id"),
+        (
+            "id\n1.23457E15\n",
+            "devices/all.csv:2: the id 1.23457E15 is a long number that a spreadsheet has rounded",
+        ),
     ] {
         assert_problem(sheet(text.as_bytes()), expected);
     }

@@ -77,7 +77,9 @@ impl Checks {
             (Some((url, _)), _) if config.join_token_file.is_some() => {
                 Verdict::Works.because(format!("{url} is this fleet's, and takes the join token"))
             }
-            (Some((url, _)), _) => Verdict::Works.because(format!("{url} is this fleet's")),
+            (Some((url, _)), _) => Verdict::Waits.because(format!(
+                "{url} is this fleet's, but without --join-token no device can ask to join"
+            )),
         };
 
         let has_ticket = words.borrow().guidance().is_some_and(|guidance| guidance.mirror.is_some());
@@ -106,6 +108,10 @@ impl Checks {
 
     fn all(&self) -> [(&'static str, &Check); 4] {
         [("repo", &self.repo), ("trust", &self.trust), ("clock", &self.clock), ("server", &self.server)]
+    }
+
+    pub fn can_pull(&self) -> bool {
+        self.repo.result == Verdict::Works
     }
 
     pub fn have_failed(&self) -> bool {

@@ -19,7 +19,7 @@ use super::runtime;
 use crate::{
     config::{Config, DEFAULT_FILE, DEFAULT_STATE_DIR, host_name},
     host::{root::Root, systemd::Systemd, unit::Load},
-    identity::Identity,
+    store::in_force::InForce,
 };
 
 const UNIT: &str = "trimtab-agent";
@@ -63,7 +63,7 @@ pub struct Provision {
     /// The mounted root file system of an image, in place of this machine
     #[arg(long, value_name = "DIR")]
     image: Option<PathBuf>,
-    /// Replace a valid agent.toml even if a check fails
+    /// Replace a valid agent.toml even if the new settings do not work
     #[arg(long)]
     force: bool,
     /// Leave the agent's unit as it is
@@ -109,7 +109,9 @@ impl Provision {
             .into_iter()
             .for_each(|policy| settings.set("min_policy", json!(policy)));
 
-        let is_kept = checks.have_failed() && !self.force && self.config(before.clone(), &file).is_ok();
+        // For a device that has pulled before, settings under which it must wait are a step back too.
+        let is_worse = checks.have_failed() || (!checks.can_pull() && InForce::is_stored(&config.state_dir));
+        let is_kept = is_worse && !self.force && self.config(before.clone(), &file).is_ok();
         let mut notes = Vec::new();
         let is_news = |enclosure: &&Enclosure| {
             fs::read(folder.join(enclosure.name)).ok().as_ref() != Some(&enclosure.bytes)
@@ -124,7 +126,9 @@ impl Provision {
             write().with_context(|| format!("cannot write {name} (run as root)"))?;
             notes.push(format!("Wrote {name}."));
         } else if has_changes {
-            notes.push(format!("Left {name} as it was, since a check fails: mend that, or give --force."));
+            notes.push(format!(
+                "Left {name} as it was, since the new settings do not work: mend them, or give --force."
+            ));
         }
         match &self.image {
             Some(image) => notes.extend(lacks_of(image)),
@@ -142,7 +146,7 @@ impl Provision {
         } else {
             checks.lines().into_iter().chain(notes).map(|line| one_line(&line) + "\n").collect()
         };
-        Ok((text, checks.have_failed().into()))
+        Ok((text, (checks.have_failed() || (is_kept && has_changes)).into()))
     }
 
     fn file(&self, config: Option<&Path>) -> Result<PathBuf> {
@@ -162,8 +166,11 @@ impl Provision {
             "{shown} has no /etc: give the image's root file system, and not its boot partition"
         );
         ensure!(
-            !Identity::file(&find(DEFAULT_STATE_DIR)?).exists(),
-            "{shown} has a device's keys, which every copy would share: delete {DEFAULT_STATE_DIR} in it"
+            fs::read_dir(find(DEFAULT_STATE_DIR)?)
+                .into_iter()
+                .flatten()
+                .all(|entry| entry.is_ok_and(|entry| entry.file_name() == "lost+found")),
+            "{shown} has a device's keys or state, which every copy would share: delete {DEFAULT_STATE_DIR} in it"
         );
         find(DEFAULT_FILE)
     }
