@@ -1,5 +1,4 @@
 //! How long from `git push` until devices have applied the commit, with a webhook, the mirror and default polling.
-//! Run it with `cargo bench --bench push`.
 
 use std::{
     thread::sleep,

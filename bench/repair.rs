@@ -1,5 +1,4 @@
 //! How long a deleted file and a killed service take to come back, at the default `interval`.
-//! Run it as root with `cargo bench --bench repair`. It boots a test host.
 
 use std::{
     fs,

@@ -1,9 +1,9 @@
-//! How long `check` and `plan` take on the example's roles, as the fleet grows. Run it with `cargo bench --bench review`.
+//! How long `check` and `plan` take on the example's roles, as the fleet grows.
 
 use std::time::Instant;
 
 use trimtab_fleet::{Digest, report::ReportSigner};
-use trimtab_tests::{Lab, project};
+use trimtab_tests::{Lab, median, project};
 
 const ROUNDS: usize = 5;
 
@@ -15,9 +15,7 @@ fn time(lab: &Lab, arguments: &str, code: i32) -> f64 {
         assert_eq!(ran.code, code, "{}", ran.err);
         began.elapsed().as_secs_f64()
     };
-    let mut times: Vec<_> = (0..ROUNDS).map(round).collect();
-    times.sort_by(f64::total_cmp);
-    times[ROUNDS / 2]
+    median((0..ROUNDS).map(round))
 }
 
 fn main() {

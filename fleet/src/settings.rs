@@ -138,7 +138,7 @@ impl Default for AgentSettings {
             window: None,
             lock: Span::seconds(86_400),
             update: None,
-            heartbeat: Span::seconds(60),
+            heartbeat: Span::seconds(120),
             sources: Vec::new(),
         }
     }

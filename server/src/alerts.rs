@@ -6,7 +6,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::Result;
 use reqwest::{Client, Url, header::CONTENT_TYPE};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -125,21 +124,37 @@ pub struct Alerts {
     app: Arc<App>,
     url: Url,
     client: Client,
+    /// The one in which `sent` was read.
+    term: Option<u64>,
     sent: BTreeMap<String, Sent>,
     /// Since when each cause has had something new to tell.
     gathering: HashMap<String, Instant>,
 }
 
 impl Alerts {
-    pub fn new(app: Arc<App>, url: Url, client: Client) -> Result<Self> {
-        let sent = app.database().alerts()?;
-        Ok(Self { app, url, client, sent, gathering: HashMap::new() })
+    pub fn new(app: Arc<App>, url: Url, client: Client) -> Self {
+        Self { app, url, client, term: None, sent: BTreeMap::new(), gathering: HashMap::new() }
+    }
+
+    /// Whether this server leads. If it has only just begun to, it reads what has been sent.
+    fn leads(&mut self) -> bool {
+        let mut database = self.app.database();
+        let term = database.term();
+        if term.is_some() && term != self.term {
+            let Ok(sent) = database.alerts() else { return false };
+            (self.sent, self.term) = (sent, term);
+        }
+        term.is_some()
     }
 
     /// On a thread of its own, so that a slow receiver delays nothing else.
     pub fn keep_sending(mut self, runtime: &Handle) {
         let mut retry = TICK;
         loop {
+            if !self.leads() {
+                std::thread::sleep(TICK);
+                continue;
+            }
             let (before, started) = (self.sent.clone(), Instant::now());
             let due = self.due();
             let pause = (started.elapsed() * 20).max(TICK);
@@ -148,8 +163,7 @@ impl Alerts {
             if self.sent != before {
                 let _ = self
                     .app
-                    .database()
-                    .set_alerts(&self.sent)
+                    .write(|database| database.set_alerts(&self.sent))
                     .inspect_err(|error| tracing::error!("cannot store the alerts: {error:#}"));
             }
             retry = if result.is_ok() { TICK } else { (retry * 2).min(LONGEST_RETRY) };

@@ -17,18 +17,23 @@ use trimtab_fleet::{Digest, report::Guidance, rollout::Rollout};
 
 use crate::{
     auth::Auth,
+    bell::Bell,
     database::Database,
     director::Director,
-    follow::{Bell, Repo},
+    follow::Repo,
     intake::line::Pacers,
     limits::Limits,
     metrics::Counters,
     mirror::Mirror,
     nonce::Nonces,
+    replica::{Replica, Writing},
     roster::Roster,
 };
 
-/// Whoever needs several locks takes them in this order: the director's, the database, the roster.
+/// How many devices' heartbeats go into one transaction, for which reports wait.
+const PULSES: usize = 1024;
+
+/// Whoever needs both locks takes the database's before the roster's.
 pub struct App {
     pub fleet: Digest,
     pub auth: Auth,
@@ -38,6 +43,7 @@ pub struct App {
     pub pacers: Pacers,
     pub mirror: Option<Mirror>,
     pub director: Director,
+    pub replica: Replica,
     /// Asks for an early look at the repo.
     pub bell: Bell,
     /// Its receivers are woken only by what may change a device's guidance.
@@ -76,6 +82,10 @@ pub fn now() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_secs().cast_signed())
 }
 
+pub fn now_in_micros() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_micros().try_into().unwrap_or(0))
+}
+
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -83,7 +93,7 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl App {
     pub fn new(
         fleet: Digest,
-        database: Database,
+        mut database: Database,
         auth: Auth,
         mirror: Option<Mirror>,
         hint_rate: u32,
@@ -91,18 +101,21 @@ impl App {
         let repo = Repo::stored(database.inventory(fleet)?.unwrap_or_default(), mirror.as_ref());
         let app = Self {
             fleet,
+            nonces: Nonces::new(&auth.tokens.nonce_key),
             auth,
-            nonces: Nonces::new()?,
             limits: Limits::default(),
             counters: Counters::default(),
             pacers: Pacers::new(hint_rate),
             mirror,
-            director: Director::new(database.rollout(fleet)?),
+            director: Director::default(),
+            replica: Replica::new(database.is_shared()),
             bell: Bell::default(),
             board: watch::channel(Board { repo: Arc::new(repo), rollout: None }).0,
-            roster: Mutex::new(Roster::new(database.last_reports()?)),
+            roster: Mutex::new(Roster::new(Vec::new())),
             database: Mutex::new(database),
         };
+        // Its first transaction reads the roster and the rollout.
+        app.write(|_| Ok(()))?;
         app.director.review(&app)?;
         Ok(app)
     }
@@ -124,11 +137,60 @@ impl App {
         tokio::task::block_in_place(|| query(&mut self.database())).map_err(Failure::of_database)
     }
 
-    /// Stores what heartbeats have changed, which is kept in memory in between.
-    pub fn flush(&self) -> Result<()> {
-        let mut database = self.database();
-        let pulses = self.roster().take_pulses();
-        database.record_pulses(&pulses, now())
+    /// In one transaction. Blocks, as [`App::database`] does.
+    pub fn write<T>(&self, change: impl FnOnce(&mut Database) -> Result<T>) -> Result<T> {
+        let mut writing = Writing::begin(self)?;
+        change(&mut writing).and_then(|result| writing.commit().map(|()| result))
+    }
+
+    /// [`App::write`], for a request.
+    pub fn change<T>(&self, change: impl FnOnce(&mut Database) -> Result<T>) -> Result<T, Failure> {
+        tokio::task::block_in_place(|| self.write(change)).map_err(Failure::of_database)
+    }
+
+    pub fn check_database(&self) -> Result<(), Failure> {
+        match self.replica.is_cut_off() {
+            true => Err(Failure(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "this server cannot reach its database: see its log".into(),
+            )),
+            false => Ok(()),
+        }
+    }
+
+    /// Takes in what the other servers have done, for a request that cannot wait for the next tick.
+    pub fn catch_up(&self) -> Result<(), Failure> {
+        if self.replica.is_shared() { self.change(|_| Ok(())) } else { Ok(()) }
+    }
+
+    /// Shows a rollout that is on disk, together with `repo`. Call it with the database locked.
+    pub fn publish(&self, rollout: Option<Rollout>, repo: Option<Repo>) {
+        let gates = |rollout: &Rollout| {
+            let stages: Vec<_> =
+                rollout.stages().into_iter().map(|stage| (stage.commit, stage.halted)).collect();
+            (stages, rollout.state(), rollout.is_rebuilding())
+        };
+        self.board.send_if_modified(|board| {
+            let is_news =
+                repo.is_some() || board.rollout.as_deref().map(gates) != rollout.as_ref().map(gates);
+            board.rollout = rollout.map(Arc::new);
+            repo.into_iter().for_each(|repo| board.repo = Arc::new(repo));
+            is_news
+        });
+    }
+
+    /// Stores what heartbeats have changed, which is kept in memory in between. `rest` is called between transactions.
+    pub fn flush(&self, rest: impl Fn()) -> Result<()> {
+        let mut devices = self.roster().take_stale();
+        // In the tables' order, so that each page is written once.
+        devices.sort_unstable();
+        devices.chunks(PULSES).try_for_each(|devices| {
+            self.write(|database| {
+                let pulses = self.roster().take_pulses(devices);
+                database.record_pulses(&pulses, now())
+            })
+            .map(|()| rest())
+        })
     }
 
     /// `opened` is what the device says was last open to it.

@@ -26,10 +26,21 @@ pub struct Cause {
 
 impl Cause {
     pub fn of(glance: &Glance) -> Option<Self> {
+        Self::words(glance).map(|(kind, sentence)| Self::new(kind, sentence, glance.id))
+    }
+
+    fn new(kind: &str, sentence: &str, device: &str) -> Self {
+        let sentence = clipped(sentence, 600);
+        let id = Digest::of(format!("{kind} {}", pattern(&sentence, device)).as_bytes()).short();
+        Self { id, kind: kind.into(), sentence }
+    }
+
+    /// Its kind and its sentence.
+    fn words<'g>(glance: &'g Glance) -> Option<(&'static str, &'g str)> {
         if !matches!(glance.standing, Standing::Failing | Standing::Silent) {
             return None;
         }
-        let (kind, sentence) = match glance.report().map(|report| &report.status) {
+        Some(match glance.report().map(|report| &report.status) {
             None => (Link::NeverSeen.as_str(), if glance.listed.key.is_some() { UNHEARD } else { KEYLESS }),
             Some(_) if glance.link != Link::Online => {
                 (glance.link.as_str(), "it has stopped reporting: check its power and network")
@@ -46,10 +57,7 @@ impl Cause {
                     _ => ("warning", status.warnings.first().map_or("", String::as_str)),
                 }
             }
-        };
-        let sentence = clipped(sentence, 600);
-        let id = Digest::of(format!("{kind} {}", pattern(&sentence, glance.id)).as_bytes()).short();
-        Some(Self { id, kind: kind.into(), sentence })
+        })
     }
 }
 
@@ -68,11 +76,22 @@ fn pattern(sentence: &str, device: &str) -> String {
 pub fn grouped<'g, 'a>(
     glances: impl IntoIterator<Item = &'g Glance<'a>>,
 ) -> Vec<(Cause, Vec<&'g Glance<'a>>)> {
-    let mut groups = HashMap::new();
-    for (cause, glance) in glances.into_iter().filter_map(|glance| Some((Cause::of(glance)?, glance))) {
-        groups.entry(cause.id.clone()).or_insert((cause, Vec::new())).1.push(glance);
+    let (mut groups, mut by_id, mut by_words) =
+        (Vec::<(Cause, Vec<_>)>::new(), HashMap::new(), HashMap::new());
+    for ((kind, sentence), glance) in
+        glances.into_iter().filter_map(|glance| Some((Cause::words(glance)?, glance)))
+    {
+        // Most devices share their very words with others, and those need to be boiled down only once.
+        let device = if sentence.contains(glance.id) { glance.id } else { "" };
+        let index = *by_words.entry((kind, sentence, device)).or_insert_with(|| {
+            let cause = Cause::new(kind, sentence, glance.id);
+            *by_id.entry(cause.id.clone()).or_insert_with(|| {
+                groups.push((cause, Vec::new()));
+                groups.len() - 1
+            })
+        });
+        groups[index].1.push(glance);
     }
-    let mut groups: Vec<_> = groups.into_values().collect();
     groups.sort_by_key(|(_, devices)| (devices[0].standing, std::cmp::Reverse(devices.len()), devices[0].id));
     groups
 }

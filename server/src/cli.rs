@@ -16,13 +16,14 @@ use clap::{Args, Parser, Subcommand};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
+    task::block_in_place,
 };
-use trimtab_fleet::{Digest, duration::Span, text::one_line, trust::Anchor};
-use trimtab_git::{Access, Follower, Remote, Token, check_branch, record, web};
+use trimtab_fleet::{Digest, duration::Span, text::one_line};
+use trimtab_git::{Access, Remote, Token, check_branch, record, web};
 
 use crate::{
     alerts::Alerts, app::App, auth::Auth, database::Database, follow::Following, listener, mirror::Mirror,
-    tls, tokens::Tokens,
+    tls, tokens::Tokens, upkeep,
 };
 
 const DATABASE: &str = "trimtab.db";
@@ -54,6 +55,18 @@ enum Command {
         /// Where to write the copy
         file: PathBuf,
     },
+    /// Copy a stopped server's SQLite database and tokens into an empty PostgreSQL database
+    Migrate {
+        /// The server's folder
+        #[arg(long, value_name = "DIR")]
+        data: PathBuf,
+        /// postgres://USER:PASSWORD@HOST/NAME
+        #[arg(long, env = "TRIMTAB_DATABASE", hide_env_values = true, value_name = "URL")]
+        database: String,
+        /// PEM certificates to trust beside the system's
+        #[arg(long, value_name = "FILE")]
+        ca_file: Option<PathBuf>,
+    },
 }
 
 #[derive(Args)]
@@ -72,6 +85,9 @@ struct Serve {
     /// Where to keep the database and the repo's cache
     #[arg(long, value_name = "DIR")]
     data: PathBuf,
+    /// PostgreSQL, which several servers can share, in place of SQLite: postgres://USER:PASSWORD@HOST/NAME
+    #[arg(long, env = "TRIMTAB_DATABASE", hide_env_values = true, value_name = "URL")]
+    database: Option<String>,
     /// Time between looks at the repo
     #[arg(long, default_value = "15s", value_name = "DURATION")]
     poll: Span,
@@ -124,6 +140,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
             })
         }
         Command::Backup { data, file } => back_up(&data, &file),
+        Command::Migrate { data, database, ca_file } => migrate(&data, &database, ca_file.as_deref()),
     };
     match done {
         Ok(()) => ExitCode::SUCCESS,
@@ -140,7 +157,7 @@ fn back_up(data: &Path, file: &Path) -> Result<()> {
     let is_inside =
         folder.is_some_and(|folder| data.canonicalize().is_ok_and(|data| folder.starts_with(data)));
     ensure!(!is_inside, "{} is in the server's own folder: name a file outside it", file.display());
-    Database::back_up(&database, file)?;
+    crate::database::back_up(&database, file)?;
     let _ = writeln!(
         io::stdout(),
         "Wrote {}. To restore it, stop the server and make it {}.",
@@ -150,7 +167,38 @@ fn back_up(data: &Path, file: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Two servers would each decide the rollout.
+fn migrate(data: &Path, url: &str, ca_file: Option<&Path>) -> Result<()> {
+    let file = data.join(DATABASE);
+    ensure!(file.exists(), "there is no {}: give --data the server's folder", file.display());
+    let (_claim, ca) =
+        (claim(data)?, ca_file.map(web::read_ca).transpose().map_err(|message| anyhow!(message))?);
+    let mut target = Database::postgres(url, &ca.unwrap_or_default())?;
+    target.begin()?;
+    let rows = target.fill_from(&mut Database::sqlite(&file)?)?;
+    Tokens::load(data, &mut target)?;
+    target.commit()?;
+    let _ = writeln!(
+        io::stdout(),
+        "Copied {rows} rows. Start the server with --database, and with this folder. {} is no longer used.",
+        file.display()
+    );
+    Ok(())
+}
+
+fn open(options: &Serve, ca: &[u8]) -> Result<App> {
+    let data = &options.data;
+    let mut database = match &options.database {
+        Some(url) => Database::postgres(url, ca)?,
+        None => Database::sqlite(&data.join(DATABASE))?,
+    };
+    database.begin()?;
+    let tokens = Tokens::load(data, &mut database)?;
+    database.commit().and_then(|()| database.contend())?;
+    let mirror = options.mirror.then(|| Mirror::open(data, &options.branch)).transpose()?;
+    App::new(options.fleet, database, Auth::new(tokens, options.fleet), mirror, options.hint_rate)
+}
+
+/// Two servers would each decide the rollout, or spoil each other's copy of the repo.
 fn claim(data: &Path) -> Result<File> {
     let file = record::make_folder(data).and_then(|()| File::create(data.join("lock")));
     let file = file.with_context(|| {
@@ -196,27 +244,24 @@ async fn serve(options: Serve) -> Result<()> {
         .await
         .with_context(|| format!("cannot listen on {listen} (give --listen a free HOST:PORT)"))?;
     let _claim = claim(data)?;
-    let database = Database::open(&data.join(DATABASE))?;
-    let mirror = options.mirror.then(|| Mirror::open(data, &options.branch)).transpose()?;
-    let app = Arc::new(App::new(
-        options.fleet,
-        database,
-        Auth::new(Tokens::load(data)?, options.fleet),
-        mirror,
-        options.hint_rate,
-    )?);
+    let app = Arc::new(block_in_place(|| open(&options, &access.web.ca))?);
 
     if let Some(url) = alert_url {
         let client = web::client(&access.web).map_err(|message| anyhow!(message))?;
-        let (alerts, runtime) = (Alerts::new(app.clone(), url, client)?, runtime.clone());
+        let (alerts, runtime) = (Alerts::new(app.clone(), url, client), runtime.clone());
         std::thread::spawn(move || alerts.keep_sending(&runtime));
     }
-    let follower =
-        Follower::open(data, Anchor { fleet: options.fleet, branch: options.branch, min_policy: 0 });
-    let (following, directed) =
-        (Following { app: app.clone(), follower, remote: Remote::new(access, runtime) }, app.clone());
+    let following = Following::new(app.clone(), data, options.branch, Remote::new(access, runtime));
     std::thread::spawn(move || following.keep_up(options.poll.get()));
-    std::thread::spawn(move || directed.director.keep_reviewing(&directed));
+    let beside = |work: fn(&App)| {
+        let app = app.clone();
+        std::thread::spawn(move || work(&app));
+    };
+    beside(|app| app.director.keep_reviewing(app));
+    beside(upkeep::keep_up);
+    if app.replica.is_shared() {
+        beside(|app| app.replica.keep_in_step(app));
+    }
 
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let (tokens, scheme) = (&app.auth.tokens, if tls.is_some() { "https" } else { "http" });
@@ -239,7 +284,7 @@ async fn serve(options: Serve) -> Result<()> {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
-    app.flush()
+    block_in_place(|| app.replica.exchange(&app).and_then(|()| app.flush(|| ())))
 }
 
 /// A browser cannot open 0.0.0.0.

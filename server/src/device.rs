@@ -84,7 +84,7 @@ impl Standing {
 
 impl Device {
     pub(crate) fn new(glance: &Glance, board: &Board) -> Self {
-        let Glance { id, listed, seen, link, standing, at_tip, wave } = glance;
+        let Glance { id, listed, seen, link, standing, at_tip, wave, .. } = glance;
         let known = Self {
             device: (*id).into(),
             labels: listed.labels.clone(),

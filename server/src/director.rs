@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use trimtab_fleet::{
     rollout::{Hearing, Release, Rollout, Stage},
     text::{one_line, short_commit},
@@ -15,25 +15,24 @@ use trimtab_fleet::{
 use crate::{
     app::{App, Board, lock, now},
     follow::Repo,
+    pending,
+    replica::{Change, Writing},
     roster::Seen,
 };
 
 const TICK: Duration = Duration::from_secs(1);
-const FLUSH: Duration = Duration::from_secs(5);
-const EXPIRY: Duration = Duration::from_secs(3600);
-
+#[derive(Default)]
 pub struct Director {
-    /// As it is on disk.
-    rollout: Mutex<Option<Arc<Rollout>>>,
     is_stirred: Mutex<bool>,
     stirring: Condvar,
 }
 
-/// Every device of the tip, at one instant.
+/// Every device of the tip. Heartbeats go on meanwhile; reports do not, for a caller that holds the database.
 fn survey<'a>(app: &App, rollout: &'a Rollout) -> HashMap<&'a str, Seen> {
-    let (roster, now) = (app.roster(), now());
-    let devices = rollout.tip().devices.iter();
-    devices.map(|(id, placement)| (id.as_str(), roster.see(id, placement.heartbeat_seconds, now))).collect()
+    let (now, devices) = ((now(), Instant::now()), rollout.tip().devices.iter());
+    devices
+        .map(|(id, placement)| (id.as_str(), app.roster().see(id, placement.heartbeat_seconds, now)))
+        .collect()
 }
 
 /// By device, the commit that it says was last open to it. `None` until every device has had time to say.
@@ -54,14 +53,6 @@ pub fn witnesses(app: &App) -> Option<HashMap<String, String>> {
 }
 
 impl Director {
-    pub fn new(rollout: Option<Rollout>) -> Self {
-        Self {
-            rollout: Mutex::new(rollout.map(Arc::new)),
-            is_stirred: Mutex::new(false),
-            stirring: Condvar::new(),
-        }
-    }
-
     /// Asks for an early review.
     pub fn stir(&self) {
         *lock(&self.is_stirred) = true;
@@ -69,7 +60,8 @@ impl Director {
     }
 
     pub fn review(&self, app: &App) -> Result<()> {
-        self.change(app, |_| Ok(None)).map(drop)
+        let leads = app.database().term().is_some();
+        if leads { self.change(app, |_| Ok(None)).map(drop) } else { Ok(()) }
     }
 
     /// `edit` may return a line for the log. Its refusal, or `None` for no rollout, is the inner result.
@@ -78,56 +70,52 @@ impl Director {
         app: &App,
         edit: impl FnOnce(&mut Rollout) -> Result<Option<String>, String>,
     ) -> Result<Result<(), String>> {
-        let mut current = lock(&self.rollout);
-        let Some(mut next) = current.as_deref().cloned() else {
+        let writing = Writing::begin(app)?;
+        let Some(mut next) = app.board().rollout.as_deref().cloned() else {
             return Ok(Err("the server has not read the repo yet: see its log".into()));
         };
         match edit(&mut next) {
-            Ok(note) => commit(app, &mut current, next, note, None).map(Ok),
+            Ok(note) => commit(app, writing, next, note, None).map(Ok),
             Err(refusal) => Ok(Err(refusal)),
         }
     }
 
     /// Takes up a new tip, and shows it together with `repo`. `free` is a commit up to it that passes every gate.
-    pub fn push(&self, app: &App, repo: Repo, tip: Arc<Release>, free: Option<Arc<Release>>) -> Result<()> {
-        let mut current = lock(&self.rollout);
-        let mut next = current.as_deref().cloned().unwrap_or_else(|| Rollout::new(tip.clone()));
+    pub fn push(
+        &self,
+        app: &App,
+        term: u64,
+        repo: Repo,
+        tip: Arc<Release>,
+        free: Option<Arc<Release>>,
+    ) -> Result<()> {
+        let mut writing = Writing::begin(app)?;
+        ensure!(writing.term() == Some(term), "another server has taken the lead");
+        writing.set_inventory(app.fleet, &repo.inventory)?;
+        pending::drop_accepted(&mut writing, &repo.inventory)?;
+        let mut next = app.board().rollout.as_deref().cloned().unwrap_or_else(|| Rollout::new(tip.clone()));
         next.push(tip);
         let note = free.filter(|_| next.has_waves()).map(|free| {
             let note = format!("commit {} skips the waves", short_commit(&free.commit));
             next.open_to_all(free);
             note
         });
-        commit(app, &mut current, next, note, Some(repo))
+        commit(app, writing, next, note, Some(repo))
     }
 
     pub fn keep_reviewing(&self, app: &App) {
-        let (mut flushed, mut expired, mut complaint) = (Instant::now(), None::<Instant>, None);
+        let mut complaint = None;
         loop {
             let started = Instant::now();
-            let mut work = || -> Result<()> {
-                self.review(app)?;
-                if witnesses(app).is_some() {
-                    app.bell.suggest();
-                }
-                if flushed.elapsed() >= FLUSH {
-                    flushed = Instant::now();
-                    app.limits.forget_old_guesses();
-                    app.flush()?;
-                }
-                if expired.is_none_or(|expired| expired.elapsed() >= EXPIRY) {
-                    expired = Some(Instant::now());
-                    let repo = app.board().repo;
-                    app.database().expire(now(), |id| repo.inventory.devices.contains_key(id))?;
-                }
-                Ok(())
-            };
-            let error = work().err().map(|error| format!("{error:#}"));
+            let error = self.review(app).err().map(|error| format!("{error:#}"));
             error
                 .iter()
                 .filter(|_| error != complaint)
                 .for_each(|error| tracing::error!("the database fails, so no wave opens: {error}"));
             complaint = error;
+            if witnesses(app).is_some() {
+                app.bell.suggest();
+            }
             // However large and busy the fleet is, this takes a fraction of one processor.
             std::thread::sleep((started.elapsed() * 4).clamp(TICK / 20, TICK * 5));
             let waited =
@@ -139,7 +127,7 @@ impl Director {
 
 fn commit(
     app: &App,
-    current: &mut Option<Arc<Rollout>>,
+    mut writing: Writing,
     mut next: Rollout,
     note: Option<String>,
     repo: Option<Repo>,
@@ -152,21 +140,22 @@ fn commit(
     let old = shown.as_ref().map(|shown| shown.stages());
     let turns = old.iter().filter(|_| next.has_waves()).flat_map(|old| turns(old, &next.stages()));
     let notes: Vec<_> = note.into_iter().chain(turns).collect();
-    if !notes.is_empty() || current.as_ref().is_none_or(|current| current.stored() != next.stored()) {
-        app.database().set_rollout(app.fleet, &next, &notes, now())?;
-    }
-    notes.iter().for_each(|note| tracing::info!("{}", one_line(note)));
-    let gates = |rollout: &Rollout| {
-        let stages: Vec<_> = rollout.stages().into_iter().map(|stage| (stage.commit, stage.halted)).collect();
-        (stages, rollout.state(), rollout.is_rebuilding())
+    let is_changed = !notes.is_empty() || shown.as_ref().is_none_or(|shown| shown.stored() != next.stored());
+    let halts = |rollout: &Rollout| rollout.stages().iter().map(|stage| stage.halted).collect::<Vec<_>>();
+    // A server that is alone needs to remember only what is halted.
+    let is_worth_storing = |shown: &Rollout| {
+        if writing.is_shared() { shown.verdicts() != next.verdicts() } else { halts(shown) != halts(&next) }
     };
-    let is_news = repo.is_some() || shown.as_deref().map(gates) != Some(gates(&next));
-    *current = Some(Arc::new(next));
-    app.board.send_if_modified(|board| {
-        board.rollout.clone_from(current);
-        repo.into_iter().for_each(|repo| board.repo = Arc::new(repo));
-        is_news
-    });
+    if is_changed || shown.as_deref().is_some_and(is_worth_storing) {
+        if is_changed {
+            writing.set_rollout(app.fleet, &next, &notes, now())?;
+        }
+        writing.set_verdicts(&next)?;
+        writing.announce(&if is_changed { Change::Rollout } else { Change::Verdicts }, now())?;
+    }
+    writing.commit()?;
+    notes.iter().for_each(|note| tracing::info!("{}", one_line(note)));
+    app.publish(Some(next), repo);
     Ok(())
 }
 

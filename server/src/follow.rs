@@ -2,14 +2,16 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::{Arc, Condvar, Mutex},
-    time::{Duration, Instant},
+    path::Path,
+    sync::Arc,
+    time::Duration,
 };
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use trimtab_fleet::{
     Fleet, inventory::Pin, matching::Labels, report::DeviceKey, rollout::Release, text::short_commit,
+    trust::Anchor,
 };
 use trimtab_git::{
     Follower, PullError, Reach, Remote, Snapshot,
@@ -17,17 +19,14 @@ use trimtab_git::{
 };
 
 use crate::{
-    app::{App, lock},
+    app::{App, now},
     director,
     mirror::Mirror,
+    replica::Change,
 };
 
-/// However many reports suggest an early look, or webhooks ask for one, the repo gets one in this time.
-const AFTER_SUGGESTION: Duration = Duration::from_secs(2);
-const AFTER_HOOK: Duration = Duration::from_millis(200);
 /// How many of the commits that devices name a rebuild reads.
 const WITNESSED: usize = 40;
-const SUGGESTED: usize = 1000;
 
 #[derive(Clone)]
 pub struct Repo {
@@ -71,143 +70,137 @@ pub struct Listed {
     pub pin: Option<Pin>,
 }
 
-/// Asks for an early look at the repo.
-#[derive(Default)]
-pub struct Bell {
-    /// The shortest wait that has been asked for.
-    asked: Mutex<Option<Duration>>,
-    rung: Condvar,
-    /// Commits that have had their look.
-    suggested: Mutex<BTreeSet<String>>,
-}
-
-impl Bell {
-    pub fn ring(&self) {
-        self.ask(AFTER_HOOK);
-    }
-
-    pub fn suggest(&self) {
-        self.ask(AFTER_SUGGESTION);
-    }
-
-    /// For a sender that is refused, and will name `commit` again at every retry.
-    pub fn suggest_once(&self, commit: &str) {
-        let mut suggested = lock(&self.suggested);
-        if suggested.len() >= SUGGESTED {
-            suggested.clear();
-        }
-        if suggested.insert(commit.into()) {
-            self.suggest();
-        }
-    }
-
-    fn ask(&self, gap: Duration) {
-        let mut asked = lock(&self.asked);
-        *asked = Some(asked.map_or(gap, |other| other.min(gap)));
-        self.rung.notify_one();
-    }
-
-    fn wait(&self, poll: Duration) {
-        let (started, mut asked) = (Instant::now(), lock(&self.asked));
-        while let Some(left) = asked.map_or(poll, |gap| gap.min(poll)).checked_sub(started.elapsed()) {
-            asked = self.rung.wait_timeout(asked, left).unwrap_or_else(std::sync::PoisonError::into_inner).0;
-        }
-        *asked = None;
-    }
-}
-
 pub struct Following {
-    pub app: Arc<App>,
-    pub follower: Follower,
-    pub remote: Remote,
+    app: Arc<App>,
+    follower: Follower,
+    remote: Remote,
+    /// The name under which servers that share a database keep their trust floor there.
+    floor_name: String,
+    /// The last tip that was dealt with, and why it is invalid.
+    known: Option<(String, Option<String>)>,
+    /// As it was before the pull. Only a tip that was pulled in the present term cannot be older than the last leader's.
+    term: Option<u64>,
 }
 
 impl Following {
+    pub fn new(app: Arc<App>, data: &Path, branch: String, remote: Remote) -> Self {
+        let floor_name = format!("floor {} {branch}", app.fleet);
+        let follower = Follower::open(data, Anchor { fleet: app.fleet, branch, min_policy: 0 });
+        Self { app, follower, remote, floor_name, known: None, term: None }
+    }
+
     pub fn keep_up(mut self, poll: Duration) {
-        let (mut known, mut invalid) = (None::<String>, None);
-        loop {
-            let before = self.app.board().repo;
-            let pulled = self.follower.pull(&mut self.remote, known.as_deref());
-            let mut repo = Repo::clone(&before);
-            if let Ok(Some(snapshot)) = &pulled {
-                repo.tip = Some(snapshot.commit().into());
-            }
-            let mirror = self.app.mirror.as_ref().zip(repo.tip.as_deref());
-            repo.mirrored = match pulled {
-                Ok(_) => {
-                    mirror.is_some_and(|(mirror, tip)| mirror.catch_up(tip, &self.follower, &mut self.remote))
-                }
-                Err(_) => repo.mirrored,
-            };
-            repo.following =
-                pulled.as_ref().map_or_else(|error| error.is_verdict() && repo.mirrored, |_| true);
-            if let Ok(Some(snapshot)) = &pulled {
-                repo.problem = None;
-                (known, invalid) = match self.take_up(snapshot, &mut repo) {
-                    Ok(invalid) => (repo.tip.clone(), invalid),
-                    Err(error) => (None, Some(format!("the server cannot take up the tip: {error:#}"))),
-                };
-            }
-            let rebuilt = if pulled.is_ok() { self.rebuild() } else { Ok(()) };
-            repo.problem = (pulled.err().map(|error| error.to_string()).or_else(|| invalid.clone()))
-                .or(rebuilt.err().map(|error| format!("the server cannot rebuild the rollout: {error:#}")));
-            repo.problem
-                .iter()
-                .filter(|_| repo.problem != before.problem)
-                .for_each(|problem| tracing::warn!("{problem}"));
-            self.app.board.send_if_modified(|board| {
-                let old = std::mem::replace(&mut board.repo, Arc::new(repo.clone()));
-                (&old.tip, old.following, old.mirrored) != (&repo.tip, repo.following, repo.mirrored)
-            });
-            self.app.bell.wait(poll);
+        self.app.clone().bell.keep_looking(poll, || self.look());
+    }
+
+    /// A server that starts without its folder, or takes the lead, goes on from the last leader's floor.
+    fn take_term(&mut self) -> Result<()> {
+        let term = self.app.database().term();
+        let is_new_leader = term.is_some() && term != self.term;
+        self.term.take_if(|old| term != Some(*old));
+        if self.app.replica.is_shared() && (is_new_leader || self.follower.floor().is_none()) {
+            let floor = self.app.database().shared(&self.floor_name)?;
+            floor.map(|floor| self.follower.adopt(floor)).transpose()?;
         }
+        self.known.take_if(|_| is_new_leader);
+        self.term = term;
+        Ok(())
+    }
+
+    /// Before any device hears of it.
+    fn announce(&self, tip: &str) -> Result<()> {
+        self.app.write(|database| {
+            if let Some(floor) =
+                self.follower.floor().filter(|_| self.term.is_some() && database.term() == self.term)
+            {
+                database.share(&self.floor_name, floor)?;
+            }
+            database.announce(&Change::Tip(tip.into()), now())
+        })
+    }
+
+    fn look(&mut self) {
+        let (before, unready) = (self.app.board().repo, self.take_term().err());
+        let pulled = match unready {
+            None => self.follower.pull(&mut self.remote, self.known.as_ref().map(|(tip, _)| tip.as_str())),
+            Some(error) => {
+                Err(PullError::Unreachable(format!("the server cannot read its trust floor: {error:#}")))
+            }
+        };
+        let mut repo = Repo::clone(&before);
+        if let Ok(Some(snapshot)) = &pulled {
+            repo.tip = Some(snapshot.commit().into());
+        }
+        let mirror = self.app.mirror.as_ref().zip(repo.tip.as_deref());
+        repo.mirrored = match pulled {
+            Ok(_) => {
+                mirror.is_some_and(|(mirror, tip)| mirror.catch_up(tip, &self.follower, &mut self.remote))
+            }
+            Err(_) => repo.mirrored,
+        };
+        repo.following = pulled.as_ref().map_or_else(|error| error.is_verdict() && repo.mirrored, |_| true);
+        let mut invalid = self.known.as_ref().and_then(|(_, invalid)| invalid.clone());
+        if let Ok(Some(snapshot)) = &pulled {
+            repo.problem = None;
+            (self.known, invalid) = match self.take_up(snapshot, &mut repo) {
+                Ok(invalid) => (Some((snapshot.commit().into(), invalid.clone())), invalid),
+                Err(error) => (None, Some(format!("the server cannot take up the tip: {error:#}"))),
+            };
+        }
+        let rebuilt = if pulled.is_ok() && self.term.is_some() { self.rebuild() } else { Ok(()) };
+        repo.problem = (pulled.err().map(|error| error.to_string()).or_else(|| invalid.clone()))
+            .or(rebuilt.err().map(|error| format!("the server cannot rebuild the rollout: {error:#}")));
+        repo.problem
+            .iter()
+            .filter(|_| repo.problem != before.problem)
+            .for_each(|problem| tracing::warn!("{problem}"));
+        self.app.board.send_if_modified(|board| {
+            let old = std::mem::replace(&mut board.repo, Arc::new(repo.clone()));
+            (&old.tip, old.following, old.mirrored) != (&repo.tip, repo.following, repo.mirrored)
+        });
     }
 
     /// Returns why the commit is invalid, if it is.
     fn take_up(&mut self, snapshot: &Snapshot, repo: &mut Repo) -> Result<Option<String>> {
-        let (inventory, tip) = match self.read(snapshot) {
-            Ok(read) => read,
+        if self.app.replica.is_shared() {
+            self.announce(snapshot.commit())?;
+        }
+        // Only the leader needs every device rendered.
+        let read = read(snapshot).and_then(|fleet| {
+            Ok((
+                inventory_of(snapshot, &fleet),
+                self.term.map(|_| self.render(snapshot, &fleet)).transpose()?,
+            ))
+        });
+        let (inventory, tip) = match read {
+            Ok((inventory, tip)) => (Arc::new(inventory), tip),
             Err(problem) => return Ok(Some(problem)),
         };
-        let free =
-            if snapshot.skips_waves() { Some(tip.clone()) } else { self.skipped_over(snapshot, &tip)? };
-        self.app.database().set_inventory(self.app.fleet, &inventory)?;
-        let inventory = Arc::new(inventory);
-        self.app.director.push(
-            &self.app,
-            Repo { inventory: inventory.clone(), ..repo.clone() },
-            tip,
-            free,
-        )?;
+        if let Some((tip, term)) = tip.zip(self.term) {
+            let free =
+                if snapshot.skips_waves() { Some(tip.clone()) } else { self.skipped_over(snapshot, &tip)? };
+            self.app.director.push(
+                &self.app,
+                term,
+                Repo { inventory: inventory.clone(), ..repo.clone() },
+                tip,
+                free,
+            )?;
+        }
         tracing::info!("the inventory is from commit {}", short_commit(snapshot.commit()));
         repo.inventory = inventory;
-        crate::pending::drop_accepted(&self.app, &repo.inventory).map(|()| None)
+        Ok(None)
     }
 
-    fn read(&self, snapshot: &Snapshot) -> Result<(Inventory, Arc<Release>), String> {
-        let (commit, subject) = (snapshot.commit(), snapshot.subject());
-        let invalid = |problem: String| format!("commit {} is invalid: {problem}", short_commit(commit));
-        let fleet = Fleet::read(snapshot.tree().clone()).map_err(|problems| invalid(problems.summary()))?;
-        let release = within_bounds(Voice::Silent, || Release::of(commit, subject, self.app.fleet, &fleet))
-            .map_err(invalid)?;
-        let devices = fleet.devices().map(|device| {
-            let (labels, key, pin) = (device.labels.clone(), device.key.clone(), device.pin.clone());
-            (device.id.clone(), Listed { labels, key, retired: device.retired, pin })
-        });
-        let inventory = Inventory {
-            name: fleet.name().into(),
-            commit: Some(commit.into()),
-            subject: subject.into(),
-            policy: snapshot.policy(),
-            devices: devices.collect(),
-        };
-        Ok((inventory, Arc::new(release)))
+    fn render(&self, snapshot: &Snapshot, fleet: &Fleet) -> Result<Arc<Release>, String> {
+        let release = || Release::of(snapshot.commit(), snapshot.subject(), self.app.fleet, fleet);
+        within_bounds(Voice::Silent, release).map(Arc::new).map_err(|problem| invalid(snapshot, &problem))
     }
 
     /// `None` if no device would take it.
     fn release_of(&mut self, commit: &str) -> Result<Option<Arc<Release>>, PullError> {
         match self.follower.ancestor(&mut self.remote, commit, Reach::Any) {
-            Ok(snapshot) => Ok(self.read(&snapshot).ok().map(|(_, release)| release)),
+            Ok(snapshot) => Ok(read(&snapshot).and_then(|fleet| self.render(&snapshot, &fleet)).ok()),
             Err(error) if error.is_verdict() => Ok(None),
             Err(error) => Err(error),
         }
@@ -261,5 +254,27 @@ impl Following {
             Ok(None)
         };
         self.app.director.change(&self.app, rebuild).map(drop)
+    }
+}
+
+fn invalid(snapshot: &Snapshot, problem: &str) -> String {
+    format!("commit {} is invalid: {problem}", short_commit(snapshot.commit()))
+}
+
+fn read(snapshot: &Snapshot) -> Result<Fleet, String> {
+    Fleet::read(snapshot.tree().clone()).map_err(|problems| invalid(snapshot, &problems.summary()))
+}
+
+fn inventory_of(snapshot: &Snapshot, fleet: &Fleet) -> Inventory {
+    let devices = fleet.devices().map(|device| {
+        let (labels, key, pin) = (device.labels.clone(), device.key.clone(), device.pin.clone());
+        (device.id.clone(), Listed { labels, key, retired: device.retired, pin })
+    });
+    Inventory {
+        name: fleet.name().into(),
+        commit: Some(snapshot.commit().into()),
+        subject: snapshot.subject().into(),
+        policy: snapshot.policy(),
+        devices: devices.collect(),
     }
 }

@@ -1,6 +1,9 @@
 //! A device's inventory entry beside what was last heard of it. It copies nothing large, so a page can have all of them.
 
+use std::time::Instant;
+
 use trimtab_fleet::{
+    Digest,
     report::Report,
     status::{Health, Link, Source, Sync},
 };
@@ -20,26 +23,44 @@ pub struct Glance<'a> {
     pub standing: Standing,
     pub at_tip: bool,
     pub wave: usize,
+    /// The state that the tip gives it.
+    pub wanted: Option<Digest>,
 }
 
 /// By id.
 pub fn glances<'a>(app: &App, board: &'a Board) -> Vec<Glance<'a>> {
-    from(app, board, "").collect()
+    let mut all = Vec::with_capacity(board.repo.inventory.devices.len());
+    all.extend(from(app, board, ""));
+    all
 }
 
 /// From the id `first` on.
 pub fn from<'a>(app: &App, board: &'a Board, first: &str) -> impl Iterator<Item = Glance<'a>> {
-    let (inventory, now) = (&board.repo.inventory, now());
+    let (inventory, now, instant) = (&board.repo.inventory, now(), Instant::now());
+    // All are sorted by id, so they are gone through side by side. The tip is first.
+    let releases = board.rollout.iter().flat_map(|rollout| rollout.releases());
+    let mut releases: Vec<_> =
+        releases.map(|release| release.devices.range(first.to_owned()..).peekable()).collect();
     inventory.devices.range(first.to_owned()..).map(move |(id, listed)| {
-        let placement = board.rollout.as_ref().and_then(|rollout| rollout.tip().devices.get(id));
-        let seen = app.roster().see(id, placement.map_or(0, |placement| placement.heartbeat_seconds), now);
+        let mut placements = releases.iter_mut().map(|rest| {
+            while rest.next_if(|(other, _)| *other < id).is_some() {}
+            rest.next_if(|(other, _)| *other == id).map(|(_, placement)| placement)
+        });
+        let placement = placements.next().flatten();
+        let wave = placements.flatten().chain(placement).map(|placement| placement.wave).max().unwrap_or(0);
+        let seen = app.roster().see(
+            id,
+            placement.map_or(0, |placement| placement.heartbeat_seconds),
+            (now, instant),
+        );
         let commit = seen.last.as_ref().and_then(|last| last.report.status.commit.as_ref());
         let mut glance = Glance {
             id,
             listed,
             link: seen.last.as_ref().map_or(Link::NeverSeen, |last| last.link(now)),
             at_tip: commit.is_some() && commit == inventory.commit.as_ref(),
-            wave: board.rollout.as_ref().map_or(0, |rollout| rollout.wave_of(id)),
+            wave,
+            wanted: placement.and_then(|placement| placement.digest),
             standing: Standing::Silent,
             seen,
         };

@@ -1,7 +1,7 @@
 //! `GET /metrics`, in Prometheus's text format. No series is per device, so their number stays small.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
     fmt::Write,
     sync::{
         Arc,
@@ -14,6 +14,7 @@ use trimtab_fleet::{rollout, text::clipped};
 
 use crate::{
     app::{App, Failure},
+    device::Standing,
     filter::STATUSES,
     glance::glances,
     intake::Refusal,
@@ -86,14 +87,31 @@ pub async fn scrape(State(app): State<Arc<App>>) -> Result<impl IntoResponse, Fa
     let active = || all.iter().filter(|glance| !glance.listed.retired);
 
     let [(_, standings), axes @ ..] = STATUSES;
-    let by_standing = standings
-        .iter()
-        .map(|name| (*name, all.iter().filter(|glance| glance.standing.as_str() == *name).count()));
-    page.family("devices", "Devices of the inventory, by how they stand.", "standing", by_standing);
-    for (index, (axis, values)) in axes.into_iter().enumerate() {
-        let counts = values
+    let (mut by_standing, mut by_axes, mut makes) =
+        ([0; Standing::ALL.len()], HashMap::new(), HashMap::new());
+    all.iter().for_each(|glance| by_standing[glance.standing as usize] += 1);
+    for glance in active() {
+        let status = glance.report().map(|report| (report.status.source as u8, report.status.sync as u8));
+        by_axes
+            .entry((glance.link as u8, status, glance.health().map(|health| health as u8)))
+            .or_insert((glance, 0))
+            .1 += 1;
+        glance
+            .seen
+            .last
             .iter()
-            .map(|value| (*value, active().filter(|glance| glance.axes()[index].1 == Some(value)).count()));
+            .for_each(|last| makes.entry(last.make).or_insert((&last.report.agent, 0)).1 += 1);
+    }
+    page.family(
+        "devices",
+        "Devices of the inventory, by how they stand.",
+        "standing",
+        standings.iter().copied().zip(by_standing),
+    );
+    for (index, (axis, values)) in axes.into_iter().enumerate() {
+        let having =
+            |value| by_axes.values().filter(move |(glance, _)| glance.axes()[index].1 == Some(value));
+        let counts = values.iter().map(|value| (*value, having(*value).map(|(_, count)| count).sum()));
         page.family(
             &format!("devices_by_{axis}"),
             &format!("Devices that are not retired, by their last known {axis}."),
@@ -102,9 +120,7 @@ pub async fn scrape(State(app): State<Arc<App>>) -> Result<impl IntoResponse, Fa
         );
     }
     let mut agents = BTreeMap::<_, usize>::new();
-    active()
-        .filter_map(|glance| glance.report())
-        .for_each(|report| *agents.entry(clipped(&report.agent, 40)).or_default() += 1);
+    makes.into_values().for_each(|(agent, count)| *agents.entry(clipped(agent, 40)).or_default() += count);
     let mut agents: Vec<_> = agents.iter().map(|(version, count)| (version.as_str(), *count)).collect();
     agents.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
     page.family(

@@ -132,7 +132,7 @@ impl Mirror {
     }
 }
 
-fn admit<'a>(app: &'a App, headers: &HeaderMap) -> Result<&'a Mirror, Response> {
+async fn admit<'a>(app: &'a App, headers: &HeaderMap) -> Result<&'a Mirror, Response> {
     let repo = app.board().repo;
     let offered = from_header(credential(headers, "basic").unwrap_or_default().as_bytes());
     let offered = String::from_utf8_lossy(&offered);
@@ -146,7 +146,10 @@ fn admit<'a>(app: &'a App, headers: &HeaderMap) -> Result<&'a Mirror, Response> 
         return Err(([(header::WWW_AUTHENTICATE, "Basic realm=\"trimtab\"")], failure).into_response());
     }
     app.roster().presence(id).bucket.take(limits::DEVICE).map_err(IntoResponse::into_response)?;
-    let mirror = app.mirror.as_ref().filter(|_| repo.mirrored);
+    // Another server may have told the device of a commit that this one has yet to fetch.
+    app.catch_up().map_err(IntoResponse::into_response)?;
+    app.bell.answered().await;
+    let mirror = app.mirror.as_ref().filter(|_| app.board().repo.mirrored);
     mirror.ok_or_else(|| {
         Failure(StatusCode::SERVICE_UNAVAILABLE, "the mirror is not served: see the server's log".into())
             .into_response()
@@ -154,7 +157,7 @@ fn admit<'a>(app: &'a App, headers: &HeaderMap) -> Result<&'a Mirror, Response> 
 }
 
 pub async fn advertise(State(app): State<Arc<App>>, headers: HeaderMap) -> Result<Response, Response> {
-    serve(admit(&app, &headers)?, &headers, None).await
+    serve(admit(&app, &headers).await?, &headers, None).await
 }
 
 pub async fn upload(
@@ -162,7 +165,7 @@ pub async fn upload(
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Response, Response> {
-    serve(admit(&app, &headers)?, &headers, Some(body)).await
+    serve(admit(&app, &headers).await?, &headers, Some(body)).await
 }
 
 /// Without `request`, it is the greeting.

@@ -1,28 +1,45 @@
 //! What the server hands to devices and later recognises without having stored it.
 //!
 //! A nonce is a serial number and its MAC, so a replayed report cannot take a device's nonce away.
-//! The MAC's key dies with the process, and every older nonce and ticket with it.
+//! The serial is the time in microseconds. A server knows nothing of the messages from before its start, so no older
+//! nonce begins a session there.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use aws_lc_rs::{hmac, rand::SystemRandom};
+use aws_lc_rs::hmac;
 use trimtab_fleet::report::DeviceKey;
 
-use crate::tokens::is_same;
+use crate::{app::now_in_micros, tokens::is_same};
 
 const DAY: i64 = 86_400;
 
 pub struct Nonces {
     key: hmac::Key,
-    serial: AtomicU64,
+    last: AtomicU64,
+    /// No serial up to this begins a session.
+    void: AtomicU64,
 }
 
 impl Nonces {
-    pub fn new() -> anyhow::Result<Self> {
-        Ok(Self {
-            key: hmac::Key::generate(hmac::HMAC_SHA256, &SystemRandom::new())?,
-            serial: AtomicU64::new(1),
-        })
+    pub fn new(key: &str) -> Self {
+        Self {
+            key: hmac::Key::new(hmac::HMAC_SHA256, key.as_bytes()),
+            last: AtomicU64::new(0),
+            void: AtomicU64::new(0),
+        }
+    }
+
+    fn next(&self) -> u64 {
+        self.last.fetch_max(now_in_micros(), Ordering::Relaxed);
+        self.last.fetch_add(1, Ordering::Relaxed)
+    }
+
+    pub fn void_all(&self) {
+        self.void.store(self.next(), Ordering::Relaxed);
+    }
+
+    pub fn void(&self) -> u64 {
+        self.void.load(Ordering::Relaxed)
     }
 
     fn tag(&self, text: &str) -> String {
@@ -34,10 +51,10 @@ impl Nonces {
     }
 
     pub fn issue(&self, device: &str, boot: &str) -> String {
-        self.nonce(self.serial.fetch_add(1, Ordering::Relaxed), device, boot)
+        self.nonce(self.next(), device, boot)
     }
 
-    /// `None` unless this process issued it to that device in that boot.
+    /// `None` unless it was issued to that device in that boot.
     pub fn serial_of(&self, nonce: &str, device: &str, boot: &str) -> Option<u64> {
         let serial = nonce.split_once('.')?.0.parse().ok()?;
         is_same(self.nonce(serial, device, boot), nonce).then_some(serial)

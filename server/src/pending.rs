@@ -13,6 +13,7 @@ use trimtab_fleet::report::{self, Answer, Enrolment, Inquiry, Introduction, Purp
 
 use crate::{
     app::{App, Failure, now},
+    database::Database,
     follow::Inventory,
     intake::{check_fleet, check_sender, decoded_header, parse},
     limits::Door,
@@ -86,7 +87,7 @@ pub(crate) async fn receive(
         return Err(Failure(StatusCode::FORBIDDEN, "the enrolment is not signed by its own key".into()));
     }
     if !is_accepted(&app.board().repo.inventory, &enrolment)
-        && !app.query(|database| database.add_enrolment(&enrolment, now(), MOST, MOST_FOR_ONE_ID))?
+        && !app.change(|database| database.add_enrolment(&enrolment, now(), MOST, MOST_FOR_ONE_ID))?
     {
         let message = format!(
             "the pending list is full ({MOST} devices, and {MOST_FOR_ONE_ID} keys for one id): run `trimtab device accept` or `reject`"
@@ -100,8 +101,7 @@ fn is_accepted(inventory: &Inventory, enrolment: &Enrolment) -> bool {
     inventory.devices.get(&enrolment.device).is_some_and(|listed| listed.key.as_ref() == Some(&enrolment.key))
 }
 
-pub(crate) fn drop_accepted(app: &App, inventory: &Inventory) -> anyhow::Result<()> {
-    let database = app.database();
+pub(crate) fn drop_accepted(database: &mut Database, inventory: &Inventory) -> anyhow::Result<()> {
     for (enrolment, ..) in
         database.enrolments()?.into_iter().filter(|(enrolment, ..)| is_accepted(inventory, enrolment))
     {
@@ -114,6 +114,9 @@ pub(crate) fn all(app: &App) -> Result<Vec<Pending>, Failure> {
     let (inventory, mut asking) =
         (app.board().repo.inventory.clone(), app.query(|database| database.enrolments())?);
     asking.retain(|(enrolment, ..)| !is_accepted(&inventory, enrolment));
+    if asking.is_empty() {
+        return Ok(Vec::new());
+    }
     let mut holders = HashMap::<_, Vec<_>>::new();
     asking
         .iter()
@@ -143,7 +146,7 @@ pub(crate) async fn reject(
     State(app): State<Arc<App>>,
     Path(id): Path<String>,
 ) -> Result<Json<List>, Failure> {
-    match app.query(|database| database.remove_enrolments(&id, None))? {
+    match app.change(|database| database.remove_enrolments(&id, None))? {
         0 => Err(Failure(StatusCode::NOT_FOUND, "no such device is pending".into())),
         _ => list(State(app)).await,
     }

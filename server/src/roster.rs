@@ -1,18 +1,20 @@
 //! What has been heard from each device, in memory.
 
 use std::{
-    collections::HashMap,
-    sync::Arc,
+    collections::{HashMap, HashSet},
+    hash::{BuildHasher, RandomState},
+    sync::{Arc, LazyLock},
     time::{Duration, Instant},
 };
 
+use serde::{Deserialize, Serialize};
 use trimtab_fleet::{
     report::Report,
     rollout::{Hearing, Observation},
     status::{Health, Link, Sync},
 };
 
-use crate::limits::Bucket;
+use crate::{app::now_in_micros, limits::Bucket};
 
 /// In missed heartbeats.
 const LATE: i64 = 2;
@@ -27,9 +29,42 @@ const SESSIONS: usize = 6;
 pub struct Heard {
     pub received: i64,
     pub report: Arc<Report>,
+    /// Equal for devices that run the same commit, agent and versions, so that a page need not compare those.
+    pub make: u64,
+}
+
+/// What a server has admitted, for the other servers.
+#[derive(Serialize, Deserialize)]
+pub struct Message {
+    device: String,
+    serial: u64,
+    nonce: String,
+    counter: u64,
+    /// Unix time in microseconds.
+    time: u64,
+    said: Said,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Said {
+    Greeting,
+    Heartbeat,
+    Report(Arc<Report>),
+}
+
+impl Message {
+    pub fn new(device: &str, serial: u64, nonce: &str, counter: u64, said: Said) -> Self {
+        Self { device: device.into(), serial, nonce: nonce.into(), counter, time: now_in_micros(), said }
+    }
 }
 
 impl Heard {
+    pub fn new(report: Arc<Report>, received: i64) -> Self {
+        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        let make = HASHER.hash_one((&report.status.commit, &report.agent, &report.status.versions));
+        Self { received, report, make }
+    }
     fn heartbeat(&self) -> i64 {
         self.report.heartbeat_seconds.min(LONGEST_HEARTBEAT).into()
     }
@@ -77,7 +112,6 @@ pub struct Presence {
     soaked: Duration,
     /// Not stored yet.
     bytes: u64,
-    is_stale: bool,
     pub bucket: Bucket,
     pub lines: usize,
 }
@@ -115,6 +149,9 @@ pub struct Pulse {
 
 pub struct Roster {
     devices: HashMap<String, Presence>,
+    /// Those that this server has heard since it last stored that.
+    stale: HashSet<String>,
+    /// Since when it has been able to hear every device.
     started: Instant,
 }
 
@@ -123,7 +160,51 @@ impl Roster {
         let entry = |(last, soaked): (Heard, Duration)| {
             (last.report.status.device.clone(), Presence { last: Some(last), soaked, ..Presence::default() })
         };
-        Self { devices: stored.into_iter().map(entry).collect(), started: Instant::now() }
+        Self {
+            devices: stored.into_iter().map(entry).collect(),
+            stale: HashSet::new(),
+            started: Instant::now(),
+        }
+    }
+
+    /// After a time in which devices may have spoken to other servers, or to none.
+    pub fn excuse_silence(&mut self) {
+        self.started = Instant::now();
+    }
+
+    /// Notes that `heard` holds for a session that this server has admitted, which has used `bytes`.
+    pub fn note(&mut self, id: &str, serial: u64, heard: Heard, bytes: u64) {
+        let presence = self.presence(id);
+        presence.count_bytes(bytes);
+        presence.note(serial, heard, Instant::now());
+        if !self.stale.contains(id) {
+            self.stale.insert(id.into());
+        }
+    }
+
+    /// Heartbeats come later than reports, and may have been overtaken.
+    pub fn learn(&mut self, Message { device, serial, nonce, counter, time, said }: Message) {
+        let age = Duration::from_micros(now_in_micros().saturating_sub(time));
+        let (at, received) =
+            (Instant::now().checked_sub(age).unwrap_or_else(Instant::now), (time / 1_000_000).cast_signed());
+        let presence = self.presence(&device);
+        let (is_overtaken, session) =
+            (presence.spoke.is_some_and(|(_, spoke)| spoke > at), presence.open(serial, &nonce, counter));
+        // A server that has just started knows the session's report only from the database.
+        let known =
+            session.heard.clone().or_else(|| presence.last.clone().filter(|last| last.report.nonce == nonce));
+        match (said, known) {
+            (Said::Report(report), known)
+                if known.as_ref().is_none_or(|known| known.report.counter < counter) =>
+            {
+                presence.note(serial, Heard::new(report, received), at)
+            }
+            (Said::Heartbeat, Some(known)) if !is_overtaken => {
+                presence.note(serial, Heard { received, ..known }, at)
+            }
+            (Said::Greeting, _) if !is_overtaken => presence.greeted = Some(at),
+            _ => {}
+        }
     }
 
     /// Only for a device whose signature has been checked.
@@ -139,8 +220,9 @@ impl Roster {
     }
 
     /// `heartbeat` is what the repo gives the device, in seconds. An agent retries at least that often.
-    pub fn see(&self, id: &str, heartbeat: u32, now: i64) -> Seen {
-        let (presence, up) = (self.devices.get(id), self.started.elapsed().as_secs().cast_signed());
+    pub fn see(&self, id: &str, heartbeat: u32, (now, instant): (i64, Instant)) -> Seen {
+        let (presence, up) =
+            (self.devices.get(id), instant.duration_since(self.started).as_secs().cast_signed());
         let mut last = presence.and_then(|presence| presence.last.clone());
         let mut twin = presence
             .and_then(|presence| presence.twin.clone())
@@ -181,10 +263,13 @@ impl Roster {
         }
     }
 
-    pub fn take_pulses(&mut self) -> Vec<Pulse> {
-        let stale = self.devices.iter_mut().filter(|(_, presence)| presence.is_stale);
-        let pulses = stale.filter_map(|(id, presence)| {
-            presence.is_stale = false;
+    pub fn take_stale(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.stale).into_iter().collect()
+    }
+
+    pub fn take_pulses(&mut self, devices: &[String]) -> Vec<Pulse> {
+        let pulses = devices.iter().filter_map(|id| {
+            let presence = self.devices.get_mut(id)?;
             let (received, bytes) = (presence.last.as_ref()?.received, std::mem::take(&mut presence.bytes));
             Some(Pulse { device: id.clone(), received, soaked: presence.soaked, bytes })
         });
@@ -193,30 +278,36 @@ impl Roster {
 }
 
 impl Presence {
-    /// Whether a message with a genuine nonce is new.
-    pub fn admit(&mut self, serial: u64, nonce: &str, counter: u64) -> bool {
+    /// Whether a message with a genuine nonce is new. No serial up to `void` begins a session.
+    pub fn admit(&mut self, serial: u64, nonce: &str, counter: u64, void: u64) -> bool {
+        let known = self.sessions.iter().find(|session| session.serial == serial);
+        let is_new = known.map_or(serial > self.forgotten.max(void), |session| counter > session.counter);
+        if is_new {
+            self.open(serial, nonce, counter);
+        }
+        is_new
+    }
+
+    /// Makes it the most recently used.
+    fn open(&mut self, serial: u64, nonce: &str, counter: u64) -> &Session {
         let session = match self.sessions.iter().position(|session| session.serial == serial) {
-            Some(index) if counter > self.sessions[index].counter => {
-                Session { counter, ..self.sessions.remove(index) }
-            }
-            None if serial > self.forgotten => Session { serial, nonce: nonce.into(), counter, heard: None },
-            _ => return false,
+            Some(index) => self.sessions.remove(index),
+            None => Session { serial, nonce: nonce.into(), counter, heard: None },
         };
         if self.sessions.len() >= SESSIONS {
             let idlest = self.sessions.iter().position(|session| session.heard.is_none()).unwrap_or(0);
             self.forgotten = self.forgotten.max(self.sessions.remove(idlest).serial);
         }
-        self.sessions.push(session);
-        true
+        // Nearly every device has one, and a vector would start with room for four.
+        self.sessions.reserve_exact(1);
+        self.sessions.push(Session { counter: counter.max(session.counter), ..session });
+        &self.sessions[self.sessions.len() - 1]
     }
 
-    /// The last report of that session, or else of the device.
-    pub fn report_before(&self, serial: u64) -> Option<Arc<Report>> {
+    /// What that session has last reported, or else the device.
+    pub fn heard_before(&self, serial: u64) -> Option<Heard> {
         let session = self.sessions.iter().find(|session| session.serial == serial);
-        session
-            .and_then(|session| session.heard.as_ref())
-            .or(self.last.as_ref())
-            .map(|heard| heard.report.clone())
+        session.and_then(|session| session.heard.as_ref()).or(self.last.as_ref()).cloned()
     }
 
     pub fn greet(&mut self) {
@@ -227,8 +318,8 @@ impl Presence {
         self.bytes = self.bytes.saturating_add(bytes);
     }
 
-    /// Notes that `report` holds for an admitted session.
-    pub fn note(&mut self, serial: u64, report: Arc<Report>, now: i64) -> Heard {
+    fn note(&mut self, serial: u64, heard: Heard, at: Instant) {
+        let (report, now) = (&heard.report, heard.received);
         // Neither a process nor a boot comes back once another has followed it, unless there are two machines.
         if let Some(last) =
             self.last.as_ref().filter(|_| self.spoke.is_some_and(|(spoke, _)| spoke != serial))
@@ -254,17 +345,17 @@ impl Presence {
             Some((last, Some((_, since))))
                 if last.report.is_sound() && report.is_sound() && last.link(now) == Link::Online =>
             {
-                self.soaked += since.elapsed()
+                self.soaked += at.saturating_duration_since(since)
             }
             Some(_) => {}
         }
-        let heard = Heard { received: now, report };
+
         self.greeted = None;
         self.sessions
             .iter_mut()
             .filter(|session| session.serial == serial)
             .for_each(|session| session.heard = Some(heard.clone()));
-        (self.last, self.spoke, self.is_stale) = (Some(heard.clone()), Some((serial, Instant::now())), true);
-        heard
+        let at = self.spoke.map_or(at, |(_, before)| at.max(before));
+        (self.last, self.spoke) = (Some(heard), Some((serial, at)));
     }
 }

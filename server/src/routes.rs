@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::{
     Router,
-    extract::DefaultBodyLimit,
+    extract::{DefaultBodyLimit, State},
     http::{HeaderValue, StatusCode, header},
     middleware::{from_fn_with_state, map_response},
     response::{IntoResponse, Response},
@@ -50,7 +50,7 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/sign-out", post(auth::sign_out))
         .route_layer(from_fn_with_state(app.clone(), auth::require_session));
     Router::new()
-        .route("/healthz", get(async || "ok\n"))
+        .route("/healthz", get(async |State(app): State<Arc<App>>| app.check_database().map(|()| "ok\n")))
         .route("/sign-in", post(auth::sign_in))
         .route("/style.css", get(dashboard::style))
         .route("/live.js", get(dashboard::script))

@@ -79,7 +79,12 @@ impl Lab {
 
     /// Inside a disposable host with a real systemd.
     pub fn in_test_host() -> Self {
-        let host = TestHost::boot();
+        Self::in_image(crate::test_host::IMAGE)
+    }
+
+    /// `image` is a name, a Debian suite and packages.
+    pub fn in_image(image: &'static str) -> Self {
+        let host = TestHost::boot(image);
         let folder = host.root().join("lab");
         fs::create_dir(&folder).unwrap();
         let lab = Self {

@@ -2,11 +2,15 @@
 
 mod browser;
 mod conformance;
+mod crowd;
+mod database;
 mod device;
 mod file_host;
 mod git_host;
+pub mod hosting;
 mod impostor;
 mod lab;
+mod meter;
 mod ordeal;
 mod process;
 mod server;
@@ -20,11 +24,13 @@ use std::{
 pub use self::{
     browser::Browser,
     conformance::{Conformance, Stage},
+    crowd::{Door, Member, Wire},
     device::{Device, Report},
     file_host::FileHost,
     git_host::{Behaviour, GitHost},
     impostor::Impostor,
     lab::{Lab, Ran, binaries, project},
+    meter::{Meter, median},
     ordeal::cut_off_updates,
     process::Process,
     server::Server,

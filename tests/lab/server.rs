@@ -8,7 +8,7 @@ pub struct Server<'a> {
     lab: &'a Lab,
     pub url: String,
     pub token: String,
-    _process: Process,
+    pub process: Process,
 }
 
 impl<'a> Server<'a> {
@@ -23,12 +23,23 @@ impl<'a> Server<'a> {
 
     /// `flags` must name the repo.
     pub fn start_with(lab: &'a Lab, address: &str, flags: &str) -> Self {
-        let command =
-            format!("trimtab-server serve --fleet {} --listen {address} --data data {flags}", lab.fleet_id);
-        let process = lab.spawn(&command, "server.log");
+        Self::start_in(lab, "data", address, flags)
+    }
+
+    /// With the folder `data`. Its log is `server.log`, or for another folder than `data/`, `DATA.log`.
+    pub fn start_in(lab: &'a Lab, data: &str, address: &str, flags: &str) -> Self {
+        let (fleet, database) =
+            (&lab.fleet_id, if flags.contains("--database") { String::new() } else { lab.database_flag() });
+        let log = format!("{}.log", if data == "data" { "server" } else { data });
+        let process = lab.spawn(
+            &format!(
+                "trimtab-server serve --fleet {fleet} --listen {address} --data {data} {database} {flags}"
+            ),
+            &log,
+        );
         let url = || {
             Some(
-                lab.read("server.log")
+                lab.read(&log)
                     .split_once("Dashboard: ")?
                     .1
                     .split_once('\n')?
@@ -41,14 +52,25 @@ impl<'a> Server<'a> {
         let server = Self {
             lab,
             url: eventually(url, Option::is_some).unwrap(),
-            token: lab.read("data/token").trim().into(),
-            _process: process,
+            token: lab.read(&format!("{data}/token")).trim().into(),
+            process,
         };
         eventually(
             || server.get("/api/v1/devices") + &server.get("/api/v1/rollout"),
             |pages| pages.contains("\"device\"") || pages.contains("\"waves\""),
         );
         server
+    }
+
+    /// The flags for TLS, with a certificate for 127.0.0.1 from the lab's `ca.pem`, which is made if it is missing.
+    pub fn tls(lab: &Lab) -> &'static str {
+        let make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
+        lab.sh(&format!(
+            "[ -e ca.pem ] || {make} -keyout ca.key -out ca.pem -subj /CN=ca 2>&1
+            {make} -keyout server.key -out server.pem -subj /CN=server -CA ca.pem -CAkey ca.key \
+              -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE 2>&1"
+        ));
+        "--tls-cert server.pem --tls-key server.key"
     }
 
     /// Kills it, and returns the address on which to start the next. Give that one a loopback address of its own, so that the port stays free.

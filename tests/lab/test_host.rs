@@ -3,18 +3,16 @@
 use std::{
     path::PathBuf,
     process::Command,
-    sync::{
-        Once,
-        atomic::{AtomicU32, Ordering},
-    },
+    sync::atomic::{AtomicU32, Ordering},
 };
 
 use crate::project;
 
 /// The image's name, suite and packages. A new list needs a new name, since an image that exists is not built again.
-const IMAGE: &str = include_str!("../tools/image");
+pub const IMAGE: &str = include_str!("../tools/image");
 
-pub struct TestHost(String);
+/// Its name, and its image's.
+pub struct TestHost(String, &'static str);
 
 fn tool() -> Command {
     Command::new(project().join("tests/tools/testhost"))
@@ -33,21 +31,21 @@ fn run(arguments: &[&str]) -> String {
 }
 
 impl TestHost {
-    pub fn boot() -> Self {
-        static BUILT: Once = Once::new();
+    pub fn boot(image: &'static str) -> Self {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         assert!(rustix::process::geteuid().is_root(), "a test host needs root");
-        BUILT.call_once(|| {
-            drop(run(&["build"].into_iter().chain(IMAGE.split_whitespace()).collect::<Vec<_>>()))
-        });
-        let host = Self(format!("t{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed)));
+        run(&["build"].into_iter().chain(image.split_whitespace()).collect::<Vec<_>>());
+        let host = Self(
+            format!("t{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed)),
+            image.split(' ').next().unwrap(),
+        );
         host.up();
         host
     }
 
     /// A unit that fails on purpose leaves the system "degraded", which is still up.
     fn up(&self) {
-        let output = tool().args(["up", &self.0, IMAGE.split(' ').next().unwrap()]).output().unwrap();
+        let output = tool().args(["up", &self.0, self.1]).output().unwrap();
         let state = String::from_utf8_lossy(&output.stdout);
         assert!(
             matches!(state.trim(), "running" | "degraded"),

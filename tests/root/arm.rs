@@ -1,6 +1,6 @@
 use trimtab_tests::{Device, Lab, Server, project};
 
-use crate::hosting::serve_https;
+use trimtab_tests::hosting::serve_https;
 
 /// Emulated, with qemu-user. `TRIMTAB_ARM` lists the builds in `dist/` to try.
 #[test]

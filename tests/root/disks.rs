@@ -54,7 +54,7 @@ fn a_file_system_that_ignores_or_refuses_modes_is_not_repaired_without_end() {
 fn a_full_disk_tears_no_file_and_a_fetch_never_fills_one() {
     let lab = Lab::in_test_host();
     let device = Device::new(&lab, "pi");
-    crate::hosting::serve_https(&lab, &device);
+    trimtab_tests::hosting::serve_https(&lab, &device);
     lab.role(r#"file."/srv/f".content = "old""#);
     lab.sh("mount -t tmpfs -o size=64k tmpfs /srv; cp -a pi/state state; mount -t tmpfs -o size=1m tmpfs pi/state; cp -a state/. pi/state");
     lab.push();

@@ -6,7 +6,6 @@ mod arm;
 mod conformance;
 mod containers;
 mod disks;
-mod hosting;
 mod main_job;
 mod packages;
 mod power;

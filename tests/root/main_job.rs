@@ -1,6 +1,6 @@
 use trimtab_tests::{Device, Lab, Server, assert_has, eventually};
 
-use crate::hosting::serve_https;
+use trimtab_tests::hosting::serve_https;
 
 const ROLE: &str = r#"
 [file."/etc/nginx/conf.d/site.conf"]

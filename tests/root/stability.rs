@@ -2,7 +2,7 @@
 
 use trimtab_tests::{Device, FileHost, Lab, assert_has, eventually};
 
-use crate::hosting::serve_https;
+use trimtab_tests::hosting::serve_https;
 
 #[test]
 #[ignore = "needs root"]

@@ -1,7 +1,7 @@
 use serde_json::json;
 use trimtab_tests::{Lab, Server, assert_has, eventually};
 
-use crate::hosting::{certify, serve_https};
+use trimtab_tests::hosting::{certify, serve_https};
 
 /// A test host shares this machine's clock, so the certificates move instead: to a device in 1970,
 /// today's certificate looks as one from 2090 does to us.
@@ -93,7 +93,7 @@ fn https_and_ssh_go_through_a_real_proxy_unless_no_proxy_says_otherwise() {
     lab.sh("systemd-run -q -u proxy tinyproxy -d -c /lab/proxy.conf");
     eventually(|| lab.try_sh("curl -s 127.0.0.1:3128").code, |code| *code == 0);
     for (repo, tunnel) in [
-        (crate::hosting::URL, "CONNECT localhost:8443"),
+        (trimtab_tests::hosting::URL, "CONNECT localhost:8443"),
         ("ssh://root@localhost:2222/lab/origin.git", "CONNECT localhost:2222"),
     ] {
         device.set("repo", repo);

@@ -79,23 +79,31 @@ fn a_killed_server_keeps_every_event_that_it_acknowledged_and_so_does_a_backup()
         )),
         "another server",
     );
-    for own in ["data/trimtab.db", "data/trimtab.db-wal", "fleet/../data/token"] {
-        assert_has(
-            &lab.refused(&format!("trimtab-server backup --data data {own}")),
-            "the server's own folder",
-        );
+    match lab.postgres() {
+        Some(url) => drop(lab.sh(&format!("pg_dump {url} >copy.sql"))),
+        None => {
+            for own in ["data/trimtab.db", "data/trimtab.db-wal", "fleet/../data/token"] {
+                assert_has(
+                    &lab.refused(&format!("trimtab-server backup --data data {own}")),
+                    "the server's own folder",
+                );
+            }
+            assert_has(&lab.refused("trimtab-server backup --data nowhere copy.db"), "give --data");
+            lab.sh("trimtab-server backup --data data copy.db");
+            assert_eq!(lab.mode("copy.db"), 0o600);
+        }
     }
-    assert_has(&lab.refused("trimtab-server backup --data nowhere copy.db"), "give --data");
-    lab.sh("trimtab-server backup --data data copy.db");
-    assert_eq!(lab.mode("copy.db"), 0o600);
 
     for batch in 1..=3 {
         let events: Vec<_> = (batch * 1000..batch * 1000 + 600).map(event).collect();
         assert_eq!(device.report(&server, &json!({"events": events})), "200");
     }
-    assert_eq!(lab.sh("python3 -c \"import sqlite3; print(*sqlite3.connect('data/trimtab.db').execute('select count(*) from events').fetchone())\""), "1000");
+    assert_eq!(lab.sql("SELECT count(*) FROM events"), "1000");
     let address = server.kill();
-    lab.sh("rm data/trimtab.db*; mv copy.db data/trimtab.db");
+    lab.lose_database();
+    lab.sh(&lab
+        .postgres()
+        .map_or("mv copy.db data/trimtab.db".into(), |url| format!("psql -qX {url} -f copy.sql")));
     assert_eq!(count(&Server::start_on(&lab, &address)), 6);
 }
 

@@ -55,12 +55,7 @@ fn there_is_one_alert_for_each_cause_even_across_a_failure_and_a_restart() {
     assert!(!text.contains(['@', '<', '\n', '\u{1b}']) && text.matches('`').count() == 6, "{text}");
 
     // A new cause after a restart shows that the old ones have had their chance to come again.
-    eventually(
-        || {
-            lab.sh("python3 -c \"import sqlite3; print(*sqlite3.connect('data/trimtab.db').execute('select count(*) from alerts').fetchone())\"")
-        },
-        |count| count == "4",
-    );
+    eventually(|| lab.sql("SELECT count(*) FROM alerts"), |count| count == "4");
     let server = Server::start_with(&lab, &server.kill(), &flags);
     let is_new = |alert: &Value| alert["reason"] == "something else";
     let look = || {

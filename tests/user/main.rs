@@ -25,6 +25,7 @@ mod probes;
 mod provisioning;
 mod prune;
 mod pull;
+mod replicas;
 mod review;
 mod rollback;
 mod rollout;

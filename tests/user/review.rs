@@ -256,7 +256,7 @@ fn render_shows_where_each_value_comes_from_and_no_secret() {
     );
     let text = lab.sh("trimtab -C fleet render d");
     for line in [
-        "  agent.heartbeat = \"1m\"  # the default\n",
+        "  agent.heartbeat = \"2m\"  # the default\n",
         "  agent.mode = \"report\"  # groups/oslo.toml:3\n",
         "  vars.net.ntp = \"no\"  # groups/oslo.toml:2\n  vars.port = 81  # devices/d.toml:4\n",
         "  vars.own = true  # roles/main/role.toml:2, for that role alone\n",

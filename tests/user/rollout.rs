@@ -112,7 +112,7 @@ fn thirty_agents_take_good_commits_in_three_waves_and_bad_ones_only_as_canaries(
 
     // The database is lost there. A new device of the last wave then gets that wave's commit.
     let address = server.kill();
-    lab.sh("rm data/trimtab.db*");
+    lab.lose_database();
     let server = Server::start_on(&lab, &address);
     assert_eq!(open(&server.wait_for_rollout(|rollout| rollout["state"] == "rolling")), midway);
     let _newcomer = run(newcomer, &server);

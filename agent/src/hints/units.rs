@@ -15,10 +15,10 @@ use tokio::{
     runtime::Handle,
 };
 
-use crate::prober::Waker;
-
-const SOCKET: &str = "/run/systemd/private";
-const OBJECTS: &[u8] = b"/org/freedesktop/systemd1/unit/";
+use crate::{
+    host::bus::{OBJECTS, SOCKET, escaped, greeting},
+    prober::Waker,
+};
 
 /// The last part of each followed unit's object path.
 pub struct Units(Arc<Mutex<BTreeSet<Vec<u8>>>>);
@@ -42,13 +42,12 @@ impl Units {
 
     pub fn follow(&self, units: &BTreeSet<String>) {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) =
-            units.iter().map(|unit| escaped(unit)).collect();
+            units.iter().map(|unit| escaped(unit).into_bytes()).collect();
     }
 
     async fn listen(&self, hint: &Waker) -> io::Result<()> {
         let mut stream = BufReader::new(UnixStream::connect(SOCKET).await?);
-        let uid = hex::encode(rustix::process::geteuid().as_raw().to_string());
-        stream.write_all(format!("\0AUTH EXTERNAL {uid}\r\nBEGIN\r\n").as_bytes()).await?;
+        stream.write_all(greeting().as_bytes()).await?;
         let mut answer = String::new();
         (&mut stream).take(256).read_line(&mut answer).await?;
         if !answer.starts_with("OK") {
@@ -71,19 +70,11 @@ impl Units {
             (&mut stream).take(number(12).next_multiple_of(8)).read_to_end(&mut fields).await?;
             tokio::io::copy(&mut (&mut stream).take(number(4)), &mut tokio::io::sink()).await?;
             // The agent's own questions load and unload units, and only the bodies of those signals name them.
-            let mut paths = fields.split(|&byte| byte == 0).filter_map(|text| text.strip_prefix(OBJECTS));
+            let mut paths =
+                fields.split(|&byte| byte == 0).filter_map(|text| text.strip_prefix(OBJECTS.as_bytes()));
             if paths.any(|unit| self.0.lock().unwrap_or_else(PoisonError::into_inner).contains(unit)) {
                 hint();
             }
         }
     }
-}
-
-fn escaped(unit: &str) -> Vec<u8> {
-    let escape =
-        |(at, byte): (usize, u8)| match byte.is_ascii_alphabetic() || (byte.is_ascii_digit() && at > 0) {
-            true => vec![byte],
-            false => format!("_{byte:02x}").into_bytes(),
-        };
-    unit.bytes().enumerate().flat_map(escape).collect()
 }

@@ -3,6 +3,7 @@
 pub mod accounts;
 pub mod archive;
 pub mod builtin;
+pub mod bus;
 pub mod child;
 pub mod clock;
 pub mod compose;

@@ -11,7 +11,7 @@ use std::{
 };
 
 use rustix::{
-    fs::{self as sys, FileType, Mode, OFlags},
+    fs::{self as sys, FileType, Mode, OFlags, ResolveFlags},
     io::Errno,
     process::geteuid,
 };
@@ -86,6 +86,21 @@ impl Root {
             Err(Errno::NOENT) => return Ok(None),
             result => result?,
         };
+        // Most paths have no link on the way, which the kernel can confirm in one step. Where it cannot, they are walked.
+        if let Some((above, name)) = path.trim_start_matches('/').rsplit_once('/')
+            && !follow
+            && !above.split('/').chain([name]).any(|name| matches!(name, "" | "." | ".."))
+            && let Ok(folder) = sys::openat2(
+                &top,
+                above,
+                HANDLE | OFlags::DIRECTORY,
+                Mode::empty(),
+                ResolveFlags::NO_SYMLINKS,
+            )
+        {
+            let above = above.split('/').map(OsString::from).collect();
+            return Ok(Some(Walk { above, entry: Entry { folder, name: name.into() }, beyond: Vec::new() }));
+        }
         let names = |path: &[u8]| {
             let parts = path.split(|&byte| byte == b'/').filter(|part| !matches!(*part, b"" | b"."));
             parts.rev().map(|part| OsStr::from_bytes(part).to_owned()).collect::<Vec<_>>()

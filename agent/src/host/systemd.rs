@@ -11,14 +11,19 @@ use tokio::{runtime::Handle, sync::watch, task::JoinHandle};
 use trimtab_fleet::spec::service::unit_name;
 
 use super::{
-    child, clock,
+    bus, child, clock,
     unit::{Load, Run, Unit},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(60);
-const PROPERTIES: &str = "--property=Id,LoadState,ActiveState,SubState,UnitFileState,InvocationID,Job,Type,Result,\
-    CanReload,ReloadResult,NeedDaemonReload,ConditionResult,ConditionTimestampMonotonic,ExecMainCode,ExecMainStatus,\
-    ExecMainExitTimestampMonotonic,ActiveEnterTimestampMonotonic,StateChangeTimestampMonotonic,InactiveExitTimestampMonotonic";
+#[rustfmt::skip]
+const PROPERTIES: [&str; 19] = [
+    "Id", "LoadState", "ActiveState", "SubState", "UnitFileState", "InvocationID", "Job", "Type", "Result", "CanReload", "ReloadResult",
+    "NeedDaemonReload", "ConditionResult", "ConditionTimestampMonotonic", "ExecMainStatus", "ExecMainExitTimestampMonotonic",
+    "ActiveEnterTimestampMonotonic", "StateChangeTimestampMonotonic", "InactiveExitTimestampMonotonic",
+];
+
+type Properties = HashMap<&'static str, String>;
 
 /// A oneshot may work for this long before its result is given up on.
 const ONESHOT_TIMEOUT: Duration = Duration::from_secs(7 * 86_400);
@@ -43,7 +48,7 @@ impl Systemd {
         Self { runtime, oneshots: HashMap::new(), surveyed: HashMap::new() }
     }
 
-    /// Asks about many units with one process. With none, it forgets what it has heard.
+    /// Asks about many units at once. With none, it forgets what it has heard.
     pub fn survey(&mut self, services: &[&str]) {
         self.surveyed.clear();
         let services: Vec<_> =
@@ -51,18 +56,31 @@ impl Systemd {
         if services.len() < 2 {
             return;
         }
-        let units: Vec<_> = services.iter().map(|service| unit_name(service)).collect();
-        let arguments: Vec<_> =
-            ["show", PROPERTIES, "--"].into_iter().chain(units.iter().map(String::as_str)).collect();
-        let shown = self.systemctl(&arguments).unwrap_or_default();
-        let (blocks, now) = (shown.split("\n\n").collect::<Vec<_>>(), clock(ClockId::Monotonic));
-        if blocks.len() == services.len() {
-            let parsed = services
-                .iter()
-                .zip(blocks)
-                .filter_map(|(service, block)| Some((service.to_string(), parse(block, now).ok()?)));
-            self.surveyed.extend(parsed);
+        let shown = self.properties(&services.iter().map(|service| unit_name(service)).collect::<Vec<_>>());
+        let (shown, now) = (services.iter().zip(shown.unwrap_or_default()), clock(ClockId::Monotonic));
+        self.surveyed.extend(
+            shown.filter_map(|(service, shown)| Some((service.to_string(), parse(&shown, now).ok()?))),
+        );
+    }
+
+    /// One for each unit.
+    fn properties(&self, units: &[String]) -> Result<Vec<Properties>, String> {
+        if let Ok(shown) = bus::show(units, &PROPERTIES) {
+            return Ok(shown);
         }
+        let wanted = format!("--property={}", PROPERTIES.join(","));
+        let shown = self.systemctl(
+            &["show", &wanted, "--"].into_iter().chain(units.iter().map(String::as_str)).collect::<Vec<_>>(),
+        )?;
+        let property = |line: &str| {
+            let (name, value) = line.split_once('=')?;
+            Some((PROPERTIES.into_iter().find(|wanted| *wanted == name)?, value.into()))
+        };
+        let blocks: Vec<_> =
+            shown.split("\n\n").map(|block| block.lines().filter_map(property).collect()).collect();
+        (blocks.len() == units.len())
+            .then_some(blocks)
+            .ok_or_else(|| "systemctl shows other units than it was asked for".into())
     }
 
     fn systemctl(&self, arguments: &[&str]) -> Result<String, String> {
@@ -75,7 +93,7 @@ impl Systemd {
     }
 
     fn show(&self, service: &str) -> Result<Unit, String> {
-        parse(&self.systemctl(&["show", PROPERTIES, "--", &unit_name(service)])?, clock(ClockId::Monotonic))
+        parse(&self.properties(&[unit_name(service)])?.pop().unwrap_or_default(), clock(ClockId::Monotonic))
     }
 
     pub fn observe(&mut self, service: &str) -> Result<Unit, String> {
@@ -154,9 +172,8 @@ impl Systemd {
     }
 }
 
-fn parse(shown: &str, now: Duration) -> Result<Unit, String> {
-    let properties: HashMap<_, _> = shown.lines().filter_map(|line| line.split_once('=')).collect();
-    let get = |name: &str| properties.get(name).copied().unwrap_or_default();
+fn parse(properties: &Properties, now: Duration) -> Result<Unit, String> {
+    let get = |name: &str| properties.get(name).map_or("", String::as_str);
     let stamp = |name: &str| get(name).parse().ok().filter(|&micros| micros > 0).map(Duration::from_micros);
     let ending = || match (get("Result"), get("ExecMainStatus")) {
         ("exit-code", "0") => "failed in one of its commands".to_owned(),

@@ -149,7 +149,7 @@ impl Puller {
     }
 
     pub fn policy(&self) -> Option<u32> {
-        self.follower.policy()
+        self.follower.floor().map(|floor| floor.policy)
     }
 
     /// Tries again at the next poll even the sources that turned the device away.

@@ -138,16 +138,14 @@ impl Pass<'_> {
         let waits_for =
             waits_for.or_else(|| self.installing().filter(|_| validate.is_some() && cause == Cause::Commit));
         // A package may bring the file too, and would not put its own in the place of a stub.
-        let package = self
-            .standings
-            .iter()
-            .find(|(other, standing)| other.kind() == Kind::Package && **standing != Standing::Ready);
+
         let is_stub = matches!(want, Want::Edited { .. })
             && id.kind() == Kind::File
             && matches!(self.host.root.observe(&path), Ok(Node::Absent));
-        let waits_for = waits_for.or(package
-            .filter(|_| is_stub && self.intent == Intent::Enforce)
-            .map(|(id, standing)| (id.clone(), *standing)));
+        let mut others = self.standings.iter().take_while(|_| is_stub && self.intent == Intent::Enforce);
+        let package =
+            others.find(|(other, standing)| other.kind() == Kind::Package && **standing != Standing::Ready);
+        let waits_for = waits_for.or(package.map(|(id, standing)| (id.clone(), *standing)));
         let job = Job { id, key: path.clone(), spec, cause, watchers, waits_for };
         self.converge(
             &job,

@@ -137,7 +137,8 @@ pub(crate) fn render(
     let mut parts: Vec<_> =
         resources.iter().map(|r| (&r.id, r.digest, &r.needs, &r.watchers, r.keep)).collect();
     parts.sort_by_key(|(id, ..)| *id);
-    let digest = Digest::of_value(&(&settings, device.retired, parts));
+    // The settings as they are written, so that an agent with other defaults or more keys gets the same digest.
+    let digest = Digest::of_value(&(&agent, device.retired, parts));
     Ok(Desired {
         device: device.id.clone(),
         retired: device.retired,

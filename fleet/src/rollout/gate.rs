@@ -23,7 +23,8 @@ pub struct Tally {
     pub absent: usize,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub(super) enum Verdict {
     Passed,
     Waiting(String),

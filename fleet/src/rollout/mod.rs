@@ -49,6 +49,10 @@ pub struct Stored {
     marks: Vec<Marks>,
 }
 
+/// The outcome of the last judgement. It is small, and changes far more often than [`Stored`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Verdicts(Vec<Option<(Verdict, Tally)>>);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
@@ -98,7 +102,15 @@ impl Rollout {
         }
     }
 
-    /// Advance it before asking for an offer: only then does it know what is halted.
+    pub fn verdicts(&self) -> Verdicts {
+        Verdicts(self.judged.clone())
+    }
+
+    pub fn with_verdicts(self, Verdicts(judged): Verdicts) -> Self {
+        Self { judged, ..self }
+    }
+
+    /// Advance it or give it its verdicts before asking for an offer: only then does it know what is halted.
     pub fn restore(stored: Stored, releases: &[Arc<Release>]) -> Option<Self> {
         let find = |commit: &str| releases.iter().find(|release| release.commit == commit).cloned();
         let Stored { tip, open, held, rebuilding, marks } = stored;

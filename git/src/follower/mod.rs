@@ -145,9 +145,14 @@ impl Follower {
         }
     }
 
-    /// The newest policy that it has verified.
-    pub fn policy(&self) -> Option<u32> {
-        self.floor.as_ref().map(|floor| floor.policy)
+    /// The furthest that it has verified.
+    pub fn floor(&self) -> Option<&Floor> {
+        self.floor.as_ref()
+    }
+
+    /// Takes the floor of another follower of the same fleet and branch for its own.
+    pub fn adopt(&mut self, floor: Floor) -> Result<(), PullError> {
+        self.raise(floor)
     }
 
     /// Judges by the same floor, but writes only into `scratch`.

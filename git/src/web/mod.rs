@@ -8,6 +8,8 @@ use std::{error::Error, time::Duration};
 use reqwest::{Client, ClientBuilder, NoProxy, Proxy, redirect::Policy};
 use trimtab_fleet::{secrets::Concealed, text::clipped};
 
+pub use self::certificates::tls_config;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Options {
     /// PEM certificates to trust beside the system's.
@@ -19,7 +21,7 @@ pub struct Options {
 /// It follows no redirects: who may see a credential is for the caller to decide.
 pub fn builder(options: &Options) -> Result<ClientBuilder, String> {
     let builder = Client::builder()
-        .tls_backend_preconfigured(certificates::tls_config(&options.ca)?)
+        .tls_backend_preconfigured(tls_config(&options.ca)?)
         .redirect(Policy::none())
         .connect_timeout(Duration::from_secs(30))
         // Keep-alive probes on an idle connection would cost more data than they save.

@@ -1,6 +1,9 @@
 //! The fleet as a whole: its map, the versions that it runs, and its drift over time.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashMap},
+};
 
 use maud::{Markup, html};
 use trimtab_fleet::text::{clipped, counted};
@@ -43,10 +46,14 @@ pub fn map(chosen: &[&Glance], board: &Board) -> Markup {
 
 pub fn version_spread(chosen: &[&Glance], filter: &Filter) -> Markup {
     let mut counts = BTreeMap::<_, BTreeMap<_, usize>>::new();
-    for (name, version) in
-        chosen.iter().filter(|glance| !glance.listed.retired).flat_map(|glance| versions(glance))
-    {
-        *counts.entry(name).or_default().entry(version).or_default() += 1;
+    let mut makes = HashMap::new();
+    for glance in chosen.iter().filter(|glance| !glance.listed.retired) {
+        makes.entry(glance.seen.last.as_ref().map(|last| last.make)).or_insert((glance, 0)).1 += 1;
+    }
+    for (glance, count) in makes.into_values() {
+        versions(glance).for_each(|(name, version)| {
+            *counts.entry(name).or_default().entry(version).or_default() += count
+        });
     }
     let mut components: Vec<(_, Vec<_>)> =
         counts.into_iter().map(|(name, counts)| (name, counts.into_iter().collect())).collect();

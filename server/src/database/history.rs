@@ -3,15 +3,19 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use rusqlite::{Params, params};
+
 use serde::{Deserialize, Serialize};
 use trimtab_fleet::{
+    Digest,
     report::{Event, Happening, Report},
     status::{Cause, Health, Status},
     text::clipped,
 };
 
-use super::Database;
+use super::{
+    Database,
+    sql::{Cell, Json},
+};
 use crate::roster::{Heard, Pulse};
 
 const HOUR: i64 = 3600;
@@ -19,7 +23,7 @@ const DAY: i64 = 86_400;
 const EVENTS_PER_DEVICE: u32 = 1000;
 const NOTES: u32 = 1000;
 const KEPT_DAYS: i64 = 90;
-/// A device that waits to be accepted asks again every few minutes, while it has power.
+/// A device that waits to be accepted asks again at least every half hour, while it has power.
 const ENROLMENT_DAYS: i64 = 30;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -66,7 +70,13 @@ fn turns(before: Option<&Report>, report: &Report) -> Vec<Event> {
     changed.map(event).collect()
 }
 
+/// A device chooses its events' ids, and an index takes only short ones.
+pub(super) fn event_key(id: &str) -> String {
+    if id.len() > 200 { Digest::of(id.as_bytes()).to_string() } else { id.into() }
+}
+
 impl Database {
+    /// Like all that changes something, call it in a transaction.
     pub fn record(
         &mut self,
         report: &Report,
@@ -74,139 +84,120 @@ impl Database {
         before: Option<&Report>,
         received: i64,
     ) -> Result<()> {
-        let (transaction, device, turns) =
-            (self.0.transaction()?, &report.status.device, turns(before, report));
-        let body = serde_json::to_string(report)?;
-        transaction
-            .prepare_cached("INSERT OR REPLACE INTO reports VALUES (?, ?, ?)")?
-            .execute(params![device, received, body])?;
+        let (sql, device, turns) = (&mut self.sql, report.status.device.as_str(), turns(before, report));
+        let store = "INSERT INTO reports VALUES ($1, $2, $3) ON CONFLICT (device) DO UPDATE SET received = $2, body = $3";
+        sql.change(store, &cells![device, received, serde_json::to_string(report)?])?;
         // Its soak time may be that of another state. The next flush stores the right one.
-        transaction.prepare_cached("DELETE FROM pulses WHERE device = ?")?.execute([device])?;
+        sql.change("DELETE FROM pulses WHERE device = $1", &cells![device])?;
         for event in events.iter().chain(&turns).filter(|event| event.happening != Happening::Unknown) {
             let local_drift =
                 matches!(&event.happening, Happening::Drift(drift) if drift.cause == Cause::Local);
             let (time, body) =
                 (received - i64::from(event.age_seconds), serde_json::to_string(&event.happening)?);
-            let insert =
-                "INSERT OR IGNORE INTO events (device, id, time, local_drift, body) VALUES (?, ?, ?, ?, ?)";
-            if transaction.prepare_cached(insert)?.execute(params![
-                device,
-                event.id,
-                time,
-                local_drift,
-                body
-            ])? > 0
+            let insert = "INSERT INTO events (device, id, time, local_drift, body) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING";
+            if sql.change(insert, &cells![device, event_key(&event.id), time, local_drift, body])? > 0
                 && local_drift
             {
-                let count =
-                    "INSERT INTO drift_by_hour VALUES (?, 1) ON CONFLICT DO UPDATE SET count = count + 1";
-                transaction.prepare_cached(count)?.execute([time / HOUR])?;
+                let count = "INSERT INTO drift_by_hour VALUES ($1, 1) ON CONFLICT (hour) DO UPDATE SET count = drift_by_hour.count + 1";
+                sql.change(count, &cells![time / HOUR])?;
             }
         }
         if events.len() + turns.len() > 0 {
-            let trim = "DELETE FROM events WHERE device = ?1 AND number <=
-                (SELECT number FROM events WHERE device = ?1 ORDER BY number DESC LIMIT 1 OFFSET ?2)";
-            transaction.prepare_cached(trim)?.execute(params![device, EVENTS_PER_DEVICE])?;
+            let trim = "DELETE FROM events WHERE device = $1 AND number <=
+                (SELECT number FROM events WHERE device = $1 ORDER BY number DESC LIMIT 1 OFFSET $2)";
+            sql.change(trim, &cells![device, EVENTS_PER_DEVICE])?;
         }
-        Ok(transaction.commit()?)
+        Ok(())
     }
 
     pub fn record_pulses(&mut self, pulses: &[Pulse], now: i64) -> Result<()> {
-        let transaction = self.0.transaction()?;
+        let (mut times, mut used) = (Vec::new(), Vec::new());
         for Pulse { device, received, soaked, bytes } in pulses {
-            let (soaked, bytes) = (i64::try_from(soaked.as_millis())?, i64::try_from(*bytes)?);
-            transaction
-                .prepare_cached("INSERT OR REPLACE INTO pulses VALUES (?, ?, ?)")?
-                .execute(params![device, received, soaked])?;
-            let add = "INSERT INTO usage VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET bytes = min(bytes + ?3, 1 << 60)";
-            transaction.prepare_cached(add)?.execute(params![device, now / DAY, bytes])?;
+            times.push(cells![device.as_str(), *received, i64::try_from(soaked.as_millis())?]);
+            used.push(cells![device.as_str(), now / DAY, i64::try_from(*bytes)?]);
         }
-        Ok(transaction.commit()?)
+        let store = "INSERT INTO pulses VALUES {} ON CONFLICT (device) DO UPDATE SET received = excluded.received, soaked_ms = excluded.soaked_ms";
+        self.sql.insert_all(store, &times)?;
+        self.sql.insert_all("INSERT INTO usage VALUES {} ON CONFLICT (device, day) DO UPDATE SET bytes = usage.bytes + excluded.bytes", &used)
     }
 
     /// With each device's soak time.
-    pub fn last_reports(&self) -> Result<Vec<(Heard, Duration)>> {
-        let query = "SELECT json_array(json(body), coalesce(pulses.received, reports.received), coalesce(soaked_ms, 0))
-            FROM reports LEFT JOIN pulses USING (device)";
-        let rows = self.bodies::<(Report, i64, u64)>(query, [])?.into_iter();
+    pub fn last_reports(&mut self) -> Result<Vec<(Heard, Duration)>> {
+        let query = "SELECT body, coalesce(pulses.received, reports.received), coalesce(soaked_ms, 0) FROM reports LEFT JOIN pulses USING (device)";
+        let rows = self.sql.rows(query, &[])?.into_iter();
         Ok(rows
-            .map(|(report, received, soaked)| {
-                (Heard { received, report: Arc::new(report) }, Duration::from_millis(soaked))
+            .map(|(Json(report), received, soaked)| {
+                (Heard::new(Arc::new(report), received), Duration::from_millis(soaked))
             })
             .collect())
     }
 
     /// Newest first.
-    pub fn events(&self, device: &str, limit: u32) -> Result<Vec<Entry>> {
-        self.entries(
-            "SELECT device, time, body FROM events WHERE device = ? ORDER BY number DESC LIMIT ?",
-            params![device, limit],
-        )
+    pub fn events(&mut self, device: &str, limit: u32) -> Result<Vec<Entry>> {
+        self.entries("device = $2", &cells![limit, device])
     }
 
     /// What changed on devices without a commit asking for it, newest first.
-    pub fn local_drift(&self, device: Option<&str>, limit: u32) -> Result<Vec<Entry>> {
+    pub fn local_drift(&mut self, device: Option<&str>, limit: u32) -> Result<Vec<Entry>> {
         match device {
-            None => self.entries("SELECT device, time, body FROM events WHERE local_drift ORDER BY number DESC LIMIT ?", [limit]),
-            Some(device) => self.entries(
-                "SELECT device, time, body FROM events WHERE device = ? AND local_drift ORDER BY number DESC LIMIT ?",
-                params![device, limit],
-            ),
+            None => self.entries("local_drift", &cells![limit]),
+            Some(device) => self.entries("device = $2 AND local_drift", &cells![limit, device]),
         }
     }
 
-    fn entries(&self, query: &str, parameters: impl Params) -> Result<Vec<Entry>> {
-        let mut select = self.0.prepare_cached(query)?;
-        let rows =
-            select.query_map(parameters, |row| Ok((row.get(0)?, row.get(1)?, row.get::<_, String>(2)?)))?;
-        rows.map(|row| {
-            let (device, time, body) = row?;
-            Ok(Entry { device, time, happening: serde_json::from_str(&body)? })
-        })
-        .collect()
+    /// The first cell is the limit.
+    fn entries(&mut self, condition: &str, cells: &[Cell]) -> Result<Vec<Entry>> {
+        let query =
+            format!("SELECT device, time, body FROM events WHERE {condition} ORDER BY number DESC LIMIT $1");
+        Ok(self
+            .sql
+            .rows(&query, cells)?
+            .into_iter()
+            .map(|(device, time, Json(happening))| Entry { device, time, happening })
+            .collect())
     }
 
     /// For each of the last `hours`, oldest first.
-    pub fn drift_by_hour(&self, now: i64, hours: usize) -> Result<Vec<u64>> {
-        let query =
-            "SELECT json_array(?1 - hour, count) FROM drift_by_hour WHERE hour <= ?1 AND hour > ?1 - ?2";
+    pub fn drift_by_hour(&mut self, now: i64, hours: usize) -> Result<Vec<u64>> {
+        let query = "SELECT $1 - hour, count FROM drift_by_hour WHERE hour <= $1 AND hour > $1 - $2";
         let mut counts = vec![0; hours];
-        for (age, count) in self.bodies::<(usize, u64)>(query, [now / HOUR, i64::try_from(hours)?])? {
+        for (age, count) in
+            self.sql.rows::<(usize, u64)>(query, &cells![now / HOUR, i64::try_from(hours)?])?
+        {
             counts[hours - 1 - age] = count;
         }
         Ok(counts)
     }
 
     /// The days of the last `days` that have any, oldest first.
-    pub fn usage(&self, device: &str, now: i64, days: i64) -> Result<Vec<Usage>> {
-        let query = "SELECT json_object('day', day * 86400, 'bytes', bytes) FROM usage WHERE device = ? AND day > ? ORDER BY day";
-        self.bodies(query, params![device, now / DAY - days])
+    pub fn usage(&mut self, device: &str, now: i64, days: i64) -> Result<Vec<Usage>> {
+        let query = "SELECT day * 86400, bytes FROM usage WHERE device = $1 AND day > $2 ORDER BY day";
+        self.sql.rows(query, &cells![device, now / DAY - days])
     }
 
     /// Newest first.
-    pub fn notes(&self, limit: u32) -> Result<Vec<Note>> {
-        self.bodies(
-            "SELECT json_object('time', time, 'text', text) FROM notes ORDER BY number DESC LIMIT ?",
-            [limit],
-        )
+    pub fn notes(&mut self, limit: u32) -> Result<Vec<Note>> {
+        self.sql.rows("SELECT time, text FROM notes ORDER BY number DESC LIMIT $1", &cells![limit])
     }
 
     /// Drops what is too old. A device that has left the inventory goes once it has been silent for as long.
     pub fn expire(&mut self, now: i64, is_listed: impl Fn(&str) -> bool) -> Result<()> {
-        let oldest = now - KEPT_DAYS * DAY;
+        let (sql, oldest) = (&mut self.sql, now - KEPT_DAYS * DAY);
         let silent: Vec<String> =
-            self.bodies("SELECT json_quote(device) FROM reports WHERE received < ?", [oldest])?;
-        let transaction = self.0.transaction()?;
+            sql.column("SELECT device FROM reports WHERE received < $1", &cells![oldest])?;
         for device in silent.iter().filter(|device| !is_listed(device)) {
-            transaction.execute("DELETE FROM reports WHERE device = ?", [device])?;
-            transaction.execute("DELETE FROM pulses WHERE device = ?", [device])?;
+            sql.change("DELETE FROM reports WHERE device = $1", &cells![device.as_str()])?;
+            sql.change("DELETE FROM pulses WHERE device = $1", &cells![device.as_str()])?;
         }
-        transaction.execute("DELETE FROM events WHERE time < ?", [oldest])?;
-        transaction.execute("DELETE FROM usage WHERE day < ?", [oldest / DAY])?;
-        transaction.execute("DELETE FROM drift_by_hour WHERE hour < ?", [oldest / HOUR])?;
-        transaction.execute("DELETE FROM enrolments WHERE last < ?", [now - ENROLMENT_DAYS * DAY])?;
-        transaction
-            .execute("DELETE FROM notes WHERE number <= (SELECT max(number) FROM notes) - ?", [NOTES])?;
-        Ok(transaction.commit()?)
+        // Events come roughly in the order of their times, so this need not read the many that stay.
+        let young = sql
+            .column("SELECT number FROM events WHERE time >= $1 ORDER BY number LIMIT 1", &cells![oldest])?
+            .pop();
+        sql.change("DELETE FROM events WHERE number < $1", &cells![young.unwrap_or(i64::MAX)])?;
+        sql.change("DELETE FROM usage WHERE day < $1", &cells![oldest / DAY])?;
+        sql.change("DELETE FROM drift_by_hour WHERE hour < $1", &cells![oldest / HOUR])?;
+        sql.change("DELETE FROM enrolments WHERE last < $1", &cells![now - ENROLMENT_DAYS * DAY])?;
+        sql.change("DELETE FROM notes WHERE number <= (SELECT max(number) FROM notes) - $1", &cells![NOTES])
+            .map(drop)
     }
 }

@@ -1,101 +1,144 @@
-//! SQLite. Losing it costs history and soak time.
+//! What the server stores, in SQLite or PostgreSQL. Losing it costs history and soak time.
+
+#[macro_use]
+mod sql;
 
 mod history;
+mod postgres;
 mod records;
+mod sqlite;
+mod transfer;
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use rusqlite::{Connection, OpenFlags, Params};
-use serde::de::DeserializeOwned;
+use anyhow::Result;
+use serde::{Serialize, de::DeserializeOwned};
 
-pub use self::history::{Entry, Note, Usage};
+pub use self::{
+    history::{Entry, Note, Usage},
+    sqlite::back_up,
+};
+use self::{
+    postgres::Postgres,
+    sql::{Json, Sql},
+};
 
-/// Step N takes a database from `user_version` N to N + 1. Released steps are never edited.
-const MIGRATIONS: [&str; 2] = [
-    "
-    CREATE TABLE inventory (fleet TEXT PRIMARY KEY, body TEXT NOT NULL) STRICT;
-    CREATE TABLE reports (device TEXT PRIMARY KEY, received INTEGER NOT NULL, body TEXT NOT NULL) STRICT;
-    CREATE TABLE events (
-        number INTEGER PRIMARY KEY,
-        device TEXT NOT NULL,
-        id TEXT NOT NULL,
-        time INTEGER NOT NULL,
-        local_drift INTEGER NOT NULL,
-        body TEXT NOT NULL,
-        UNIQUE (device, id)
-    ) STRICT;
-    CREATE INDEX events_of_device ON events (device, number);
-    CREATE INDEX local_drift ON events (number) WHERE local_drift;
-    ",
-    "
-    CREATE TABLE pulses (device TEXT PRIMARY KEY, received INTEGER NOT NULL, soaked_ms INTEGER NOT NULL) STRICT, WITHOUT ROWID;
-    CREATE TABLE usage (device TEXT, day INTEGER, bytes INTEGER NOT NULL, PRIMARY KEY (device, day)) STRICT, WITHOUT ROWID;
-    CREATE TABLE drift_by_hour (hour INTEGER PRIMARY KEY, count INTEGER NOT NULL) STRICT;
-    INSERT INTO drift_by_hour SELECT time / 3600, count(*) FROM events WHERE local_drift GROUP BY 1;
-    CREATE TABLE rollouts (fleet TEXT PRIMARY KEY, body TEXT NOT NULL) STRICT;
-    CREATE TABLE releases (hash TEXT PRIMARY KEY, body TEXT NOT NULL) STRICT;
-    CREATE TABLE notes (number INTEGER PRIMARY KEY, time INTEGER NOT NULL, text TEXT NOT NULL) STRICT;
-    CREATE TABLE enrolments (
-        device TEXT NOT NULL,
-        key TEXT NOT NULL,
-        first INTEGER NOT NULL,
-        last INTEGER NOT NULL,
-        body TEXT NOT NULL,
-        PRIMARY KEY (device, key)
-    ) STRICT;
-    CREATE TABLE alerts (cause TEXT PRIMARY KEY, body TEXT NOT NULL) STRICT;
-    ",
-];
+/// In seconds. A server that has missed more reads everything again.
+const CHANGES_KEPT: i64 = 120;
 
-pub struct Database(Connection);
+pub struct Database {
+    sql: Sql,
+    /// The number of the last change that this server knows. `None` until it has read the tables.
+    known: Option<i64>,
+    /// The changes that the open transaction has added.
+    added: i64,
+}
+
+/// What other servers have done.
+pub enum News<T> {
+    Changes(Vec<T>),
+    /// Nothing that is in memory can be relied on.
+    Everything,
+}
 
 impl Database {
-    pub fn open(path: &Path) -> Result<Self> {
-        let open = || -> Result<Connection> {
-            let mut connection = Connection::open(path)?;
-            let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-            ensure!(
-                version as usize <= MIGRATIONS.len(),
-                "it has format {version}, which a newer Trimtab wrote"
-            );
-            connection.pragma_update(None, "journal_mode", "wal")?;
-            // A device drops an event once it is acknowledged.
-            connection.pragma_update(None, "synchronous", "full")?;
-            for (next, step) in (1u32..).zip(MIGRATIONS).skip(version as usize) {
-                let transaction = connection.transaction()?;
-                transaction.execute_batch(step)?;
-                transaction.pragma_update(None, "user_version", next)?;
-                transaction.commit()?;
+    pub fn sqlite(path: &Path) -> Result<Self> {
+        Ok(Self { sql: Sql::Sqlite(sqlite::open(path)?), known: None, added: 0 })
+    }
+
+    pub fn postgres(url: &str, ca: &[u8]) -> Result<Self> {
+        Ok(Self { sql: Sql::Postgres(Box::new(Postgres::open(url, ca)?)), known: None, added: 0 })
+    }
+
+    /// Whether other servers may be using it.
+    pub fn is_shared(&self) -> bool {
+        matches!(self.sql, Sql::Postgres(_))
+    }
+
+    /// Waits until no other server is in a transaction.
+    pub fn begin(&mut self) -> Result<()> {
+        match &mut self.sql {
+            Sql::Postgres(postgres) => postgres.begin(),
+            sql => sql.change("BEGIN", &[]).map(drop),
+        }
+    }
+
+    pub fn commit(&mut self) -> Result<()> {
+        let added = std::mem::take(&mut self.added);
+        self.end("COMMIT").map(|()| self.known = self.known.map(|known| known + added))
+    }
+
+    pub fn roll_back(&mut self) {
+        self.added = 0;
+        let _ = self.end("ROLLBACK");
+    }
+
+    fn end(&mut self, word: &str) -> Result<()> {
+        match &mut self.sql {
+            Sql::Postgres(postgres) => postgres.end(word),
+            sql => sql.change(word, &[]).map(drop),
+        }
+    }
+
+    /// Takes the lead if no other server has it.
+    pub fn contend(&mut self) -> Result<()> {
+        if let Sql::Postgres(postgres) = &mut self.sql { postgres.contend() } else { Ok(()) }
+    }
+
+    /// `None` unless this server leads. It is another number after every time that it has not.
+    pub fn term(&self) -> Option<u64> {
+        if let Sql::Postgres(postgres) = &self.sql { postgres.term() } else { Some(0) }
+    }
+
+    pub fn has_news(&mut self) -> Result<bool> {
+        Ok(Some(self.last_change()?) != self.known)
+    }
+
+    fn last_change(&mut self) -> Result<i64> {
+        match self.is_shared() {
+            true => Ok(self.sql.column("SELECT max(number) FROM changes", &[])?.pop().flatten().unwrap_or(0)),
+            false => Ok(0),
+        }
+    }
+
+    /// Call it first in a transaction. Each change is given once.
+    pub fn news<T: DeserializeOwned>(&mut self) -> Result<News<T>> {
+        let Some(known) = self.known else {
+            self.known = Some(self.last_change()?);
+            return Ok(News::Everything);
+        };
+        if !self.is_shared() {
+            return Ok(News::Changes(Vec::new()));
+        }
+        // The last one known is asked for too: without it, the log has moved on, or a backup has taken its place.
+        let query = "SELECT number, CASE WHEN number > $1 THEN body END FROM changes WHERE number >= $1 ORDER BY number";
+        let rows: Vec<(i64, Option<Json<T>>)> = self.sql.rows(query, &cells![known])?;
+        if rows.first().map_or(known > 0, |(first, _)| *first != known.max(1)) {
+            self.forget();
+            return self.news();
+        }
+        self.known = rows.last().map(|(number, _)| *number).or(self.known);
+        Ok(News::Changes(rows.into_iter().filter_map(|(_, change)| Some(change?.0)).collect()))
+    }
+
+    /// For a server that could not take the news in.
+    pub fn forget(&mut self) {
+        self.known = None;
+    }
+
+    /// Tells the other servers, if the transaction commits.
+    pub fn announce(&mut self, change: &impl Serialize, now: i64) -> Result<()> {
+        if self.is_shared() {
+            self.added += 1;
+            let (number, body) = (self.known.unwrap_or(0) + self.added, serde_json::to_string(change)?);
+            self.sql.change("INSERT INTO changes VALUES ($1, $2, $3)", &cells![number, now, body])?;
+            if number % 64 == 0 {
+                self.sql.change(
+                    "DELETE FROM changes WHERE number < (SELECT min(number) FROM changes WHERE time >= $1)",
+                    &cells![now - CHANGES_KEPT],
+                )?;
             }
-            Ok(connection)
-        };
-        open().map(Self).with_context(|| {
-            format!("cannot open {} (moving it away costs only history and soak time)", path.display())
-        })
-    }
-
-    /// A whole copy of one instant, whether a server is using `path` or not.
-    pub fn back_up(path: &Path, copy: &Path) -> Result<()> {
-        let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)
-            .with_context(|| format!("cannot open {} (give --data the server's folder)", path.display()))?;
-        let draft = std::path::absolute(copy)?.with_added_extension("part");
-        let write = || -> Result<()> {
-            // SQLite fills an empty file, which this way is its owner's alone.
-            trimtab_git::record::write_bytes(&draft, b"")?;
-            connection.execute("VACUUM INTO ?", [draft.to_str().context("its name is not UTF-8")?])?;
-            std::fs::File::open(&draft)?.sync_all()?;
-            Ok(std::fs::rename(&draft, copy)?)
-        };
-        write()
-            .inspect_err(|_| drop(std::fs::remove_file(&draft)))
-            .with_context(|| format!("cannot write {}", copy.display()))
-    }
-
-    /// The rows of a query for one column of JSON.
-    fn bodies<T: DeserializeOwned>(&self, query: &str, parameters: impl Params) -> Result<Vec<T>> {
-        let mut select = self.0.prepare_cached(query)?;
-        let rows = select.query_map(parameters, |row| row.get::<_, String>(0))?;
-        rows.map(|body| Ok(serde_json::from_str(&body?)?)).collect()
+        }
+        Ok(())
     }
 }

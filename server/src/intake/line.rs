@@ -73,6 +73,8 @@ pub async fn open(
         let message = "this route needs `Upgrade: trimtab/1`: have any proxy pass upgrades on";
         return Err(Failure(StatusCode::UPGRADE_REQUIRED, message.into()).into());
     }
+    // Its report may have gone to another server a moment ago.
+    app.catch_up()?;
     let heard = take_heartbeat(&app, &id, &decoded_header(request.headers(), report::SIGNATURE_HEADER))?;
     match &mut app.roster().presence(&id).lines {
         lines @ ..LINES_PER_DEVICE => *lines += 1,

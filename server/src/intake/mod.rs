@@ -22,7 +22,8 @@ use trimtab_git::wire::is_commit_id;
 use crate::{
     app::{App, Board, Failure, now},
     limits,
-    roster::Heard,
+    replica::{Change, Writing},
+    roster::{Heard, Message, Said},
 };
 
 const MOST_EVENTS: usize = 1000;
@@ -119,8 +120,10 @@ fn check_signature(
 fn admit(app: &App, id: &str, boot: &str, nonce: &str, counter: u64) -> Result<u64, Refusal> {
     let mut roster = app.roster();
     let presence = roster.presence(id);
-    let serial =
-        app.nonces.serial_of(nonce, id, boot).filter(|serial| presence.admit(*serial, nonce, counter));
+    let serial = app
+        .nonces
+        .serial_of(nonce, id, boot)
+        .filter(|serial| presence.admit(*serial, nonce, counter, app.nonces.void()));
     let serial = serial.ok_or_else(|| Refusal::Stale(Some(app.nonces.issue(id, boot))))?;
     // Only now, so that replays cannot use up a device's share.
     presence.bucket.take(limits::DEVICE)?;
@@ -155,16 +158,23 @@ fn take_report(app: &App, body: &[u8], signature: &[u8]) -> Result<Heard, Refusa
         // The device may have seen the push with its key before we have.
         check_signature(app, &id, Purpose::Report, body, signature)
             .inspect_err(|_| report.status.commit.iter().for_each(|commit| app.bell.suggest_once(commit)))?;
-        // Under the database's lock, so that reports are stored in the order in which they were admitted.
-        let mut database = app.database();
+        // In the transaction, so that reports are stored in the order in which they were admitted, by any server.
+        let mut writing = Writing::begin(app).map_err(Failure::of_database)?;
         let serial = admit(app, &id, &report.boot, &report.nonce, report.counter)?;
         let (events, before) =
-            (std::mem::take(&mut report.events), app.roster().presence(&id).report_before(serial));
-        database.record(&report, &events, before.as_deref(), now()).map_err(Failure::of_database)?;
-        let mut roster = app.roster();
-        let presence = roster.presence(&id);
-        presence.count_bytes(report.bytes + body.len() as u64);
-        Ok(presence.note(serial, Arc::new(report), now()))
+            (std::mem::take(&mut report.events), app.roster().presence(&id).heard_before(serial));
+        let heard = Heard::new(Arc::new(report), now());
+        let Heard { report, received, .. } = &heard;
+        let mut store = || {
+            writing.record(report, &events, before.as_ref().map(|before| &*before.report), *received)?;
+            let message =
+                Message::new(&id, serial, &report.nonce, report.counter, Said::Report(report.clone()));
+            writing.announce(&Change::Heard(vec![message]), *received)?;
+            writing.commit()
+        };
+        store().map_err(Failure::of_database)?;
+        app.roster().note(&id, serial, heard.clone(), report.bytes + body.len() as u64);
+        Ok(heard)
     };
     let heard = tokio::task::block_in_place(take).inspect_err(|refusal| app.counters.refused(refusal))?;
     let (Board { repo, rollout }, commit) = (app.board(), heard.report.status.commit.as_ref());
@@ -184,6 +194,7 @@ fn take_heartbeat(app: &App, id: &str, bytes: &[u8]) -> Result<Heard, Refusal> {
     let take = || {
         let heartbeat = Heartbeat::from_bytes(bytes)
             .ok_or_else(|| Failure(StatusCode::BAD_REQUEST, "a heartbeat has 72 bytes".into()))?;
+        app.check_database()?;
         let (repo, sessions) = (app.board().repo, app.roster().sessions_below(id, heartbeat.counter));
         let key = repo.inventory.devices.get(id).and_then(|listed| listed.key.as_ref());
         let session =
@@ -191,12 +202,14 @@ fn take_heartbeat(app: &App, id: &str, bytes: &[u8]) -> Result<Heard, Refusal> {
         let (serial, nonce) = session.ok_or(Refusal::Stale(None))?;
         let mut roster = app.roster();
         let presence = roster.presence(id);
-        let report =
-            presence.report_before(serial).filter(|_| presence.admit(serial, &nonce, heartbeat.counter));
-        let report = report.ok_or(Refusal::Stale(None))?;
+        let before = presence
+            .heard_before(serial)
+            .filter(|_| presence.admit(serial, &nonce, heartbeat.counter, u64::MAX));
+        let heard = Heard { received: now(), ..before.ok_or(Refusal::Stale(None))? };
         presence.bucket.take(limits::DEVICE)?;
-        presence.count_bytes(bytes.len() as u64);
-        Ok(presence.note(serial, report, now()))
+        roster.note(id, serial, heard.clone(), bytes.len() as u64);
+        app.replica.pass_on(|| Message::new(id, serial, &nonce, heartbeat.counter, Said::Heartbeat));
+        Ok(heard)
     };
     take().inspect(|_| app.counters.beat()).inspect_err(|refusal| app.counters.refused(refusal))
 }
@@ -241,7 +254,8 @@ pub async fn greeting(
         &body,
         &decoded_header(&headers, report::SIGNATURE_HEADER),
     )?;
-    admit(&app, &device, &boot, &nonce, counter)?;
+    let serial = admit(&app, &device, &boot, &nonce, counter)?;
+    app.replica.pass_on(|| Message::new(&device, serial, &nonce, counter, Said::Greeting));
     app.roster().presence(&device).greet();
     app.director.stir();
     Ok(guided(app.guidance(&device, opened.as_deref())))

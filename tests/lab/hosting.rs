@@ -1,6 +1,6 @@
 //! A Git host inside the test host: nginx with TLS and a password, in front of git-http-backend.
 
-use trimtab_tests::{Device, Lab, eventually};
+use crate::{Device, Lab, eventually};
 
 pub const URL: &str = "https://localhost:8443/origin.git";
 

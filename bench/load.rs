@@ -1,0 +1,183 @@
+//! The server on one processor, with TLS: the memory of a held connection, and then 100,000 devices that speak once a minute.
+//! Under `tests/tools/with-postgres`, it is on PostgreSQL. It needs Chromium, and 16,000 open files.
+
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
+
+use rustix::process::{Resource, getrlimit, setrlimit};
+use trimtab_tests::{Browser, Door, Lab, Member, Meter, Server, Wire, median};
+
+const LINES: usize = 15_000;
+const LANES: usize = 50;
+const PERIOD: Duration = Duration::from_secs(60);
+
+fn start<'a>(lab: &'a Lab, count: usize) -> (Server<'a>, Vec<Member>, String) {
+    let members = Member::enrol_all(lab, count);
+    lab.waves(&[("canary", "10m")]);
+    lab.setting("heartbeat", "\"60s\"");
+    let commit = lab.greet("hello");
+    let server = Server::start_with(lab, "127.0.0.1:0", &format!("--repo origin.git {}", Server::tls(lab)));
+    lab.sh(&format!("taskset -apc 0 {}", server.process.id()));
+    (server, members, commit)
+}
+
+/// A tenth of the devices have some trouble. With `event`, something has happened on it.
+fn report(member: &mut Member, wire: &mut Wire, commit: &str, event: Option<usize>) {
+    let number: usize = member.id[3..].parse().unwrap();
+    let health = match number % 10 {
+        7 => format!(r#""degraded","reasons":{{"health":"service:s{} keeps stopping"}}"#, number % 3),
+        _ => r#""healthy""#.into(),
+    };
+    let versions =
+        format!(r#"{{"app:player":"1.{}","probe:python":"3.11.2","package:chromium":"120.0"}}"#, number % 4);
+    let status = format!(
+        r#""commit":"{commit}","source":"current","sync":"synced","health":{health},"versions":{versions}"#
+    );
+    let drift = r#""type":"drift","resource":"file:/etc/motd","want":"mode 0644","have":"mode 0600","repaired":true,"cause":"local""#;
+    let event =
+        event.map(|round| format!(r#"{{"id":"load-{round}","age_seconds":0,{drift}}}"#)).unwrap_or_default();
+    member.report(wire, &status, &format!(r#""heartbeat_seconds":60,"events":[{event}]"#)).unwrap();
+}
+
+/// Each lane has a connection, and its share of the devices.
+fn in_lanes<T: Send>(
+    door: &Door,
+    members: &mut [Member],
+    work: impl Fn(usize, &mut [Member], &mut Wire) -> T + Sync,
+) -> Vec<T> {
+    let work = &work;
+    thread::scope(|scope| {
+        let lanes = members.chunks_mut(members.len().div_ceil(LANES)).enumerate();
+        let lanes: Vec<_> = lanes
+            .map(|(lane, members)| scope.spawn(move || work(lane, members, &mut door.connect().unwrap())))
+            .collect();
+        lanes.into_iter().map(|lane| lane.join().unwrap()).collect()
+    })
+}
+
+fn open_lines(door: &Door, members: &mut [Member]) {
+    in_lanes(door, members, |_, members, _| {
+        members.iter_mut().for_each(|member| member.open_line(door.connect().unwrap()))
+    });
+}
+
+fn held_connections() {
+    let lab = Lab::local();
+    let (server, mut members, commit) = start(&lab, LINES);
+    let (door, meter) = (Door::of(&lab, &server), Meter::of(&server.process));
+    in_lanes(&door, &mut members, |_, members, wire| {
+        members.iter_mut().for_each(|member| report(member, wire, &commit, None))
+    });
+    let before = meter.mebibytes("VmRSS");
+    open_lines(&door, &mut members);
+    in_lanes(&door, &mut members, |_, members, wire| {
+        members.iter_mut().for_each(|member| member.beat(wire).unwrap())
+    });
+    let (after, lines) = (meter.mebibytes("VmRSS"), server.metric("lines"));
+    let each = |mebibytes: f64| mebibytes * 1048.576 / lines as f64;
+    println!(
+        "{lines} held connections: {:.1} kB each; {:.1} kB with all else that the server holds",
+        each(after - before),
+        each(after)
+    );
+}
+
+/// One minute in which every device speaks. Returns how long each waited for its answer, from when it was due.
+fn minute(door: &Door, members: &mut [Member], commit: &str, round: usize) -> Vec<Duration> {
+    let began = Instant::now() + Duration::from_secs(1);
+    let lanes = in_lanes(door, members, |lane, members, wire| {
+        let gap = PERIOD / members.len() as u32;
+        let speak = |(index, member): (usize, &mut Member)| {
+            let due = began + gap * index as u32 + gap * lane as u32 / LANES as u32;
+            thread::sleep(due.saturating_duration_since(Instant::now()));
+            match (index + 2 * lane + round) % 100 {
+                0 => report(member, wire, commit, Some(round)),
+                _ => member.beat(wire).unwrap(),
+            }
+            due.elapsed()
+        };
+        members.iter_mut().enumerate().map(speak).collect::<Vec<_>>()
+    });
+    lanes.concat()
+}
+
+fn show_waits(title: &str, mut waits: Vec<Duration>) {
+    waits.sort();
+    let [half, most, longest] =
+        [50, 99, 100].map(|percent| waits[(waits.len() * percent).div_ceil(100) - 1].as_secs_f64() * 1000.0);
+    println!(
+        "{title}: {} answered; median {half:.1} ms, 99% within {most:.1} ms, longest {longest:.0} ms",
+        waits.len()
+    );
+}
+
+fn pages(door: &Door, server: &Server) {
+    let mut wire = door.connect().unwrap();
+    for path in [
+        "/",
+        "/?q=site-7+stopping",
+        "/devices/pi-000007",
+        "/api/v1/devices",
+        "/api/v1/devices?status=drifted",
+        "/metrics",
+    ] {
+        let times = (0..4).map(|_| {
+            // As often as an open page refreshes itself.
+            thread::sleep(Duration::from_secs(2));
+            let began = Instant::now();
+            assert_eq!(
+                wire.ask(&format!("GET {path}"), &format!("Authorization: Bearer {}", server.token), b"")
+                    .unwrap()
+                    .0,
+                200
+            );
+            began.elapsed().as_secs_f64() * 1000.0
+        });
+        println!("{path}: median {:.0} ms", median(times));
+    }
+}
+
+fn main() {
+    let mut files = getrlimit(Resource::Nofile);
+    files.current = files.maximum;
+    setrlimit(Resource::Nofile, files).unwrap();
+    held_connections();
+
+    let (lab, count) =
+        (Lab::local(), std::env::var("DEVICES").map_or(100_000, |count| count.parse().unwrap()));
+    let (server, mut members, commit) = start(&lab, count);
+    let (door, meter, began) = (Door::of(&lab, &server), Meter::of(&server.process), Instant::now());
+    in_lanes(&door, &mut members, |_, members, wire| {
+        members.iter_mut().for_each(|member| report(member, wire, &commit, None))
+    });
+    println!("{count} first reports, as fast as they are taken: {:.0} s", began.elapsed().as_secs_f64());
+    open_lines(&door, &mut members[..LINES.min(count)]);
+
+    let (before, began) = (meter.cpu(), Instant::now());
+    show_waits("two minutes", [1, 2].map(|round| minute(&door, &mut members, &commit, round)).concat());
+    println!("{:.0}% of one processor", (meter.cpu() - before) * 100.0 / began.elapsed().as_secs_f64());
+    let waits = thread::scope(|scope| {
+        let waits = scope.spawn(|| minute(&door, &mut members, &commit, 3));
+        pages(&door, &server);
+        waits.join().unwrap()
+    });
+    show_waits("a minute with pages", waits);
+    println!("RSS {:.0} MiB, at its peak {:.0} MiB", meter.mebibytes("VmRSS"), meter.mebibytes("VmHWM"));
+    println!(
+        "{} of {} events are stored",
+        lab.sql("SELECT count(*) FROM events WHERE id LIKE 'load-%'"),
+        count / 100 * 3
+    );
+
+    // Without TLS, since Chromium does not know the lab's CA.
+    let server = Server::start_with(&lab, &server.kill(), "--repo origin.git");
+    let mut browser = Browser::start();
+    let loads = (0..11).map(|round| {
+        browser.visit(&format!("{}/?token={}&round={round}", server.url, server.token));
+        browser.wait_until(&format!("location.search == '?round={round}' && performance.getEntriesByType('navigation')[0].duration > 0"));
+        browser.value("performance.getEntriesByType('navigation')[0].duration").as_f64().unwrap()
+    });
+    println!("/ loaded in Chromium, with no other load: median {:.0} ms", median(loads));
+}
