@@ -70,9 +70,16 @@ pub struct Turn {
 }
 
 impl Steward {
-    pub fn new(config: &Config, identity: &Identity, duty: Duty, runtime: &Handle, wake: Waker) -> Self {
+    pub fn new(
+        config: &Config,
+        identity: &Identity,
+        pulled: &Pulled,
+        duty: Duty,
+        runtime: &Handle,
+        wake: Waker,
+    ) -> Self {
         let (mut course, reconciler) = (
-            Course::open(&config.state_dir, identity, &config.device),
+            Course::open(&config.state_dir, identity, &config.device, pulled.in_force.as_ref()),
             Reconciler::new(config, runtime, wake.clone()),
         );
         let before = course.enforced(None, &reconciler).map(|state| state.commit.clone());

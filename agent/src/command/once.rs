@@ -117,7 +117,8 @@ impl Run<'_> {
     ) -> Update {
         let (wake, woken) = mpsc::channel();
         let wake = Arc::new(move || wake.send(()).unwrap_or_default());
-        let mut steward = Steward::new(self.config, &self.identity.age, self.duty, self.runtime, wake);
+        let mut steward =
+            Steward::new(self.config, &self.identity.age, &pulled, self.duty, self.runtime, wake);
         let (deadline, mut events) = (uptime() + self.timeout, Vec::new());
         // Only the process that has cut the link waits for it. A later one adds to the time, and goes.
         let had_link = contact.is_some_and(|contact| contact.answered);

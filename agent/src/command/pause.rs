@@ -60,7 +60,7 @@ fn check_is_declared(config: &Config, id: &ResourceId) -> Result<()> {
     let identity = Identity::load_or_pretend(&config.state_dir)?.age;
     let (pulled, course) = (
         Pulled::load(&config.state_dir, &identity),
-        Course::open(&config.state_dir, &identity, &config.device),
+        Course::open(&config.state_dir, &identity, &config.device, None),
     );
     let states = pulled.in_force.iter().chain(course.states());
     let ids: Vec<_> =

@@ -90,7 +90,7 @@ fn serve(config: &Config) -> Result<Ending> {
     let (latest, for_socket) = watch::channel(None);
     socket::serve(&runtime, &config.state_dir, for_socket);
 
-    let mut steward = Steward::new(config, &identity.age, Duty::Run, &runtime, waker(|| Wake::Look));
+    let mut steward = Steward::new(config, &identity.age, &pulled, Duty::Run, &runtime, waker(|| Wake::Look));
     let mut stager = Stager::new(config, &runtime, waker(|| Wake::Look));
     let mut hints = config.hints.then(|| Hints::new(&runtime, config.systemd, &waker(|| Wake::Hint)));
     let has_pulled = std::env::var_os(update::TRIAL)

@@ -85,14 +85,19 @@ pub struct Advice {
 }
 
 impl Course {
-    pub fn open(state_dir: &Path, identity: &Identity, device: &str) -> Self {
+    /// `newest` saves reading and rendering the same state again.
+    pub fn open(state_dir: &Path, identity: &Identity, device: &str, newest: Option<&Arc<InForce>>) -> Self {
         let mut damage = Vec::new();
         let mut load = |place: &str| {
-            let state = InForce::load(&state_dir.join(place), identity);
+            let folder = state_dir.join(place);
+            let state = match newest.filter(|newest| newest.is_linked_in(state_dir, &folder)) {
+                Some(newest) => Ok(Some(newest.clone())),
+                None => InForce::load(&folder, identity).map(|state| state.map(Arc::new)),
+            };
             let state = state.inspect_err(|error| {
                 damage.push(format!("the state in {place}/ is lost ({error}): check the card"))
             });
-            state.ok().flatten().filter(|state| state.desired.device == device).map(Arc::new)
+            state.ok().flatten().filter(|state| state.desired.device == device)
         };
         let (applied, good) = (load(APPLIED), load(GOOD));
         let mut record: Record = record::read(&state_dir.join(RECORD))

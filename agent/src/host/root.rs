@@ -79,28 +79,34 @@ impl Root {
         Ok(self.walk(path, false)?.filter(|walk| walk.beyond.is_empty()).map(|walk| walk.entry))
     }
 
+    /// Most paths have no link above them, which the kernel can confirm in one step.
+    fn leap(&self, path: &str) -> Option<Walk> {
+        let (above, name) = path.strip_prefix('/')?.rsplit_once('/')?;
+        if above.split('/').chain([name]).any(|name| matches!(name, "" | "." | "..")) {
+            return None;
+        }
+        let folder = sys::openat2(
+            sys::CWD,
+            self.0.join(above),
+            HANDLE | OFlags::DIRECTORY,
+            Mode::empty(),
+            ResolveFlags::NO_SYMLINKS,
+        );
+        let above = above.split('/').map(OsString::from).collect();
+        Some(Walk { above, entry: Entry { folder: folder.ok()?, name: name.into() }, beyond: Vec::new() })
+    }
+
     /// `None` if `root` itself is missing.
     fn walk(&self, path: &str, follow: bool) -> io::Result<Option<Walk>> {
+        if let Some(walk) = (!follow).then(|| self.leap(path)).flatten() {
+            return Ok(Some(walk));
+        }
         let top = match sys::open(&self.0, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())
         {
             Err(Errno::NOENT) => return Ok(None),
             result => result?,
         };
-        // Most paths have no link on the way, which the kernel can confirm in one step. Where it cannot, they are walked.
-        if let Some((above, name)) = path.trim_start_matches('/').rsplit_once('/')
-            && !follow
-            && !above.split('/').chain([name]).any(|name| matches!(name, "" | "." | ".."))
-            && let Ok(folder) = sys::openat2(
-                &top,
-                above,
-                HANDLE | OFlags::DIRECTORY,
-                Mode::empty(),
-                ResolveFlags::NO_SYMLINKS,
-            )
-        {
-            let above = above.split('/').map(OsString::from).collect();
-            return Ok(Some(Walk { above, entry: Entry { folder, name: name.into() }, beyond: Vec::new() }));
-        }
+
         let names = |path: &[u8]| {
             let parts = path.split(|&byte| byte == b'/').filter(|part| !matches!(*part, b"" | b"."));
             parts.rev().map(|part| OsStr::from_bytes(part).to_owned()).collect::<Vec<_>>()

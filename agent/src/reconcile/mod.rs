@@ -29,6 +29,7 @@ mod users;
 mod watchers;
 
 use std::{
+    cell::RefCell,
     collections::{BTreeMap, BTreeSet},
     time::Duration,
 };
@@ -138,6 +139,8 @@ struct Pass<'a> {
     /// A package that this pass has found to be on its way.
     installing: Option<ResourceId>,
 
+    /// The last folder that was found to have no link on its way, and the number of actions by then.
+    plain_folder: RefCell<(String, usize)>,
     /// This pass has replaced or removed a link.
     relinked: bool,
     findings: Findings,
@@ -243,6 +246,7 @@ impl Reconciler {
             basket: Vec::new(),
             installing: None,
 
+            plain_folder: RefCell::default(),
             relinked: false,
             findings: Findings::default(),
         };

@@ -34,7 +34,15 @@ impl Pass<'_> {
     /// Where `path` really is. A directory may itself be a link to one, as /lib is, unless we made that link.
     pub(super) fn locate(&self, path: &str, is_dir: bool) -> Result<String, String> {
         let (root, failed) = (&self.host.root, |error| explain(path, &error));
-        let location = root.locate(path, false).map_err(failed)?;
+        let folder = (ancestors(path).next().unwrap_or("/").to_owned(), self.findings.actions.len());
+        let location = if *self.plain_folder.borrow() == folder {
+            path.into()
+        } else {
+            root.locate(path, false).map_err(failed)?
+        };
+        if location == path {
+            self.plain_folder.replace(folder);
+        }
         let is_foreign_link = is_dir
             && self.ledger.paths.get(&location).is_none_or(|owned| owned.made != Made::Link)
             && matches!(root.observe(&location).map_err(failed)?, Node::Link { .. });

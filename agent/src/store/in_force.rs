@@ -6,6 +6,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs, io,
+    os::unix::fs::DirEntryExt,
     path::Path,
     sync::Arc,
 };
@@ -67,6 +68,18 @@ impl InForce {
         let excerpt = Arc::new(tree);
         let desired = Fleet::read(excerpt.clone())?.render_on_device(&manifest.device, identity)?;
         Ok(Some(Self { commit: manifest.commit, desired, excerpt, bundled: manifest.bundled }))
+    }
+
+    /// Whether `place` holds this very state, the newest: mostly its files are links to those in `state_dir`.
+    pub fn is_linked_in(&self, state_dir: &Path, place: &Path) -> bool {
+        let stored = |place: &Path| {
+            let entries = fs::read_dir(place.join(CONTENT)).ok()?;
+            let inodes = entries.map(|entry| entry.ok().map(|entry| (entry.file_name(), entry.ino())));
+            Some((fs::read_to_string(place.join(MANIFEST)).ok()?, inodes.collect::<Option<BTreeSet<_>>>()?))
+        };
+        let newest = stored(state_dir)
+            .filter(|(manifest, _)| manifest.contains(&format!("\"commit\":\"{}\"", self.commit)));
+        newest.is_some() && newest == stored(place)
     }
 
     /// This state with the secrets of `newer`, since the old ones may have been revoked. Its own if those do not do.
