@@ -143,7 +143,9 @@ fn main() {
     let mut files = getrlimit(Resource::Nofile);
     files.current = files.maximum;
     setrlimit(Resource::Nofile, files).unwrap();
-    held_connections();
+    if std::env::var_os("DEVICES").is_none() {
+        held_connections();
+    }
 
     let (lab, count) =
         (Lab::local(), std::env::var("DEVICES").map_or(100_000, |count| count.parse().unwrap()));

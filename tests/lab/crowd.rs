@@ -72,7 +72,9 @@ impl Door {
             )),
             None => Box::new(socket),
         };
-        Ok(Wire(BufReader::with_capacity(1024, stream)))
+        let mut wire = Wire(BufReader::with_capacity(1024, stream));
+        // The handshake, for which the server would not wait until the first message.
+        wire.0.get_mut().flush().map(|()| wire)
     }
 }
 
