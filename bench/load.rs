@@ -42,10 +42,10 @@ fn report(member: &mut Member, wire: &mut Wire, commit: &str, event: Option<usiz
 }
 
 /// Each lane has a connection, and its share of the devices.
-fn in_lanes<T: Send>(
+fn in_lanes<M: Send, T: Send>(
     door: &Door,
-    members: &mut [Member],
-    work: impl Fn(usize, &mut [Member], &mut Wire) -> T + Sync,
+    members: &mut [M],
+    work: impl Fn(usize, &mut [M], &mut Wire) -> T + Sync,
 ) -> Vec<T> {
     let work = &work;
     thread::scope(|scope| {
@@ -84,23 +84,44 @@ fn held_connections() {
     );
 }
 
-/// One minute in which every device speaks. Returns how long each waited for its answer, from when it was due.
-fn minute(door: &Door, members: &mut [Member], commit: &str, round: usize) -> Vec<Duration> {
+/// Has each speak once in a minute. Returns how long each waited for its answer, from when it was due.
+fn spread(
+    door: &Door,
+    members: &mut [&mut Member],
+    speak: impl Fn(&mut Member, &mut Wire) + Sync,
+) -> Vec<Duration> {
     let began = Instant::now() + Duration::from_secs(1);
     let lanes = in_lanes(door, members, |lane, members, wire| {
         let gap = PERIOD / members.len() as u32;
-        let speak = |(index, member): (usize, &mut Member)| {
+        let turn = |(index, member): (usize, &mut &mut Member)| {
             let due = began + gap * index as u32 + gap * lane as u32 / LANES as u32;
             thread::sleep(due.saturating_duration_since(Instant::now()));
-            match (index + 2 * lane + round) % 100 {
-                0 => report(member, wire, commit, Some(round)),
-                _ => member.beat(wire).unwrap(),
-            }
+            speak(member, wire);
             due.elapsed()
         };
-        members.iter_mut().enumerate().map(speak).collect::<Vec<_>>()
+        members.iter_mut().enumerate().map(turn).collect::<Vec<_>>()
     });
     lanes.concat()
+}
+
+/// The waits of the heartbeats, and of the one device in a hundred that has news.
+fn minute(door: &Door, members: &mut [Member], commit: &str, round: usize) -> [Vec<Duration>; 2] {
+    let mut sorts = [Vec::new(), Vec::new()];
+    members
+        .iter_mut()
+        .enumerate()
+        .for_each(|(index, member)| sorts[usize::from(index % 100 == round)].push(member));
+    let [calm, changing] = &mut sorts;
+    thread::scope(|scope| {
+        let reports =
+            scope.spawn(|| spread(door, changing, |member, wire| report(member, wire, commit, Some(round))));
+        [spread(door, calm, |member, wire| member.beat(wire).unwrap()), reports.join().unwrap()]
+    })
+}
+
+fn show_minutes(title: &str, minutes: &[[Vec<Duration>; 2]]) {
+    show_waits(title, minutes.concat().concat());
+    show_waits("  the reports among them", minutes.iter().flat_map(|[_, reports]| reports.clone()).collect());
 }
 
 fn show_waits(title: &str, mut waits: Vec<Duration>) {
@@ -158,14 +179,18 @@ fn main() {
     open_lines(&door, &mut members[..LINES.min(count)]);
 
     let (before, began) = (meter.cpu(), Instant::now());
-    show_waits("two minutes", [1, 2].map(|round| minute(&door, &mut members, &commit, round)).concat());
+    show_minutes("two minutes", &[1, 2].map(|round| minute(&door, &mut members, &commit, round)));
     println!("{:.0}% of one processor", (meter.cpu() - before) * 100.0 / began.elapsed().as_secs_f64());
     let waits = thread::scope(|scope| {
         let waits = scope.spawn(|| minute(&door, &mut members, &commit, 3));
         pages(&door, &server);
         waits.join().unwrap()
     });
-    show_waits("a minute with pages", waits);
+    show_minutes("a minute with pages", &[waits]);
+    let (pushed, began) = (lab.greet("again"), Instant::now());
+    server.hook();
+    server.wait_for_tip(&pushed);
+    println!("a push is taken up in {:.0} s", began.elapsed().as_secs_f64());
     println!("RSS {:.0} MiB, at its peak {:.0} MiB", meter.mebibytes("VmRSS"), meter.mebibytes("VmHWM"));
     println!(
         "{} of {} events are stored",

@@ -14,7 +14,7 @@ const SHARE: usize = 500;
 const THREADS: usize = 8;
 
 /// Runs `work`, which must be pure, in a process of its own.
-pub fn bounded<T: Serialize + DeserializeOwned>(work: impl FnOnce() -> T) -> Result<T> {
+pub fn bounded<T: Serialize + DeserializeOwned>(work: impl FnMut() -> T) -> Result<T> {
     within_bounds(Voice::Heard, work).map_err(|message| anyhow!(message))
 }
 

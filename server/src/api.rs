@@ -56,8 +56,11 @@ pub async fn devices(
     let board = app.board();
     let all = glance::from(&app, &board, paging.cursor.as_deref().unwrap_or_default());
     let mut chosen = all.filter(|glance| filter.selects(glance, &board));
-    let devices = chosen.by_ref().take(limit).map(|glance| Device::new(&glance, &board)).collect();
-    Ok(Json(Page { devices, next: chosen.next().map(|glance| glance.id.into()) }))
+    // A filter may have to go through the whole fleet, and heartbeats must not wait for that.
+    tokio::task::block_in_place(|| {
+        let devices = chosen.by_ref().take(limit).map(|glance| Device::new(&glance, &board)).collect();
+        Ok(Json(Page { devices, next: chosen.next().map(|glance| glance.id.into()) }))
+    })
 }
 
 pub fn detail(app: &App, board: &Board, id: &str) -> Result<Detail, Failure> {

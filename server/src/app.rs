@@ -111,7 +111,7 @@ impl App {
             replica: Replica::new(database.is_shared()),
             bell: Bell::default(),
             board: watch::channel(Board { repo: Arc::new(repo), rollout: None }).0,
-            roster: Mutex::new(Roster::new(Vec::new())),
+            roster: Mutex::new(Roster::new()),
             database: Mutex::new(database),
         };
         // Its first transaction reads the roster and the rollout.

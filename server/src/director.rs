@@ -17,7 +17,7 @@ use crate::{
     follow::Repo,
     pending,
     replica::{Change, Writing},
-    roster::Seen,
+    roster::{Seen, Slot},
 };
 
 const TICK: Duration = Duration::from_secs(1);
@@ -31,7 +31,9 @@ pub struct Director {
 fn survey<'a>(app: &App, rollout: &'a Rollout) -> HashMap<&'a str, Seen> {
     let (now, devices) = ((now(), Instant::now()), rollout.tip().devices.iter());
     devices
-        .map(|(id, placement)| (id.as_str(), app.roster().see(id, placement.heartbeat_seconds, now)))
+        .map(|(id, placement)| {
+            (id.as_str(), app.roster().see(id, &Slot::default(), placement.heartbeat_seconds, now))
+        })
         .collect()
 }
 

@@ -60,7 +60,11 @@ impl<S: Send + Sync> FromRequestParts<S> for Filter {
 }
 
 fn has(text: &str, word: &str) -> bool {
-    text.as_bytes().windows(word.len()).any(|part| part.eq_ignore_ascii_case(word.as_bytes()))
+    let first = word.as_bytes().first().map(u8::to_ascii_lowercase);
+    text.as_bytes()
+        .windows(word.len())
+        .filter(|part| part.first().map(u8::to_ascii_lowercase) == first)
+        .any(|part| part.eq_ignore_ascii_case(word.as_bytes()))
 }
 
 impl Filter {

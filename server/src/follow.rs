@@ -23,6 +23,7 @@ use crate::{
     director,
     mirror::Mirror,
     replica::Change,
+    roster::Slot,
 };
 
 /// How many of the commits that devices name a rebuild reads.
@@ -50,7 +51,7 @@ impl Repo {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Inventory {
     pub name: String,
     pub commit: Option<String>,
@@ -61,8 +62,10 @@ pub struct Inventory {
     pub devices: BTreeMap<String, Listed>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Listed {
+    #[serde(skip)]
+    pub slot: Slot,
     pub labels: Labels,
     pub key: Option<DeviceKey>,
     pub retired: bool,
@@ -268,7 +271,7 @@ fn read(snapshot: &Snapshot) -> Result<Fleet, String> {
 fn inventory_of(snapshot: &Snapshot, fleet: &Fleet) -> Inventory {
     let devices = fleet.devices().map(|device| {
         let (labels, key, pin) = (device.labels.clone(), device.key.clone(), device.pin.clone());
-        (device.id.clone(), Listed { labels, key, retired: device.retired, pin })
+        (device.id.clone(), Listed { slot: Slot::default(), labels, key, retired: device.retired, pin })
     });
     Inventory {
         name: fleet.name().into(),

@@ -1,9 +1,8 @@
 //! A device's inventory entry beside what was last heard of it. It copies nothing large, so a page can have all of them.
 
-use std::time::Instant;
+use std::{cmp::Ordering, time::Instant};
 
 use trimtab_fleet::{
-    Digest,
     report::Report,
     status::{Health, Link, Source, Sync},
 };
@@ -12,7 +11,7 @@ use crate::{
     app::{App, Board, now},
     device::Standing,
     follow::Listed,
-    roster::Seen,
+    roster::{Gist, Seen, Stamp},
 };
 
 pub struct Glance<'a> {
@@ -23,8 +22,8 @@ pub struct Glance<'a> {
     pub standing: Standing,
     pub at_tip: bool,
     pub wave: usize,
-    /// The state that the tip gives it.
-    pub wanted: Option<Digest>,
+    /// It last reported the state that the tip gives it.
+    pub is_up_to_date: bool,
 }
 
 /// By id.
@@ -37,30 +36,40 @@ pub fn glances<'a>(app: &App, board: &'a Board) -> Vec<Glance<'a>> {
 /// From the id `first` on.
 pub fn from<'a>(app: &App, board: &'a Board, first: &str) -> impl Iterator<Item = Glance<'a>> {
     let (inventory, now, instant) = (&board.repo.inventory, now(), Instant::now());
+    let tip = inventory.commit.as_ref().map(Stamp::of);
     // All are sorted by id, so they are gone through side by side. The tip is first.
     let releases = board.rollout.iter().flat_map(|rollout| rollout.releases());
     let mut releases: Vec<_> =
         releases.map(|release| release.devices.range(first.to_owned()..).peekable()).collect();
     inventory.devices.range(first.to_owned()..).map(move |(id, listed)| {
         let mut placements = releases.iter_mut().map(|rest| {
-            while rest.next_if(|(other, _)| *other < id).is_some() {}
-            rest.next_if(|(other, _)| *other == id).map(|(_, placement)| placement)
+            loop {
+                match rest.peek()?.0.cmp(id) {
+                    Ordering::Less => drop(rest.next()),
+                    Ordering::Equal => return rest.next().map(|(_, placement)| placement),
+                    Ordering::Greater => return None,
+                }
+            }
         });
         let placement = placements.next().flatten();
         let wave = placements.flatten().chain(placement).map(|placement| placement.wave).max().unwrap_or(0);
         let seen = app.roster().see(
             id,
+            &listed.slot,
             placement.map_or(0, |placement| placement.heartbeat_seconds),
             (now, instant),
         );
-        let commit = seen.last.as_ref().and_then(|last| last.report.status.commit.as_ref());
+        let gist = seen.last.as_ref().map(|last| last.gist);
+        let wanted = placement.and_then(|placement| placement.digest);
         let mut glance = Glance {
             id,
             listed,
             link: seen.last.as_ref().map_or(Link::NeverSeen, |last| last.link(now)),
-            at_tip: commit.is_some() && commit == inventory.commit.as_ref(),
+            at_tip: tip.is_some() && gist.is_some_and(|gist| gist.commit == tip),
             wave,
-            wanted: placement.and_then(|placement| placement.digest),
+            is_up_to_date: gist
+                .and_then(|gist| gist.digest)
+                .is_some_and(|own| Some(own) == wanted.map(Stamp::of)),
             standing: Standing::Silent,
             seen,
         };
@@ -74,14 +83,18 @@ impl Glance<'_> {
         self.seen.last.as_ref().map(|last| &*last.report)
     }
 
+    pub fn gist(&self) -> Option<&Gist> {
+        self.seen.last.as_ref().map(|last| &last.gist)
+    }
+
     /// `None` unless it is online: a silent device never counts as healthy.
     pub fn health(&self) -> Option<Health> {
-        self.report().filter(|_| self.link == Link::Online).map(|report| report.status.health)
+        self.gist().filter(|_| self.link == Link::Online).map(|gist| gist.health)
     }
 
     /// Each axis by name, with its value if that is known.
     pub fn axes(&self) -> [(&'static str, Option<&'static str>); 4] {
-        let status = self.report().map(|report| &report.status);
+        let status = self.gist();
         crate::device::axes(
             self.link,
             status.map(|status| status.source),
@@ -91,17 +104,19 @@ impl Glance<'_> {
     }
 
     fn judge(&self) -> Standing {
-        let Some(status) = self.report().map(|report| &report.status).filter(|_| self.link == Link::Online)
-        else {
+        let Some(status) = self.gist().filter(|_| self.link == Link::Online) else {
             return if self.listed.retired { Standing::Retired } else { Standing::Silent };
         };
-        let is_placed = match (&self.listed.pin, &status.commit) {
-            (Some(pin), Some(commit)) => pin.names(commit),
-            _ => self.at_tip,
+        let is_placed = match &self.listed.pin {
+            Some(pin) => self
+                .report()
+                .and_then(|report| report.status.commit.as_ref())
+                .is_some_and(|commit| pin.names(commit)),
+            None => self.at_tip,
         };
         match (status.source, status.sync, status.health) {
             (_, Sync::Synced, _) if self.listed.retired => Standing::Retired,
-            _ if self.seen.twin.is_some() || !status.warnings.is_empty() => Standing::Failing,
+            _ if self.seen.twin.is_some() || status.has_warnings => Standing::Failing,
             (Source::Current, Sync::Synced, Health::Healthy) if is_placed => Standing::Well,
             (Source::Current, Sync::Synced | Sync::Waiting, Health::Healthy | Health::Progressing) => {
                 Standing::Changing

@@ -91,7 +91,7 @@ pub async fn scrape(State(app): State<Arc<App>>) -> Result<impl IntoResponse, Fa
         ([0; Standing::ALL.len()], HashMap::new(), HashMap::new());
     all.iter().for_each(|glance| by_standing[glance.standing as usize] += 1);
     for glance in active() {
-        let status = glance.report().map(|report| (report.status.source as u8, report.status.sync as u8));
+        let status = glance.gist().map(|gist| (gist.source as u8, gist.sync as u8));
         by_axes
             .entry((glance.link as u8, status, glance.health().map(|health| health as u8)))
             .or_insert((glance, 0))
@@ -100,7 +100,7 @@ pub async fn scrape(State(app): State<Arc<App>>) -> Result<impl IntoResponse, Fa
             .seen
             .last
             .iter()
-            .for_each(|last| makes.entry(last.make).or_insert((&last.report.agent, 0)).1 += 1);
+            .for_each(|last| makes.entry(last.gist.make).or_insert((&last.report.agent, 0)).1 += 1);
     }
     page.family(
         "devices",

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     app::{App, lock, now},
     database::{Database, News},
-    roster::{Message, Roster},
+    roster::Message,
 };
 
 const TICK: Duration = Duration::from_millis(200);
@@ -87,8 +87,8 @@ fn take_in(app: &App, database: &mut Database, news: News<Change>) -> Result<()>
     let changes = match news {
         News::Changes(changes) => changes,
         News::Everything => {
-            let roster = Roster::new(database.last_reports()?);
-            *app.roster() = roster;
+            let stored = database.last_reports()?;
+            app.roster().reload(stored);
             app.nonces.void_all();
             app.bell.ring();
             vec![Change::Rollout]

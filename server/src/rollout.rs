@@ -49,12 +49,9 @@ pub(crate) fn waves(rollout: &Rollout, glances: &[Glance]) -> Vec<Wave> {
     let mut waves: Vec<_> =
         rollout.stages().into_iter().map(|stage| Wave { stage, devices: 0, up_to_date: 0 }).collect();
     for glance in glances.iter().filter(|glance| !glance.listed.retired && glance.listed.pin.is_none()) {
-        let wanted = glance.wanted;
         if let Some(wave) = waves.get_mut(glance.wave) {
             wave.devices += 1;
-            wave.up_to_date += usize::from(
-                glance.report().is_some_and(|report| wanted.is_some() && report.digest == wanted),
-            );
+            wave.up_to_date += usize::from(glance.is_up_to_date);
         }
     }
     waves

@@ -3,7 +3,7 @@
 use std::{
     collections::{HashMap, HashSet},
     hash::{BuildHasher, RandomState},
-    sync::{Arc, LazyLock},
+    sync::{Arc, LazyLock, OnceLock},
     time::{Duration, Instant},
 };
 
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use trimtab_fleet::{
     report::Report,
     rollout::{Hearing, Observation},
-    status::{Health, Link, Sync},
+    status::{Health, Link, Source, Sync},
 };
 
 use crate::{app::now_in_micros, limits::Bucket};
@@ -29,9 +29,37 @@ const SESSIONS: usize = 6;
 pub struct Heard {
     pub received: i64,
     pub report: Arc<Report>,
-    /// Equal for devices that run the same commit, agent and versions, so that a page need not compare those.
-    pub make: u64,
+    pub gist: Gist,
 }
+
+/// What a page needs of every device's report. Reading it from the reports themselves would take most of the page's time.
+#[derive(Clone, Copy)]
+pub struct Gist {
+    heartbeat: u32,
+    pub source: Source,
+    pub sync: Sync,
+    pub health: Health,
+    pub has_warnings: bool,
+    pub commit: Option<Stamp>,
+    pub digest: Option<Stamp>,
+    /// Of the commit, the agent and the versions together.
+    pub make: Stamp,
+}
+
+/// Equal for equal values. Its key is secret, so that a device cannot make two others look alike.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Stamp(u64);
+
+impl Stamp {
+    pub fn of(value: impl std::hash::Hash) -> Self {
+        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        Self(HASHER.hash_one(value))
+    }
+}
+
+/// Where the roster has a device, once that has been looked up. It never moves.
+#[derive(Debug, Default)]
+pub struct Slot(OnceLock<usize>);
 
 /// What a server has admitted, for the other servers.
 #[derive(Serialize, Deserialize)]
@@ -61,12 +89,21 @@ impl Message {
 
 impl Heard {
     pub fn new(report: Arc<Report>, received: i64) -> Self {
-        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-        let make = HASHER.hash_one((&report.status.commit, &report.agent, &report.status.versions));
-        Self { received, report, make }
+        let status = &report.status;
+        let gist = Gist {
+            heartbeat: report.heartbeat_seconds.min(LONGEST_HEARTBEAT),
+            source: status.source,
+            sync: status.sync,
+            health: status.health,
+            has_warnings: !status.warnings.is_empty(),
+            commit: status.commit.as_ref().map(Stamp::of),
+            digest: report.digest.map(Stamp::of),
+            make: Stamp::of((&status.commit, &report.agent, &status.versions)),
+        };
+        Self { received, report, gist }
     }
     fn heartbeat(&self) -> i64 {
-        self.report.heartbeat_seconds.min(LONGEST_HEARTBEAT).into()
+        self.gist.heartbeat.into()
     }
 
     /// For how long it may stay silent before it is offline.
@@ -108,7 +145,7 @@ pub struct Presence {
     /// When it last asked what is open to it, unless it has reported since.
     greeted: Option<Instant>,
     /// The last word of another machine under this identity.
-    twin: Option<Heard>,
+    twin: Option<Box<Heard>>,
     soaked: Duration,
     /// Not stored yet.
     bytes: u64,
@@ -121,7 +158,7 @@ pub struct Presence {
 pub struct Seen {
     /// Of two machines, the one that is doing worse.
     pub last: Option<Heard>,
-    pub twin: Option<Heard>,
+    pub twin: Option<Box<Heard>>,
     pub hearing: Hearing,
     soaked: Duration,
     /// Where a greeting says more than `hearing`: it may have taken the offer, and been cut off by it.
@@ -148,7 +185,8 @@ pub struct Pulse {
 }
 
 pub struct Roster {
-    devices: HashMap<String, Presence>,
+    slots: HashMap<String, usize>,
+    devices: Vec<Presence>,
     /// Those that this server has heard since it last stored that.
     stale: HashSet<String>,
     /// Since when it has been able to hear every device.
@@ -156,15 +194,29 @@ pub struct Roster {
 }
 
 impl Roster {
-    pub fn new(stored: Vec<(Heard, Duration)>) -> Self {
-        let entry = |(last, soaked): (Heard, Duration)| {
-            (last.report.status.device.clone(), Presence { last: Some(last), soaked, ..Presence::default() })
-        };
-        Self {
-            devices: stored.into_iter().map(entry).collect(),
-            stale: HashSet::new(),
-            started: Instant::now(),
+    pub fn new() -> Self {
+        Self { slots: HashMap::new(), devices: Vec::new(), stale: HashSet::new(), started: Instant::now() }
+    }
+
+    /// Starts afresh from what the database has.
+    pub fn reload(&mut self, mut stored: Vec<(Heard, Duration)>) {
+        self.devices
+            .iter_mut()
+            .for_each(|presence| *presence = Presence { lines: presence.lines, ..Presence::default() });
+        self.started = Instant::now();
+        stored.sort_by_cached_key(|(last, _)| last.report.status.device.clone());
+        for (last, soaked) in stored {
+            let presence = self.presence(&last.report.status.device);
+            (presence.last, presence.soaked) = (Some(last), soaked);
         }
+    }
+
+    fn slot(&mut self, id: &str) -> usize {
+        self.slots.get(id).copied().unwrap_or_else(|| {
+            self.slots.insert(id.into(), self.devices.len());
+            self.devices.push(Presence::default());
+            self.devices.len() - 1
+        })
     }
 
     /// After a time in which devices may have spoken to other servers, or to none.
@@ -207,26 +259,27 @@ impl Roster {
         }
     }
 
-    /// Only for a device whose signature has been checked.
+    /// Only for a device that is listed, or whose signature has been checked.
     pub fn presence(&mut self, id: &str) -> &mut Presence {
-        self.devices.entry(id.into()).or_default()
+        let slot = self.slot(id);
+        &mut self.devices[slot]
     }
 
     /// The sessions that a heartbeat with `counter` could be from, as serial and nonce, likeliest first.
     pub fn sessions_below(&self, id: &str, counter: u64) -> Vec<(u64, String)> {
-        let sessions = self.devices.get(id).into_iter().flat_map(|presence| presence.sessions.iter().rev());
+        let sessions =
+            self.slots.get(id).into_iter().flat_map(|slot| self.devices[*slot].sessions.iter().rev());
         let fitting = sessions.filter(|session| session.heard.is_some() && session.counter < counter);
         fitting.map(|session| (session.serial, session.nonce.clone())).collect()
     }
 
     /// `heartbeat` is what the repo gives the device, in seconds. An agent retries at least that often.
-    pub fn see(&self, id: &str, heartbeat: u32, (now, instant): (i64, Instant)) -> Seen {
+    pub fn see(&mut self, id: &str, slot: &Slot, heartbeat: u32, (now, instant): (i64, Instant)) -> Seen {
+        let slot = *slot.0.get_or_init(|| self.slot(id));
         let (presence, up) =
-            (self.devices.get(id), instant.duration_since(self.started).as_secs().cast_signed());
-        let mut last = presence.and_then(|presence| presence.last.clone());
-        let mut twin = presence
-            .and_then(|presence| presence.twin.clone())
-            .filter(|twin| twin.link(now) != Link::Offline);
+            (&self.devices[slot], instant.duration_since(self.started).as_secs().cast_signed());
+        let mut last = presence.last.clone();
+        let mut twin = presence.twin.as_deref().filter(|twin| twin.link(now) != Link::Offline).cloned();
         let rank = |heard: &Heard| {
             let status = &heard.report.status;
             (status.sync, status.health, status.source, heard.report.boot.clone(), heard.report.nonce.clone())
@@ -238,7 +291,7 @@ impl Roster {
             std::mem::swap(&mut last, &mut twin);
         }
         // While the server was down, a device had nobody to speak to.
-        let has_spoken = presence.is_some_and(|presence| presence.spoke.is_some());
+        let has_spoken = presence.spoke.is_some();
         let hearing = match &last {
             Some(last) if last.link(now) == Link::Online && has_spoken => Hearing::Online,
             _ if !has_spoken && up <= i64::from(heartbeat) * 6 / 5 + 2 * SLACK => Hearing::Awaited,
@@ -247,20 +300,14 @@ impl Roster {
             }
             _ => Hearing::Silent,
         };
-        let greeted = presence.and_then(|presence| presence.greeted).filter(|_| hearing != Hearing::Online);
+        let greeted = presence.greeted.filter(|_| hearing != Hearing::Online);
         let by_greeting =
             greeted.and_then(|at| match link_after(at.elapsed().as_secs().cast_signed(), heartbeat.into()) {
                 Link::Online => Some(Hearing::Online),
                 Link::Late => Some(Hearing::Late),
                 Link::Offline | Link::NeverSeen => None,
             });
-        Seen {
-            last,
-            twin,
-            hearing,
-            by_greeting,
-            soaked: presence.map_or(Duration::ZERO, |presence| presence.soaked),
-        }
+        Seen { last, twin: twin.map(Box::new), hearing, by_greeting, soaked: presence.soaked }
     }
 
     pub fn take_stale(&mut self) -> Vec<String> {
@@ -269,7 +316,7 @@ impl Roster {
 
     pub fn take_pulses(&mut self, devices: &[String]) -> Vec<Pulse> {
         let pulses = devices.iter().filter_map(|id| {
-            let presence = self.devices.get_mut(id)?;
+            let presence = self.presence(id);
             let (received, bytes) = (presence.last.as_ref()?.received, std::mem::take(&mut presence.bytes));
             Some(Pulse { device: id.clone(), received, soaked: presence.soaked, bytes })
         });
@@ -331,7 +378,7 @@ impl Presence {
                 })
             };
             if self.sessions.iter().any(is_back) {
-                self.twin = Some(last.clone());
+                self.twin = Some(Box::new(last.clone()));
             }
         }
         let is_failing = report.status.health == Health::Degraded || report.status.sync >= Sync::RolledBack;

@@ -126,7 +126,7 @@ impl<'a> Server<'a> {
 
     /// The status code of a request with these arguments for curl. The body goes to the file `page`.
     pub fn code(&self, path: &str, arguments: &str) -> String {
-        self.lab.sh(&format!("curl -s -o page -w '%{{http_code}}' {arguments} '{}{path}'", self.url))
+        self.lab.sh(&format!("curl -sk -o page -w '%{{http_code}}' {arguments} '{}{path}'", self.url))
     }
 
     /// The body, when asked with the token.

@@ -67,7 +67,7 @@ fn body(
             }
             (list::search(filter))
         }
-        (tiles(&all, board, filter))
+        (tiles(&all, &chosen, board, filter))
         div.pair {
             (attention::causes(&chosen, filter, &pending))
             @if let Some(rollout) = &rollout { (waves::progress(rollout, filter, visitor)) }
@@ -90,12 +90,14 @@ fn body(
 }
 
 /// Each is a filter itself, so they count without the one that is chosen.
-fn tiles(all: &[Glance], board: &Board, filter: &Filter) -> Markup {
+fn tiles(all: &[Glance], selected: &[&Glance], board: &Board, filter: &Filter) -> Markup {
     let chosen = filter.get("status").unwrap_or_default();
     let (others, mut counts) = (filter.without("status", chosen), [0; Standing::ALL.len()]);
-    all.iter()
-        .filter(|glance| others.selects(glance, board))
-        .for_each(|glance| counts[glance.standing as usize] += 1);
+    let mut count = |glance: &Glance| counts[glance.standing as usize] += 1;
+    match chosen {
+        "" => selected.iter().for_each(|glance| count(glance)),
+        _ => all.iter().filter(|glance| others.selects(glance, board)).for_each(count),
+    }
     html! {
         nav.tiles aria-label="Devices by status" {
             @for (standing, count) in Standing::ALL.into_iter().zip(counts).filter(|(standing, _)| *standing != Standing::Retired) {

@@ -41,8 +41,9 @@ pub fn search(filter: &Filter) -> Markup {
 
 /// `from` is the number of rows to skip.
 pub fn table(chosen: &[&Glance], board: &Board, filter: &Filter, from: usize) -> Markup {
-    let mut sorted = chosen.to_vec();
-    sorted.sort_by_key(|glance| glance.standing);
+    let mut by_standing = Standing::ALL.map(|_| Vec::new());
+    chosen.iter().for_each(|glance| by_standing[glance.standing as usize].push(*glance));
+    let sorted = by_standing.concat();
     let (next, page) = (from.saturating_add(ROWS), |from: usize| {
         filter.with("from", &from.to_string()).link("/") + "#devices"
     });

@@ -48,7 +48,7 @@ pub fn version_spread(chosen: &[&Glance], filter: &Filter) -> Markup {
     let mut counts = BTreeMap::<_, BTreeMap<_, usize>>::new();
     let mut makes = HashMap::new();
     for glance in chosen.iter().filter(|glance| !glance.listed.retired) {
-        makes.entry(glance.seen.last.as_ref().map(|last| last.make)).or_insert((glance, 0)).1 += 1;
+        makes.entry(glance.gist().map(|gist| gist.make)).or_insert((glance, 0)).1 += 1;
     }
     for (glance, count) in makes.into_values() {
         versions(glance).for_each(|(name, version)| {
