@@ -113,7 +113,7 @@ fn render(fleet: &Fleet, id: &str) -> Result<Rendering, Problems> {
         device: id.into(),
         from: device.at.to_string(),
         digest: desired.digest,
-        labels: device.labels.clone(),
+        labels: Labels::clone(&device.labels),
         retired: device.retired,
         pin: device.pin.as_ref().map(|pin| pin.as_str().into()),
         values,

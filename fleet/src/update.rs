@@ -35,7 +35,9 @@ impl Update {
             Some(own) => {
                 own.get("labels").and_then(|labels| labels.decode("labels").ok()).unwrap_or_default()
             }
-            None => inventory::read_all(tree, &mut Problems::default()).remove(device)?.labels,
+            None => {
+                inventory::read_all(tree, &mut Problems::default()).remove(device)?.labels.as_ref().clone()
+            }
         };
         let mut groups: Vec<_> = tree
             .under("groups")

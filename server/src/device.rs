@@ -87,7 +87,7 @@ impl Device {
         let Glance { id, listed, seen, link, standing, at_tip, wave, .. } = glance;
         let known = Self {
             device: (*id).into(),
-            labels: listed.labels.clone(),
+            labels: Labels::clone(&listed.labels),
             retired: listed.retired,
             pin: listed.pin.as_ref().map(|pin| pin.as_str().into()),
             wave: board

@@ -74,15 +74,18 @@ impl Filter {
             term.split_once('=').is_some_and(|(name, value)| labels.get(name).is_some_and(|own| own == value))
         };
         let is_found = |word: &str| {
+            let may_be_commit = word.len() >= 7 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
             let said = report
                 .iter()
+                .filter(|_| glance.gist().is_some_and(|gist| gist.has_reasons || gist.has_warnings))
                 .flat_map(|report| report.status.reasons.values().chain(&report.status.warnings));
             is_label(word)
                 || has(glance.id, word)
                 || labels.values().chain(said).any(|text| has(text, word))
                 || report
+                    .filter(|_| may_be_commit)
                     .and_then(|report| report.status.commit.as_ref())
-                    .is_some_and(|commit| word.len() >= 7 && commit.starts_with(word))
+                    .is_some_and(|commit| commit.starts_with(word))
         };
         self.0.iter().all(|(key, value)| match key.as_str() {
             "q" => value.split_whitespace().all(is_found),

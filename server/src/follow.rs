@@ -66,7 +66,7 @@ pub struct Inventory {
 pub struct Listed {
     #[serde(skip)]
     pub slot: Slot,
-    pub labels: Labels,
+    pub labels: Arc<Labels>,
     pub key: Option<DeviceKey>,
     pub retired: bool,
     #[serde(default)]

@@ -40,6 +40,7 @@ pub struct Gist {
     pub sync: Sync,
     pub health: Health,
     pub has_warnings: bool,
+    pub has_reasons: bool,
     pub commit: Option<Stamp>,
     pub digest: Option<Stamp>,
     /// Of the commit, the agent and the versions together.
@@ -96,6 +97,7 @@ impl Heard {
             sync: status.sync,
             health: status.health,
             has_warnings: !status.warnings.is_empty(),
+            has_reasons: !status.reasons.is_empty(),
             commit: status.commit.as_ref().map(Stamp::of),
             digest: report.digest.map(Stamp::of),
             make: Stamp::of((&status.commit, &report.agent, &status.versions)),

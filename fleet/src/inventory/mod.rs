@@ -2,7 +2,10 @@
 
 mod sheet;
 
-use std::collections::{BTreeMap, btree_map::Entry};
+use std::{
+    collections::{BTreeMap, BTreeSet, btree_map::Entry},
+    sync::Arc,
+};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -51,7 +54,8 @@ impl TryFrom<String> for Pin {
 pub struct Device {
     pub id: String,
     pub at: Place,
-    pub labels: Labels,
+    /// Shared by all devices that have the same.
+    pub labels: Arc<Labels>,
     /// Signs its reports.
     pub key: Option<DeviceKey>,
     /// Receives secrets.
@@ -88,30 +92,29 @@ impl Device {
         }
         // A pin would keep it from the commit that retires it.
         let pin = pin.filter(|_| !retired);
-        Ok(Self { id: id.into(), at: document.at, labels, key, recipient, retired, pin, layer, excerpt })
+        Ok(Self {
+            id: id.into(),
+            at: document.at,
+            labels: labels.into(),
+            key,
+            recipient,
+            retired,
+            pin,
+            layer,
+            excerpt,
+        })
     }
 }
 
 pub(crate) fn read_all(tree: &Tree, problems: &mut Problems) -> BTreeMap<String, Device> {
-    let mut devices = BTreeMap::<String, Device>::new();
+    let (mut devices, mut labels) = (BTreeMap::<String, Device>::new(), BTreeSet::<Arc<Labels>>::new());
     for (path, name, file) in tree.under("devices").filter(|(path, ..)| !is_aside(path)) {
-        let found =
-            match name.rsplit_once('.').filter(|_| !name.contains('/')) {
-                Some((id, "toml")) => {
-                    vec![
-                        document::parse_all(path, file.bytes())
-                            .and_then(|node| Device::new(id, node, file.clone())),
-                    ]
-                }
-                Some((_, ending)) if ending.eq_ignore_ascii_case("csv") => {
-                    sheet::read(path, file.bytes()).unwrap_or_else(|problem| vec![Err(problem.into())])
-                }
-                _ => vec![Err(Place::file(path).problem(
-                "this is not an inventory file: name it devices/ID.toml or devices/NAME.csv, or move it",
-            ).into())],
-            };
-        for device in found {
-            let Some(device) = problems.keep(device) else { continue };
+        let mut add = |device: Result<Device, Problems>| {
+            let Some(mut device) = problems.keep(device) else { return };
+            match labels.get(&device.labels) {
+                Some(same) => device.labels = same.clone(),
+                None => drop(labels.insert(device.labels.clone())),
+            }
             match devices.entry(device.id.clone()) {
                 Entry::Vacant(slot) => drop(slot.insert(device)),
                 Entry::Occupied(first) => {
@@ -121,6 +124,20 @@ pub(crate) fn read_all(tree: &Tree, problems: &mut Problems) -> BTreeMap<String,
                     );
                 }
             }
+        };
+        match name.rsplit_once('.').filter(|_| !name.contains('/')) {
+            Some((id, "toml")) => {
+                add(document::parse_all(path, file.bytes())
+                    .and_then(|node| Device::new(id, node, file.clone())))
+            }
+            Some((_, ending)) if ending.eq_ignore_ascii_case("csv") => {
+                sheet::read(path, file.bytes(), &mut add).unwrap_or_else(|problem| add(Err(problem.into())))
+            }
+            _ => add(Err(Place::file(path)
+                .problem(
+                    "this is not an inventory file: name it devices/ID.toml or devices/NAME.csv, or move it",
+                )
+                .into())),
         }
     }
     devices

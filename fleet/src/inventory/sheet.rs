@@ -97,14 +97,15 @@ pub fn with_cells(
 }
 
 /// Fails as a whole if the header is wrong, and else row by row.
-pub fn read(path: &str, bytes: &[u8]) -> Result<Vec<Result<Device, Problems>>, Problem> {
+pub fn read(path: &str, bytes: &[u8], add: impl FnMut(Result<Device, Problems>)) -> Result<(), Problem> {
     let text = with_plain_lines(&spreadsheet_text(path, bytes)?);
     let (_, header, rows) = layout(path, &text)?;
     let columns = columns(&header)?;
     let width = columns.iter().rposition(|column| !column.is_empty()).map_or(0, |last| last + 1);
     // Two exports pasted together repeat the header.
     let repeats_header = |row: &Row| row.cells == header.cells;
-    Ok(rows.filter(|row| !repeats_header(row)).map(|row| device(&header, &columns, width, &row)).collect())
+    rows.filter(|row| !repeats_header(row)).map(|row| device(&header, &columns, width, &row)).for_each(add);
+    Ok(())
 }
 
 /// The rows that are neither empty nor comments, with their cells trimmed.
