@@ -89,3 +89,25 @@ fn the_format_1_records_of_a_whole_machine_all_open() {
     assert_eq!(report.json["warnings"].as_array().unwrap().len(), 1, "only that no agent runs: {report:#?}");
     assert_has(&report.drift().join("\n"), "package:t-a: unsupported");
 }
+
+/// A rollout that is halted on `main`, a device `p` that asks to join, and the state of `d`, whose wave has `main~`.
+#[test]
+fn a_format_3_database_keeps_its_halt_and_enrolment_and_its_device_stays_in_its_wave() {
+    let lab = fixture("format-3-server");
+    if let Some(url) = lab.postgres() {
+        lab.sh(&format!("rm data/trimtab.db; psql -qX -v ON_ERROR_STOP=1 {url} -f postgres.sql"));
+    }
+    let server = Server::start(&lab);
+    let rollout = server.json("/api/v1/rollout");
+    assert_eq!(
+        (&rollout["state"], &rollout["waves"][1]["commit"]),
+        (&"halted".into(), &lab.sh("git -C fleet rev-parse main~").into())
+    );
+    assert_has(&server.cli("device pending"), "1 device pending");
+    assert!(server.device("c").json["usage"].is_array() && server.get("/devices/c").contains("probe:p"));
+
+    let device = lab.device("d");
+    device.set("server", &server.url);
+    assert_has(device.once().reason("sync"), "is not open to wave rest");
+    assert_eq!(device.read("greeting"), "good");
+}
