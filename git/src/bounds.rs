@@ -61,7 +61,7 @@ fn in_child<T: Serialize>(voice: Voice, work: impl FnOnce() -> T) -> Option<Vec<
             if voice == Voice::Silent {
                 libc::close(libc::STDERR_FILENO);
             }
-            // The static builds' allocator stays locked if another thread was in it at the fork. That is not the work's fault.
+            // The allocator stays locked if another thread was in it at the fork. That is not the work's fault.
             libc::alarm(2);
             let mut out = std::hint::black_box(BufWriter::new(writer));
             let _ = out.write_all(b" ").and_then(|()| out.flush());

@@ -19,6 +19,9 @@ _trimtab__server() {
             trimtab__server,backup)
                 cmd="trimtab__server__subcmd__backup"
                 ;;
+            trimtab__server,migrate)
+                cmd="trimtab__server__subcmd__migrate"
+                ;;
             trimtab__server,serve)
                 cmd="trimtab__server__subcmd__serve"
                 ;;
@@ -29,7 +32,7 @@ _trimtab__server() {
 
     case "${cmd}" in
         trimtab__server)
-            opts="-h -V --help --version serve backup"
+            opts="-h -V --help --version serve backup migrate"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -60,8 +63,34 @@ _trimtab__server() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        trimtab__subcmd__server__subcmd__migrate)
+            opts="-h --data --database --ca-file --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --data)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --database)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --ca-file)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         trimtab__subcmd__server__subcmd__serve)
-            opts="-h --repo --fleet --branch --listen --data --poll --token-file --ssh-key --known-hosts --ca-file --tls-cert --tls-key --mirror --hint-rate --alert-url --help"
+            opts="-h --repo --fleet --branch --listen --data --database --poll --token-file --ssh-key --known-hosts --ca-file --tls-cert --tls-key --mirror --hint-rate --alert-url --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -84,6 +113,10 @@ _trimtab__server() {
                     return 0
                     ;;
                 --data)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --database)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

@@ -28,11 +28,13 @@ complete -c trimtab-server -n "__fish_trimtab_server_needs_command" -s h -l help
 complete -c trimtab-server -n "__fish_trimtab_server_needs_command" -s V -l version -d 'Print version'
 complete -c trimtab-server -n "__fish_trimtab_server_needs_command" -f -a "serve" -d 'Take reports, and serve the dashboard and the API'
 complete -c trimtab-server -n "__fish_trimtab_server_needs_command" -f -a "backup" -d 'Copy the database, also while a server is using it'
+complete -c trimtab-server -n "__fish_trimtab_server_needs_command" -f -a "migrate" -d 'Copy a stopped server\'s SQLite database and tokens into an empty PostgreSQL database'
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l repo -d 'The fleet repo: https, http, ssh or a local path' -r
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l fleet -d 'What `trimtab id` prints' -r
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l branch -r
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l listen -d 'HOST:PORT' -r
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l data -d 'Where to keep the database and the repo\'s cache' -r -F
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l database -d 'PostgreSQL, which several servers can share, in place of SQLite: postgres://USER:PASSWORD@HOST/NAME' -r
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l poll -d 'Time between looks at the repo' -r
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l token-file -d 'A token for the repo, over HTTP' -r -F
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l ssh-key -d 'A private key for the repo, over SSH' -r -F
@@ -46,3 +48,7 @@ complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l 
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -s h -l help -d 'Print help'
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand backup" -l data -d 'The server\'s folder' -r -F
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand backup" -s h -l help -d 'Print help'
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand migrate" -l data -d 'The server\'s folder' -r -F
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand migrate" -l database -d 'postgres://USER:PASSWORD@HOST/NAME' -r
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand migrate" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand migrate" -s h -l help -d 'Print help'
