@@ -41,8 +41,8 @@ fn the_watchdog_leaves_an_idle_agent_alone_and_restarts_one_whose_loop_hangs() {
     let first = fed();
     eventually(fed, |at| *at > first + 5_000_000);
     assert_eq!(show("NRestarts"), "0");
-    // Every other thread of the agent goes on.
-    lab.sh("printf '#!/bin/sh\\nrm $0; exec sleep 900' >hang; chmod +x hang; mkdir -p /usr/local/sbin; mv hang /usr/local/sbin/systemctl; /usr/bin/systemctl reload trimtab-agent");
+    // The loop hangs in starting the service again. Every other thread of the agent goes on.
+    lab.sh("printf '#!/bin/sh\\nrm $0; exec sleep 900' >hang; chmod +x hang; mkdir -p /usr/local/sbin; mv hang /usr/local/sbin/systemctl; /usr/bin/systemctl stop --no-block s");
     eventually(|| show("NRestarts"), |restarts| restarts == "1");
     assert_has(&lab.sh("journalctl -u trimtab-agent"), "Watchdog timeout");
     device.wait_until_well_at(&commit);
