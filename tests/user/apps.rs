@@ -57,7 +57,10 @@ fn the_way_back_needs_no_network_and_data_in_a_release_is_never_pruned() {
     }
     publish(&lab, "1", &keys("1"));
     drop(host);
-    assert_eq!(device.converge().actions()[0], "switch app:tool");
+    // The switch is listed when it has been synced, which may be after the files that follow it.
+    let mut actions = device.converge().actions();
+    actions.retain(|action| action.ends_with("app:tool"));
+    assert_eq!(actions, ["switch app:tool"]);
     lab.sh("cd d/root/opt/tool/current; mkdir var __pycache__; echo data >var/db; touch __pycache__/x.pyc");
     device.assert_quiet();
     assert_eq!(
