@@ -51,7 +51,13 @@ fn a_power_cut_at_any_instant_tears_no_file_and_loses_no_original_restart_or_run
         mount_card() { mount -o loop,noauto_da_alloc,commit=600 card d; }
         begin() { truncate -s 64M card; mkfs.ext4 -qF -d d card; mount_card; }
         end() { for pid in $(find /proc/[0-9]*/fd/1 -lname "$PWD/d/*" 2>/dev/null | grep -o '[0-9]*/fd' | tr -d /fd); do kill -KILL $pid || :; done; }
-        cut() { xfs_io -x -c shutdown d; kill -KILL $1 || :; wait $1 2>/dev/null || :; until end; umount d 2>/dev/null; do :; done; mount_card; }
+        cut() {
+            local logged; logged=$(stat -c %s log)
+            xfs_io -x -c shutdown d; kill -KILL $1 || :; wait $1 2>/dev/null || :
+            # Without power, the agent would not have lived to complain of its card.
+            truncate -s $logged log
+            until end; umount d 2>/dev/null; do :; done; mount_card
+        }
         again() { rm -f running; }"#;
     trimtab_tests::cut_off_updates(&Lab::local(), functions, "unshare --mount", 10);
 }
