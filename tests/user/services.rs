@@ -129,3 +129,22 @@ fn a_service_that_rewrites_its_own_config_is_reported_and_not_restarted_without_
     let report = device.wait_for(|report| report.axis("sync") == "drifted");
     assert_has(report.reason("sync"), "file:/conf: another program keeps changing it");
 }
+
+#[test]
+fn a_process_whose_first_thread_has_ended_is_replaced_whole_and_its_end_is_named() {
+    let lab = Lab::local();
+    let device = lab.device("d");
+    lab.write(
+        "d/root/lingers.py",
+        "import ctypes, os, threading, time\nthreading.Thread(target=time.sleep, args=[600]).start()\nwhile not os.path.exists('end'): time.sleep(0.02)\nos.remove('end')\nctypes.CDLL(None).pthread_exit(None)",
+    );
+    lab.role("service.s.command = [\"python3\", \"lingers.py\"]");
+    let (commit, _agent) = (lab.push(), device.run());
+    device.wait_until_well_at(&commit);
+    let pid = device.pid("s");
+    lab.write("d/root/end", "");
+    device.wait_for(|report| {
+        report.drift().contains(&"service:s: stopped (was killed by signal 9) -> running".into())
+    });
+    assert!(!std::path::Path::new(&format!("/proc/{pid}")).exists());
+}

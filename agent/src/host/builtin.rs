@@ -26,6 +26,7 @@ use super::{
 
 /// How long a service has between SIGTERM and SIGKILL.
 const STOP_GRACE: Duration = Duration::from_secs(10);
+const LAST_THREAD: Duration = Duration::from_millis(500);
 const LOG_BYTES: u64 = 1 << 20;
 
 pub struct Builtin {
@@ -88,8 +89,8 @@ impl Builtin {
     }
 
     pub fn observe(&mut self, service: &str, wanted: Option<&Definition>) -> Result<Unit, String> {
-        self.reap(service);
         let Some(process) = self.process(service)? else {
+            self.reap(service);
             return Ok(Unit::new(
                 Load::Loaded,
                 self.endings.get(service).cloned().map_or(Run::Stopped, Run::Failed),
@@ -111,19 +112,22 @@ impl Builtin {
         })
     }
 
+    /// For a process that is gone. Its status can be had only once its last thread is, too.
     fn reap(&mut self, service: &str) {
         let Some(child) = self.children.get_mut(service) else { return };
-        let group = Pid::from_child(child);
-        let Ok(Some(status)) = child.try_wait() else { return };
         // What it had started would hold its ports.
-        let _ = kill_process_group(group, Signal::KILL);
+        let _ = kill_process_group(Pid::from_child(child), Signal::KILL);
+        let deadline = uptime() + LAST_THREAD;
+        while matches!(child.try_wait(), Ok(None)) && uptime() < deadline {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        let Ok(Some(status)) = child.try_wait() else { return };
         self.children.remove(service);
         self.endings.insert(service.into(), child::ending(status));
     }
 
     #[allow(unsafe_code)]
     pub fn start(&mut self, service: &str, definition: &Definition) -> Result<(), String> {
-        self.reap(service);
         let mut command = child::declared(&definition.command, &definition.context, &self.root)?;
         let files = || -> io::Result<(File, File)> {
             record::make_folder(&self.folder)?;
