@@ -7,7 +7,7 @@ use std::{
 };
 
 use rustix::process::{Resource, getrlimit, setrlimit};
-use trimtab_tests::{Browser, Door, Lab, Member, Meter, Server, Wire, median};
+use trimtab_tests::{Browser, Door, Impostor, Lab, Member, Meter, Server, Wire, median};
 
 const LINES: usize = 15_000;
 const LANES: usize = 50;
@@ -27,7 +27,10 @@ fn start<'a>(lab: &'a Lab, count: usize) -> (Server<'a>, Vec<Member>, String) {
 fn report(member: &mut Member, wire: &mut Wire, commit: &str, event: Option<usize>) {
     let number: usize = member.id[3..].parse().unwrap();
     let health = match number % 10 {
-        7 => format!(r#""degraded","reasons":{{"health":"service:s{} keeps stopping"}}"#, number % 3),
+        7 => {
+            let gap = Impostor::gap(&format!("service:s{}", number % 3), "normal", 60);
+            format!(r#""degraded","reasons":{{"health":{}}},"gaps":[{gap}]"#, gap["reason"])
+        }
         _ => r#""healthy""#.into(),
     };
     let versions =
@@ -138,10 +141,11 @@ fn pages(door: &Door, server: &Server) {
     let mut wire = door.connect().unwrap();
     for path in [
         "/",
-        "/?q=site-7+stopping",
+        "/?q=site-7+fails",
         "/devices/pi-000007",
         "/api/v1/devices",
         "/api/v1/devices?status=drifted",
+        "/api/v1/gaps",
         "/metrics",
     ] {
         let times = (0..4).map(|_| {

@@ -209,6 +209,7 @@ fn history(config: &Config, as_json: bool) -> String {
             Happening::Commit { commit } => format!("commit   {}", short_commit(commit)),
             Happening::Drift(drift) => drift_line(drift),
             Happening::Action(action) => action_line(action, "did"),
+            Happening::Remedy(step) => crate::history::remedy_line(step),
             Happening::Status { .. } | Happening::Unknown => return None,
         };
         Some(format!(

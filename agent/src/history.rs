@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use trimtab_fleet::{
-    report::Happening,
+    report::{Happening, Step},
     status::{Action, Drift, Status, Sync},
 };
 
@@ -21,6 +21,11 @@ use crate::{
 
 /// Repairs and actions that a running agent's status lists.
 const RECENT: usize = 50;
+
+pub fn remedy_line(Step { resource, remedy, outcome, reason, .. }: &Step) -> String {
+    let reason = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+    format!("remedy   {remedy} for {resource}: {}{reason}", outcome.as_str())
+}
 
 /// What has been repaired and done under the commit in force.
 pub struct History {
@@ -77,6 +82,7 @@ impl History {
         self.note(findings);
         happenings.extend(findings.actions.iter().cloned().map(Happening::Action));
         happenings.extend(findings.news.iter().cloned().map(Happening::Drift));
+        happenings.extend(findings.steps.iter().cloned().map(Happening::Remedy));
 
         let (sync, sync_reason) = match state {
             Some(_) if findings.sync.value != Sync::Synced || outcome.waits.is_none() => {
@@ -98,6 +104,7 @@ impl History {
             versions: findings.versions.clone(),
             warnings: outcome.warnings.iter().chain(&findings.warnings).cloned().collect(),
             logs: Default::default(),
+            gaps: findings.gaps.clone(),
         };
         (
             status,
@@ -125,6 +132,7 @@ impl History {
                 Some(error) => tracing::warn!("{verb} {resource} failed: {error}"),
             }
         }
+        findings.steps.iter().for_each(|step| tracing::info!("{}", remedy_line(step)));
         findings
             .warnings
             .iter()

@@ -41,7 +41,9 @@ impl LastWords {
         let suspects =
             desired.resources.iter().filter(|resource| ill.contains(&resource.id)).flat_map(|resource| {
                 match &resource.spec {
-                    Spec::Probe(probe) => probe.heals.iter().chain(&resource.needs).collect(),
+                    Spec::Probe(probe) => {
+                        probe.heals.iter().chain(&resource.needs).chain(&resource.remedies).collect()
+                    }
                     _ => vec![&resource.id],
                 }
             });

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use tokio::runtime::Handle;
 use trimtab_fleet::{
     Desired,
-    report::Progress,
+    report::{Order, Progress},
     resource::ResourceId,
     secrets::Identity,
     settings::Mode,
@@ -101,9 +101,9 @@ impl Steward {
     }
 
     /// `contact` is `None` until this process has polled.
-    pub fn turn(&mut self, pulled: &Pulled, contact: Option<Contact>) -> Turn {
+    pub fn turn(&mut self, pulled: &Pulled, contact: Option<Contact>, orders: Vec<Order>) -> Turn {
         let (latest, mut notes) = (pulled.in_force.as_ref(), Findings::default());
-        let mut terms = self.terms(pulled, &mut notes);
+        let mut terms = Terms { orders, ..self.terms(pulled, &mut notes) };
         let is_live = matches!(self.duty, Duty::Run | Duty::Once);
         let (deputy, mut is_stepping) = (self.deputy.take(), false);
         if let Some(latest) = latest.filter(|latest| self.course.is_news(latest, contact)) {

@@ -25,6 +25,14 @@ pub struct Options {
     ca_file: Option<PathBuf>,
 }
 
+#[derive(Args)]
+pub struct Common {
+    #[command(flatten)]
+    pub server: Options,
+    #[arg(long)]
+    pub json: bool,
+}
+
 pub struct Client {
     runtime: Runtime,
     client: reqwest::Client,

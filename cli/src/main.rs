@@ -9,6 +9,7 @@ mod client;
 mod demo;
 mod device;
 mod findings;
+mod gap;
 mod generate;
 mod git;
 mod init;
@@ -71,7 +72,10 @@ enum Command {
     /// Write one file that takes a branch to devices without a network
     Bundle(bundle::Options),
     /// Show how the fleet is doing
-    Status(status::Options),
+    Status(client::Common),
+    /// List what devices cannot mend by themselves, and approve remedies
+    #[command(subcommand)]
+    Gap(gap::Command),
     /// Accept new devices, and retire old ones
     #[command(subcommand)]
     Device(device::Command),
@@ -129,6 +133,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Release(options) => release::run(&Repo::find()?, &options)?,
         Command::Bundle(options) => bundle::run(&Repo::find()?, &options)?,
         Command::Status(options) => status::run(&options)?,
+        Command::Gap(command) => gap::run(&command)?,
         Command::Device(command) => device::run(&command)?,
         Command::Rollout(command) => rollout::run(&command)?,
     }

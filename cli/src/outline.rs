@@ -1,7 +1,7 @@
 //! A resource as lines for people.
 
 use serde_json::Value;
-use trimtab_fleet::{resource::Resource, spec::Spec};
+use trimtab_fleet::{gap::Severity, resource::Resource, spec::Spec};
 
 /// Its attributes, and its content.
 pub type Text = [String; 2];
@@ -19,7 +19,12 @@ pub fn of(resource: &Resource) -> Text {
         (_, Value::Object(tagged)) => tagged.values().map(|fields| lines(fields, "")).collect(),
         (_, word) => lines(&word, "state"),
     };
-    text += &lines(&serde_json::json!({"keep": resource.keep.then_some(true)}), "");
+    let common = serde_json::json!({
+        "keep": resource.keep.then_some(true),
+        "severity": Some(resource.severity).filter(|severity| *severity != Severity::default()),
+        "remedies": Some(&resource.remedies).filter(|remedies| !remedies.is_empty()),
+    });
+    text += &lines(&common, "");
     text.extend(
         resource
             .watchers

@@ -1,7 +1,7 @@
 //! `trimtab rollout`
 
 use anyhow::Result;
-use clap::{Args, Subcommand};
+use clap::Subcommand;
 use reqwest::Method;
 use trimtab_fleet::{
     rollout::State,
@@ -9,7 +9,10 @@ use trimtab_fleet::{
 };
 use trimtab_server::rollout::Status;
 
-use crate::{client, terminal::say_json};
+use crate::{
+    client::{self, Common},
+    terminal::say_json,
+};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -29,14 +32,6 @@ pub enum Command {
         #[command(flatten)]
         common: Common,
     },
-}
-
-#[derive(Args)]
-pub struct Common {
-    #[command(flatten)]
-    server: client::Options,
-    #[arg(long)]
-    json: bool,
 }
 
 pub fn run(command: &Command) -> Result<()> {

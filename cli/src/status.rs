@@ -1,22 +1,24 @@
 //! `trimtab status`
 
+use std::{cmp::Reverse, collections::HashMap};
+
 use anyhow::{Result, ensure};
-use clap::Args;
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::Value;
 use trimtab_fleet::text::{clipped, counted, short_commit};
-use trimtab_server::device::{Device, Standing};
+use trimtab_server::{
+    device::{Cause, Device, Standing},
+    gap::Listing,
+};
 
-use crate::{client, terminal::say_json};
+use crate::{
+    client::{self, Common},
+    gap,
+    terminal::say_json,
+};
 
-#[derive(Args)]
-pub struct Options {
-    #[command(flatten)]
-    server: client::Options,
-    #[arg(long)]
-    json: bool,
-}
+const GAPS: usize = 10;
 
 #[derive(Deserialize)]
 struct Page {
@@ -24,14 +26,39 @@ struct Page {
     next: Option<String>,
 }
 
-pub fn run(options: &Options) -> Result<()> {
-    let devices = fetch(&options.server.connect()?)?;
+/// Its cause, unless one of its gaps says the same.
+fn other_trouble(device: &Device) -> Option<&Cause> {
+    device
+        .cause
+        .as_ref()
+        .filter(|cause| !device.gaps.iter().any(|own| Cause::is_about(&cause.sentence, &own.gap.resource)))
+}
+
+/// By how they stand, and then by their highest score, as on the dashboard.
+fn sort(devices: &mut [Device], listing: &Listing) {
+    let scores: HashMap<_, _> = listing.gaps.iter().map(|gap| (&gap.id, gap.score.total)).collect();
+    let mut sharing = HashMap::<_, usize>::new();
+    devices
+        .iter()
+        .filter_map(other_trouble)
+        .for_each(|cause| *sharing.entry(cause.id.clone()).or_default() += 1);
+    devices.sort_by_cached_key(|device| {
+        let of_cause =
+            other_trouble(device).and_then(|cause| cause.score(sharing[&cause.id])).map(|score| score.total);
+        let of_gaps = device.gaps.iter().filter_map(|own| scores.get(&own.id).copied());
+        (device.standing, Reverse(of_gaps.chain(of_cause).max()))
+    });
+}
+
+pub fn run(options: &Common) -> Result<()> {
+    let client = options.server.connect()?;
+    let (devices, gaps) = (fetch(&client)?, gap::fetch(&client)?);
     if options.json {
-        say_json(&serde_json::json!({"devices": devices, "next": null}));
+        say_json(&serde_json::json!({"devices": devices, "next": null, "gaps": gaps["gaps"]}));
         return Ok(());
     }
-    let mut devices: Vec<Device> = client::read(devices.into())?;
-    devices.sort_by_key(|device| device.standing);
+    let (mut devices, listing): (Vec<Device>, Listing) = (client::read(devices.into())?, client::read(gaps)?);
+    sort(&mut devices, &listing);
     let width =
         devices.iter().map(|device| device.device.len().min(64)).max().unwrap_or(0).max("DEVICE".len());
     let row = |device: &str, [link, source, sync, health]: [&str; 4], commit: &str| {
@@ -49,6 +76,11 @@ pub fn run(options: &Options) -> Result<()> {
         {
             say!("  {}", clipped(reason, 600));
         }
+    }
+    if !listing.gaps.is_empty() {
+        say!("");
+        gap::print(&listing, GAPS);
+        say!("");
     }
     let count = |standing| devices.iter().filter(|device| device.standing == standing).count();
     let [well, changing, failing, silent] =

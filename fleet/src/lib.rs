@@ -7,6 +7,7 @@ pub mod digest;
 pub mod document;
 pub mod duration;
 mod fleet;
+pub mod gap;
 mod group;
 pub mod inventory;
 pub mod limits;

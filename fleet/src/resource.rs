@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Digest, Place,
+    gap::Severity,
     secrets::Concealed,
     spec::{Kind, Spec},
     text::suggestion,
@@ -108,6 +109,9 @@ pub struct Resource {
     pub watchers: Vec<Watcher>,
     /// Never pruned.
     pub keep: bool,
+    pub severity: Severity,
+    /// All are declared. As `severity`, they are no part of `digest`: changing them changes nothing on the device.
+    pub remedies: Vec<ResourceId>,
     /// Changes when the spec or the ciphertext of one of its secrets does.
     pub digest: Digest,
 }

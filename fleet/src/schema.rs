@@ -6,6 +6,7 @@ use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
 
 use crate::{
+    gap::Severity,
     inventory, settings,
     spec::{self, Kind, SHARED_KEYS, access::Access, command::Context},
     wave,
@@ -132,6 +133,7 @@ fn resource(kind: Kind) -> Value {
     parts.push(
         json!({"when": {"type": ["string", "boolean"]}, "each": whole::<String>(), "keep": whole::<bool>()}),
     );
+    parts.push(json!({"severity": whole::<Severity>()}));
     let mut schema = table(parts, &[]);
     allow_templates(&mut schema);
     schema

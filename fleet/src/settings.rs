@@ -9,6 +9,7 @@ use crate::{
     Place, Problem, Problems, Tree,
     document::{self, Node},
     duration::Span,
+    resource::ResourceId,
     update::Update,
     wave::{self, Wave},
     window::Window,
@@ -108,6 +109,10 @@ pub struct AgentSettings {
     /// Time for the repo to answer again after a change.
     pub confirm: Span,
     pub budget: Budget,
+    /// The remedies that a model's proposal may start without a person.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<String>")]
+    pub auto_approve: Vec<ResourceId>,
     pub window: Option<Window>,
     /// The longest that an application's lock puts off a restart or a reboot.
     pub lock: Span,
@@ -135,6 +140,7 @@ impl Default for AgentSettings {
             settle: Span::seconds(120),
             confirm: Span::seconds(600),
             budget: Budget::default(),
+            auto_approve: Vec::new(),
             window: None,
             lock: Span::seconds(86_400),
             update: None,
@@ -160,13 +166,15 @@ pub struct Budget {
     pub repairs: NonZeroU32,
     /// Of one rung of a probe's `heals`.
     pub heals: NonZeroU32,
+    /// On the whole device, before it rests for `per`.
+    pub remedies: NonZeroU32,
     pub per: Span,
 }
 
 impl Default for Budget {
     fn default() -> Self {
         let count = |count| NonZeroU32::new(count).unwrap_or(NonZeroU32::MIN);
-        Self { repairs: count(10), heals: count(3), per: Span::seconds(600) }
+        Self { repairs: count(10), heals: count(3), remedies: count(3), per: Span::seconds(600) }
     }
 }
 

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::gap::Gap;
+
 macro_rules! axis {
     ($(#[$doc:meta])* $name:ident { $first:ident = $word:literal, $($other:ident = $text:literal),* }) => {
         $(#[$doc])*
@@ -76,6 +78,8 @@ pub struct Status {
     /// By failing service, its last log lines, with secrets removed.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub logs: BTreeMap<String, Vec<String>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gaps: Vec<Gap>,
 }
 
 impl Status {

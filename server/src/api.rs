@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     app::{App, Board, Failure, now},
+    approval::Approval,
     database::{Entry, Usage},
     device::Device,
     filter::Filter,
@@ -40,6 +41,7 @@ pub struct Detail {
     pub device: Device,
     pub events: Vec<Entry>,
     pub usage: Vec<Usage>,
+    pub approvals: Vec<Approval>,
 }
 
 pub async fn devices(
@@ -69,7 +71,7 @@ pub fn detail(app: &App, board: &Board, id: &str) -> Result<Detail, Failure> {
         glance.ok_or_else(|| Failure(StatusCode::NOT_FOUND, "the inventory has no such device".into()))?;
     let (events, usage) =
         app.query(|database| Ok((database.events(id, EVENTS)?, database.usage(id, now(), USAGE_DAYS)?)))?;
-    Ok(Detail { device: Device::new(&glance, board), events, usage })
+    Ok(Detail { device: Device::new(&glance, board), events, usage, approvals: app.approvals.of(id) })
 }
 
 pub async fn device(State(app): State<Arc<App>>, Path(id): Path<String>) -> Result<Json<Detail>, Failure> {

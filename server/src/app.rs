@@ -1,7 +1,7 @@
 //! What the server's parts share.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
     time::{SystemTime, UNIX_EPOCH},
 };
 
@@ -16,6 +16,8 @@ use tokio::sync::watch;
 use trimtab_fleet::{Digest, report::Guidance, rollout::Rollout};
 
 use crate::{
+    adviser,
+    approval::Approvals,
     auth::Auth,
     bell::Bell,
     database::Database,
@@ -44,6 +46,9 @@ pub struct App {
     pub mirror: Option<Mirror>,
     pub director: Director,
     pub replica: Replica,
+    pub approvals: Approvals,
+    /// Its settings, if there is one.
+    pub adviser: OnceLock<adviser::Standing>,
     /// Asks for an early look at the repo.
     pub bell: Bell,
     /// Its receivers are woken only by what may change a device's guidance.
@@ -109,6 +114,8 @@ impl App {
             mirror,
             director: Director::default(),
             replica: Replica::new(database.is_shared()),
+            approvals: Approvals::default(),
+            adviser: OnceLock::new(),
             bell: Bell::default(),
             board: watch::channel(Board { repo: Arc::new(repo), rollout: None }).0,
             roster: Mutex::new(Roster::new()),
@@ -179,6 +186,11 @@ impl App {
         });
     }
 
+    /// Has every line look whether its device's guidance has changed.
+    pub fn hint(&self) {
+        self.board.send_modify(|_| {});
+    }
+
     /// Stores what heartbeats have changed, which is kept in memory in between. `rest` is called between transactions.
     pub fn flush(&self, rest: impl Fn()) -> Result<()> {
         let mut devices = self.roster().take_stale();
@@ -212,6 +224,7 @@ impl App {
                 .unwrap_or_default(),
             following: repo.following,
             mirror: key.filter(|_| repo.mirrored).map(|key| self.nonces.ticket(id, key, now())),
+            remedies: self.approvals.orders(id, now()),
         }
     }
 }

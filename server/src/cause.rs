@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 use trimtab_fleet::{
     Digest,
+    gap::{Score, Severity},
     status::{Health, Link, Source, Sync},
     text::clipped,
 };
@@ -27,6 +28,22 @@ pub struct Cause {
 impl Cause {
     pub fn of(glance: &Glance) -> Option<Self> {
         Self::words(glance).map(|(kind, sentence)| Self::new(kind, sentence, glance.id))
+    }
+
+    /// For a trouble that is no gap, and so has no age or repairs, on the scale of those that are. Silence has none.
+    pub fn score(&self, devices: usize) -> Option<Score> {
+        let severity = match self.kind.as_str() {
+            "late" | "offline" | "never-seen" => return None,
+            "rolled-back" | "escalated" => Severity::High,
+            "warning" => Severity::Low,
+            _ => Severity::Normal,
+        };
+        Some(Score::new(severity, 0, 0, devices))
+    }
+
+    /// Whether that gap says the same, and more.
+    pub fn is_about(sentence: &str, resource: &str) -> bool {
+        sentence.strip_prefix(resource).is_some_and(|rest| rest.starts_with([' ', ':']))
     }
 
     fn new(kind: &str, sentence: &str, device: &str) -> Self {
@@ -62,7 +79,7 @@ impl Cause {
 }
 
 /// Without what differs from one device to the next: its id, and the counts, times and ports among the words.
-fn pattern(sentence: &str, device: &str) -> String {
+pub(crate) fn pattern(sentence: &str, device: &str) -> String {
     let sentence = sentence
         .rsplit_once(" (and ")
         .filter(|(_, rest)| rest.ends_with(" more)"))
@@ -70,6 +87,14 @@ fn pattern(sentence: &str, device: &str) -> String {
     let words = sentence.split(|c: char| !c.is_alphanumeric() && !"-_.".contains(c));
     let varies = |word: &&str| *word == device || word.chars().all(|c| c.is_ascii_digit() || c == '.');
     words.filter(|word| !varies(word)).collect::<Vec<_>>().join(" ")
+}
+
+/// Whether its cause is among its gaps.
+pub(crate) fn is_gap(glance: &Glance) -> bool {
+    let mut gaps = crate::gap::open(glance).peekable();
+    gaps.peek().is_some()
+        && Cause::words(glance)
+            .is_some_and(|(_, sentence)| gaps.any(|(_, gap)| Cause::is_about(sentence, &gap.resource)))
 }
 
 /// The causes with their devices: those that fail before the silent, and then the most widespread first.

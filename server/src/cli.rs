@@ -22,8 +22,17 @@ use trimtab_fleet::{Digest, duration::Span, text::one_line};
 use trimtab_git::{Access, Remote, Token, check_branch, record, web};
 
 use crate::{
-    alerts::Alerts, app::App, auth::Auth, database::Database, follow::Following, listener, mirror::Mirror,
-    tls, tokens::Tokens, upkeep,
+    adviser::{self, Adviser},
+    alerts::Alerts,
+    app::App,
+    auth::Auth,
+    database::Database,
+    follow::Following,
+    listener,
+    mirror::Mirror,
+    tls,
+    tokens::Tokens,
+    upkeep,
 };
 
 const DATABASE: &str = "trimtab.db";
@@ -118,6 +127,8 @@ struct Serve {
     /// Post here when a rollout halts, or devices escalate or go silent
     #[arg(long, env = "TRIMTAB_ALERT_URL", hide_env_values = true, value_name = "URL")]
     alert_url: Option<String>,
+    #[command(flatten)]
+    adviser: adviser::Options,
 }
 
 pub fn command_line() -> clap::Command {
@@ -239,7 +250,7 @@ async fn serve(options: Serve) -> Result<()> {
         let url = reqwest::Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         url.context("--alert-url is not a URL: write https://HOST/PATH")
     });
-    let alert_url = alert_url.transpose()?;
+    let (alert_url, adviser) = (alert_url.transpose()?, Adviser::new(&options.adviser, &access.web)?);
     let listener = TcpListener::bind(listen)
         .await
         .with_context(|| format!("cannot listen on {listen} (give --listen a free HOST:PORT)"))?;
@@ -250,6 +261,9 @@ async fn serve(options: Serve) -> Result<()> {
         let client = web::client(&access.web).map_err(|message| anyhow!(message))?;
         let (alerts, runtime) = (Alerts::new(app.clone(), url, client), runtime.clone());
         std::thread::spawn(move || alerts.keep_sending(&runtime));
+    }
+    if let Some(adviser) = adviser {
+        adviser.start(app.clone(), runtime.clone());
     }
     let following = Following::new(app.clone(), data, options.branch, Remote::new(access, runtime));
     std::thread::spawn(move || following.keep_up(options.poll.get()));

@@ -13,7 +13,7 @@ use trimtab_fleet::{
 pub use crate::cause::Cause;
 use crate::{
     app::{Board, now},
-    cause,
+    cause, gap,
     glance::Glance,
 };
 
@@ -34,6 +34,7 @@ pub struct Device {
     pub versions: BTreeMap<String, String>,
     pub warnings: Vec<String>,
     pub logs: BTreeMap<String, Vec<String>>,
+    pub gaps: Vec<gap::Own>,
     pub labels: Labels,
     pub retired: bool,
     pub pin: Option<String>,
@@ -126,6 +127,7 @@ impl Device {
             versions: status.versions,
             warnings: status.warnings,
             logs: status.logs,
+            gaps: gap::of_device(last, now()),
             last_seen: Some(last.received),
             agent: Some(last.report.agent.clone()),
             digest: last.report.digest,

@@ -9,10 +9,11 @@ use trimtab_fleet::text::{clipped, suggestion};
 use crate::{
     app::{Board, Failure},
     cause::Cause,
+    gap,
     glance::Glance,
 };
 
-const KEYS: [&str; 6] = ["q", "status", "label", "wave", "cause", "version"];
+const KEYS: [&str; 7] = ["q", "status", "label", "wave", "cause", "gap", "version"];
 const MOST_TERMS: usize = 32;
 
 /// By group: how a device stands, and the values of each axis.
@@ -95,6 +96,7 @@ impl Filter {
             "label" => is_label(value),
             "wave" => board.rollout.as_ref().is_some_and(|rollout| rollout.name_of(glance.wave) == value),
             "cause" => Cause::of(glance).is_some_and(|cause| cause.id == *value),
+            "gap" => gap::open(glance).any(|(sighting, _)| sighting.id == *value),
             _ => versions(glance).any(|(name, version)| {
                 value.strip_prefix(name).and_then(|rest| rest.strip_prefix('=')) == Some(version)
             }),

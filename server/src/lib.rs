@@ -1,9 +1,11 @@
 //! The Trimtab status server. It follows the repo as a device does, takes signed reports, shows
 //! them, and says which commit is open to which wave. It can author no state.
 
+mod adviser;
 mod alerts;
 mod api;
 mod app;
+pub mod approval;
 mod auth;
 mod bell;
 mod cause;
@@ -15,6 +17,7 @@ mod director;
 mod export;
 mod filter;
 mod follow;
+pub mod gap;
 mod glance;
 mod hook;
 mod intake;

@@ -134,6 +134,13 @@ pub async fn scrape(State(app): State<Arc<App>>) -> Result<impl IntoResponse, Fa
         "Identities that two machines report under.",
         active().filter(|glance| glance.seen.twin.is_some()).count(),
     );
+    let gaps = crate::gap::ranked(&all, crate::app::now());
+    page.single("gaps", "Distinct gaps that devices have not closed.", gaps.len());
+    page.single(
+        "highest_gap_score",
+        "The score of the first of them, or 0.",
+        gaps.first().map_or(0, |gap| gap.score.total),
+    );
     page.single("pending_enrolments", "Devices that wait to be accepted.", pending::all(&app)?.len());
     page.single(
         "repo_ok",

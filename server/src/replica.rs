@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     app::{App, lock, now},
+    approval::Approval,
     database::{Database, News},
     roster::Message,
 };
@@ -32,6 +33,10 @@ pub enum Change {
     Tip(String),
     Rollout,
     Verdicts,
+    /// An operator or the adviser has decided these.
+    Approvals(Vec<Approval>),
+    /// A device has, so it needs no hint.
+    Outcomes(Vec<Approval>),
 }
 
 pub struct Replica {
@@ -89,6 +94,7 @@ fn take_in(app: &App, database: &mut Database, news: News<Change>) -> Result<()>
         News::Everything => {
             let stored = database.last_reports()?;
             app.roster().reload(stored);
+            app.approvals.replace(database.approvals()?);
             app.nonces.void_all();
             app.bell.ring();
             vec![Change::Rollout]
@@ -105,6 +111,11 @@ fn take_in(app: &App, database: &mut Database, news: News<Change>) -> Result<()>
             Change::Tip(_) => {}
             Change::Rollout => has_rollout = true,
             Change::Verdicts => has_verdicts = true,
+            Change::Approvals(approvals) => {
+                app.approvals.learn(approvals);
+                app.hint();
+            }
+            Change::Outcomes(approvals) => app.approvals.learn(approvals),
         }
     }
     match app.board().rollout {

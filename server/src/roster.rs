@@ -14,7 +14,11 @@ use trimtab_fleet::{
     status::{Health, Link, Source, Sync},
 };
 
-use crate::{app::now_in_micros, limits::Bucket};
+use crate::{
+    app::now_in_micros,
+    gap::{Sighting, sightings},
+    limits::Bucket,
+};
 
 /// In missed heartbeats.
 const LATE: i64 = 2;
@@ -30,6 +34,7 @@ pub struct Heard {
     pub received: i64,
     pub report: Arc<Report>,
     pub gist: Gist,
+    pub(crate) gaps: Option<Arc<[Sighting]>>,
 }
 
 /// What a page needs of every device's report. Reading it from the reports themselves would take most of the page's time.
@@ -89,6 +94,7 @@ impl Message {
 }
 
 impl Heard {
+    /// `received` is when the report itself came.
     pub fn new(report: Arc<Report>, received: i64) -> Self {
         let status = &report.status;
         let gist = Gist {
@@ -102,8 +108,9 @@ impl Heard {
             digest: report.digest.map(Stamp::of),
             make: Stamp::of((&status.commit, &report.agent, &status.versions)),
         };
-        Self { received, report, gist }
+        Self { received, gaps: sightings(status, received), report, gist }
     }
+
     fn heartbeat(&self) -> i64 {
         self.gist.heartbeat.into()
     }

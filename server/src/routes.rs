@@ -15,7 +15,7 @@ use trimtab_fleet::report;
 use crate::{
     api,
     app::{App, Failure},
-    auth, dashboard, export, hook, intake, limits, metrics, mirror, pending, rollout,
+    auth, dashboard, export, gap, hook, intake, limits, metrics, mirror, pending, rollout,
 };
 
 const SMALL: usize = 16 << 10;
@@ -39,6 +39,8 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/api/v1/devices/{id}", get(api::device))
         .route(report::ENROLMENT_PATH, get(pending::list))
         .route(&format!("{}/{{id}}", report::ENROLMENT_PATH), delete(pending::reject))
+        .route("/api/v1/gaps", get(gap::api::list))
+        .route("/api/v1/gaps/{id}/{order}", post(gap::api::command))
         .route("/api/v1/rollout", get(rollout::status))
         .route("/api/v1/rollout/{order}", post(rollout::command))
         .route("/metrics", get(metrics::scrape))
@@ -47,6 +49,7 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/", get(dashboard::fleet))
         .route("/devices/{id}", get(dashboard::device))
         .route("/rollout/{order}", post(dashboard::steer))
+        .route("/gaps/{id}/{order}", post(dashboard::treat))
         .route("/sign-out", post(auth::sign_out))
         .route_layer(from_fn_with_state(app.clone(), auth::require_session));
     Router::new()

@@ -5,7 +5,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::app::{App, now};
+use crate::{
+    app::{App, now},
+    approval,
+};
 
 const FLUSH: Duration = Duration::from_secs(5);
 /// A flush may rewrite all of a table, so a large fleet gets one less often.
@@ -24,7 +27,7 @@ pub fn keep_up(app: &App) {
                 expired = Some(Instant::now());
                 app.write(|database| database.expire(now(), |id| repo.inventory.devices.contains_key(id)))?;
             }
-            anyhow::Ok(())
+            approval::expire(app)
         };
         let error = work().err();
         error

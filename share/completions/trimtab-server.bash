@@ -90,7 +90,7 @@ _trimtab__server() {
             return 0
             ;;
         trimtab__subcmd__server__subcmd__serve)
-            opts="-h --repo --fleet --branch --listen --data --database --poll --token-file --ssh-key --known-hosts --ca-file --tls-cert --tls-key --mirror --hint-rate --alert-url --help"
+            opts="-h --repo --fleet --branch --listen --data --database --poll --token-file --ssh-key --known-hosts --ca-file --tls-cert --tls-key --mirror --hint-rate --alert-url --adviser-url --adviser-model --adviser-key-file --adviser-threshold --adviser-budget --adviser-timeout --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -153,6 +153,30 @@ _trimtab__server() {
                     return 0
                     ;;
                 --alert-url)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --adviser-url)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --adviser-model)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --adviser-key-file)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --adviser-threshold)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --adviser-budget)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --adviser-timeout)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

@@ -44,6 +44,12 @@ complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l 
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l tls-key -d 'Its private key' -r -F
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l hint-rate -d 'How many devices to tell of a commit each second' -r
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l alert-url -d 'Post here when a rollout halts, or devices escalate or go silent' -r
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l adviser-url -d 'An OpenAI-compatible API, up to and with its /v1. It is sent gaps, their history and log lines' -r
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l adviser-model -d 'The model to ask there' -r
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l adviser-key-file -d 'Its API key, unless that is in TRIMTAB_ADVISER_KEY or it needs none' -r -F
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l adviser-threshold -d 'Ask about gaps with at least this score' -r
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l adviser-budget -d 'The most requests in any 24 h' -r
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l adviser-timeout -d 'How long one answer may take' -r
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l mirror -d 'Serve the branch to enrolled devices, so that they need no credential for the repo'
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -s h -l help -d 'Print help'
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand backup" -l data -d 'The server\'s folder' -r -F

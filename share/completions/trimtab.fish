@@ -39,6 +39,7 @@ complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "secret" -d 'Manage 
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "release" -d 'Sign a branch\'s tree onto the branch that devices follow'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "bundle" -d 'Write one file that takes a branch to devices without a network'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "status" -d 'Show how the fleet is doing'
+complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "gap" -d 'List what devices cannot mend by themselves, and approve remedies'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "device" -d 'Accept new devices, and retire old ones'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "rollout" -d 'Watch and steer the waves'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "provision" -d 'Write a mounted image\'s agent.toml, and check that it would work'
@@ -149,6 +150,35 @@ complete -c trimtab -n "__fish_trimtab_using_subcommand status" -l ca-file -d 'P
 complete -c trimtab -n "__fish_trimtab_using_subcommand status" -s C -d 'Work as if started in this folder' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand status" -l json
 complete -c trimtab -n "__fish_trimtab_using_subcommand status" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and not __fish_seen_subcommand_from list approve withdraw" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and not __fish_seen_subcommand_from list approve withdraw" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and not __fish_seen_subcommand_from list approve withdraw" -f -a "list" -d 'Show the gaps by score, with their remedies and what a model proposes'
+complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and not __fish_seen_subcommand_from list approve withdraw" -f -a "approve" -d 'Have devices try one of a gap\'s remedies, once'
+complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and not __fish_seen_subcommand_from list approve withdraw" -f -a "withdraw" -d 'Take back an approval that devices have not taken yet'
+complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from list" -l server -d 'The status server. The sign-in link that it prints will do, token and all' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from list" -l token -d 'Better given in the environment, where `ps` does not show it' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from list" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from list" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from list" -l json
+complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from list" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from approve" -l device -d 'For this device alone' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from approve" -l by -d 'Your name, for the timeline' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from approve" -l server -d 'The status server. The sign-in link that it prints will do, token and all' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from approve" -l token -d 'Better given in the environment, where `ps` does not show it' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from approve" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from approve" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from approve" -l all -d 'For every device that has the gap'
+complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from approve" -l json
+complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from approve" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from withdraw" -l device -d 'For this device alone' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from withdraw" -l by -d 'Your name, for the timeline' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from withdraw" -l server -d 'The status server. The sign-in link that it prints will do, token and all' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from withdraw" -l token -d 'Better given in the environment, where `ps` does not show it' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from withdraw" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from withdraw" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from withdraw" -l all -d 'For every device that has the gap'
+complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from withdraw" -l json
+complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from withdraw" -s h -l help -d 'Print help'
 complete -c trimtab -n "__fish_trimtab_using_subcommand device; and not __fish_seen_subcommand_from pending accept reject retire" -s C -d 'Work as if started in this folder' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand device; and not __fish_seen_subcommand_from pending accept reject retire" -s h -l help -d 'Print help'
 complete -c trimtab -n "__fish_trimtab_using_subcommand device; and not __fish_seen_subcommand_from pending accept reject retire" -f -a "pending" -d 'List the devices that ask to join'

@@ -224,6 +224,15 @@ impl Report {
         })
     }
 
+    /// Of its `events`, those about remedies, as "OUTCOME REMEDY", in the order that they have there.
+    pub fn remedies(&self) -> Vec<String> {
+        let steps =
+            self.json["events"].as_array().into_iter().flatten().filter(|event| event["type"] == "remedy");
+        steps
+            .map(|step| format!("{} {}", step["outcome"].as_str().unwrap(), step["remedy"].as_str().unwrap()))
+            .collect()
+    }
+
     /// As "RESOURCE: HAVE -> WANT", and " (open)" if it is not repaired.
     pub fn drift(&self) -> Vec<String> {
         self.list("drift", |entry, text| {

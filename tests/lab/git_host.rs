@@ -9,6 +9,7 @@ use std::{
     process::{Command, Stdio},
     sync::{Arc, Mutex},
     thread,
+    time::Instant,
 };
 
 use crate::Lab;
@@ -30,6 +31,10 @@ pub enum Behaviour {
     RedirectingTo(String),
     /// Answers every request with this status, content type and body.
     Canned(u16, &'static str, Vec<u8>),
+    /// Gives each of these statuses, header lines and bodies once, and the last from then on.
+    InTurn(Vec<(u16, &'static str, String)>),
+    /// Says nothing until the client goes away.
+    Mute,
     /// Answers with packets that never end.
     Endless,
 }
@@ -41,6 +46,7 @@ pub struct Request {
     pub is_fetch: bool,
     pub body: String,
     pub answer_bytes: usize,
+    pub at: Instant,
 }
 
 #[derive(Default)]
@@ -122,6 +128,13 @@ fn answer(mut stream: TcpStream, folder: &Path, state: &Mutex<State>) -> io::Res
         Behaviour::Canned(code, kind, content) => {
             (*code, format!("Content-Type: {kind}\r\n"), content.clone())
         }
+        Behaviour::InTurn(replies) => {
+            if replies.len() > 1 {
+                state.lock().unwrap().behaviour = Behaviour::InTurn(replies[1..].into());
+            }
+            (replies[0].0, replies[0].1.into(), replies[0].2.clone().into())
+        }
+        Behaviour::Mute => (200, String::new(), Vec::new()),
         Behaviour::SendingPack(pack) if is_fetch => {
             let packets = pack
                 .chunks(8192)
@@ -148,7 +161,11 @@ fn answer(mut stream: TcpStream, folder: &Path, state: &Mutex<State>) -> io::Res
         is_fetch,
         body: String::from_utf8_lossy(&body).into(),
         answer_bytes: content.len(),
+        at: Instant::now(),
     });
+    if matches!(behaviour, Behaviour::Mute) {
+        return reader.read(&mut [0]).map(drop);
+    }
     if method == "CONNECT" {
         return tunnel(stream, reader, target);
     }

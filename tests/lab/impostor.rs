@@ -26,6 +26,23 @@ impl<'a> Impostor<'a> {
         Self { lab, id: id.into(), signer, nonce: RefCell::default(), counter: Cell::new(0) }
     }
 
+    /// A gap for a report's `gaps`, which is `age_seconds` old. It has the remedies `run:a`, which needs no person, and `run:b`.
+    pub fn gap(resource: &str, severity: &str, age_seconds: u32) -> Value {
+        let remedies =
+            ["run:a", "run:b"].map(|id| json!({"id": id, "does": "runs `true`", "automatic": id == "run:a"}));
+        json!({
+            "resource": resource, "reason": format!("{resource} fails"), "severity": severity,
+            "escalated": false, "age_seconds": age_seconds, "failed_repairs": 2, "remedies": remedies,
+        })
+    }
+
+    /// Reports that it is degraded, for the reason of the first of `gaps`.
+    #[track_caller]
+    pub fn report_gaps(&self, server: &Server, gaps: &[Value]) {
+        let fields = json!({"health": "degraded", "reasons": {"health": gaps[0]["reason"]}, "gaps": gaps});
+        assert_eq!(self.report(server, &fields), "200");
+    }
+
     /// Reports that all is well, but for the fields of the report and of its status that are given. Returns the status code.
     pub fn report(&self, server: &Server, fields: &Value) -> String {
         for _ in 0..2 {

@@ -93,6 +93,31 @@ impl<'a> Server<'a> {
         eventually(|| self.json("/api/v1/rollout"), good)
     }
 
+    /// The gaps, the highest score first, once they are `good`.
+    #[track_caller]
+    pub fn wait_for_gaps(&self, good: impl Fn(&[Value]) -> bool) -> Vec<Value> {
+        eventually(|| self.json("/api/v1/gaps")["gaps"].as_array().unwrap().clone(), |gaps| good(gaps))
+    }
+
+    /// The id of the gap on `resource`, once that many devices have it.
+    #[track_caller]
+    pub fn gap(&self, resource: &str, devices: usize) -> String {
+        let is_it = |gap: &Value| gap["resource"] == resource && gap["count"] == devices;
+        self.wait_for_gaps(|gaps| gaps.iter().any(is_it)).into_iter().find(is_it).unwrap()["id"]
+            .as_str()
+            .unwrap()
+            .into()
+    }
+
+    /// Until a device's approval for a resource has that outcome, for a reason with `why` in it.
+    #[track_caller]
+    pub fn wait_for_outcome(&self, id: &str, outcome: &str, why: &str) -> Report {
+        let is_it = |own: &Value| {
+            own["outcome"] == outcome && own["reason"].as_str().unwrap_or_default().contains(why)
+        };
+        self.wait_for(id, |seen| seen.json["approvals"].as_array().unwrap().iter().any(is_it))
+    }
+
     /// The value of one series.
     #[track_caller]
     pub fn metric(&self, series: &str) -> u64 {

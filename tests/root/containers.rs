@@ -1,4 +1,4 @@
-use trimtab_tests::{Conformance, Device, Lab, Stage, assert_has, eventually};
+use trimtab_tests::{Conformance, Device, Lab, Server, Stage, assert_has, eventually};
 
 const IMAGE: &str = "localhost:5000/box";
 const IDLE: &str = r#"["sh", "-c", "trap exit TERM; sleep 900 & wait"]"#;
@@ -163,4 +163,28 @@ fn outside_its_window_an_image_is_only_pulled_and_it_is_still_pruned_later() {
     lab.role(keep);
     device.wait_until_well_at(&lab.push());
     assert_eq!(seen(), "0 0");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn an_approved_remedy_restarts_a_container_or_a_unit_once() {
+    let lab = lab_with("podman");
+    let device = Device::new(&lab, "pi");
+    lab.setting("settle", "\"1s\"");
+    lab.role(&format!(
+        r#"container.box = {{ image = "{IMAGE}:1", command = {IDLE}, network = "none" }}
+        service.app.command = ["sh", "-c", "rm -f /run/sick; exec sleep 900"]
+        probe.p = {{ command = ["test", "!", "-e", "/run/sick"], remedies = ["container:box", "service:app"] }}"#
+    ));
+    lab.push();
+    device.converge();
+    let server = Server::start(&lab);
+    device.set("server", &server.url);
+    lab.sh("touch /run/sick");
+    device.once();
+    for (remedy, outcome) in [("container:box", "no-effect"), ("service:app", "helped")] {
+        server.cli(&format!("gap approve {} {remedy} --all", server.gap("probe:p", 1)));
+        assert_eq!(device.once().actions(), [format!("restart {remedy}")]);
+        assert_eq!(server.device("pi").remedies()[0], format!("{outcome} {remedy}"));
+    }
 }

@@ -1,4 +1,4 @@
-use trimtab_tests::{Device, Lab, assert_has};
+use trimtab_tests::{Device, Lab, Server, assert_has};
 
 /// `once` must end with the device on its way down, and the host must really go.
 #[track_caller]
@@ -73,4 +73,32 @@ fn a_reboot_waits_for_the_lock_and_is_a_ladders_last_rung_only_once() {
     reboot_by_the_agent(&mut lab);
     let report = Device::new(&lab, "pi").once();
     assert_eq!((report.axis("sync"), report.actions()), ("escalated", Vec::new()));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn an_approved_reboot_happens_once_and_its_outcome_is_known_after_it() {
+    let mut lab = Lab::in_test_host();
+    Device::new(&lab, "pi");
+    lab.setting("settle", "\"500ms\"");
+    lab.role("reboot.cure = {}\nprobe.p = { command = [\"test\", \"!\", \"-e\", \"/run/sick\"], remedies = [\"reboot:cure\"] }");
+    lab.push();
+    Device::new(&lab, "pi").converge();
+    let server = Server::start(&lab);
+    Device::new(&lab, "pi").set("server", &server.url);
+    lab.sh("touch /run/sick");
+    Device::new(&lab, "pi").once();
+    server.cli(&format!("gap approve {} reboot:cure --all", server.gap("probe:p", 1)));
+    let Server { process: _running, .. } = server;
+    reboot_by_the_agent(&mut lab);
+
+    // The server went down with the device, before it could hear that its order was taken.
+    let server = Server::start(&lab);
+    let device = Device::new(&lab, "pi");
+    device.set("server", &server.url);
+    assert_eq!(device.converge().actions(), [""; 0]);
+    assert_eq!(
+        server.device("pi").remedies(),
+        ["helped reboot:cure", "started reboot:cure", "approved reboot:cure"]
+    );
 }

@@ -80,3 +80,29 @@ fn in_chromium_one_signs_in_filters_opens_a_device_and_sees_it_change_by_keyboar
     );
     assert_eq!(browser.errors, [""; 0]);
 }
+
+#[test]
+#[ignore = "needs Chromium"]
+fn in_chromium_a_remedy_is_approved_for_the_devices_that_the_filter_shows_and_is_withdrawn() {
+    let lab = Lab::local();
+    let devices =
+        ["oslo", "rome"].map(|site| Impostor::new(&lab, site, &format!("labels.site = \"{site}\"")));
+    lab.greet("one");
+    let server = Server::start(&lab);
+    devices.iter().for_each(|device| device.report_gaps(&server, &[Impostor::gap("probe:p", "high", 0)]));
+    let mut browser = Browser::start();
+    browser.emulate(360, 700, "light");
+    browser.visit(&format!("{}/?label=site=oslo&token={}", server.url, server.token));
+    browser.wait_for_text("#attention", "high severity +50");
+    browser.value("document.querySelector('#attention details').open = true; document.querySelector('button[value=\"run:b\"]').focus()");
+    assert_eq!(browser.value("document.documentElement.scrollWidth <= 360"), true);
+    browser.press("Enter");
+    browser.wait_for_text("#attention", "run:b on 1 device");
+    assert_eq!(["oslo", "rome"].map(|id| server.device(id).remedies()), [vec!["approved run:b"], vec![]]);
+
+    browser.visit(&format!("{}/devices/oslo", server.url));
+    browser.wait_for_text("#gaps", "Withdraw");
+    browser.value("document.querySelector('[action$=withdraw] button').click()");
+    browser.wait_for_text("#gaps", "withdrawn");
+    assert_eq!(browser.errors, [""; 0]);
+}

@@ -210,3 +210,20 @@ fn a_replica_says_when_its_database_is_gone_comes_back_and_keeps_the_trust_floor
         "name an empty one",
     );
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn an_approval_on_one_replica_reaches_a_device_on_the_other_and_both_learn_its_outcome() {
+    let lab = Lab::local();
+    let device = lab.device("d");
+    lab.setting("settle", "\"500ms\"");
+    lab.role("run.mend.command = [\"touch\", \"mended\"]\nprobe.p = { command = [\"test\", \"-e\", \"mended\"], remedies = [\"run:mend\"] }");
+    lab.push();
+    let [leader, second] = pair(&lab, "");
+    device.set("server", &second.url);
+    let _agent = device.run();
+    leader.cli(&format!("gap approve {} run:mend --all", leader.gap("probe:p", 1)));
+    for server in [&leader, &second] {
+        assert_eq!(server.wait_for_outcome("d", "helped", "").remedies().len(), 3);
+    }
+}

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use tokio::runtime::Handle;
-use trimtab_fleet::status::Status;
+use trimtab_fleet::{report::Order, status::Status};
 
 use super::{runtime, socket};
 use crate::{
@@ -29,7 +29,7 @@ pub fn once(config: &Config, bundle: Option<&Path>, timeout: Duration) -> Result
     let (identity, runtime) = (Identity::load_or_create(&config.state_dir)?, runtime()?);
     let mut reporter = Reporter::new(config, &identity);
     let words = reporter.as_ref().map_or_else(Word::absent, Reporter::words);
-    let mut puller = Puller::new(config, &identity.age, &runtime, words, None);
+    let mut puller = Puller::new(config, &identity.age, &runtime, words.clone(), None);
     reporter.iter_mut().filter(|_| bundle.is_none()).for_each(|reporter| runtime.block_on(reporter.greet()));
     let contact = match bundle {
         Some(bundle) => {
@@ -38,10 +38,10 @@ pub fn once(config: &Config, bundle: Option<&Path>, timeout: Duration) -> Result
         }
         None => puller.contact(false),
     };
-    let pulled = puller.pulled().clone();
+    let (pulled, orders) = (puller.pulled().clone(), words.borrow().orders());
     let ask = || (bundle.is_none()).then(|| (puller.contact(true), puller.pulled().clone()));
     let mut update = Run { config, identity: &identity, runtime: &runtime, duty: Duty::Once, timeout }
-        .settle(pulled, Some(contact), ask);
+        .settle(pulled, Some(contact), &orders, ask);
     if let Some(wanted) =
         puller.pulled().update.as_ref().filter(|wanted| wanted.version != env!("CARGO_PKG_VERSION"))
     {
@@ -66,7 +66,7 @@ pub fn plan(config: &Config) -> Result<Status> {
     let words = runtime.block_on(Reporter::glance(config, &identity));
     let mut puller = Puller::new(config, &identity.age, &runtime, words, Some(scratch.path()));
     let run = Run { config, identity: &identity, runtime: &runtime, duty: Duty::Plan, timeout: DRY_PATIENCE };
-    Ok(run.settle(puller.poll().clone(), None, || None).status)
+    Ok(run.settle(puller.poll().clone(), None, &[], || None).status)
 }
 
 /// What an agent that owns nothing yet would do to reach `state`.
@@ -83,7 +83,7 @@ pub fn predict(config: &Config, state: InForce) -> Result<Status> {
         duty: Duty::Plan,
         timeout: DRY_PATIENCE,
     };
-    Ok(run.settle(pulled, None, || None).status)
+    Ok(run.settle(pulled, None, &[], || None).status)
 }
 
 /// Asks the running agent. Without one, it looks at the device itself, and does not pull.
@@ -94,7 +94,7 @@ pub fn status(config: &Config) -> Result<Status> {
     let identity = Identity::load_or_pretend(&config.state_dir)?;
     let run =
         Run { config, identity: &identity, runtime: &runtime()?, duty: Duty::Status, timeout: DRY_PATIENCE };
-    let mut status = run.settle(Pulled::load(&config.state_dir, &identity.age), None, || None).status;
+    let mut status = run.settle(Pulled::load(&config.state_dir, &identity.age), None, &[], || None).status;
     status.warnings.push("no agent is running, so `source` is from the last pull".into());
     Ok(status)
 }
@@ -113,6 +113,7 @@ impl Run<'_> {
         &self,
         mut pulled: Pulled,
         mut contact: Option<Contact>,
+        orders: &[Order],
         mut ask: impl FnMut() -> Option<(Contact, Pulled)>,
     ) -> Update {
         let (wake, woken) = mpsc::channel();
@@ -123,7 +124,7 @@ impl Run<'_> {
         // Only the process that has cut the link waits for it. A later one adds to the time, and goes.
         let had_link = contact.is_some_and(|contact| contact.answered);
         loop {
-            let mut turn = steward.turn(&pulled, contact);
+            let mut turn = steward.turn(&pulled, contact, orders.into());
             let mut update = steward.report(&pulled, &mut turn);
             events.append(&mut update.events);
             let is_in_time = uptime() < deadline;

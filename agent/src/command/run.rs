@@ -86,7 +86,14 @@ fn serve(config: &Config) -> Result<Ending> {
     let (updates, queued) = tokio::sync::mpsc::unbounded_channel();
     reporter.map(|reporter| runtime.spawn(reporter.serve(queued)));
     let (mut heard, asks) = (words.clone(), polling.asks.clone());
-    runtime.spawn(async move { while heard.changed().await.is_ok() && asks.send(Ask::Heard).is_ok() {} });
+    let ordered = waker(|| Wake::Hint);
+    runtime.spawn(async move {
+        while heard.changed().await.is_ok() && asks.send(Ask::Heard).is_ok() {
+            if !heard.borrow().orders().is_empty() {
+                ordered();
+            }
+        }
+    });
     let (latest, for_socket) = watch::channel(None);
     socket::serve(&runtime, &config.state_dir, for_socket);
 
@@ -94,13 +101,14 @@ fn serve(config: &Config) -> Result<Ending> {
     let mut stager = Stager::new(config, &runtime, waker(|| Wake::Look));
     let mut hints = config.hints.then(|| Hints::new(&runtime, config.systemd, &waker(|| Wake::Hint)));
     let has_pulled = std::env::var_os(update::TRIAL)
-        .map(|_| rehearse(config, &identity, &runtime, words, waker(|| Wake::Look)));
+        .map(|_| rehearse(config, &identity, &runtime, words.clone(), waker(|| Wake::Look)));
     let (mut report_from, mut events, mut pace) = (began + delay + FIRST_PULL, Vec::new(), Pace::default());
     tracing::info!("trimtab-agent {} is running as device {}", env!("CARGO_PKG_VERSION"), config.device);
     notify::ready();
     loop {
         let (settings, activity, started) = (pulled.settings(), polling.activity(), uptime());
-        let mut turn = steward.turn(&pulled, activity.contact);
+        let orders = words.borrow().orders();
+        let mut turn = steward.turn(&pulled, activity.contact, orders);
         let is_replaced = stager.tend(&pulled, &mut turn) || identity.is_replaced(&config.state_dir);
         turn.findings.interests.paths.insert(Identity::file(&config.state_dir));
         let mut update = steward.report(&pulled, &mut turn);

@@ -18,7 +18,7 @@ use crate::{
 /// A process is healthy once it has stayed up this long.
 pub const STEADY: Duration = Duration::from_secs(3);
 /// Earlier exits are forgotten once it has stayed up this long.
-const RECOVERED: Duration = Duration::from_secs(30);
+pub const RECOVERED: Duration = Duration::from_secs(30);
 
 /// `stale` counts only if it names the unit's present invocation.
 pub fn plan(want: &Service, unit: &Unit, stale: Option<&Stale>, reload_daemon: bool) -> Plan {

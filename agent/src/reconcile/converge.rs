@@ -186,7 +186,7 @@ impl Pass<'_> {
 
     /// For what cannot even be planned.
     pub(super) fn give_up(&mut self, id: &ResourceId, reason: &str) -> Standing {
-        self.findings.sync.note(Sync::Drifted, format!("{id}: {reason}"));
+        self.findings.fault(id, Sync::Drifted, format!("{id}: {reason}"));
         Standing::Failed
     }
 
@@ -415,7 +415,7 @@ impl Pass<'_> {
                 if cause == Cause::Local && id.kind().is_path() { Standing::Ready } else { Standing::Held }
             }
             End::Escalated(reason) => {
-                self.findings.sync.note(Sync::Escalated, format!("{id}: {reason}"));
+                self.findings.fault(id, Sync::Escalated, format!("{id}: {reason}"));
                 Standing::Failed
             }
             End::Waiting(need, standing) => {
@@ -426,7 +426,7 @@ impl Pass<'_> {
                 let gap = left.first().map_or("needs a daemon-reload".into(), |gap| {
                     format!("wants {}, has {}", gap.want, gap.have)
                 });
-                self.findings.sync.note(Sync::Drifted, format!("{id} {gap}"));
+                self.findings.fault(id, Sync::Drifted, format!("{id} {gap}"));
                 Standing::Ready
             }
             End::Stuck(reason, standing) => {

@@ -6,6 +6,8 @@ use std::{
 };
 
 use trimtab_fleet::{
+    gap::Gap,
+    report::Step,
     resource::ResourceId,
     secrets::Keyring,
     spec::container::Engine,
@@ -16,6 +18,7 @@ use trimtab_fleet::{
 use crate::hints::Interests;
 
 const SENTENCE: usize = 400;
+const COMMAND: usize = 200;
 
 #[derive(Debug, Default)]
 pub struct Findings {
@@ -28,6 +31,11 @@ pub struct Findings {
     /// What was done, or in a prediction what would be.
     pub actions: Vec<Action>,
     pub versions: BTreeMap<String, String>,
+    /// What this pass has found wrong, and has not put right.
+    pub faults: BTreeMap<ResourceId, Fault>,
+    pub gaps: Vec<Gap>,
+    /// What has become of approved remedies.
+    pub steps: Vec<Step>,
     /// Something is under way whose end is worth waiting for.
     pub busy: bool,
     /// The uptime at which to look again, if that is before the next regular pass.
@@ -39,6 +47,12 @@ pub struct Findings {
     /// Images that were pulled ahead of their time.
     pub pulled: Vec<(ResourceId, Engine, String)>,
     pub evidence: Evidence,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Fault {
+    pub sentence: String,
+    pub escalated: bool,
 }
 
 /// What speaks for and against the state itself.
@@ -101,6 +115,13 @@ impl Findings {
         let (verb, resource) = (verb.into(), resource.to_string());
         self.actions.push(Action { verb, resource, ok: result.is_ok(), error: result.err() });
     }
+    /// `value` is `Drifted` or `Escalated`.
+    pub fn fault(&mut self, id: &ResourceId, value: Sync, sentence: String) {
+        let first = || Fault { sentence: sentence.clone(), escalated: false };
+        self.faults.entry(id.clone()).or_insert_with(first).escalated |= value == Sync::Escalated;
+        self.sync.note(value, sentence);
+    }
+
     /// Takes in what was found outside the pass.
     pub fn absorb(&mut self, notes: Self) {
         if let Some(reason) = notes.sync.reason() {
@@ -118,7 +139,11 @@ impl Findings {
         match health {
             Health::Healthy => {}
             Health::Progressing => drop(self.evidence.undecided.insert(id.clone())),
-            Health::Degraded => drop(self.evidence.ill.insert(id.clone(), sentence.clone())),
+            Health::Degraded => {
+                self.evidence.ill.insert(id.clone(), sentence.clone());
+                // The symptom stays the same while what the loop does about it changes.
+                self.faults.entry(id.clone()).or_default().sentence.clone_from(&sentence);
+            }
         }
         self.health.note(health, sentence);
     }
@@ -138,8 +163,13 @@ impl Findings {
             .chain(errors)
             .chain(self.versions.values_mut())
             .chain(self.evidence.ill.values_mut())
+            .chain(self.gaps.iter_mut().map(|gap| &mut gap.reason))
+            .chain(self.steps.iter_mut().filter_map(|step| step.reason.as_mut()))
         {
             *text = clipped(&keyring.scrub(text), SENTENCE);
+        }
+        for remedy in self.gaps.iter_mut().flat_map(|gap| &mut gap.remedies) {
+            remedy.does = clipped(&remedy.does, COMMAND);
         }
         self
     }

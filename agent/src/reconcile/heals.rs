@@ -23,6 +23,14 @@ pub struct Ladder {
 }
 
 impl Pass<'_> {
+    /// Each rung as often as it is tried.
+    pub(super) fn ladder<'r>(&self, rungs: &'r [ResourceId]) -> Vec<&'r ResourceId> {
+        let heals = self.desired.settings.budget.heals.get().min(1000) as usize;
+        let tries = |rung: &ResourceId| if rung.kind() == Kind::Reboot { 1 } else { heals };
+        let rungs = rungs.iter().filter(|rung| self.declared.contains_key(rung));
+        rungs.flat_map(|rung| std::iter::repeat_n(rung, tries(rung))).collect()
+    }
+
     /// `read_at` is when the check began that `health` surely rests on.
     pub(super) fn heal(
         &mut self,
@@ -32,11 +40,7 @@ impl Pass<'_> {
         read_at: Option<Duration>,
     ) {
         let (id, now, settings) = (&probe.id, uptime(), &self.desired.settings);
-        let tries = |rung: &ResourceId| {
-            if rung.kind() == Kind::Reboot { 1 } else { settings.budget.heals.get().min(1000) as usize }
-        };
-        let rungs = rungs.iter().filter(|rung| self.declared.contains_key(rung));
-        let steps: Vec<_> = rungs.flat_map(|rung| std::iter::repeat_n(rung, tries(rung))).collect();
+        let (steps, is_treated) = (self.ladder(rungs), self.is_treating(id));
         let (Some(&first), Intent::Enforce) = (steps.first(), self.intent) else { return };
         let climbed = match self.ledger.holding(id) {
             Holding::Ladder { spec, climbed } if spec == probe.digest => climbed,
@@ -69,11 +73,11 @@ impl Pass<'_> {
                 "{id} still fails after all of its `heals`, so {first} is tried only every {}, or on `trimtab-agent resume`",
                 roughly(settings.budget.rarely())
             );
-            self.findings.sync.note(Sync::Escalated, reason);
+            self.findings.fault(id, Sync::Escalated, reason);
         } else {
             self.findings.busy |= climbed > 0 && pending != Some(&Standing::Held);
         }
-        if read_at < Some(*next) {
+        if read_at < Some(*next) || is_treated {
             return self.findings.wake_at((now + Duration::from_secs(1)).max(*next));
         }
         *next = now + jittered(if rung.is_some() { settings.settle.get() } else { settings.budget.rarely() });

@@ -22,6 +22,8 @@ pub struct Setbacks {
     failures: u32,
     last: Option<Failure>,
     escalated: bool,
+    /// A remedy has earned it one round, whatever its budget says.
+    granted: bool,
     /// From 0 to 1. It stretches each delay, so that devices that fail together do not retry together.
     jitter: f64,
 }
@@ -66,7 +68,7 @@ impl Setbacks {
             self.rounds.retain(|at| now < *at + budget.per.get());
             self.rounds.push_back(now);
             self.escalated |= self.rounds_within(budget, now).max(self.failures + 1) >= budget.repairs.get();
-            (self.verbs, self.jitter) = (Vec::new(), jitter);
+            (self.verbs, self.jitter, self.granted) = (Vec::new(), jitter, false);
         }
         self.verbs.push(verb);
     }
@@ -79,7 +81,7 @@ impl Setbacks {
 
     /// Rounds stay on the books, since a resource is in sync between any two rounds of a fight.
     pub fn in_sync(&mut self, now: Duration, budget: &Budget) {
-        (self.failures, self.last) = (0, None);
+        (self.failures, self.last, self.granted) = (0, None, false);
         self.verbs.clear();
         self.escalated &= self.rounds_within(budget, now) > 0;
     }
@@ -87,6 +89,16 @@ impl Setbacks {
     /// For a failure that is too costly to repeat soon.
     pub fn escalate(&mut self) {
         self.escalated = true;
+    }
+
+    /// The last failure goes, so that the same one is news again.
+    pub fn grant(&mut self) {
+        (self.granted, self.last) = (true, None);
+    }
+
+    /// The rounds that have failed, or have not lasted.
+    pub fn tries(&self) -> u32 {
+        self.failures.max(self.rounds.len().try_into().unwrap_or(u32::MAX))
     }
 
     pub fn last_reason(&self) -> Option<&str> {
@@ -99,7 +111,7 @@ impl Setbacks {
         {
             return Some(Hold::Futile { reason });
         }
-        if !self.begins_round(verb) {
+        if self.granted || !self.begins_round(verb) {
             return None;
         }
         let last = self.last.as_ref().filter(|last| last.futile_for.is_none());

@@ -5,6 +5,7 @@ mod containers;
 mod converge;
 mod customs;
 mod findings;
+mod gaps;
 mod heals;
 pub mod hold;
 mod leftovers;
@@ -17,6 +18,7 @@ mod prune_resources;
 mod prune_services;
 mod rationing;
 mod reboots;
+mod remedies;
 mod runbooks;
 mod runs;
 mod services;
@@ -46,9 +48,11 @@ use self::{
     apps::AppTarget,
     converge::Memory,
     customs::CustomTarget,
+    gaps::OpenGap,
     leftovers::Leftovers,
     packages::{IndexMemory, PackageTarget},
     probes::ProbeMemory,
+    remedies::RemedyMemory,
     runs::RunTarget,
 };
 pub use self::{
@@ -103,6 +107,8 @@ pub struct Reconciler {
     locked_since: Option<Duration>,
     /// When each resource was last acted on.
     changed_at: BTreeMap<ResourceId, Duration>,
+    gaps: BTreeMap<ResourceId, OpenGap>,
+    remedies: RemedyMemory,
 }
 
 struct Pass<'a> {
@@ -116,6 +122,8 @@ struct Pass<'a> {
     memory: &'a mut BTreeMap<String, Memory>,
     probes: &'a mut BTreeMap<ResourceId, ProbeMemory>,
     changed_at: &'a mut BTreeMap<ResourceId, Duration>,
+    gaps: &'a mut BTreeMap<ResourceId, OpenGap>,
+    remedies: &'a mut RemedyMemory,
     desired: &'a Desired,
     declared: BTreeMap<&'a ResourceId, &'a Resource>,
     intent: Intent,
@@ -171,6 +179,8 @@ impl Reconciler {
             standings: BTreeMap::new(),
             locked_since: None,
             changed_at: BTreeMap::new(),
+            gaps: BTreeMap::new(),
+            remedies: RemedyMemory::default(),
         }
     }
 
@@ -230,6 +240,8 @@ impl Reconciler {
             memory: &mut self.memory,
             probes: &mut self.probes,
             changed_at: &mut self.changed_at,
+            gaps: &mut self.gaps,
+            remedies: &mut self.remedies,
             desired,
             declared: desired.resources.iter().map(|resource| (&resource.id, resource)).collect(),
             intent,
@@ -260,6 +272,11 @@ impl Pass<'_> {
             self.fetch()
         } else {
             self.converge_all()
+        }
+        if matches!(self.intent, Intent::Enforce | Intent::Observe) {
+            self.track_gaps();
+            self.attend_remedies();
+            self.findings.gaps = self.describe_gaps();
         }
         self.findings.warnings.extend(self.ledger.catch_up());
         let unready = self.standings.iter().filter(|(_, standing)| **standing != Standing::Ready);

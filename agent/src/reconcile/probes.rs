@@ -25,7 +25,7 @@ pub struct ProbeMemory {
     last: Option<Reading>,
     launched_at: Option<Duration>,
     /// When `last` was launched.
-    read_at: Option<Duration>,
+    pub read_at: Option<Duration>,
     pub ladder: Ladder,
 }
 
@@ -50,7 +50,7 @@ impl Pass<'_> {
             .is_some_and(|at| now < at + settings.settle.get())
             && self.findings.health.value != Health::Degraded;
 
-        let installing = self.installing();
+        let (installing, is_treated) = (self.installing(), self.is_treating(id));
         let memory = self.probes.entry(id.clone()).or_default();
         if memory.spec != Some(resource.digest)
             || (memory.launched_at.is_some() && changed_at > memory.launched_at)
@@ -71,7 +71,7 @@ impl Pass<'_> {
         let waits_for = waits_for.or(installing.filter(|_| memory.launched_at.is_none()));
         let unsettled = memory.verdict.is_unsettled();
         // A little early, so that a pass that comes a little early does not skip a round.
-        let period = if unsettled { RETRY } else { settings.interval.get().mul_f32(0.8) };
+        let period = if unsettled || is_treated { RETRY } else { settings.interval.get().mul_f32(0.8) };
         // The next rung is for a probe that still fails once the last has had its time.
         let recheck = memory
             .ladder
@@ -110,7 +110,7 @@ impl Pass<'_> {
             };
             self.findings.news.extend((old_gap.as_ref() != Some(gap)).then(|| drift.clone()));
             self.findings.open.push(drift);
-            self.findings.sync.note(Sync::Drifted, format!("{id} wants {}, has {}", gap.want, gap.have));
+            self.findings.fault(id, Sync::Drifted, format!("{id} wants {}, has {}", gap.want, gap.have));
         }
         // No restart mends a wrong version.
         if memory.verdict.gap.is_none() {

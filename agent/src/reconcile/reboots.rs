@@ -74,7 +74,7 @@ impl Target for RebootTarget<'_> {
             let reason = format!(
                 "{because} has called for a reboot after each of the last {MOST_IN_A_ROW}: find what undoes it"
             );
-            pass.findings.sync.note(Sync::Escalated, format!("{id}: {reason}"));
+            pass.findings.fault(id, Sync::Escalated, format!("{id}: {reason}"));
             return Ok(Plan::blocked(wanted, "none since", reason));
         }
         plan.close(wanted, "none since", [Verb::Reboot]);

@@ -35,7 +35,7 @@ impl Pass<'_> {
         let (id, mut target) = (&resource.id, RunbookTarget { resource, want, is_open: false });
         let standing = self.own(resource, waits_for, &mut target);
         if let Some(reason) = target.failure(self).filter(|_| target.is_open) {
-            self.findings.sync.note(Sync::Escalated, format!("{id}: {reason}"));
+            self.findings.fault(id, Sync::Escalated, format!("{id}: {reason}"));
         }
         self.findings.evidence.past_return.extend(target.is_past_return(self).then(|| id.clone()));
         // A finished runbook's check may need the very service that it would otherwise hold.

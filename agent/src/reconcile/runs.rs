@@ -5,21 +5,42 @@ use trimtab_fleet::{
     spec::{Argv, Kind, run::Run},
 };
 
-use super::{Pass, converge::Target};
-use crate::{host::program::Program, kind::Plan, verb::Errand};
+use super::{Intent, Pass, converge::Target};
+use crate::{
+    host::program::Program,
+    kind::Plan,
+    verb::{Errand, Verb},
+};
 
 pub struct RunTarget<'a> {
     pub resource: &'a Resource,
     pub want: &'a Run,
 }
 
+impl RunTarget<'_> {
+    fn is_remedy(&self, pass: &Pass) -> bool {
+        let id = &self.resource.id;
+        pass.treatment().is_some_and(|treatment| {
+            treatment.remedy == *id && pass.due(id).as_ref() == Some(&treatment.resource)
+        })
+    }
+}
+
 impl Target for RunTarget<'_> {
+    /// One approval runs once, even if the agent dies in the middle of the command.
+    fn act(&mut self, pass: &mut Pass, _: &Verb) -> Result<(), String> {
+        if pass.intent == Intent::Enforce && self.is_remedy(pass) {
+            pass.ledger.due.remove(&self.resource.id.to_string());
+        }
+        Ok(())
+    }
     /// A rung has had its try, whatever came of it.
     fn ended(&mut self, pass: &mut Pass, _: &Errand, _: &Result<(), String>) {
         if pass.due(&self.resource.id).is_some_and(|because| because.kind() == Kind::Probe) {
             pass.ledger.due.remove(&self.resource.id.to_string());
         }
     }
+
     fn assess(&mut self, pass: &mut Pass) -> Result<Plan, String> {
         let (id, want, mut plan) = (&self.resource.id, self.want, Plan::default());
         let program = |argv: &Argv| Program {
@@ -32,8 +53,9 @@ impl Target for RunTarget<'_> {
         if want.on_call && due.is_none() {
             return Ok(plan);
         }
-        // A failing probe calls for the command whatever `unless` says.
-        let is_rung = due.as_ref().is_some_and(|because| because.kind() == Kind::Probe);
+        // A failing probe or an approval calls for the command whatever `unless` says.
+        let is_rung =
+            self.is_remedy(pass) || due.as_ref().is_some_and(|because| because.kind() == Kind::Probe);
         if let Some(check) = want.unless.as_ref().filter(|_| !is_rung).map(program) {
             let root = pass.host.root.clone();
             match pass.look(id, async move { check.passes(&root).await })? {

@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use trimtab_fleet::{
     Digest,
+    report::Order,
     resource::{Resource, ResourceId},
     spec::Kind,
     status::Cause,
@@ -28,6 +29,8 @@ pub struct Terms {
     pub on_trial: bool,
     /// Downloads that another state than this one needs.
     pub reserved: BTreeSet<Digest>,
+    /// The remedies that the server asks for.
+    pub orders: Vec<Order>,
 }
 
 impl Terms {
@@ -55,8 +58,12 @@ impl Pass<'_> {
     pub(super) fn disturbing(&mut self, job: &Job, verb: &Verb) -> Option<String> {
         let disturbance =
             verb.disturbance().filter(|_| !(self.terms.undoing && job.cause == Cause::Commit))?;
+        self.barred(disturbance, verb.name())
+    }
+
+    pub(super) fn barred(&mut self, disturbance: Disturbance, verb: &str) -> Option<String> {
         if let Some(reason) = self.terms.window(disturbance) {
-            return Some(format!("{reason}, to {}", verb.name()));
+            return Some(format!("{reason}, to {verb}"));
         }
         if !self.host.is_locked() {
             return None;
@@ -66,6 +73,6 @@ impl Pass<'_> {
         self.findings
             .wake_at(uptime() + (waited / 4).clamp(Duration::from_millis(250), Duration::from_secs(10)));
         (waited < self.desired.settings.lock.get())
-            .then(|| format!("waits to {}, since an application holds {APP_LOCK}", verb.name()))
+            .then(|| format!("waits to {verb}, since an application holds {APP_LOCK}"))
     }
 }

@@ -37,6 +37,7 @@ impl Reconciler {
                     spec,
                     secrecy: Secrecy::Open,
                     watchers: Vec::new(),
+                    remedies: Vec::new(),
                     ..resource.clone()
                 })
             }

@@ -1,4 +1,4 @@
-//! Signed reports to the status server. All that the server can say back is which commit to look at.
+//! Signed reports to the status server. All that the server can say back is which commit to look at, and which of its remedies to consider.
 
 mod enrolment;
 mod uplink;
@@ -46,6 +46,18 @@ pub struct Update {
     pub progress: Progress,
     pub heartbeat: Span,
     pub events: Vec<Entry>,
+}
+
+impl Update {
+    /// That its gaps have grown older is no news.
+    fn repeats(&self, other: &Self) -> bool {
+        let ageless = |update: &Self| {
+            let mut update = update.clone();
+            update.status.gaps.iter_mut().for_each(|gap| gap.age_seconds = 0);
+            update
+        };
+        if self.status.gaps.is_empty() { self == other } else { ageless(self) == ageless(other) }
+    }
 }
 
 pub struct Reporter {
@@ -103,7 +115,7 @@ impl Reporter {
     /// Sends the status and every event that is waiting, or a heartbeat if the server has it all.
     pub async fn deliver(&mut self, update: &mut Update) -> Result<(), String> {
         self.enqueue(update);
-        let is_known = self.acknowledged.take().is_some_and(|known| known == *update)
+        let is_known = self.acknowledged.take().is_some_and(|known| known.repeats(update))
             && self.queue.is_empty()
             && traffic::total() - self.told_bytes < TRAFFIC;
         let mut is_done = is_known && self.uplink.beat().await;
@@ -132,7 +144,7 @@ impl Reporter {
                 update = updates.recv() => {
                     let Some(update) = update else { return };
                     let may_be_accepted = self.is_refused() && update.status.commit != latest.status.commit;
-                    if update != latest && (complaint.is_none() || may_be_accepted) {
+                    if !update.repeats(&latest) && (complaint.is_none() || may_be_accepted) {
                         due = Instant::now();
                     }
                     latest = update;

@@ -11,7 +11,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 use trimtab_fleet::{
-    report::{self, Answer, Greeting, Guidance, Heartbeat, Purpose, Report},
+    report::{self, Answer, Greeting, Guidance, Heartbeat, Order, Purpose, Report},
     text::{clipped, is_plain_name},
 };
 use trimtab_git::{
@@ -32,6 +32,8 @@ const OPENED_FILE: &str = "opened.json";
 const LINE_RETRY: Duration = Duration::from_secs(900);
 /// On the line, one heartbeat in this many is answered.
 const PINGS: u64 = 10;
+const MOST_ORDERS: usize = 8;
+const LONGEST_ID: usize = 300;
 
 /// The server's last word.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,6 +53,11 @@ pub enum Word {
 impl Word {
     pub fn absent() -> watch::Receiver<Self> {
         watch::channel(Self::Absent).1
+    }
+
+    /// None while the server is silent, since it may have withdrawn them.
+    pub fn orders(&self) -> Vec<Order> {
+        self.guidance().map(|guidance| guidance.remedies.clone()).unwrap_or_default()
     }
 
     pub fn guidance(&self) -> Option<&Guidance> {
@@ -217,6 +224,11 @@ impl Uplink {
     fn heed(&mut self, guidance: Option<Guidance>) {
         let Some(mut guidance) = guidance.or_else(|| self.word.borrow().guidance().cloned()) else { return };
         guidance.open.take_if(|commit| !is_commit_id(commit));
+        guidance.remedies.retain(|order| is_plain_name(&order.approval));
+        guidance.remedies.truncate(MOST_ORDERS);
+        for text in guidance.remedies.iter_mut().flat_map(|order| [&mut order.resource, &mut order.remedy]) {
+            *text = clipped(text, LONGEST_ID);
+        }
         if !is_plain_name(&guidance.wave) {
             guidance.wave = "?".into();
         }

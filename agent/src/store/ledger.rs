@@ -13,7 +13,10 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use trimtab_fleet::{Digest, resource::ResourceId, tree::Content};
 use trimtab_git::record;
 
-use super::owned::{Due, Holding, Original, OwnedPath, OwnedResource, OwnedService};
+use super::{
+    owned::{Due, Holding, Original, OwnedPath, OwnedResource, OwnedService},
+    remedies::Treatments,
+};
 use crate::host::explain;
 
 /// Records of one sort by name, as they are on disk.
@@ -142,9 +145,12 @@ pub struct Ledger {
     /// Holds [`DAEMON_RELOAD`] from before a unit file changes until systemd has read it. systemd's
     /// own test goes by modification times, which mean nothing on a device without a clock.
     pub pending: Shelf<()>,
+    /// Holds only [`TREATMENTS`].
+    remedies: Shelf<Treatments>,
     originals: PathBuf,
 }
 
+const TREATMENTS: &str = "treatments";
 pub const DAEMON_RELOAD: &str = "daemon-reload";
 /// In `pending` from before a package source changes until its index has been fetched.
 pub const PACKAGE_INDEX: &str = "package-index";
@@ -158,6 +164,7 @@ impl Ledger {
             resources: Shelf::open(folder.join("resources")),
             due: Shelf::open(folder.join("due")),
             pending: Shelf::open(folder.join("pending")),
+            remedies: Shelf::open(folder.join("remedies")),
             originals: folder.join("originals"),
         }
     }
@@ -170,6 +177,7 @@ impl Ledger {
             self.resources.catch_up(),
             self.due.catch_up(),
             self.pending.catch_up(),
+            self.remedies.catch_up(),
         ];
         troubles.into_iter().flatten().next()
     }
@@ -182,6 +190,7 @@ impl Ledger {
             resources: self.resources.sketch(),
             due: self.due.sketch(),
             pending: self.pending.sketch(),
+            remedies: self.remedies.sketch(),
             originals: self.originals.clone(),
         }
     }
@@ -220,6 +229,15 @@ impl Ledger {
         if self.paths.durable {
             let _ = fs::remove_file(self.original_file(path));
         }
+    }
+
+    pub fn treatments(&self) -> Option<&Treatments> {
+        self.remedies.get(TREATMENTS)
+    }
+
+    /// A full disk may be the very gap that a remedy is for.
+    pub fn set_treatments(&mut self, treatments: Treatments) {
+        self.remedies.put_anyway(TREATMENTS, treatments);
     }
 
     pub fn holding(&self, id: &ResourceId) -> Holding {

@@ -5,6 +5,7 @@ pub mod journal;
 pub mod ledger;
 pub mod owned;
 pub mod pauses;
+pub mod remedies;
 pub mod saved;
 
 use std::{

@@ -161,9 +161,10 @@ fn of_state(before: Option<&Desired>, after: &Desired) -> Vec<Change> {
         before.iter().flat_map(|before| &before.resources).map(|resource| (&resource.id, resource)).collect();
     for new in &after.resources {
         let old = old.get(&new.id).copied();
-        if old
-            .is_none_or(|old| (old.digest, old.keep, &old.watchers) != (new.digest, new.keep, &new.watchers))
-        {
+        if old.is_none_or(|old| {
+            (old.digest, old.keep, old.severity, &old.watchers, &old.remedies)
+                != (new.digest, new.keep, new.severity, &new.watchers, &new.remedies)
+        }) {
             changes.extend(change(
                 &new.id.to_string(),
                 old.map(outline::of),

@@ -8,6 +8,7 @@ use super::Scope;
 use crate::{
     Digest, Place, Problem,
     document::{Node, Value},
+    gap::Severity,
     limits,
     resource::{Refresh, Resource, ResourceId, Secrecy},
     role::Declaration,
@@ -19,7 +20,7 @@ use crate::{
 const MAY_HOLD_SECRETS: [&str; 7] = ["content", "command", "unless", "env", "http", "url", "password"];
 
 /// The keys that list other resources.
-pub const TIES: [(&str, Tie); 7] = [
+pub const TIES: [(&str, Tie); 8] = [
     ("after", Tie::After),
     ("restart_on", Tie::Watches(Refresh::Restart)),
     ("reload_on", Tie::Watches(Refresh::Reload)),
@@ -27,6 +28,7 @@ pub const TIES: [(&str, Tie); 7] = [
     ("on", Tie::Watches(Refresh::Restart)),
     ("holds", Tie::Holds),
     ("heals", Tie::Heals),
+    ("remedies", Tie::Remedy),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,6 +37,7 @@ pub enum Tie {
     Watches(Refresh),
     Holds,
     Heals,
+    Remedy,
 }
 
 /// One id under one of [`TIES`].
@@ -108,7 +111,8 @@ impl Expansion {
         let essence = |draft: &Draft| {
             let references: BTreeSet<_> =
                 draft.references.iter().map(|r| (r.target.clone(), r.tie)).collect();
-            (draft.resource.digest, draft.resource.keep, references, draft.members.clone())
+            let Resource { digest, keep, severity, .. } = draft.resource;
+            (digest, keep, severity, references, draft.members.clone())
         };
         let first = &self.drafts[index];
         match &first.resource.at {
@@ -144,7 +148,7 @@ impl Yield {
             let members = take_members(&mut draft.resource.spec, &draft.resource.id)
                 .map_err(|message| body.at.problem(message))?;
             draft.members = members.keys().cloned().collect();
-            let (keep, ids) = (draft.resource.keep, draft.members.clone());
+            let (keep, severity, ids) = (draft.resource.keep, draft.resource.severity, draft.members.clone());
             all.drafts.push(draft);
             for (id, spec) in members {
                 // A timer restarts for its file.
@@ -156,7 +160,7 @@ impl Yield {
                 };
                 all.drafts.push(Draft {
                     references: files.map(watch).collect(),
-                    resource: resource(id, &body.at, spec, keep),
+                    resource: resource(id, &body.at, spec, keep, severity),
                     members: Vec::new(),
                 });
             }
@@ -244,7 +248,7 @@ fn name(declaration: &Declaration, scope: &Scope) -> Result<ResourceId, Problem>
         .map_err(|message| at.problem(message))
 }
 
-fn resource(id: ResourceId, at: &Place, spec: Spec, keep: bool) -> Resource {
+fn resource(id: ResourceId, at: &Place, spec: Spec, keep: bool, severity: Severity) -> Resource {
     let digest = Digest::of_value(&spec);
     Resource {
         id,
@@ -255,6 +259,8 @@ fn resource(id: ResourceId, at: &Place, spec: Spec, keep: bool) -> Resource {
         needs: BTreeSet::new(),
         watchers: Vec::new(),
         keep,
+        severity,
+        remedies: Vec::new(),
         digest,
     }
 }
@@ -293,6 +299,7 @@ fn draft(declaration: &Declaration, scope: &Scope) -> Result<Draft, Problem> {
         references.extend(targets.into_iter().map(|target| Reference { target, at: node.at.clone(), tie }));
     }
     let keep = body.get("keep").map_or(Ok(false), |node| node.decode("keep"))?;
+    let severity = body.get("severity").map_or(Ok(Severity::default()), |node| node.decode("severity"))?;
     SHARED_KEYS.iter().for_each(|key| drop(body.take(key)));
     let mut spec = declaration.kind.read(&id, &body, scope)?;
     match &mut spec {
@@ -303,7 +310,7 @@ fn draft(declaration: &Declaration, scope: &Scope) -> Result<Draft, Problem> {
         }
         _ => {}
     }
-    Ok(Draft { resource: resource(id, &body.at, spec, keep), references, members: Vec::new() })
+    Ok(Draft { resource: resource(id, &body.at, spec, keep, severity), references, members: Vec::new() })
 }
 
 /// Expands every string below `node`.

@@ -4,11 +4,12 @@ mod expand;
 mod implied;
 mod inputs;
 mod order;
+mod remedies;
 mod renderer;
 mod scope;
 mod templates;
 
-use std::cell::LazyCell;
+use std::{cell::LazyCell, collections::BTreeMap};
 
 pub use self::renderer::Renderer;
 pub(crate) use self::{expand::TIES, inputs::Inputs, scope::Scope, templates::Templates};
@@ -16,6 +17,7 @@ use self::{expand::Yield, renderer::Memory};
 use crate::{
     Digest, Fleet, Problem, Problems,
     document::{Node, Value},
+    gap::Severity,
     group,
     inventory::Device,
     limits,
@@ -103,7 +105,7 @@ pub(crate) fn render(
     let roles = roles_of(fleet, device);
     let shared = layers.0[..layers.0.len() - 1].iter().map(|layer| &layer.vars);
     let defaults: Vec<_> = roles.clone().map(|role| &role.vars).chain(shared).collect();
-    let warnings = untyped(&device.layer.vars, &defaults, "vars");
+    let mut warnings = untyped(&device.layer.vars, &defaults, "vars");
 
     let (mut found, mut lacks_role) = (expand::Expansion::default(), fleet.lacks_role);
     for role in roles {
@@ -134,11 +136,21 @@ pub(crate) fn render(
     let resources = if lacks_role { None } else { problems.keep(order::arrange(found)) };
     let resources = problems.or(resources.unwrap_or_default())?;
 
+    if let Some(node) = agent.get("auto_approve") {
+        warnings.extend(remedies::doubts(&settings.auto_approve, &resources, &node.at));
+    }
+
     let mut parts: Vec<_> =
         resources.iter().map(|r| (&r.id, r.digest, &r.needs, &r.watchers, r.keep)).collect();
     parts.sort_by_key(|(id, ..)| *id);
     // The settings as they are written, so that an agent with other defaults or more keys gets the same digest.
-    let digest = Digest::of_value(&(&agent, device.retired, parts));
+    let mut digest = Digest::of_value(&(&agent, device.retired, parts));
+    // On their own, so that a fleet that has neither keeps its digest.
+    let ranked = resources.iter().filter(|r| r.severity != Severity::default() || !r.remedies.is_empty());
+    let ranked: BTreeMap<_, _> = ranked.map(|r| (&r.id, (r.severity, &r.remedies))).collect();
+    if !ranked.is_empty() {
+        digest = Digest::of_value(&(digest, ranked));
+    }
     Ok(Desired {
         device: device.id.clone(),
         retired: device.retired,

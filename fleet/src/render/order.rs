@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::expand::{Draft, Expansion, Reference, Tie};
+use super::{
+    expand::{Draft, Expansion, Reference, Tie},
+    remedies,
+};
 use crate::{
     Problem, Problems,
     resource::{Refresh, Resource, ResourceId, Watcher},
@@ -47,13 +50,17 @@ pub fn arrange(found: Expansion) -> Result<Vec<Resource>, Problems> {
         }
         graph.imply(index);
     }
+    let remedies: Vec<_> =
+        found.drafts.iter().filter_map(|draft| problems.keep(remedies::of(draft, &found))).collect();
     problems.or(())?;
     let order = graph.sorted()?;
     let ids = |needs: &BTreeSet<usize>| needs.iter().map(|&need| graph.resource(need).id.clone()).collect();
     let ties: Vec<_> = graph.needs.iter().map(ids).zip(graph.watchers.iter().cloned()).collect();
-    let placed = found.drafts.into_iter().zip(ties);
+    let placed = found.drafts.into_iter().zip(ties).zip(remedies);
     let mut placed: Vec<_> = placed
-        .map(|(draft, (needs, watchers))| Some(Resource { needs, watchers, ..draft.resource }))
+        .map(|((draft, (needs, watchers)), remedies)| {
+            Some(Resource { needs, watchers, remedies, ..draft.resource })
+        })
         .collect();
     Ok(order.into_iter().filter_map(|index| placed[index].take()).collect())
 }
@@ -103,13 +110,17 @@ impl<'a> Graph<'a> {
             Spec::Reboot => "`on`",
             _ => return Ok(()),
         };
-        let mut all = self.of_kind(Kind::Probe).flat_map(|probe| &self.found.drafts[probe].references);
+        let callers = self.of_kind(Kind::Probe).chain(self.of_kind(Kind::Service));
+        let mut all = callers.flat_map(|caller| &self.found.drafts[caller].references);
         if references.iter().any(|reference| matches!(reference.tie, Tie::Watches(_)))
-            || all.any(|reference| reference.tie == Tie::Heals && reference.target == *id)
+            || all
+                .any(|reference| matches!(reference.tie, Tie::Heals | Tie::Remedy) && reference.target == *id)
         {
             return Ok(());
         }
-        Err(at.problem(format!("{id} would never happen: give it {keys}, or list it in a probe's `heals`")))
+        Err(at.problem(format!(
+            "{id} would never happen: give it {keys}, or list it in a probe's `heals`, or in `remedies`"
+        )))
     }
 
     pub(super) fn below(&self, folder: &str) -> Vec<usize> {
@@ -211,7 +222,10 @@ impl<'a> Graph<'a> {
                     self.needs[other].insert(index);
                 }
             }
-            (Tie::Heals, kind) if kind.is_workload() || matches!(kind, Kind::Run | Kind::Reboot) => {}
+            (Tie::Heals | Tie::Remedy, kind) if kind.can_mend() => {}
+            (Tie::Remedy, _) => {
+                return refuse("cannot be a remedy: list a service, container, compose, run or reboot");
+            }
             (Tie::Heals, _) => {
                 return refuse("cannot heal: list a service, container, compose, run or reboot");
             }

@@ -2,12 +2,14 @@
 
 mod enrolment;
 mod key;
+mod remedy;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::{
     enrolment::{ENROLMENT_PATH, Enrolment, Fact, Facts, Inquiry, Introduction, JOIN_HEADER, join_proof},
     key::{DeviceKey, Purpose, ReportSigner, from_header, to_header},
+    remedy::{Order, Outcome, Step},
 };
 use crate::{
     Digest,
@@ -116,7 +118,7 @@ impl Heartbeat {
     }
 }
 
-/// What the server has for one device. It can only point at commits, which the device verifies itself.
+/// What the server has for one device. It can only point at commits and at what they list, which the device verifies itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Guidance {
@@ -129,6 +131,8 @@ pub struct Guidance {
     pub following: bool,
     /// A token for the mirror, if there is one.
     pub mirror: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub remedies: Vec<Order>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -149,6 +153,7 @@ pub enum Happening {
     },
     Drift(Drift),
     Action(Action),
+    Remedy(Step),
     /// An axis of the status has changed. The server notes these itself.
     Status {
         axis: String,

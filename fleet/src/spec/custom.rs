@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// Keys that mean something else in a resource's table.
-const RESERVED: [&str; 6] = ["restart_on", "reload_on", "run_on", "on", "heals", "holds"];
+const RESERVED: [&str; 7] = ["restart_on", "reload_on", "run_on", "on", "heals", "holds", "remedies"];
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Custom {

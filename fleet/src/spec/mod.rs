@@ -32,7 +32,7 @@ use crate::{
 };
 
 /// The keys that every kind takes.
-pub(crate) const SHARED_KEYS: [&str; 4] = ["after", "when", "each", "keep"];
+pub(crate) const SHARED_KEYS: [&str; 5] = ["after", "when", "each", "keep", "severity"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
@@ -100,6 +100,11 @@ impl Kind {
     /// Whether it keeps a process running.
     pub fn is_workload(self) -> bool {
         matches!(self, Self::Service | Self::Container | Self::Compose)
+    }
+
+    /// Whether `heals` and `remedies` may list it.
+    pub fn can_mend(self) -> bool {
+        self.is_workload() || matches!(self, Self::Run | Self::Reboot)
     }
 
     /// A custom kind's keys are its parameters.

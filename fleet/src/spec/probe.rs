@@ -8,7 +8,7 @@ use crate::{
     Problem, document::Node, duration::Span, render::Scope, resource::ResourceId, version::Requirement,
 };
 
-pub(super) const KEYS: &[&str] = &["http", "tcp", "command", "version", "timeout", "heals"];
+pub(super) const KEYS: &[&str] = &["http", "tcp", "command", "version", "timeout", "heals", "remedies"];
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Probe {

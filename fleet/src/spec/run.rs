@@ -21,7 +21,7 @@ pub struct Run {
     pub timeout: Span,
     #[serde(skip_deserializing)]
     pub context: Context,
-    /// It runs only when `run_on` or a probe's `heals` calls for it. Rendering sets this.
+    /// It runs only when `run_on`, a probe's `heals` or an approved remedy calls for it. Rendering sets this.
     #[serde(skip_deserializing)]
     pub on_call: bool,
 }

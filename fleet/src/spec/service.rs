@@ -8,8 +8,19 @@ use serde::{Deserialize, Serialize};
 use super::{Argv, Kind, Spec, access::Access, command::Context, file::File, keys};
 use crate::{Problem, document::Node, duration::Span, resource::ResourceId};
 
-pub(super) const KEYS: &[&str] =
-    &["command", "dir", "user", "env", "schedule", "dropin", "state", "enabled", "restart_on", "reload_on"];
+pub(super) const KEYS: &[&str] = &[
+    "command",
+    "dir",
+    "user",
+    "env",
+    "schedule",
+    "dropin",
+    "state",
+    "enabled",
+    "restart_on",
+    "reload_on",
+    "remedies",
+];
 
 /// Where systemd looks for the units and drop-ins that a fleet might manage.
 pub const UNIT_FOLDERS: [&str; 5] = [

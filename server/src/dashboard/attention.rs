@@ -1,35 +1,93 @@
-//! What needs a person: devices by cause, and those that ask to join.
+//! What needs a person: gaps and other troubles by their score, the silent, and those that ask to join.
+
+use std::cmp::Reverse;
 
 use maud::{Markup, html};
 use trimtab_fleet::text::counted;
 
-use super::parts::{device_link, pill, sentence};
-use crate::{cause, filter::Filter, glance::Glance, pending::Pending};
+use super::{
+    gaps::{self, Reach},
+    parts::{device_link, pill, sentence},
+};
+use crate::{
+    auth::Visitor,
+    cause::{self, Cause},
+    filter::Filter,
+    gap::{Listing, Summary},
+    glance::Glance,
+    pending::Pending,
+};
 
-const CAUSES: usize = 8;
+pub const CAUSES: usize = 8;
 const NAMED: usize = 4;
 
-pub fn causes(chosen: &[&Glance], filter: &Filter, pending: &[Pending]) -> Markup {
-    let groups = cause::grouped(chosen.iter().copied());
+/// `listing` has the first gaps of those that are `chosen`.
+pub fn causes(
+    chosen: &[&Glance],
+    listing: &Listing,
+    filter: &Filter,
+    pending: &[Pending],
+    visitor: &Visitor,
+) -> Markup {
+    let mut groups = cause::grouped(chosen.iter().copied().filter(|glance| !cause::is_gap(glance)));
+    let count = listing.count + groups.len();
+    let points =
+        |(cause, devices): &(Cause, Vec<_>)| Reverse(cause.score(devices.len()).map(|score| score.total));
+    groups.sort_by_key(points);
+    let of_gaps =
+        listing.gaps.iter().map(|gap| (Reverse(Some(gap.score.total)), gap_row(gap, filter, visitor)));
+    let of_causes =
+        groups.iter().take(CAUSES).map(|group| (points(group), cause_row(&group.0, &group.1, filter)));
+    let mut rows: Vec<_> = of_gaps.chain(of_causes).collect();
+    rows.sort_by_key(|(points, _)| *points);
     html! {
         section #attention {
             h2 { "What needs you" }
             ul.card.rows {
-                @for (cause, devices) in groups.iter().take(CAUSES) {
-                    @let all = filter.with("cause", &cause.id).link("/") + "#devices";
-                    li {
-                        p.head { (pill(Some(&cause.kind), false)) a.count href=(all) { (counted(devices.len(), "device")) } }
-                        p { (sentence(&cause.sentence)) }
-                        p.names {
-                            @for glance in devices.iter().take(NAMED) { (device_link(glance.id)) " " }
-                            @if devices.len() > NAMED { a.muted href=(all) { "and " (devices.len() - NAMED) " more" } }
-                        }
-                    }
+                @for (_, row) in rows.iter().take(CAUSES) { (row) }
+                @if count > CAUSES { li.muted { (counted(count - CAUSES, "more cause")) " in the " a href="#devices" { "list of devices" } "." } }
+                @if let Some(problem) = listing.adviser.as_ref().and_then(|adviser| adviser.problem.as_ref()) {
+                    li.muted.names { "The adviser makes no proposal: " (problem) }
                 }
-                @if groups.len() > CAUSES { li.muted { (counted(groups.len() - CAUSES, "more cause")) " in the " a href="#devices" { "list of devices" } "." } }
                 @if !pending.is_empty() { (newcomers(pending)) }
-                @if groups.is_empty() && pending.is_empty() { li.calm { "Nothing. No device is failing or silent." } }
+                @if count == 0 && pending.is_empty() { li.calm { "Nothing. No device is failing or silent." } }
             }
+        }
+    }
+}
+
+fn names<'a>(devices: impl Iterator<Item = &'a str>, count: usize, all: &str) -> Markup {
+    html! {
+        p.names {
+            @for device in devices.take(NAMED) { (device_link(device)) " " }
+            @if count > NAMED { a.muted href=(all) { "and " (count - NAMED) " more" } }
+        }
+    }
+}
+
+fn gap_row(gap: &Summary, filter: &Filter, visitor: &Visitor) -> Markup {
+    let all = filter.with("gap", &gap.id).link("/") + "#devices";
+    html! {
+        li id={ "gap-" (gap.id) } {
+            p.head { (gaps::state(gap)) a.count.grow href=(all) { (counted(gap.count, "device")) } (gaps::total(gap.score)) }
+            p { (sentence(&gap.reason)) }
+            (names(gap.devices.iter().map(String::as_str), gap.count, &all))
+            (gaps::parts(gap))
+            (gaps::remedies(gap, Reach::All(filter), visitor))
+        }
+    }
+}
+
+fn cause_row(cause: &Cause, devices: &[&Glance], filter: &Filter) -> Markup {
+    let all = filter.with("cause", &cause.id).link("/") + "#devices";
+    html! {
+        li {
+            p.head {
+                (pill(Some(&cause.kind), false)) a.count.grow href=(all) { (counted(devices.len(), "device")) }
+                @if let Some(score) = cause.score(devices.len()) { (gaps::total(score)) }
+            }
+            p { (sentence(&cause.sentence)) }
+            (names(devices.iter().map(|glance| glance.id), devices.len(), &all))
         }
     }
 }

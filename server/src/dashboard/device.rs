@@ -8,20 +8,29 @@ use axum::{
     response::Response,
 };
 use maud::{Markup, html};
-use trimtab_fleet::{report::Happening, status::Link, text::clipped};
+use trimtab_fleet::{
+    gap::MOST_GAPS,
+    report::{Happening, Outcome, Step},
+    status::Link,
+    text::clipped,
+};
 
 use super::{
     charts::columns,
+    gaps::{self, Reach},
     parts::{ago, commit, drift_cells, drift_history, pill, sentence, size},
     show,
 };
 use crate::{
     api::{self, Detail, USAGE_DAYS},
     app::{App, Board, Failure, now},
+    approval::Approval,
     auth::Visitor,
     database::{Entry, Usage},
     device::{Device, Duplicate},
     filter::Filter,
+    gap::{self, Summary},
+    glance::glances,
 };
 
 const DRIFT: u32 = 20;
@@ -34,11 +43,14 @@ pub async fn device(
     Path(id): Path<String>,
 ) -> Response {
     let board = app.board();
-    show(&id, &board, &visitor, body(&app, &board, &id))
+    show(&id, &board, &visitor, tokio::task::block_in_place(|| body(&app, &board, &visitor, &id)))
 }
 
-fn body(app: &App, board: &Board, id: &str) -> Result<Markup, Failure> {
-    let Detail { device, events, usage } = api::detail(app, board, id)?;
+fn body(app: &App, board: &Board, visitor: &Visitor, id: &str) -> Result<Markup, Failure> {
+    let Detail { device, events, usage, approvals } = api::detail(app, board, id)?;
+    // A score depends on the whole fleet.
+    let all = if device.gaps.is_empty() { Vec::new() } else { glances(app, board) };
+    let gaps = gap::api::describe(app, &gap::api::among(&all, |glance| glance.id == id), MOST_GAPS)?.gaps;
     let drift = app.query(|database| database.local_drift(Some(id), DRIFT))?;
     Ok(html! {
         p.crumb { a href="/" { "Fleet" } " /" }
@@ -54,6 +66,7 @@ fn body(app: &App, board: &Board, id: &str) -> Result<Markup, Failure> {
             } }
             (facts(&device))
         }
+        div { (open_gaps(id, &gaps, &approvals, visitor)) }
         div { @if let Some(duplicate) = &device.duplicate { (other_machine(duplicate)) } }
         (comparison(&device, board))
         div { @for (service, lines) in device.logs.iter().take(5) {
@@ -62,6 +75,40 @@ fn body(app: &App, board: &Board, id: &str) -> Result<Markup, Failure> {
         div.pair.uneven { (timeline(&events)) (data_used(&usage)) }
         (drift_history(&drift, false))
     })
+}
+
+/// An approval is shown by itself where its gap is not, as on a device that has gone silent.
+fn open_gaps(id: &str, open: &[Summary], approvals: &[Approval], visitor: &Visitor) -> Markup {
+    let is_alone = |own: &&Approval| {
+        own.step.outcome.is_pending() && open.iter().all(|gap| gap.resource != own.step.resource)
+    };
+    let alone: Vec<_> = approvals.iter().filter(is_alone).collect();
+    html! {
+        @if !open.is_empty() || !alone.is_empty() { section #gaps { h2 { "Gaps" } ul.card.rows {
+            @for gap in open { li id={ "gap-" (gap.id) } {
+                div.head { (gaps::state(gap)) p.grow { (sentence(&gap.reason)) } (gaps::total(gap.score)) }
+                (gaps::parts(gap))
+                (gaps::remedies(gap, Reach::Device(id), visitor))
+            } }
+            @for Approval { gap, step, .. } in alone { li { div.head {
+                p.grow { (remedy_step(step)) }
+                (gaps::form(gap, "withdraw", Reach::Device(id), visitor, None, html! { button.small { "Withdraw" } }))
+            } } }
+        } } }
+    }
+}
+
+fn remedy_step(step: &Step) -> Markup {
+    let is_approval = step.outcome == Outcome::Approved;
+    html! {
+        (pill(Some(step.outcome.as_str()), false)) " " code { (clipped(&step.remedy, 200)) } " for " code { (clipped(&step.resource, 200)) }
+        @if let Some(approver) = step.approved_by.as_ref().filter(|_| is_approval) { ", by " (approver) }
+        @match (step.proposed_by.as_ref().filter(|_| is_approval), &step.reason) {
+            (Some(model), Some(reason)) => { ". The model " (model) " proposed it: " q { (reason) } },
+            (_, Some(reason)) => { ": " (sentence(reason)) },
+            (_, None) => {},
+        }
+    }
 }
 
 fn axis_row(axis: &str, value: Option<&str>, reason: Option<&String>, stale: bool) -> Markup {
@@ -153,6 +200,7 @@ fn timeline(events: &[Entry]) -> Markup {
                     @if !action.ok { " " (pill(Some("failed"), false)) " " (sentence(action.error.as_deref().unwrap_or_default())) }
                 },
             ),
+            Happening::Remedy(step) => (html! { strong { "remedy" } }, remedy_step(step)),
             Happening::Drift(_) | Happening::Unknown => return None,
         };
         Some(html! { tr { td.when { (ago(entry.time)) } td { (what) } td.wide { (detail) } } })

@@ -21,6 +21,7 @@ use crate::{
     auth::Visitor,
     device::Standing,
     filter::Filter,
+    gap,
     glance::{Glance, glances},
     pending, rollout,
 };
@@ -57,6 +58,8 @@ fn body(
     let (drift, hours) = app
         .query(|database| Ok((database.local_drift(None, DRIFT)?, database.drift_by_hour(now(), HOURS)?)))?;
     let rollout = board.rollout.as_ref().map(|_| rollout::describe(app, board, &all)).transpose()?;
+    let gaps = gap::api::among(&all, |glance| filter.selects(glance, board));
+    let gaps = gap::api::describe(app, &gaps, attention::CAUSES)?;
     let pending = if filter.0.is_empty() { pending::all(app)? } else { Vec::new() };
     Ok(html! {
         div.top {
@@ -69,7 +72,7 @@ fn body(
         }
         (tiles(&all, &chosen, board, filter))
         div.pair {
-            (attention::causes(&chosen, filter, &pending))
+            (attention::causes(&chosen, &gaps, filter, &pending, visitor))
             @if let Some(rollout) = &rollout { (waves::progress(rollout, filter, visitor)) }
         }
         div {

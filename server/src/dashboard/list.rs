@@ -30,7 +30,7 @@ pub fn search(filter: &Filter) -> Markup {
                 @for (key, value) in others() {
                     input type="hidden" name=(key) value=(value);
                     a.label href=(filter.without(key, value).link("/")) title="Remove this filter" {
-                        @match key.as_str() { "label" | "version" => (clipped(value, 60)), "cause" => "one cause", _ => { (key) " " (clipped(value, 60)) } }
+                        @match key.as_str() { "label" | "version" => (clipped(value, 60)), "cause" | "gap" => { "one " (key) }, _ => { (key) " " (clipped(value, 60)) } }
                         " ×"
                     }
                 }

@@ -22,6 +22,11 @@ function patch(old, next) {
     old.parentNode?.replaceChild(next, old);
     return;
   }
+  if (old.id !== next.id && old.id.startsWith("gap-")) {
+    // A button must not come to stand for another gap under the pointer, or with the focus on it.
+    if (!old.querySelector("form:hover")) old.replaceWith(next);
+    return;
+  }
   // What the user types, picks or unfolds is theirs.
   if (old.matches("#q, select") && old.id === next.id) return;
   const names = new Set([...old.getAttributeNames(), ...next.getAttributeNames()]);

@@ -4,6 +4,7 @@ mod attention;
 mod charts;
 mod device;
 mod fleet;
+mod gaps;
 mod list;
 mod parts;
 mod spread;
@@ -15,7 +16,7 @@ use axum::{
 };
 use maud::{DOCTYPE, Markup, html};
 
-pub use self::{device::device, fleet::fleet, waves::steer};
+pub use self::{device::device, fleet::fleet, gaps::treat, waves::steer};
 use crate::{
     app::{Board, Failure},
     auth::{Role, Visitor},

@@ -58,11 +58,13 @@ pub fn look(standing: Standing) -> (&'static str, &'static str) {
 /// With `stale`, the value is old news and gets no colour.
 pub fn pill(value: Option<&str>, stale: bool) -> Markup {
     let tone = match value {
-        None => "none",
-        Some("late" | "offline" | "never-seen" | "held" | "warning") => "warn",
+        None | Some("withdrawn") => "none",
+        Some("late" | "offline" | "never-seen" | "held" | "warning" | "no-effect" | "expired") => "warn",
         _ if stale => "none",
-        Some("online" | "current" | "synced" | "healthy" | "repaired" | "done") => "good",
-        Some("progressing" | "waiting" | "rolling" | "rebuilding" | "pending") => "busy",
+        Some("online" | "current" | "synced" | "healthy" | "repaired" | "done" | "helped") => "good",
+        Some("progressing" | "waiting" | "rolling" | "rebuilding" | "pending" | "approved" | "started") => {
+            "busy"
+        }
         Some(_) => "bad",
     };
     html! { span.pill.(tone) { (value.unwrap_or("unknown")) } }

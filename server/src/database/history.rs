@@ -123,11 +123,11 @@ impl Database {
 
     /// With each device's soak time.
     pub fn last_reports(&mut self) -> Result<Vec<(Heard, Duration)>> {
-        let query = "SELECT body, coalesce(pulses.received, reports.received), coalesce(soaked_ms, 0) FROM reports LEFT JOIN pulses USING (device)";
+        let query = "SELECT body, reports.received, coalesce(pulses.received, reports.received), coalesce(soaked_ms, 0) FROM reports LEFT JOIN pulses USING (device)";
         let rows = self.sql.rows(query, &[])?.into_iter();
         Ok(rows
-            .map(|(Json(report), received, soaked)| {
-                (Heard::new(Arc::new(report), received), Duration::from_millis(soaked))
+            .map(|(Json(report), reported, received, soaked)| {
+                (Heard { received, ..Heard::new(Arc::new(report), reported) }, Duration::from_millis(soaked))
             })
             .collect())
     }
@@ -182,6 +182,7 @@ impl Database {
 
     /// Drops what is too old. A device that has left the inventory goes once it has been silent for as long.
     pub fn expire(&mut self, now: i64, is_listed: impl Fn(&str) -> bool) -> Result<()> {
+        self.expire_remedies(now)?;
         let (sql, oldest) = (&mut self.sql, now - KEPT_DAYS * DAY);
         let silent: Vec<String> =
             sql.column("SELECT device FROM reports WHERE received < $1", &cells![oldest])?;

@@ -6,6 +6,7 @@ mod sql;
 mod history;
 mod postgres;
 mod records;
+mod remedies;
 mod sqlite;
 mod transfer;
 

@@ -15,7 +15,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use super::sql::Cell;
 
 /// Step N takes a database from format N to N + 1. Released steps are never edited.
-const MIGRATIONS: [&str; 1] = [r#"
+const MIGRATIONS: [&str; 2] = [r#"
     CREATE TABLE inventory (fleet TEXT PRIMARY KEY, body TEXT NOT NULL);
     CREATE TABLE reports (device TEXT PRIMARY KEY, received BIGINT NOT NULL, body TEXT NOT NULL);
     CREATE TABLE events (
@@ -46,7 +46,10 @@ const MIGRATIONS: [&str; 1] = [r#"
     CREATE TABLE alerts (cause TEXT PRIMARY KEY, body TEXT NOT NULL);
     CREATE TABLE shared (name TEXT PRIMARY KEY, body TEXT NOT NULL);
     CREATE TABLE changes (number BIGINT PRIMARY KEY, time BIGINT NOT NULL, body TEXT NOT NULL);
-"#];
+"#, "
+    CREATE TABLE approvals (device TEXT, resource TEXT, time BIGINT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (device, resource));
+    CREATE TABLE advice (gap TEXT PRIMARY KEY, seen BIGINT NOT NULL, body TEXT NOT NULL);
+"];
 
 /// Every transaction holds one lock, so that each sees all before it. The number spells "trimtab" and a digit.
 const BEGIN: &str =

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::sql::Cell;
 
 /// Step N takes a database from `user_version` N to N + 1. Released steps are never edited.
-const MIGRATIONS: [&str; 3] = [
+const MIGRATIONS: [&str; 4] = [
     "
     CREATE TABLE inventory (fleet TEXT PRIMARY KEY, body TEXT NOT NULL) STRICT;
     CREATE TABLE reports (device TEXT PRIMARY KEY, received INTEGER NOT NULL, body TEXT NOT NULL) STRICT;
@@ -47,6 +47,10 @@ const MIGRATIONS: [&str; 3] = [
     CREATE TABLE alerts (cause TEXT PRIMARY KEY, body TEXT NOT NULL) STRICT;
     ",
     "CREATE TABLE shared (name TEXT PRIMARY KEY, body TEXT NOT NULL) STRICT;",
+    "
+    CREATE TABLE approvals (device TEXT, resource TEXT, time INTEGER NOT NULL, body TEXT NOT NULL, PRIMARY KEY (device, resource)) STRICT;
+    CREATE TABLE advice (gap TEXT PRIMARY KEY, seen INTEGER NOT NULL, body TEXT NOT NULL) STRICT;
+    ",
 ];
 
 pub fn open(path: &Path) -> Result<Connection> {

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{Database, history::event_key, sql::Cell};
 
 /// Each with its key and its other columns.
-const TABLES: [(&str, &[&str], &[&str]); 12] = [
+const TABLES: [(&str, &[&str], &[&str]); 14] = [
     ("inventory", &["fleet"], &["body"]),
     ("reports", &["device"], &["received", "body"]),
     ("events", &["number"], &["device", "id", "time", "local_drift", "body"]),
@@ -19,6 +19,8 @@ const TABLES: [(&str, &[&str], &[&str]); 12] = [
     ("enrolments", &["device", "key"], &["first", "last", "body"]),
     ("alerts", &["cause"], &["body"]),
     ("shared", &["name"], &["body"]),
+    ("approvals", &["device", "resource"], &["time", "body"]),
+    ("advice", &["gap"], &["seen", "body"]),
 ];
 const PAGE: usize = 4096;
 

@@ -129,7 +129,8 @@ impl Session {
             if let Some(told) = self.told.as_ref().filter(|told| hint_at.is_none() && **told != guidance) {
                 // What is taken back must not wait in line.
                 let is_withdrawal =
-                    told.tip == guidance.tip && told.open == told.tip && guidance.open != told.open;
+                    (told.tip == guidance.tip && told.open == told.tip && guidance.open != told.open)
+                        || guidance.remedies.len() < told.remedies.len();
                 hint_at = Some(if is_withdrawal {
                     Instant::now()
                 } else {

@@ -21,7 +21,7 @@ use trimtab_git::wire::is_commit_id;
 
 use crate::{
     app::{App, Board, Failure, now},
-    limits,
+    gap, limits,
     replica::{Change, Writing},
     roster::{Heard, Message, Said},
 };
@@ -161,6 +161,8 @@ fn take_report(app: &App, body: &[u8], signature: &[u8]) -> Result<Heard, Refusa
         // In the transaction, so that reports are stored in the order in which they were admitted, by any server.
         let mut writing = Writing::begin(app).map_err(Failure::of_database)?;
         let serial = admit(app, &id, &report.boot, &report.nonce, report.counter)?;
+        gap::tidy(&mut report.status.gaps);
+        let answered = app.approvals.answered(&id, &mut report.events);
         let (events, before) =
             (std::mem::take(&mut report.events), app.roster().presence(&id).heard_before(serial));
         let heard = Heard::new(Arc::new(report), now());
@@ -170,9 +172,14 @@ fn take_report(app: &App, body: &[u8], signature: &[u8]) -> Result<Heard, Refusa
             let message =
                 Message::new(&id, serial, &report.nonce, report.counter, Said::Report(report.clone()));
             writing.announce(&Change::Heard(vec![message]), *received)?;
+            if !answered.is_empty() {
+                writing.set_approvals(&answered)?;
+                writing.announce(&Change::Outcomes(answered.clone()), *received)?;
+            }
             writing.commit()
         };
         store().map_err(Failure::of_database)?;
+        app.approvals.learn(answered);
         app.roster().note(&id, serial, heard.clone(), report.bytes + body.len() as u64);
         Ok(heard)
     };

@@ -1,0 +1,106 @@
+//! The resources that the loop has not brought into order, for as long as that lasts.
+
+use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
+
+use trimtab_fleet::{
+    Digest,
+    gap::{Gap, MOST_FAILED_REPAIRS, MOST_GAPS, Remedy},
+    resource::ResourceId,
+    spec::Spec,
+};
+
+use super::{Pass, Standing, findings::Fault};
+use crate::{host::uptime, store::owned::Holding};
+
+#[derive(Debug)]
+pub struct OpenGap {
+    spec: Option<Digest>,
+    since: Duration,
+    /// As it was last seen.
+    fault: Fault,
+    pub failed_remedies: u32,
+}
+
+/// What one pass says of a resource.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sight {
+    Faulty,
+    Well,
+    /// It is changing, waits, or has not been checked yet.
+    Unsure,
+}
+
+impl Pass<'_> {
+    /// Call it once every resource has had its turn.
+    pub(super) fn sight(&self, id: &ResourceId) -> Sight {
+        let is_ready = self.standings.get(id).is_none_or(|standing| *standing == Standing::Ready);
+        match (self.findings.faults.contains_key(id), self.findings.evidence.undecided.contains(id)) {
+            (_, true) => Sight::Unsure,
+            (true, _) => Sight::Faulty,
+            _ if is_ready => Sight::Well,
+            _ => Sight::Unsure,
+        }
+    }
+
+    /// A gap outlasts the tries at closing it, so that it keeps its age.
+    pub(super) fn track_gaps(&mut self) {
+        let spec = |id: &ResourceId| self.declared.get(id).map(|resource| resource.digest);
+        let mut gaps = std::mem::take(self.gaps);
+        gaps.retain(|id, open| open.spec == spec(id) && self.sight(id) != Sight::Well);
+        for (id, fault) in &self.findings.faults {
+            let fresh =
+                || OpenGap { spec: spec(id), since: uptime(), fault: fault.clone(), failed_remedies: 0 };
+            gaps.entry(id.clone()).or_insert_with(fresh).fault.clone_from(fault);
+        }
+        *self.gaps = gaps;
+    }
+
+    pub(super) fn describe_gaps(&self) -> Vec<Gap> {
+        let severity =
+            |id: &ResourceId| self.declared.get(id).map(|resource| resource.severity).unwrap_or_default();
+        let mut worst: Vec<_> = self.gaps.iter().collect();
+        worst.sort_by_key(|(id, open)| Reverse((severity(id), open.fault.escalated)));
+        worst.truncate(MOST_GAPS);
+
+        let mut tries: BTreeMap<_, _> = worst.iter().map(|(id, _)| (*id, self.rungs_climbed(id))).collect();
+        for memory in self.memory.values().filter(|_| !worst.is_empty()) {
+            if let Some(count) = memory.id.as_ref().and_then(|id| tries.get_mut(id)) {
+                *count = memory.setbacks.tries().max(*count);
+            }
+        }
+        let describe = |(id, open): (&ResourceId, &OpenGap)| Gap {
+            resource: id.to_string(),
+            reason: open.fault.sentence.clone(),
+            severity: severity(id),
+            escalated: open.fault.escalated,
+            age_seconds: uptime().saturating_sub(open.since).as_secs().try_into().unwrap_or(u32::MAX),
+            failed_repairs: tries[id].saturating_add(open.failed_remedies).min(MOST_FAILED_REPAIRS),
+            remedies: self
+                .declared
+                .get(id)
+                .iter()
+                .flat_map(|resource| &resource.remedies)
+                .map(|id| self.offer(id))
+                .collect(),
+        };
+        worst.into_iter().map(describe).collect()
+    }
+
+    fn rungs_climbed(&self, id: &ResourceId) -> u32 {
+        match (self.ledger.holding(id), self.declared.get(id).map(|probe| (probe.digest, &probe.spec))) {
+            (Holding::Ladder { spec, climbed }, Some((digest, Spec::Probe(probe)))) if spec == digest => {
+                climbed.min(self.ladder(&probe.heals).len()).try_into().unwrap_or(u32::MAX)
+            }
+            _ => 0,
+        }
+    }
+
+    fn offer(&self, id: &ResourceId) -> Remedy {
+        let does = match self.declared.get(id).map(|resource| &resource.spec) {
+            Some(Spec::Run(run)) => format!("runs `{}`", Vec::from(run.command.clone()).join(" ")),
+            Some(Spec::Reboot) => "reboots the device".into(),
+            _ => format!("restarts {}", id.name()),
+        };
+        Remedy { id: id.clone(), does, automatic: self.desired.settings.auto_approve.contains(id) }
+    }
+}

@@ -1,0 +1,48 @@
+//! Which `remedies` a resource has on one device, and whether `auto_approve` means any of them.
+
+use super::expand::{Draft, Expansion, Tie};
+use crate::{
+    Place, Problem,
+    gap::MOST_REMEDIES,
+    resource::{Resource, ResourceId},
+    spec::{Spec, service::State},
+    text::closest,
+};
+
+/// Without what `when` left out, and without a service that is not to run, which has nothing to restart.
+pub fn of(draft: &Draft, found: &Expansion) -> Result<Vec<ResourceId>, Problem> {
+    let mut remedies = Vec::new();
+    for reference in draft.references.iter().filter(|reference| reference.tie == Tie::Remedy) {
+        let is_usable =
+            match found.index.get(&reference.target).map(|&index| &found.drafts[index].resource.spec) {
+                Some(Spec::Service(service)) => service.state == State::Running,
+                other => other.is_some(),
+            };
+        if is_usable && !remedies.contains(&reference.target) {
+            remedies.push(reference.target.clone());
+        }
+        if remedies.len() > MOST_REMEDIES {
+            return Err(reference
+                .at
+                .problem(format!("there are more than {MOST_REMEDIES} remedies: list fewer")));
+        }
+    }
+    Ok(remedies)
+}
+
+/// An id that is like nothing on this device may be meant for others, so it is no cause for doubt.
+pub fn doubts(approved: &[ResourceId], resources: &[Resource], at: &Place) -> Vec<Problem> {
+    let doubt = |id: &ResourceId| {
+        let remedies: Vec<_> =
+            resources.iter().flat_map(|resource| &resource.remedies).map(ToString::to_string).collect();
+        let fix = match closest(&id.to_string(), remedies.iter().map(String::as_str)) {
+            _ if remedies.contains(&id.to_string()) => return None,
+            _ if resources.iter().any(|resource| resource.id == *id) => {
+                "list it in `remedies`, or remove it here".into()
+            }
+            other => format!("did you mean \"{}\"?", other?),
+        };
+        Some(at.problem(format!("`auto_approve` names {id}, which is no remedy: {fix}")))
+    };
+    approved.iter().filter_map(doubt).collect()
+}
