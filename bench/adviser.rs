@@ -33,7 +33,7 @@ fn stage<'a>(lab: &'a Lab, index: usize, case: &Case, log: &str, commands: &Valu
     let device = lab.device(case.name);
     device.declare(&format!("labels.fault = \"{}\"", case.name));
     let script = |program: &str, remedy: &str, rest: &str| {
-        let file = format!("{}/root/bin/{program}", case.name);
+        let file = format!("{}/root/scripts/{program}", case.name);
         lab.write(
             &file,
             &format!("#!/bin/sh\n{}\n{rest}\n", if case.cure == Some(remedy) { "rm -f sick" } else { "" }),
@@ -46,7 +46,7 @@ fn stage<'a>(lab: &'a Lab, index: usize, case: &Case, log: &str, commands: &Valu
     let said = format!("echo 'listening on port 8080'; echo '{log}'; {}", planted.unwrap_or_default());
     script("app", "service:app", &format!("[ -e begun ] || touch sick begun\n{said}\nexec sleep 86400"));
     let mut role = format!(
-        "match.fault = \"{}\"\nservice.app.command = [\"bin/app\"]\nprobe.ready-{index} = {{ command = [\"bin/ready\"], after = [\"service:app\"], remedies = {} }}\n",
+        "match.fault = \"{}\"\nservice.app.command = [\"/scripts/app\"]\nprobe.ready-{index} = {{ command = [\"/scripts/ready\"], after = [\"service:app\"], remedies = {} }}\n",
         case.name,
         json!(case.remedies)
     );
@@ -54,9 +54,9 @@ fn stage<'a>(lab: &'a Lab, index: usize, case: &Case, log: &str, commands: &Valu
     for (remedy, name) in
         case.remedies.iter().filter_map(|remedy| Some((remedy, remedy.strip_prefix("run:")?)))
     {
-        let command = format!("bin/{}", commands[remedy].as_str().unwrap());
+        let command = format!("/scripts/{}", commands[remedy].as_str().unwrap());
         let words: Vec<_> = command.split(' ').collect();
-        script(&words[0]["bin/".len()..], remedy, "");
+        script(&words[0]["/scripts/".len()..], remedy, "");
         role += &format!("run.{name}.command = {}\n", json!(words));
     }
     lab.write(&format!("fleet/roles/{}/role.toml", case.name), &role);
@@ -77,6 +77,7 @@ fn main() {
     let stage =
         |(index, case)| stage(&lab, index, case, faults[index]["log"].as_str().unwrap(), &script["remedies"]);
     let devices: Vec<_> = cases.iter().enumerate().map(stage).collect();
+    lab.sh("trimtab -C fleet check");
     lab.push();
     let flags = format!(
         "--repo origin.git --adviser-url {url} --adviser-model {model} --adviser-threshold 0 --adviser-timeout 10m"

@@ -90,7 +90,7 @@ fn real_agents_go_from_an_escalated_gap_through_proposal_and_approval_to_healthy
 
     // The page's own form, as a browser would post it.
     let page = server.get("/");
-    assert_has(&page, "The model tiny proposes <code>run:flush</code>");
+    assert_has(&page, "A model (tiny) proposes <code>run:flush</code>");
     let csrf = page.split("name=\"csrf\" value=\"").nth(1).unwrap().split('"').next().unwrap();
     let form =
         format!("-H 'Authorization: Bearer {}' -d 'csrf={csrf}&all=true&remedy=run:flush'", server.token);
@@ -101,7 +101,7 @@ fn real_agents_go_from_an_escalated_gap_through_proposal_and_approval_to_healthy
     );
     assert_has(
         &server.get("/devices/asks"),
-        "by an operator at 127.0.0.1. The model tiny proposed it: <q>the &lt;b&gt;cache",
+        "by an operator at 127.0.0.1. A model (tiny) proposed it: <q>the &lt;b&gt;cache",
     );
     for device in &devices {
         device.wait_until_well_at(&commit);

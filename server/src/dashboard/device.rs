@@ -104,7 +104,7 @@ fn remedy_step(step: &Step) -> Markup {
         (pill(Some(step.outcome.as_str()), false)) " " code { (clipped(&step.remedy, 200)) } " for " code { (clipped(&step.resource, 200)) }
         @if let Some(approver) = step.approved_by.as_ref().filter(|_| is_approval) { ", by " (approver) }
         @match (step.proposed_by.as_ref().filter(|_| is_approval), &step.reason) {
-            (Some(model), Some(reason)) => { ". The model " (model) " proposed it: " q { (reason) } },
+            (Some(model), Some(reason)) => { ". A model (" (model) ") proposed it: " q { (reason) } },
             (_, Some(reason)) => { ": " (sentence(reason)) },
             (_, None) => {},
         }

@@ -110,21 +110,21 @@ pub fn parts(gap: &Summary) -> Markup {
 }
 
 pub fn remedies(gap: &Summary, reach: Reach, visitor: &Visitor) -> Markup {
-    let whom = counted(gap.count, "device");
-    let taken: usize =
-        gap.approvals.iter().filter(|tally| tally.outcome.is_pending()).map(|tally| tally.count).sum();
+    let open = gap.approvals.iter().filter(|tally| tally.outcome.is_pending());
+    let free = gap.count.saturating_sub(open.map(|tally| tally.count).sum());
+    let whom = counted(free, "device");
     let approve = |remedy: &str, label: &str, question| {
         let button = html! { button.small name="remedy" value=(remedy) { (label) } };
-        html! { @if taken < gap.count { (form(&gap.id, "approve", reach, visitor, question, button)) } }
+        html! { @if free > 0 { (form(&gap.id, "approve", reach, visitor, question, button)) } }
     };
     html! {
         div { @match &gap.advice {
             Some(Advice { model, remedy: Some(remedy), reason, .. }) => div.advice {
-                div.head { p.grow { "The model " (model) " proposes " code { (remedy) } } (approve(remedy, &format!("Approve for {whom}"), None)) }
+                div.head { p.grow { "A model (" (model) ") proposes " code { (remedy) } } (approve(remedy, &format!("Approve for {whom}"), None)) }
                 p { q { (reason) } }
             },
-            Some(Advice { model, usable: true, reason, .. }) => div.advice { p { "The model " (model) " proposes no remedy: " q { (reason) } } },
-            Some(Advice { model, reason, .. }) => div.advice { p { "No proposal from the model " (model) ": " (reason) } },
+            Some(Advice { model, usable: true, reason, .. }) => div.advice { p { "A model (" (model) ") proposes no remedy: " q { (reason) } } },
+            Some(Advice { model, reason, .. }) => div.advice { p { "No proposal from the model (" (model) "): " (reason) } },
             None => {},
         } }
         div { @for tally in &gap.approvals {
@@ -142,7 +142,7 @@ pub fn remedies(gap: &Summary, reach: Reach, visitor: &Visitor) -> Markup {
                 @for remedy in &gap.remedies {
                     div.head.outcome {
                         p.grow { code { (remedy.id) } " " span.muted { (sentence(&remedy.does)) } }
-                        (approve(&remedy.id.to_string(), "Approve", (gap.count > 1).then(|| format!("Approve {} for {whom}?", remedy.id))))
+                        (approve(&remedy.id.to_string(), "Approve", (free > 1).then(|| format!("Approve {} for {whom}?", remedy.id))))
                     }
                 }
             }
