@@ -40,7 +40,7 @@ fn gap(number: usize) -> Option<Value> {
     };
     Some(json!({
         "resource": resource, "reason": format!("{resource} {rest}"), "severity": severity, "escalated": true,
-        "age_seconds": 1500, "failed_repairs": if number % 2 == 0 { 3 } else { 10 }, "remedies": remedies,
+        "age_seconds": 1500, "failed_repairs": if number.is_multiple_of(2) { 3 } else { 10 }, "remedies": remedies,
     }))
 }
 
