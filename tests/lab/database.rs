@@ -24,6 +24,15 @@ impl Lab {
         })
     }
 
+    /// Runs statements before a server starts: in the SQLite file if there is one, and otherwise in PostgreSQL.
+    pub fn change_database(&self, statements: &str) {
+        self.write("query", statements);
+        self.sh(&match self.postgres().filter(|_| !self.exists("data/trimtab.db")) {
+            Some(url) => format!("psql -qX -v ON_ERROR_STOP=1 {url} -f query"),
+            None => "python3 -c \"import sqlite3; d = sqlite3.connect('data/trimtab.db'); d.executescript(open('query').read()); d.close()\"".into(),
+        });
+    }
+
     pub fn lose_database(&self) {
         self.sh("rm -f database data/trimtab.db*");
     }

@@ -1,6 +1,6 @@
 //! What a release stored must open in every later one. The fixtures are never edited or made again.
 
-use trimtab_tests::{Lab, Server, assert_has, project};
+use trimtab_tests::{GitHost, Lab, Server, assert_has, eventually, project};
 
 const FIRST: &str = "d639d48bda6cdb45ee8b401184dd7a4817c21eb9";
 
@@ -13,6 +13,22 @@ fn fixture(name: &str) -> Lab {
     let mut lab = Lab::local();
     lab.sh(&format!("cp -r '{}/tests/fixtures/{name}/.' .; rm -rf origin.git fleet; git clone -q --bare fleet.bundle origin.git; git clone -q origin.git fleet", project().display()));
     lab.fleet_id = lab.sh("trimtab -C fleet id");
+    lab
+}
+
+/// A server drops what is old, so the copy's times are set to `NOW`: these tests must pass on any day.
+fn rejuvenate(lab: &Lab, statements: &str) {
+    lab.change_database(
+        &format!("UPDATE events SET time = NOW; {statements}").replace("NOW", &lab.sh("date +%s")),
+    );
+}
+
+/// With the dump in place of the SQLite file, where the tests run on PostgreSQL.
+fn server_fixture(name: &str) -> Lab {
+    let lab = fixture(name);
+    if let Some(url) = lab.postgres() {
+        lab.sh(&format!("rm data/trimtab.db; psql -qX -v ON_ERROR_STOP=1 {url} -f postgres.sql"));
+    }
     lab
 }
 
@@ -37,6 +53,7 @@ fn a_format_1_device_enforces_offline_keeps_its_floor_and_prunes_by_its_records(
 fn a_format_1_database_still_has_its_inventory_report_and_events() {
     let lab = format_1();
     lab.sh("rm -rf origin.git; echo word >data/token");
+    rejuvenate(&lab, "");
     let server = Server::start(&lab);
     let seen = server.device("d");
     assert_eq!(
@@ -93,10 +110,8 @@ fn the_format_1_records_of_a_whole_machine_all_open() {
 /// A rollout that is halted on `main`, a device `p` that asks to join, and the state of `d`, whose wave has `main~`.
 #[test]
 fn a_format_3_database_keeps_its_halt_and_enrolment_and_its_device_stays_in_its_wave() {
-    let lab = fixture("format-3-server");
-    if let Some(url) = lab.postgres() {
-        lab.sh(&format!("rm data/trimtab.db; psql -qX -v ON_ERROR_STOP=1 {url} -f postgres.sql"));
-    }
+    let lab = server_fixture("format-3-server");
+    rejuvenate(&lab, "UPDATE enrolments SET last = NOW; UPDATE usage SET day = NOW / 86400");
     let server = Server::start(&lab);
     let rollout = server.json("/api/v1/rollout");
     assert_eq!(
@@ -110,4 +125,32 @@ fn a_format_3_database_keeps_its_halt_and_enrolment_and_its_device_stays_in_its_
     device.set("server", &server.url);
     assert_has(device.once().reason("sync"), "is not open to wave rest");
     assert_eq!(device.read("greeting"), "good");
+}
+
+/// `d` has run `run:idle`, which a model proposed and an operator approved, and waits to see whether that helps.
+#[test]
+fn a_format_4_database_keeps_its_advice_and_approval_and_its_device_does_not_repeat_the_remedy() {
+    let lab = server_fixture("format-4-remedies");
+    rejuvenate(
+        &lab,
+        "UPDATE advice SET seen = NOW; UPDATE approvals SET time = NOW, body = replace(body, '' || time, 'NOW')",
+    );
+    let (device, model) = (lab.device("d"), GitHost::start(&lab));
+    let flags = format!(
+        "--repo origin.git --adviser-url http://{}/v1 --adviser-model tiny --adviser-threshold 0",
+        model.address
+    );
+    let server = Server::start_with(&lab, "127.0.0.1:0", &flags);
+    device.set("server", &server.url);
+    let _agent = device.run();
+    eventually(
+        || server.cli("gap list"),
+        |list| list.contains("tiny proposes run:idle: \"from the fixture\""),
+    );
+
+    lab.sh("rm d/root/sick");
+    let seen = server.wait_for_outcome("d", "helped", "");
+    assert_eq!(seen.remedies(), ["helped run:idle", "started run:idle", "approved run:idle"]);
+    assert_eq!(seen.json["approvals"][0]["proposed_by"], "tiny");
+    assert_eq!((device.read("log").as_str(), model.requests().len()), ("idle\n", 0));
 }
