@@ -146,7 +146,7 @@ impl Steward {
             let excused = state
                 .iter()
                 .flat_map(|state| &state.desired.resources)
-                .filter(|resource| terms.explains(resource));
+                .filter(|resource| terms.explanation(resource).is_some());
             findings.evidence.waiting.extend(excused.map(|resource| resource.id.clone()));
             advice =
                 self.course.review(&findings.evidence, contact, self.duty == Duty::Once && !findings.busy);

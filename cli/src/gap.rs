@@ -67,7 +67,11 @@ pub fn run(command: &Command) -> Result<()> {
         say_json(&answer);
     } else {
         let devices: Vec<String> = client::read(answer["devices"].clone())?;
-        say!("{done} for {}. `trimtab gap list` shows what comes of it.", named(&devices, devices.len()));
+        let remedy = answer["remedy"].as_str().map(|remedy| format!(" {remedy}")).unwrap_or_default();
+        say!(
+            "{done}{remedy} for {}. `trimtab gap list` shows what comes of it.",
+            named(&devices, devices.len())
+        );
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Approved remedies. One is offered to its device until that takes or refuses it.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     sync::Mutex,
 };
 
@@ -40,6 +40,9 @@ pub struct Approval {
     /// Where it stands.
     #[serde(flatten)]
     pub step: Step,
+    /// The remedies that were approved before it, and have not helped since.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub in_vain: BTreeSet<String>,
 }
 
 pub(crate) enum Approver {
@@ -57,14 +60,29 @@ impl Approval {
         self.step.outcome.is_pending() && now < self.time + VALID
     }
 
-    fn is_open(&self, now: i64) -> bool {
+    /// Whether it stands in the way of another.
+    pub(crate) fn is_open(&self, now: i64) -> bool {
         self.is_pending(now) || (self.step.outcome == Outcome::Started && now < self.time + OUTCOME_AWAITED)
     }
 
-    /// Whether a proposal from the time `proposed` may follow it without a person. What has not helped is never repeated.
-    fn leaves_room(&self, proposed: i64, now: i64) -> bool {
+    /// `in_vain`, with what has come of this one.
+    fn all_in_vain(&self) -> BTreeSet<String> {
+        let (mut all, remedy) = (self.in_vain.clone(), &self.step.remedy);
+        match self.step.outcome {
+            Outcome::Helped => drop(all.remove(remedy)),
+            Outcome::Started | Outcome::NoEffect | Outcome::Failed | Outcome::Withdrawn => {
+                all.insert(remedy.clone());
+            }
+            Outcome::Approved | Outcome::Waiting | Outcome::Refused | Outcome::Expired => {}
+        }
+        all
+    }
+
+    /// Whether `remedy`, proposed at the time `proposed`, may follow it without a person.
+    fn leaves_room(&self, remedy: &str, proposed: i64, now: i64) -> bool {
         !self.is_open(now)
             && now >= self.time + QUIET
+            && !self.all_in_vain().contains(remedy)
             && (self.step.outcome == Outcome::Helped || self.time < proposed)
     }
 
@@ -138,7 +156,8 @@ impl Approvals {
             // Events may come twice. A start that crossed a withdrawal has happened all the same.
             let is_news = match own.step.outcome {
                 Outcome::Approved | Outcome::Waiting => true,
-                Outcome::Started | Outcome::Withdrawn | Outcome::Expired => {
+                Outcome::Started => step.outcome != Outcome::Waiting,
+                Outcome::Withdrawn | Outcome::Expired => {
                     !matches!(step.outcome, Outcome::Waiting | Outcome::Refused)
                 }
                 Outcome::Helped | Outcome::NoEffect | Outcome::Failed | Outcome::Refused => false,
@@ -180,13 +199,18 @@ pub(crate) fn approve(
     approver: &Approver,
 ) -> Result<Vec<String>> {
     let (advice, now) = (advice.filter(|advice| advice.remedy.as_deref() == Some(remedy)), now());
-    let is_free = |Member { glance, gap }: &Member| {
-        let last = app.approvals.of(glance.id).into_iter().find(|last| last.step.resource == gap.resource);
+    let last = |Member { glance, gap }: &Member| {
+        app.approvals.of(glance.id).into_iter().find(|last| last.step.resource == gap.resource)
+    };
+    let is_free = |member: &Member| {
+        let (last, gap) = (last(member), member.gap);
         match approver {
             Approver::Operator(_) => last.is_none_or(|last| !last.is_open(now)),
             Approver::Setting => {
                 gap.remedies.iter().any(|own| own.automatic && own.id.to_string() == remedy)
-                    && advice.is_some_and(|advice| last.is_none_or(|last| last.leaves_room(advice.time, now)))
+                    && advice.is_some_and(|advice| {
+                        last.is_none_or(|last| last.leaves_room(remedy, advice.time, now))
+                    })
             }
         }
     };
@@ -203,12 +227,15 @@ pub(crate) fn approve(
             proposed_by: advice.map(|advice| advice.model.clone()),
             approved_by: Some(if let Approver::Operator(name) = approver { name } else { SETTING }.into()),
         };
+        let mut in_vain = last(member).map(|last| last.all_in_vain()).unwrap_or_default();
+        in_vain.retain(|old| member.gap.remedies.iter().any(|listed| listed.id.to_string() == *old));
         // Once more, now that no other request or server can come in between.
         let approval = is_free(member).then(|| Approval {
             device: member.glance.id.into(),
             gap: gap.id.into(),
             time: now,
             step,
+            in_vain,
         });
         Ok(approval.into_iter().collect())
     })
@@ -262,22 +289,26 @@ mod tests {
     use super::*;
 
     fn approval(outcome: Outcome) -> Approval {
-        let step = Order { approval: "a".into(), ..Order::default() }.step(outcome, None);
-        Approval { device: "d".into(), gap: "g".into(), time: 1000, step }
+        let step =
+            Order { approval: "a".into(), remedy: "run:a".into(), ..Order::default() }.step(outcome, None);
+        Approval { device: "d".into(), gap: "g".into(), time: 1000, step, in_vain: ["run:old".into()].into() }
     }
 
     #[test]
     fn a_proposal_is_repeated_without_a_person_only_where_it_has_helped_and_not_within_the_hour() {
         let (before, after, later) = (900, 1100, 1000 + QUIET);
-        assert!(approval(Outcome::Helped).leaves_room(before, later));
-        assert!(!approval(Outcome::Helped).leaves_room(before, later - 1));
-        for outcome in
-            [Outcome::NoEffect, Outcome::Failed, Outcome::Refused, Outcome::Withdrawn, Outcome::Started]
-        {
-            assert!(!approval(outcome).leaves_room(before, KEPT), "{outcome:?}");
-            assert!(approval(outcome).leaves_room(after, later), "{outcome:?}");
+        assert!(approval(Outcome::Helped).leaves_room("run:a", before, later));
+        assert!(!approval(Outcome::Helped).leaves_room("run:a", before, later - 1));
+        assert!(!approval(Outcome::Helped).leaves_room("run:old", after, later));
+        for outcome in [Outcome::NoEffect, Outcome::Failed, Outcome::Withdrawn, Outcome::Started] {
+            assert!(!approval(outcome).leaves_room("run:a", after, KEPT), "{outcome:?}");
+            assert!(approval(outcome).leaves_room("run:b", after, later), "{outcome:?}");
         }
-        assert!(!approval(Outcome::Waiting).leaves_room(after, later));
+        assert_eq!(
+            [before, after].map(|at| approval(Outcome::Refused).leaves_room("run:a", at, later)),
+            [false, true]
+        );
+        assert!(!approval(Outcome::Waiting).leaves_room("run:b", after, later));
     }
 
     #[test]

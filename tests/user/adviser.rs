@@ -259,3 +259,60 @@ fn while_the_model_says_nothing_reports_rollouts_and_approvals_go_on() {
     wait_for_problem(&Server::start_with(&lab, "127.0.0.1:0", &flags), "cannot reach 127.0.0.1");
     drop(closed);
 }
+
+#[test]
+fn a_rejected_request_is_in_the_log_and_its_gap_is_asked_about_again_after_a_restart() {
+    let lab = Lab::local();
+    let device = Impostor::new(&lab, "d", "");
+    lab.greet("one");
+    let rejection = json!([{"error": {"message": "API key not valid"}}]).to_string();
+    let model = model(&lab, &[(400, "", rejection), proposing("run:b")]);
+    let server = advised(&lab, &model, "");
+    device.report_gaps(&server, &[Impostor::gap("probe:p", "high", 0)]);
+    wait_for_problem(&server, "400 Bad Request (API key not valid)");
+    assert_has(&lab.read("server.log"), "API key not valid");
+    drop(server);
+    advised(&lab, &model, "")
+        .wait_for_gaps(|gaps| gaps.first().is_some_and(|gap| gap["advice"]["remedy"] == "run:b"));
+    assert_eq!(model.requests().len(), 2);
+}
+
+#[test]
+fn a_gap_keeps_its_id_while_only_times_change_and_new_words_are_asked_about_ever_more_rarely() {
+    let lab = Lab::local();
+    let device = Impostor::new(&lab, "d", "");
+    lab.greet("one");
+    let model = model(&lab, &[proposing("none"), proposing("none"), proposing("none")]);
+    let server = advised(&lab, &model, "");
+    let advised_id = |words: &str| {
+        let mut gap = Impostor::gap("probe:p", "high", 0);
+        gap["reason"] = format!("probe:p fails: {words}").into();
+        device.report_gaps(&server, &[gap]);
+        server.wait_for_gaps(|gaps| gaps[0]["advice"].is_object())[0]["id"].clone()
+    };
+    assert_eq!(advised_id("10:00:07Z slow, 852ms"), advised_id("10:00:37Z slow, 1.2s"));
+    assert_ne!(advised_id("alpha"), advised_id("beta"));
+    let requests = model.requests();
+    assert!(requests.len() == 3 && (requests[2].at - requests[1].at).as_secs() >= 8, "{requests:#?}");
+}
+
+#[test]
+fn what_has_not_helped_is_remembered_behind_a_later_approval_until_it_helps() {
+    let lab = Lab::local();
+    let device = Impostor::new(&lab, "d", "");
+    lab.greet("one");
+    let server = Server::start(&lab);
+    let in_vain_before = |remedy: &str, outcome: &str| {
+        device.report_gaps(&server, &[Impostor::gap("probe:p", "high", 0)]);
+        server.cli(&format!("gap approve {} {remedy} --all", server.gap("probe:p", 1)));
+        let own = server.device("d").json["approvals"][0].take();
+        let event = json!({"id": own["approval"], "age_seconds": 0, "type": "remedy", "outcome": outcome, "approval": own["approval"], "resource": "probe:p", "remedy": remedy});
+        assert_eq!(device.report(&server, &json!({"events": [event]})), "200");
+        own["in_vain"].clone()
+    };
+    let turns = [("run:a", "no-effect"), ("run:b", "helped"), ("run:a", "helped"), ("run:b", "helped")];
+    assert_eq!(
+        json!(turns.map(|(remedy, outcome)| in_vain_before(remedy, outcome))),
+        json!([null, ["run:a"], ["run:a"], null])
+    );
+}

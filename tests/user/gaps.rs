@@ -102,10 +102,13 @@ fn an_approval_needs_an_operator_and_a_listed_remedy_outlasts_the_server_and_is_
     assert_eq!(post(&format!("/api/v1/gaps/{gap}/approve?remedy=run:a&devcie=a"), &server.token), "400");
     assert_eq!(post(&format!("/gaps/{gap}/approve"), &server.token), "403", "the form has no proof");
 
-    assert_has(&server.cli(&format!("gap approve {gap} run:a --device a")), "Approved for 1 device (a).");
+    assert_has(
+        &server.cli(&format!("gap approve {gap} run:a --device a")),
+        "Approved run:a for 1 device (a).",
+    );
     assert_has(
         &server.cli(&format!("gap approve {gap} run:b --all --by '<b>'")),
-        "Approved for 1 device (b).",
+        "Approved run:b for 1 device (b).",
     );
     assert_has(&server.try_cli(&format!("gap approve {gap} run:b --all")).err, "approved already");
     assert_has(&server.get("/devices/b"), "by operator &lt;b&gt; at 127.0.0.1");
@@ -124,6 +127,8 @@ fn an_approval_needs_an_operator_and_a_listed_remedy_outlasts_the_server_and_is_
         (Value::Null, vec!["started run:a".into(), "approved run:a".into()])
     );
     assert!(!server.get("/api/v1/devices/a").contains("the boss"));
+    a.report_gaps(&server, &[Impostor::gap("probe:p", "normal", 0)]);
+    assert!(!server.get("/").contains("/approve"), "neither device is free for another");
     assert_has(&server.cli(&format!("gap withdraw {gap} --all")), "Withdrawn for 1 device (b).");
     assert_eq!(offered(&server, &b), Value::Null);
 }

@@ -63,12 +63,14 @@ fn a_fight_over_a_file_is_reported_as_that_and_ends_with_the_budget_until_someon
     let commit = lab.greet("ours");
     device.converge();
     let _agent = device.run();
-    let rival = lab.spawn("sh -c 'while :; do grep -q theirs d/root/greeting || echo theirs >d/root/greeting; sleep 0.05; done'", "rival.log");
+    let rival = lab.spawn("sh -c 'while :; do grep -q theirs d/root/greeting || { echo theirs >d/root/new; mv d/root/new d/root/greeting; }; sleep 0.05; done'", "rival.log");
     let report = device.wait_for(|report| report.axis("sync") == "escalated");
     assert_has(
         report.reason("sync"),
-        "file:/greeting: it is tried only every 30 min, or on `trimtab-agent resume`: another program keeps changing it",
+        "file:/greeting: it is tried only every 30 min, or on `trimtab-agent resume`: ",
     );
+    // The words differ if the rival gets in between the write and the look after it.
+    assert_has(report.reason("sync"), "another program");
     drop(rival);
     assert_eq!((report.actions().len(), device.read("greeting")), (4, "theirs\n".into()));
     lab.sh(&device.command("resume file:/greeting"));

@@ -12,11 +12,15 @@ const ROLE: &str = r#"
     probe.other = { command = ["true"], remedies = ["run:other"] }
     probe.app = { command = ["test", "!", "-e", "sick"], remedies = ["service:app", "run:idle", "run:fail", "run:cure"] }"#;
 
-/// It has been well, and now `probe:app` fails.
 fn sick(lab: &Lab) -> Device<'_> {
+    sick_with(lab, ROLE)
+}
+
+/// It has been well, and now `probe:app` fails.
+fn sick_with<'a>(lab: &'a Lab, role: &str) -> Device<'a> {
     let device = lab.device("d");
     lab.setting("settle", "\"500ms\"");
-    lab.role(ROLE);
+    lab.role(role);
     lab.push();
     device.converge();
     lab.write("d/root/sick", "");
@@ -208,4 +212,55 @@ fn check_names_a_wrong_severity_or_remedy_and_plan_shows_that_changing_them_rest
     assert!(!warnings.contains("names run:"), "{warnings}");
     lab.push();
     device.converge_by(&[]);
+}
+
+#[test]
+fn a_remedy_is_not_started_on_an_old_reading_of_a_gap_that_has_closed() {
+    let lab = Lab::local();
+    lab.setting("interval", "\"1h\"");
+    let (device, server) = (sick(&lab), Server::start(&lab));
+    device.set("server", &server.url);
+    let _agent = device.run();
+    let gap = server.gap("probe:app", 1);
+    lab.sh("rm d/root/sick");
+    server.cli(&format!("gap approve {gap} run:idle --all"));
+    server.wait_for_outcome("d", "refused", "the gap has closed");
+    assert!(!device.has("log"));
+}
+
+#[test]
+fn neither_a_remedy_nor_a_rung_of_heals_is_tried_while_what_the_probe_checks_is_paused() {
+    let lab = Lab::local();
+    let role =
+        ROLE.replace("probe.app = {", r#"probe.app = { after = ["service:app"], heals = ["run:other"],"#);
+    let (device, server) = (sick_with(&lab, &role), Server::start(&lab));
+    lab.sh(&device.command("pause service:app --reason screen"));
+    device.set("server", &server.url);
+    let _agent = device.run();
+    server.cli(&format!("gap approve {} run:cure --all", server.gap("probe:app", 1)));
+    server.wait_for_outcome("d", "waiting", "service:app is paused for 60 min: screen");
+    assert!(!device.has("log"));
+    lab.sh(&device.command("resume"));
+    eventually(|| device.read("log"), |log| log.contains("cure"));
+}
+
+#[test]
+fn a_remedy_that_an_agent_has_begun_and_not_carried_out_is_dropped_by_the_next() {
+    let lab = Lab::local();
+    let (device, server) = (sick_with(&lab, &ROLE.replace("echo idle", "echo $PPID")), Server::start(&lab));
+    device.set("server", &server.url);
+    let agent = device.run();
+    // It nearly always gets in between the note and the command, which are a pass apart.
+    let kill = format!(
+        "shopt -s nullglob; until set -- d/state/owned/due/*.json d/root/lo[g]; (($#)); do sleep 0.01; done; kill -9 {}",
+        agent.id()
+    );
+    let _killer = lab.spawn(&format!("bash -c '{kill}; echo done'"), "killer.log");
+    server.cli(&format!("gap approve {} run:idle --all", server.gap("probe:app", 1)));
+    eventually(|| lab.read("killer.log"), |log| log.contains("done"));
+    drop(agent);
+    let agent = device.run();
+    let is_over = |outcome: &serde_json::Value| outcome == "failed" || outcome == "no-effect";
+    server.wait_for("d", |seen| is_over(&seen.json["approvals"][0]["outcome"]));
+    assert_ne!(device.read("log").trim(), agent.id().to_string());
 }

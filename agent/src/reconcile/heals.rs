@@ -53,7 +53,7 @@ impl Pass<'_> {
             return self.ledger.resources.remove(&id.to_string());
         }
         // Rolling back is the cure for what a commit has broken.
-        if health != Health::Degraded || self.terms.on_trial || self.terms.pause(Some(id)).is_some() {
+        if health != Health::Degraded || self.terms.on_trial || self.terms.explanation(probe).is_some() {
             return;
         }
 

@@ -26,6 +26,7 @@ mod services;
 mod simulation;
 mod slow;
 mod terms;
+mod treatment;
 mod undo;
 mod users;
 mod watchers;
@@ -268,6 +269,7 @@ impl Reconciler {
 
 impl Pass<'_> {
     fn run(mut self) -> Findings {
+        self.drop_inherited_remedy();
         if self.intent == Intent::Fetch {
             self.fetch()
         } else {

@@ -72,11 +72,15 @@ impl Pass<'_> {
         let unsettled = memory.verdict.is_unsettled();
         // A little early, so that a pass that comes a little early does not skip a round.
         let period = if unsettled || is_treated { RETRY } else { settings.interval.get().mul_f32(0.8) };
-        // The next rung is for a probe that still fails once the last has had its time.
+        // The next rung is for a probe that still fails once the last has had its time, and a remedy for one that fails now.
         let recheck = memory
             .ladder
             .next
-            .filter(|next| memory.verdict.health().0 == Health::Degraded && memory.launched_at < Some(*next));
+            .filter(|_| memory.verdict.health().0 == Health::Degraded)
+            .into_iter()
+            .chain(self.remedies.rechecks.get(id).copied())
+            .filter(|at| memory.launched_at < Some(*at))
+            .min();
         let due = memory.launched_at.map_or(now, |at| at + period).min(recheck.unwrap_or(Duration::MAX));
         if !self.prober.is_running(id) && !matches!(waits_for, Some((_, Standing::Underway))) {
             if now >= due {

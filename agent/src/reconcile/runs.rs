@@ -5,7 +5,7 @@ use trimtab_fleet::{
     spec::{Argv, Kind, run::Run},
 };
 
-use super::{Intent, Pass, converge::Target};
+use super::{Pass, converge::Target};
 use crate::{
     host::program::Program,
     kind::Plan,
@@ -17,19 +17,10 @@ pub struct RunTarget<'a> {
     pub want: &'a Run,
 }
 
-impl RunTarget<'_> {
-    fn is_remedy(&self, pass: &Pass) -> bool {
-        let id = &self.resource.id;
-        pass.treatment().is_some_and(|treatment| {
-            treatment.remedy == *id && pass.due(id).as_ref() == Some(&treatment.resource)
-        })
-    }
-}
-
 impl Target for RunTarget<'_> {
     /// One approval runs once, even if the agent dies in the middle of the command.
     fn act(&mut self, pass: &mut Pass, _: &Verb) -> Result<(), String> {
-        if pass.intent == Intent::Enforce && self.is_remedy(pass) {
+        if pass.is_owed(&self.resource.id) {
             pass.ledger.due.remove(&self.resource.id.to_string());
         }
         Ok(())
@@ -54,8 +45,7 @@ impl Target for RunTarget<'_> {
             return Ok(plan);
         }
         // A failing probe or an approval calls for the command whatever `unless` says.
-        let is_rung =
-            self.is_remedy(pass) || due.as_ref().is_some_and(|because| because.kind() == Kind::Probe);
+        let is_rung = pass.is_owed(id) || due.as_ref().is_some_and(|because| because.kind() == Kind::Probe);
         if let Some(check) = want.unless.as_ref().filter(|_| !is_rung).map(program) {
             let root = pass.host.root.clone();
             match pass.look(id, async move { check.passes(&root).await })? {

@@ -39,10 +39,10 @@ impl Terms {
         self.pauses.iter().find(|pause| pause.covers(id)).map(|pause| format!("is {}", pause.describe()))
     }
 
-    /// Whether a pause may be why `resource` is not well. A probe without `after` may check any workload.
-    pub fn explains(&self, resource: &Resource) -> bool {
+    /// The pause that may be why `resource` is not well. A probe without `after` may check any workload.
+    pub fn explanation(&self, resource: &Resource) -> Option<&Pause> {
         let is_loose_probe = resource.id.kind() == Kind::Probe && resource.needs.is_empty();
-        self.pauses.iter().any(|pause| {
+        self.pauses.iter().find(|pause| {
             resource.needs.iter().chain([&resource.id]).any(|id| pause.covers(Some(id)))
                 || (is_loose_probe && pause.resource.as_ref().is_some_and(|id| id.kind().is_workload()))
         })

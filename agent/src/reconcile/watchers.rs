@@ -39,8 +39,10 @@ impl Pass<'_> {
             (memory.setbacks, memory.watch) = (Setbacks::default(), Watch::default());
             memory.watches.clear();
         }
+        // A remedy's note may yet be taken back, so another reason takes its place.
+        let is_owed = self.is_owed(id);
         if id.kind() != Kind::Service {
-            if self.ledger.due.get(&key).is_none_or(|due| due.boot != self.host.boot) {
+            if is_owed || self.ledger.due.get(&key).is_none_or(|due| due.boot != self.host.boot) {
                 self.ledger
                     .due
                     .put_anyway(&key, Due { because: because.clone(), cause, boot: self.host.boot.clone() });
@@ -56,11 +58,13 @@ impl Pass<'_> {
             .observe_service(id.name(), None)
             .map_err(|error| format!("could not observe {id}, which must restart: {error}"))?;
         let Some(invocation) = unit.invocation else { return Ok(()) };
+        let refresh = if is_owed { Refresh::Restart } else { refresh };
         self.ledger.update_service(id.name(), |owned| {
-            if !owned
-                .stale
-                .as_ref()
-                .is_some_and(|stale| stale.invocation == invocation && stale.refresh >= refresh)
+            if is_owed
+                || !owned
+                    .stale
+                    .as_ref()
+                    .is_some_and(|stale| stale.invocation == invocation && stale.refresh >= refresh)
             {
                 owned.stale = Some(Stale { invocation, refresh, because: because.clone(), cause });
             }

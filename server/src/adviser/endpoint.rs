@@ -67,6 +67,8 @@ pub enum Trouble {
     Later { problem: String, wait: Duration },
     /// The endpoint lacks a parameter, which the next request does without.
     Reworded,
+    /// The endpoint objects to the request. That may be about this gap alone, or about the model's name or the key.
+    Rejected(String),
     /// Asking about this gap again would give the same.
     Useless(String),
 }
@@ -186,8 +188,8 @@ impl Endpoint {
 
     fn refusal(&mut self, code: StatusCode, headers: &HeaderMap, body: &str) -> Trouble {
         let answer: Value = serde_json::from_str(body).unwrap_or_default();
-        let error = &answer["error"];
-        let said = error["message"].as_str().or(error.as_str()).map(|words| {
+        let (error, complaint) = (&answer["error"], complaint(&answer));
+        let said = Some(complaint.as_str()).filter(|words| !words.is_empty()).map(|words| {
             let words = self.key.iter().fold(words.to_owned(), |words, key| words.replace(key.expose(), "…"));
             format!(" ({})", clipped(&redacted(&words), 200))
         });
@@ -195,11 +197,16 @@ impl Endpoint {
         let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
         let (fix, at_least) = match code.as_u16() {
             400 | 413 | 422 => {
+                let words = if answer.is_null() { body } else { &complaint };
                 let lacking =
-                    EXTRAS.iter().find(|(extra, word)| !self.lacks.contains(extra) && body.contains(word));
+                    EXTRAS.iter().find(|(extra, word)| !self.lacks.contains(extra) && words.contains(word));
                 self.lacks.extend(lacking.map(|(extra, _)| *extra));
                 return lacking.map_or_else(
-                    || Trouble::Useless(problem("check --adviser-model")),
+                    || {
+                        Trouble::Rejected(problem(
+                            "check --adviser-model and the key, and restart the server",
+                        ))
+                    },
                     |_| Trouble::Reworded,
                 );
             }
@@ -223,6 +230,21 @@ impl Endpoint {
             wait: asked.unwrap_or_default().clamp(at_least, LONGEST_WAIT),
         }
     }
+}
+
+/// What an error says and names, in OpenAI's shape or FastAPI's. The rest of it may repeat the whole request.
+fn complaint(answer: &Value) -> String {
+    let places = [
+        "/error",
+        "/error/message",
+        "/error/param",
+        "/message",
+        "/detail",
+        "/detail/0/msg",
+        "/detail/0/loc/1",
+    ];
+    let answer = answer.get(0).unwrap_or(answer);
+    places.iter().filter_map(|place| answer.pointer(place)?.as_str()).collect::<Vec<_>>().join(": ")
 }
 
 fn later(problem: String) -> Trouble {
@@ -318,8 +340,18 @@ mod tests {
         };
         assert!(matches!(
             [refuse(), refuse(), refuse()],
-            [Trouble::Reworded, Trouble::Reworded, Trouble::Useless(_)]
+            [Trouble::Reworded, Trouble::Reworded, Trouble::Rejected(_)]
         ));
+    }
+
+    #[test]
+    fn an_error_that_only_repeats_a_parameter_does_not_refuse_it() {
+        let refuse = |field: &str| {
+            let body =
+                json!({"detail": [{"loc": ["body", field], "msg": "no", "input": {"temperature": 0}}]});
+            endpoint().refusal(StatusCode::UNPROCESSABLE_ENTITY, &HeaderMap::new(), &body.to_string())
+        };
+        assert!(matches!([refuse("user"), refuse("temperature")], [Trouble::Rejected(_), Trouble::Reworded]));
     }
 
     #[test]

@@ -34,6 +34,8 @@ const SEEN: i64 = 3600;
 const LONGEST_RETRY: Duration = Duration::from_secs(3600);
 /// A try that reaches nobody costs no budget.
 const LONGEST_WHILE_ABSENT: Duration = Duration::from_secs(60);
+/// Between two questions about one resource of one device.
+const LONGEST_REST: Duration = Duration::from_hours(24);
 const ACCOUNT: &str = "adviser";
 const EVENTS: u32 = 200;
 
@@ -121,12 +123,19 @@ impl Retry {
     }
 }
 
+type Place = (String, String);
+
+/// The device that speaks for a gap, and the resource.
+fn place(gap: &Shared) -> Place {
+    (gap.witness.glance.id.into(), gap.witness.gap.resource.clone())
+}
+
 pub struct Adviser {
     endpoint: Endpoint,
     standing: Standing,
     retry: Retry,
-    /// By gap, so that one which the model always fails on holds up no other.
-    retries: HashMap<String, Retry>,
+    /// By [`place`], so that neither a gap that the model always fails on nor one whose words keep changing spends the budget.
+    retries: HashMap<Place, Retry>,
 }
 
 impl Adviser {
@@ -161,7 +170,9 @@ impl Adviser {
             // Going through a large fleet may take a twentieth of a processor.
             let pause = (started.elapsed() * 20).max(TICK);
             let error = question
-                .and_then(|question| question.map_or(Ok(()), |question| self.ask(app, &question, runtime)))
+                .and_then(|question| {
+                    question.map_or(Ok(()), |(place, question)| self.ask(app, place, &question, runtime))
+                })
                 .err();
             error
                 .iter()
@@ -173,7 +184,7 @@ impl Adviser {
     }
 
     /// Acts on the advice that there is, and returns the next question.
-    fn review(&mut self, app: &App) -> Result<Option<Question>> {
+    fn review(&mut self, app: &App) -> Result<Option<(Place, Question)>> {
         let now = now();
         let (board, known) = (app.board(), app.database().advice()?);
         let all = glances(app, &board);
@@ -202,18 +213,19 @@ impl Adviser {
                 _ => unasked.push(gap),
             }
         }
-        self.retries.retain(|id, _| unasked.iter().any(|gap| gap.id == id));
+        // A place that has had no question for an hour after its rest starts afresh.
+        self.retries.retain(|_, retry| retry.at.is_some_and(|at| at.elapsed() < LONGEST_RETRY));
         if unasked.is_empty() {
             return account(app, |account| account.problem = None).map(|()| None);
         }
         let is_due =
-            |gap: &&Shared| self.retry.is_due() && self.retries.get(gap.id).is_none_or(Retry::is_due);
+            |gap: &&Shared| self.retry.is_due() && self.retries.get(&place(gap)).is_none_or(Retry::is_due);
         let Some(gap) = unasked.into_iter().find(is_due) else { return Ok(None) };
         let events = app.database().events(gap.witness.glance.id, EVENTS)?;
-        Ok(Some(Question::new(gap, &events, now)))
+        Ok(Some((place(gap), Question::new(gap, &events, now))))
     }
 
-    fn ask(&mut self, app: &App, question: &Question, runtime: &Handle) -> Result<()> {
+    fn ask(&mut self, app: &App, place: Place, question: &Question, runtime: &Handle) -> Result<()> {
         let budget = self.standing.budget;
         if Account::read(&mut app.database())?.requests.len() >= budget as usize {
             let problem =
@@ -237,15 +249,17 @@ impl Adviser {
                 }
                 Err(Trouble::Later { problem, wait }) => {
                     self.retry.fail(2, LONGEST_RETRY, wait);
-                    self.retries.entry(question.gap.clone()).or_default().fail(
-                        4,
-                        LONGEST_RETRY * 2,
-                        Duration::ZERO,
-                    );
+                    self.retries.entry(place).or_default().fail(4, LONGEST_RETRY * 2, Duration::ZERO);
+                    return account(app, |account| account.problem = Some(problem));
+                }
+                Err(Trouble::Rejected(problem)) => {
+                    self.retry.fail(2, LONGEST_RETRY, Duration::ZERO);
+                    self.retries.entry(place).or_default().fail(1, TICK, LONGEST_REST);
                     return account(app, |account| account.problem = Some(problem));
                 }
             };
         self.retry = Retry::default();
+        self.retries.entry(place).or_default().fail(8, LONGEST_REST, Duration::ZERO);
         let advice = Advice { model: self.standing.model.clone(), remedy, reason, usable, time: now() };
         app.write(|database| database.set_advice(&question.gap, &advice, advice.time))?;
         account(app, |account| account.problem = None)

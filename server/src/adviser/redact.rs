@@ -2,7 +2,8 @@
 
 const MARK: &str = "[removed]";
 /// What follows a name that ends like one of these is its value.
-const NAMES: [&str; 11] = [
+const NAMES: [&str; 12] = [
+    "pass",
     "password",
     "passwd",
     "passphrase",
@@ -77,6 +78,7 @@ mod tests {
     fn credentials_go_and_the_rest_of_the_line_stays() {
         for (line, clean) in [
             ("dial postgres://app:p@ss/w@db:5432/x failed", "dial postgres://[removed]@db:5432/x failed"),
+            ("DB_PASS=hunter2", "DB_PASS=[removed]"),
             ("DB_PASSWORD=hunter2 is wrong", "DB_PASSWORD=[removed] is wrong"),
             (r#"{"apiKey": "two words", "n": 1}"#, r#"{"apiKey": "[removed]", "n": 1}"#),
             ("Authorization: Bearer abc.def → 401", "Authorization: Bearer [removed] → 401"),

@@ -110,17 +110,16 @@ pub fn parts(gap: &Summary) -> Markup {
 }
 
 pub fn remedies(gap: &Summary, reach: Reach, visitor: &Visitor) -> Markup {
-    let open = gap.approvals.iter().filter(|tally| tally.outcome.is_pending());
-    let free = gap.count.saturating_sub(open.map(|tally| tally.count).sum());
-    let whom = counted(free, "device");
-    let approve = |remedy: &str, label: &str, question| {
+    let (free, whom) = (gap.free, counted(gap.free, "device"));
+    let approve = |remedy: &str, label: &str, asks: bool| {
+        let question = (asks && free > 1).then(|| format!("Approve {remedy} for {whom}?"));
         let button = html! { button.small name="remedy" value=(remedy) { (label) } };
         html! { @if free > 0 { (form(&gap.id, "approve", reach, visitor, question, button)) } }
     };
     html! {
         div { @match &gap.advice {
             Some(Advice { model, remedy: Some(remedy), reason, .. }) => div.advice {
-                div.head { p.grow { "A model (" (model) ") proposes " code { (remedy) } } (approve(remedy, &format!("Approve for {whom}"), None)) }
+                div.head { p.grow { "A model (" (model) ") proposes " code { (remedy) } } (approve(remedy, &format!("Approve for {whom}"), remedy.starts_with("reboot:"))) }
                 p { q { (reason) } }
             },
             Some(Advice { model, usable: true, reason, .. }) => div.advice { p { "A model (" (model) ") proposes no remedy: " q { (reason) } } },
@@ -142,7 +141,7 @@ pub fn remedies(gap: &Summary, reach: Reach, visitor: &Visitor) -> Markup {
                 @for remedy in &gap.remedies {
                     div.head.outcome {
                         p.grow { code { (remedy.id) } " " span.muted { (sentence(&remedy.does)) } }
-                        (approve(&remedy.id.to_string(), "Approve", (free > 1).then(|| format!("Approve {} for {whom}?", remedy.id))))
+                        (approve(&remedy.id.to_string(), "Approve", true))
                     }
                 }
             }

@@ -54,6 +54,8 @@ pub struct Summary {
     pub advice: Option<Advice>,
     /// Its devices' latest approvals for that resource.
     pub approvals: Vec<Tally>,
+    /// How many of its devices have no approval that waits or is under way.
+    pub free: usize,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -79,11 +81,13 @@ pub(crate) struct Terms {
 
 /// The first `most` of `gaps`.
 pub(crate) fn describe(app: &App, gaps: &[Shared], most: usize) -> Result<Listing, Failure> {
-    let (adviser, mut advice) = adviser::recall(app)?;
+    let ((adviser, mut advice), now) = (adviser::recall(app)?, now());
     let summary = |shared: &Shared| {
         let (gap, mut tallies) = (shared.witness.gap, BTreeMap::<_, Tally>::new());
         let devices = || shared.members.iter().map(|member| member.glance.id);
-        app.approvals.visit(devices(), &gap.resource, |Approval { step, .. }| {
+        let mut free = shared.members.len();
+        app.approvals.visit(devices(), &gap.resource, |approval @ Approval { step, .. }| {
+            free = free.saturating_sub(approval.is_open(now).into());
             let first = || Tally {
                 remedy: step.remedy.clone(),
                 outcome: step.outcome,
@@ -106,6 +110,7 @@ pub(crate) fn describe(app: &App, gaps: &[Shared], most: usize) -> Result<Listin
             remedies: gap.remedies.clone(),
             advice: advice.remove(shared.id),
             approvals: tallies.into_values().collect(),
+            free,
         }
     };
     Ok(Listing { gaps: gaps.iter().take(most).map(summary).collect(), count: gaps.len(), adviser })
@@ -116,14 +121,14 @@ pub(crate) fn among<'g>(all: &'g [Glance<'g>], chosen: impl Fn(&Glance) -> bool)
     ranked(all, now()).into_iter().filter_map(|gap| gap.among(&chosen)).collect()
 }
 
-/// Returns the devices that it has changed something for.
+/// Returns the devices that it has changed something for, and the remedy that it has approved.
 pub(crate) fn obey(
     app: &App,
     (id, order): &(String, String),
     terms: &Terms,
     filter: &Filter,
     peer: Peer,
-) -> Result<Vec<String>, Failure> {
+) -> Result<(Vec<String>, Option<String>), Failure> {
     let refuse = |code, message: &str| Err(Failure(code, message.into()));
     if terms.device.is_some() == (terms.all.as_deref() == Some("true")) {
         return refuse(StatusCode::BAD_REQUEST, "say whom it is for: give either `device=ID` or `all=true`");
@@ -141,13 +146,17 @@ pub(crate) fn obey(
         name.map_or("an operator".into(), |name| format!("operator {name}")),
         peer.address
     );
-    let (changed, objection) = match (order.as_str(), &shared) {
+    let (changed, remedy, objection) = match (order.as_str(), &shared) {
         ("approve", Some(shared)) => {
             let advice = adviser::recall(app)?.1.remove(shared.id);
             let remedy = choose(shared, terms.remedy.as_deref(), advice.as_ref())?;
             let approved =
                 approval::approve(app, shared, &remedy, advice.as_ref(), &Approver::Operator(operator));
-            (approved, "a remedy for it is approved already: wait for its outcome, or withdraw it")
+            (
+                approved,
+                Some(remedy),
+                "a remedy for it is approved already: wait for its outcome, or withdraw it if it has not started",
+            )
         }
         ("approve", None) => {
             return refuse(
@@ -161,6 +170,7 @@ pub(crate) fn obey(
                 all.iter().filter(|glance| is_meant(glance)).map(|glance| glance.id).collect();
             (
                 approval::withdraw(app, id, shared.as_ref(), &devices, &operator),
+                None,
                 "no approval for that gap waits: a remedy that has started cannot be withdrawn",
             )
         }
@@ -168,7 +178,7 @@ pub(crate) fn obey(
     };
     match changed.map_err(Failure::of_database)? {
         devices if devices.is_empty() => refuse(StatusCode::CONFLICT, objection),
-        devices => Ok(devices),
+        devices => Ok((devices, remedy)),
     }
 }
 
@@ -203,6 +213,6 @@ pub(crate) async fn command(
     Query(terms): Query<Terms>,
     filter: Filter,
 ) -> Result<Json<serde_json::Value>, Failure> {
-    let devices = block_in_place(|| obey(&app, &path, &terms, &filter, peer))?;
-    Ok(Json(serde_json::json!({"count": devices.len(), "devices": devices})))
+    let (devices, remedy) = block_in_place(|| obey(&app, &path, &terms, &filter, peer))?;
+    Ok(Json(serde_json::json!({"count": devices.len(), "devices": devices, "remedy": remedy})))
 }
