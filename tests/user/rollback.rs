@@ -113,8 +113,15 @@ fn a_failed_download_condemns_nothing() {
     let commit = publish(&lab, "good", &app);
     let report = device.once();
     assert_eq!(["commit", "sync", "health"].map(|axis| report.axis(axis)), [&commit, "drifted", "degraded"]);
+    // The probe has been failing for a while when what it checks arrives.
+    lab.setting("settle", "\"5s\"");
+    lab.setting("budget", "{ repairs = 100 }");
+    let commit = lab.push();
+    let _agent = device.run();
+    device.wait_for(|report| report.reason("health").contains("probe:up exited"));
     lab.sh("mv tool files");
-    device.converge();
+    device.wait_until_well_at(&commit);
+    assert!(!device.log().contains("rolled back"), "{}", device.log());
 }
 
 #[test]

@@ -154,7 +154,7 @@ impl Trial {
 
     /// Something that was healthy or is new, and that has had what it needs to be well.
     fn regression<'c>(&self, case: &'c Case) -> Option<&'c str> {
-        let Evidence { ill, waiting, stalled, .. } = case.evidence;
+        let Evidence { ill, waiting, stalled, changed, .. } = case.evidence;
         // Nothing says which package a unit comes from, or what a probe checks.
         let may_lack_something = |id: &ResourceId| {
             stalled.iter().filter(|other| !self.baseline.contains(other)).any(|other| match id.kind() {
@@ -162,8 +162,12 @@ impl Trial {
                 _ => other.kind() == Kind::Package && case.before(id).is_none(),
             })
         };
+        // What it checks may have come after it in this pass.
+        let is_early = |id: &ResourceId| *changed && id.kind() == Kind::Probe && !case.is_unchanged(id);
         let is_excused = |id: &ResourceId| {
-            [&self.baseline, waiting, stalled].iter().any(|set| set.contains(id)) || may_lack_something(id)
+            [&self.baseline, waiting, stalled].iter().any(|set| set.contains(id))
+                || may_lack_something(id)
+                || is_early(id)
         };
         ill.iter().find(|(id, _)| !is_excused(id)).map(|(_, sentence)| sentence.as_str())
     }

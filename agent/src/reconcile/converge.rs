@@ -231,6 +231,8 @@ impl Pass<'_> {
             }
             if self.remember(&job.key, job.spec).look.is_old() {
                 self.remember(&job.key, job.spec).look = Look::default();
+                // It still lacks what it has been waiting for.
+                self.findings.evidence.stalled.insert(job.id.clone());
                 return (End::Underway, plan.gaps);
             }
             if let Err(error) = self.act(job, target, verb, cause) {

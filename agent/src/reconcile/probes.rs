@@ -22,6 +22,7 @@ const RETRY: Duration = Duration::from_secs(1);
 pub struct ProbeMemory {
     spec: Option<Digest>,
     verdict: Verdict,
+    has_passed: bool,
     last: Option<Reading>,
     launched_at: Option<Duration>,
     /// When `last` was launched.
@@ -56,7 +57,10 @@ impl Pass<'_> {
             || (memory.launched_at.is_some() && changed_at > memory.launched_at)
         {
             if memory.spec != Some(resource.digest) {
-                (memory.verdict, memory.ladder) = Default::default();
+                (memory.verdict, memory.ladder, memory.has_passed) = Default::default();
+            } else if !memory.has_passed && self.terms.on_trial {
+                // It may have failed only because what it checks was still being downloaded.
+                memory.verdict = Verdict::default();
             }
             memory.verdict.doubt();
             (memory.spec, memory.last, memory.launched_at) = (Some(resource.digest), None, None);
@@ -97,6 +101,7 @@ impl Pass<'_> {
         }
 
         let (health, how) = memory.verdict.health();
+        memory.has_passed |= health == Health::Healthy;
         self.findings.busy |= unsettled;
         self.findings.evidence.undecided.extend((unsettled || memory.last.is_none()).then(|| id.clone()));
         let read_at = memory.read_at.filter(|_| !unsettled && memory.last.is_some());
