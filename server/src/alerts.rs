@@ -157,7 +157,7 @@ impl Alerts {
             }
             let (before, started) = (self.sent.clone(), Instant::now());
             let due = self.due();
-            let pause = (started.elapsed() * 20).max(TICK);
+            let pause = (started.elapsed() * 20).clamp(TICK, TICK * 10);
             let result =
                 due.into_iter().try_for_each(|(cause, alert)| runtime.block_on(self.send(cause, alert)));
             if self.sent != before {

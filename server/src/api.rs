@@ -69,9 +69,11 @@ pub fn detail(app: &App, board: &Board, id: &str) -> Result<Detail, Failure> {
     let glance = glance::from(app, board, id).next().filter(|glance| glance.id == id);
     let glance =
         glance.ok_or_else(|| Failure(StatusCode::NOT_FOUND, "the inventory has no such device".into()))?;
+    // First, so that an approval that has ended is never shown without its event.
+    let approvals = app.approvals.of(id);
     let (events, usage) =
         app.query(|database| Ok((database.events(id, EVENTS)?, database.usage(id, now(), USAGE_DAYS)?)))?;
-    Ok(Detail { device: Device::new(&glance, board), events, usage, approvals: app.approvals.of(id) })
+    Ok(Detail { device: Device::new(&glance, board), events, usage, approvals })
 }
 
 pub async fn device(State(app): State<Arc<App>>, Path(id): Path<String>) -> Result<Json<Detail>, Failure> {

@@ -253,7 +253,12 @@ impl Course {
     /// Judges the state on trial, if there is one, by the pass that has just ended.
     pub fn review(&mut self, evidence: &Evidence, contact: Option<Contact>, hurried: bool) -> Advice {
         let Some(state) = self.applied.clone() else { return Advice::default() };
-        let Some(trial) = &mut self.record.trial else { return self.seek_link(&state, contact) };
+        let Some(trial) = &mut self.record.trial else {
+            if evidence.changed || !evidence.undecided.is_empty() {
+                self.times.restless = uptime();
+            }
+            return self.seek_link(&state, contact);
+        };
         let good =
             self.good.as_ref().map(|good| &good.desired).filter(|good| good.digest != state.desired.digest);
         let case =
@@ -308,6 +313,10 @@ impl Course {
         else {
             return Advice::default();
         };
+        // An answer to a poll that began before the way back was complete says nothing about that.
+        if contact.answered && contact.began < self.times.restless {
+            return Advice::default();
+        }
         let secrets = |state: &InForce| {
             Digest::of_value(
                 &state

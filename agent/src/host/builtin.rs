@@ -26,7 +26,7 @@ use super::{
 
 /// How long a service has between SIGTERM and SIGKILL.
 const STOP_GRACE: Duration = Duration::from_secs(10);
-const LAST_THREAD: Duration = Duration::from_millis(500);
+const LAST_THREAD: Duration = Duration::from_secs(3);
 const LOG_BYTES: u64 = 1 << 20;
 
 pub struct Builtin {
@@ -44,6 +44,7 @@ struct Process {
     started: Duration,
     definition: String,
     stopping_since: Option<Duration>,
+    is_killed: bool,
 }
 
 impl Builtin {
@@ -79,6 +80,7 @@ impl Builtin {
                 started: time("started")?,
                 definition: field("definition")?.into(),
                 stopping_since: time("stopping"),
+                is_killed: time("killed").is_some(),
             })
         };
         Ok(recorded().filter(|process| field("boot") == Some(&self.boot) && is_alive(process)))
@@ -98,7 +100,7 @@ impl Builtin {
         };
         let since = uptime().saturating_sub(process.stopping_since.unwrap_or(process.started));
         let run = if process.stopping_since.is_some() {
-            Run::Stopping { overdue: since > STOP_GRACE }
+            Run::Stopping { overdue: since > STOP_GRACE && !process.is_killed }
         } else {
             Run::Running
         };
@@ -156,17 +158,22 @@ impl Builtin {
 
     /// Asks it to end. A restart is this, and a start once a later pass finds it gone.
     pub fn stop(&self, service: &str) -> Result<(), String> {
-        let noted = self
-            .append(service, "pid")
-            .and_then(|mut file| writeln!(file, "stopping {}", uptime().as_millis()));
-        noted.map_err(|error| format!("cannot write to {}: {error}", self.folder.display()))?;
+        self.note(service, "stopping")?;
         self.signal(service, |pid| {
             kill_process_group(pid, Signal::TERM).and_then(|()| kill_process_group(pid, Signal::CONT))
         })
     }
 
+    /// The process may take a moment to go, and needs no second signal.
     pub fn kill(&self, service: &str) -> Result<(), String> {
-        self.signal(service, |pid| kill_process_group(pid, Signal::KILL))
+        self.signal(service, |pid| kill_process_group(pid, Signal::KILL))?;
+        self.note(service, "killed")
+    }
+
+    fn note(&self, service: &str, event: &str) -> Result<(), String> {
+        self.append(service, "pid")
+            .and_then(|mut file| writeln!(file, "{event} {}", uptime().as_millis()))
+            .map_err(|error| format!("cannot write to {}: {error}", self.folder.display()))
     }
 
     pub fn reload(&self, service: &str) -> Result<(), String> {

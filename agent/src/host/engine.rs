@@ -1,6 +1,10 @@
 //! podman and Docker, through the command line that they share.
 
-use std::{collections::BTreeMap, process::Command, time::Duration};
+use std::{
+    collections::BTreeMap,
+    process::Command,
+    time::{Duration, Instant},
+};
 
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -133,6 +137,7 @@ impl Cli {
         if ids.is_empty() {
             return Ok(Vec::new());
         }
+        let asked = Instant::now();
         let json = self.run(&[&["container", "inspect"], &ids[..]].concat()).await?;
         // serde's own message could quote a container's environment.
         let unreadable =
@@ -150,7 +155,8 @@ impl Cli {
                 id,
                 name: name.trim_start_matches('/').into(),
                 labels: config.labels.unwrap_or_default(),
-                age: age.map_or(MATURE, |age: Duration| age.min(MATURE)),
+                // It may have ended while the engine was answering.
+                age: age.map_or(MATURE, |age: Duration| age.saturating_sub(asked.elapsed()).min(MATURE)),
                 unhealthy: state.health.is_some_and(|health| health["Status"] == "unhealthy"),
                 started_at: state.started_at,
                 state: match state.status.as_str() {

@@ -56,8 +56,9 @@ impl Systemd {
         if services.len() < 2 {
             return;
         }
+        let now = clock(ClockId::Monotonic);
         let shown = self.properties(&services.iter().map(|service| unit_name(service)).collect::<Vec<_>>());
-        let (shown, now) = (services.iter().zip(shown.unwrap_or_default()), clock(ClockId::Monotonic));
+        let shown = services.iter().zip(shown.unwrap_or_default());
         self.surveyed.extend(
             shown.filter_map(|(service, shown)| Some((service.to_string(), parse(&shown, now).ok()?))),
         );
@@ -93,7 +94,8 @@ impl Systemd {
     }
 
     fn show(&self, service: &str) -> Result<Unit, String> {
-        parse(&self.properties(&[unit_name(service)])?.pop().unwrap_or_default(), clock(ClockId::Monotonic))
+        let now = clock(ClockId::Monotonic);
+        parse(&self.properties(&[unit_name(service)])?.pop().unwrap_or_default(), now)
     }
 
     pub fn observe(&mut self, service: &str) -> Result<Unit, String> {
@@ -172,6 +174,7 @@ impl Systemd {
     }
 }
 
+/// `now` is from before the question, so that a slow answer makes no unit seem to have lasted longer than it has.
 fn parse(properties: &Properties, now: Duration) -> Result<Unit, String> {
     let get = |name: &str| properties.get(name).map_or("", String::as_str);
     let stamp = |name: &str| get(name).parse().ok().filter(|&micros| micros > 0).map(Duration::from_micros);

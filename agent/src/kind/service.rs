@@ -177,17 +177,49 @@ impl Watch {
             }
             Run::Running if unit.since < STEADY => (Health::Progressing, "has just started".into()),
             Run::Running | Run::Active | Run::Finished => (Health::Healthy, String::new()),
+            Run::Starting if self.exits > 0 && unit.since >= settle && !unit.oneshot => {
+                (Health::Degraded, self.fault())
+            }
             Run::Respawning(how) if unit.since < settle => {
                 (Health::Progressing, format!("{how}, and is starting again"))
             }
             Run::Respawning(how) | Run::Failed(how) => (Health::Degraded, how.clone()),
             Run::Stopped => (Health::Degraded, "is not running".into()),
-            _ if unit.since >= settle && !unit.oneshot => {
+            _ if unit.since >= settle.max(STEADY) && !unit.oneshot => {
                 (Health::Degraded, "is stuck starting or stopping".into())
             }
             Run::Starting => (Health::Progressing, "is starting".into()),
             Run::Reloading => (Health::Progressing, "is reloading".into()),
             Run::Stopping { .. } => (Health::Progressing, "is stopping".into()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn unit(run: Run, seconds: u64) -> Unit {
+        Unit { since: Duration::from_secs(seconds), ..Unit::new(Load::Loaded, run) }
+    }
+
+    #[test]
+    fn a_short_settle_does_not_make_an_ordinary_stop_a_fault() {
+        let health = |seconds| {
+            Watch::default()
+                .health(&unit(Run::Stopping { overdue: false }, seconds), Duration::from_secs(1))
+                .0
+        };
+        assert_eq!([2, 3].map(health), [Health::Progressing, Health::Degraded]);
+    }
+
+    #[test]
+    fn a_unit_that_never_gets_to_run_is_known_by_its_exit_also_during_an_attempt() {
+        let mut watch = Watch::default();
+        watch.observed(&unit(Run::Respawning("exited with status 203".into()), 0));
+        assert_eq!(
+            watch.health(&unit(Run::Starting, 9), Duration::from_secs(5)),
+            (Health::Degraded, "keeps stopping, and last exited with status 203".into())
+        );
     }
 }

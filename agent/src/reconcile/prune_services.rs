@@ -16,7 +16,11 @@ use super::{
     services::ServiceTarget,
 };
 use crate::{
-    host::{Init, entry::Node, unit::Load},
+    host::{
+        Init,
+        entry::Node,
+        unit::{Load, Run},
+    },
     kind::Plan,
     store::owned::{Original, Stale},
     verb::{ServiceVerb, Verb},
@@ -105,7 +109,9 @@ impl Pass<'_> {
             self.ledger.update_service(name, |owned| owned.stale = Some(stale));
         }
         self.prune_where(leftovers, |_, file| file.resource == *id);
-        let state = if unit.invocation.is_some() { State::Running } else { State::Stopped };
+        // Between the two halves of a restart it has no invocation.
+        let is_up = unit.invocation.is_some() || unit.run == Run::Starting;
+        let state = if is_up { State::Running } else { State::Stopped };
         let as_it_is = Service::existing(state, unit.enabled == Some(true));
         self.converge(job, &mut ServiceTarget::pruning(id, &as_it_is))
     }

@@ -133,7 +133,7 @@ impl Stager {
         if pulled.outcome.source == trimtab_fleet::status::Source::Unreachable {
             return waiting("waits for the repo to answer");
         }
-        if turn.findings.unfinished || turn.terms.on_trial {
+        if turn.findings.unfinished || turn.terms.on_trial || turn.advice.ask {
             return waiting("waits for other changes to settle");
         }
         let patience = settings.settle.get() + settings.confirm.get();

@@ -39,8 +39,9 @@ struct Keys {
     recipient: String,
 }
 
-/// Makes `fleet/`, its remote `origin.git`, and a folder for each device. Returns the fleet ID.
-pub fn create(folder: &Path) -> Result<(Digest, Vec<Member>)> {
+/// Makes `fleet/`, its remote `origin.git`, and a folder for each device. Returns the fleet ID,
+/// the devices, and the listeners that keep other programs off their ports.
+pub fn create(folder: &Path) -> Result<(Digest, Vec<Member>, Vec<TcpListener>)> {
     let repo = Repo::at(&folder.join("fleet"));
     fs::create_dir(&repo.folder)?;
     EXAMPLE.extract(&repo.folder)?;
@@ -72,7 +73,6 @@ pub fn create(folder: &Path) -> Result<(Digest, Vec<Member>)> {
     }
     let id = init::create(&repo.folder, &key, false)?;
 
-    // All are held until all are chosen, so that no two are the same.
     let mut listeners = Vec::new();
     let mut members = Vec::new();
     for device in Fleet::read(repo.work_tree()?)?.devices() {
@@ -92,7 +92,7 @@ pub fn create(folder: &Path) -> Result<(Digest, Vec<Member>)> {
     git.run(["commit", "--quiet", "--all", "--message", "Enrol the devices"])?;
     git.run(["remote", "add", "origin", "../origin.git"])?;
     git.run(["push", "--quiet", "--set-upstream", "origin", "main"])?;
-    Ok((id, members))
+    Ok((id, members, listeners))
 }
 
 /// Writes a device's agent.toml.

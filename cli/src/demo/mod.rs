@@ -37,7 +37,7 @@ pub fn run(options: &Options) -> Result<()> {
         .tempdir()
         .context("cannot make a temporary folder (set TMPDIR)")?;
     let folder = temporary.path();
-    let (id, members) = fleet::create(folder)?;
+    let (id, members, listeners) = fleet::create(folder)?;
 
     // Declared after the folder, so that the processes end before it is removed.
     let mut processes = Processes::new()?;
@@ -67,6 +67,7 @@ pub fn run(options: &Options) -> Result<()> {
             fs::read_to_string(folder.join("server.log")).unwrap_or_default().trim()
         );
     };
+    drop(listeners);
     for Member { id: device, .. } in &members {
         let config = fleet::configure(folder, device, id, Some(address))?;
         let mut agent = processes.command(folder, "demo-agent", &format!("devices/{device}/agent.log"))?;

@@ -168,7 +168,7 @@ impl Adviser {
             let (started, leads) = (Instant::now(), app.database().term().is_some());
             let question = if leads { self.review(app) } else { Ok(None) };
             // Going through a large fleet may take a twentieth of a processor.
-            let pause = (started.elapsed() * 20).max(TICK);
+            let pause = (started.elapsed() * 20).clamp(TICK, TICK * 10);
             let error = question
                 .and_then(|question| {
                     question.map_or(Ok(()), |(place, question)| self.ask(app, place, &question, runtime))
