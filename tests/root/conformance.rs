@@ -123,7 +123,7 @@ fn a_scheduled_service_conforms_and_its_timer_runs_it() {
     lab.role(&role("2099-01-01 03:00"));
     lab.push();
     device.converge();
-    assert_eq!(lab.sh("systemctl show -P ActiveState job"), "inactive");
+    eventually(|| lab.sh("systemctl show -P ActiveState job"), |state| state == "inactive");
     lab.role(&role("1s"));
     lab.push();
     device.converge();

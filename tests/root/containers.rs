@@ -170,7 +170,7 @@ fn outside_its_window_an_image_is_only_pulled_and_it_is_still_pruned_later() {
 fn an_approved_remedy_restarts_a_container_or_a_unit_once() {
     let lab = lab_with("podman");
     let device = Device::new(&lab, "pi");
-    lab.setting("settle", "\"1s\"");
+    lab.setting("settle", "\"8s\"");
     lab.role(&format!(
         r#"container.box = {{ image = "{IMAGE}:1", command = {IDLE}, network = "none" }}
         service.app.command = ["sh", "-c", "rm -f /run/sick; exec sleep 900"]

@@ -125,7 +125,7 @@ fn a_package_that_cannot_be_had_holds_no_other_and_its_fix_applies() {
     assert_eq!(refreshes(&device.log()), 1);
     lab.role("package = { t-good = {}, t-lib = {}, t-bad.version = \"1.1\" }");
     device.wait_until_well_at(&lab.push());
-    lab.sh("kill $(pidof trimtab-agent)");
+    lab.sh("kill $(pidof trimtab-agent); flock -w 90 pi/state/lock true");
     drop(agent);
 
     // Neither a wish nor pruning takes a package from under one that needs it.
@@ -183,6 +183,7 @@ fn the_agents_own_package_restarts_it_and_dpkg_still_ends_clean() {
     lab.role("package.t-agent.version = \"2.0\"");
     let commit = lab.push();
     lab.sh(&format!("printf '[Service]\\nExecStart=/usr/local/bin/%s\\n' '{}' >/etc/systemd/system/agent.service; systemctl start agent", device.command("run")));
+    eventually(|| lab.sh("journalctl -u agent"), |log| log.matches("is running as").count() >= 2);
     eventually(|| lab.read("log"), |log| !log.is_empty());
     assert_eq!(device.wait_until_well_at(&commit).json["versions"]["package:t-agent"], "2.0");
     assert_eq!(

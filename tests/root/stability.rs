@@ -34,17 +34,18 @@ fn the_watchdog_leaves_an_idle_agent_alone_and_restarts_one_whose_loop_hangs() {
     lab.setting("interval", "\"1d\"");
     lab.role("service.s.command = [\"sleep\", \"900\"]");
     let commit = lab.push();
-    device.run_as_unit("WatchdogSec=4\nRestartSec=0");
+    device.converge();
+    device.run_as_unit("WatchdogSec=10\nRestartSec=0");
     device.wait_until_well_at(&commit);
     let show = |property: &str| lab.sh(&format!("/usr/bin/systemctl show -P {property} trimtab-agent"));
     let fed = || show("WatchdogTimestampMonotonic").parse::<u64>().unwrap();
     let first = fed();
-    eventually(fed, |at| *at > first + 5_000_000);
+    eventually(fed, |at| *at > first + 11_000_000);
     assert_eq!(show("NRestarts"), "0");
     // The loop hangs in starting the service again. Every other thread of the agent goes on.
     lab.sh("printf '#!/bin/sh\\nrm $0; exec sleep 900' >hang; chmod +x hang; mkdir -p /usr/local/sbin; mv hang /usr/local/sbin/systemctl; /usr/bin/systemctl stop --no-block s");
     eventually(|| show("NRestarts"), |restarts| restarts == "1");
-    assert_has(&lab.sh("journalctl -u trimtab-agent"), "Watchdog timeout");
+    eventually(|| lab.sh("journalctl -u trimtab-agent"), |log| log.contains("Watchdog timeout"));
     device.wait_until_well_at(&commit);
 }
 

@@ -120,7 +120,7 @@ fn a_real_gitea_serves_a_private_repo_for_a_token() {
         "gitea",
     );
     lab.write("../srv/gitea/app.ini", "RUN_USER = git\nWORK_PATH = /srv/gitea\n[server]\nHTTP_ADDR = 127.0.0.1\nDISABLE_SSH = true\nOFFLINE_MODE = true\n\
-        [database]\nDB_TYPE = sqlite3\nSQLITE_JOURNAL_MODE = WAL\n[security]\nINSTALL_LOCK = true\n[repository]\nENABLE_PUSH_CREATE_USER = true\n[webhook]\nALLOWED_HOST_LIST = loopback\n[cron.update_checker]\nENABLED = false\n");
+        [database]\nDB_TYPE = sqlite3\nSQLITE_JOURNAL_MODE = WAL\nSQLITE_TIMEOUT = 60000\n[security]\nINSTALL_LOCK = true\n[repository]\nENABLE_PUSH_CREATE_USER = true\n[webhook]\nALLOWED_HOST_LIST = loopback\n[cron.update_checker]\nENABLED = false\n");
     lab.sh("useradd -d /srv/gitea git; chown -R git /srv/gitea
         gitea() { runuser -u git -- gitea -c /srv/gitea/app.ini \"$@\"; }; cd /srv/gitea; gitea migrate
         gitea admin user create --username ops --password long-password --email ops@example.com --must-change-password=false

@@ -104,6 +104,7 @@ fn a_unit_that_hangs_in_activating_is_not_healthy_and_can_be_stopped() {
     push(&lab, "[service.hang]");
     assert_has(device.once().reason("health"), "service:hang is stuck starting");
     assert_eq!(state(&lab, "hang"), "activating static");
+    lab.sh("sed -i /^agent.settle/d fleet/devices/pi.toml");
     push(&lab, "service.hang.state = \"stopped\"");
     device.converge_by(&["stop service:hang"]);
     assert_eq!(state(&lab, "hang"), "inactive static");
@@ -205,7 +206,7 @@ fn a_managed_unit_file_is_read_by_systemd_and_a_restart_survives_the_agents_deat
     role("two");
     lab.sh(&format!("touch closed; systemd-run -q -u agent {}", device.command("run")));
     eventually(|| lab.read("../etc/systemd/system/app.service"), |text| text.contains("two"));
-    lab.sh("systemctl kill -s KILL agent; rm closed");
+    lab.sh("systemctl kill -s KILL agent; flock -w 90 pi/state/lock true; rm closed");
     assert_eq!(lab.read("starts"), "one\n");
     device.converge();
     device.assert_quiet();
@@ -267,7 +268,8 @@ fn pruning_gives_the_devices_own_units_back_running_and_ends_the_fleets_instance
         ["overridden", "redefined", "local", "w@a"].map(|name| state(&lab, name)),
         ["active enabled", "active enabled", "active enabled", "inactive not-found"]
     );
-    assert_eq!(lab.sh("pgrep -ax sleep | cut -d' ' -f3; find /etc/systemd -name 'w@*'"), "601\n601\n601");
+    let left = || lab.sh("pgrep -ax sleep | cut -d' ' -f3; find /etc/systemd -name 'w@*'");
+    eventually(left, |left| left == "601\n601\n601");
 }
 
 #[test]

@@ -49,7 +49,8 @@ fn a_reader_changes_nothing_and_a_cookie_alone_changes_nothing() {
     assert_eq!(server.code("/", "-b operator"), "200", "someone who is signed in is not locked out");
     assert_eq!(server.code("/metrics", &bearer(&reader)), "200", "nor is a token that is too long to guess");
 
-    lab.write("large", &"x".repeat(2 << 20));
+    // No larger, or the server may hang up while curl is still sending.
+    lab.write("large", &"x".repeat(trimtab_fleet::report::LARGEST + 1));
     for (path, arguments, code) in
         [("/api/v1/reports", "-d @large".into(), "413"), ("/api/v1/devices/%ff", bearer(&reader), "400")]
     {

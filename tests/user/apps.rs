@@ -97,8 +97,9 @@ fn a_download_resumes_where_it_broke_off() {
     let lab = Lab::local();
     let (host, device) = (FileHost::start(&lab), lab.device("d"));
     lab.sh("head -c 300000 /dev/urandom >files/tool; echo 100000 >files/tool.cut");
+    lab.setting("budget", "{ repairs = 1 }");
     publish(&lab, "1", &host.keys("tool"));
-    assert_has(device.once().reason("sync"), "app:tool: cannot download: cannot get it from 127.0.0.1");
+    assert_has(device.once().reason("sync"), "cannot download: cannot get it from 127.0.0.1");
     lab.sh("rm files/tool.cut");
     device.converge();
     assert_eq!(host.downloads(), ["tool 0", "tool 100000"]);

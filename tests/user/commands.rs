@@ -41,6 +41,8 @@ fn a_command_gets_its_words_a_clean_environment_a_deadline_and_no_room_to_flood(
     lab.push();
     let _agent = device.run();
     for cause in [
+        "run run:words",
+        "run run:env",
         "run:hung failed: sh did not finish in 1 s",
         "run:flood failed: sh exited with status 5, saying \"the end\"",
     ] {

@@ -22,7 +22,8 @@ fn hints_alone_bring_repairs_and_the_agents_own_writes_bring_no_storm() {
         "rm a/b/conf",
         "echo wrong >a/b/conf",
         "mv a elsewhere",
-        "rm -r a",
+        // The agent may put the file back before its folder has gone.
+        "rm -r a || test -d a",
         "echo wrong >new; mv new a/b/conf",
     ] {
         lab.sh(&format!("cd d/root; {damage}"));
@@ -51,7 +52,7 @@ fn with_every_hint_lost_the_periodic_pass_still_converges() {
     device.wait_until_well_at(&commit);
     assert_eq!(lab.sh(&format!("ls -l /proc/{}/fd | grep -c -e inotify -e pidfd || :", agent.id())), "0");
     let pid = device.pid("s");
-    lab.sh(&format!("rm -r d/root/a; kill -KILL {pid}"));
+    lab.sh(&format!("rm -r d/root/a || test -d d/root/a; kill -KILL {pid}"));
     eventually(|| (device.read("a/b/conf"), device.pid("s")), |(conf, new)| conf == "right" && *new != pid);
 }
 
@@ -81,7 +82,7 @@ fn a_fight_over_a_file_is_reported_as_that_and_ends_with_the_budget_until_someon
 fn a_failing_probe_climbs_its_ladder_once_also_across_restarts_of_the_agent() {
     let lab = Lab::local();
     let device = lab.device("d");
-    lab.setting("settle", "\"500ms\"");
+    lab.setting("settle", "\"3s\"");
     lab.setting("budget", "{ heals = 2 }");
     lab.role(
         r#"

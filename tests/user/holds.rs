@@ -49,7 +49,9 @@ fn a_pause_reports_drift_holds_only_its_resource_and_expires() {
     lab.setting("interval", "\"1d\"");
     let (_agent, _) = (device.run(), commit);
     device.wait_until_well_at(&lab.push());
-    lab.sh(&format!("{}; rm d/root/other", device.command("pause --for 1h")));
+    lab.sh(&device.command("pause --for 1h"));
+    device.wait_for(|report| report.json["warnings"].to_string().contains("the agent is paused"));
+    lab.sh("rm d/root/other");
     device.wait_for(|report| report.reason("sync") == "file:/other is paused for 60 min");
     lab.sh(&device.command("pause --for 1s"));
     eventually(|| device.read("other"), |other| other == "right");

@@ -63,7 +63,8 @@ fn a_hint_brings_a_commit_to_a_device_that_hardly_polls_and_idle_reports_shrink_
     };
     eventually(is_quiet, |is_quiet| *is_quiet);
     assert_eq!(server.metric("lines"), 1);
-    assert!(server.device("d").json["usage"][0]["bytes"].as_u64().unwrap() > 2000);
+    let days = server.device("d").json["usage"].as_array().cloned().unwrap();
+    assert!(days.iter().map(|day| day["bytes"].as_u64().unwrap()).sum::<u64>() > 2000);
 
     // What was pushed while the server was away is not left to the next poll.
     let address = server.kill();

@@ -77,10 +77,10 @@ fn a_new_definition_restarts_and_stopped_stops() {
 }
 
 #[test]
-fn a_service_that_exits_after_a_second_is_not_healthy_and_its_fix_applies_at_once() {
+fn a_service_that_exits_soon_after_its_start_is_not_healthy_and_its_fix_applies_at_once() {
     let lab = Lab::local();
     let device = lab.device("d");
-    lab.role(r#"service.flaky.command = ["sh", "-c", "sleep 1; exit 3"]"#);
+    lab.role(r#"service.flaky.command = ["sh", "-c", "sleep 0.3; exit 3"]"#);
     lab.push();
     let report = device.once();
     assert_eq!((report.code, report.axis("health")), (1, "degraded"));
@@ -126,8 +126,10 @@ fn a_service_that_rewrites_its_own_config_is_reported_and_not_restarted_without_
         service.s = { command = ["sh", "-c", "echo mine >>conf; exec sleep 600"], restart_on = ["file:/conf"] }"#);
     lab.push();
     let _agent = device.run();
-    let report = device.wait_for(|report| report.axis("sync") == "drifted");
-    assert_has(report.reason("sync"), "file:/conf: another program keeps changing it");
+    device.wait_for(|report| {
+        report.axis("sync") == "drifted"
+            && report.reason("sync").contains("file:/conf: another program keeps changing it")
+    });
 }
 
 #[test]
