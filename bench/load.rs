@@ -11,6 +11,8 @@ use trimtab_tests::{Browser, Door, Impostor, Lab, Member, Meter, Server, Wire, m
 
 const LINES: usize = 15_000;
 const LANES: usize = 50;
+/// They last about two minutes, in which the server stores every device's heartbeats once.
+const PAGE_ROUNDS: usize = 7;
 const PERIOD: Duration = Duration::from_secs(60);
 
 fn start<'a>(lab: &'a Lab, count: usize) -> (Server<'a>, Vec<Member>, String) {
@@ -137,9 +139,10 @@ fn show_waits(title: &str, mut waits: Vec<Duration>) {
     );
 }
 
+/// Each in turn, so that a burst of the server's other work does not fall on one page alone.
 fn pages(door: &Door, server: &Server) {
     let mut wire = door.connect().unwrap();
-    for path in [
+    let mut pages = [
         "/",
         "/?q=site-7+fails",
         "/devices/pi-000007",
@@ -147,20 +150,19 @@ fn pages(door: &Door, server: &Server) {
         "/api/v1/devices?status=drifted",
         "/api/v1/gaps",
         "/metrics",
-    ] {
-        let times = (0..4).map(|_| {
+    ]
+    .map(|path| (path, Vec::new()));
+    for _ in 0..PAGE_ROUNDS {
+        for (path, times) in &mut pages {
             // As often as an open page refreshes itself.
             thread::sleep(Duration::from_secs(2));
-            let began = Instant::now();
-            assert_eq!(
-                wire.ask(&format!("GET {path}"), &format!("Authorization: Bearer {}", server.token), b"")
-                    .unwrap()
-                    .0,
-                200
-            );
-            began.elapsed().as_secs_f64() * 1000.0
-        });
-        println!("{path}: median {:.0} ms", median(times));
+            let (began, token) = (Instant::now(), format!("Authorization: Bearer {}", server.token));
+            assert_eq!(wire.ask(&format!("GET {path}"), &token, b"").unwrap().0, 200);
+            times.push(began.elapsed().as_secs_f64() * 1000.0);
+        }
+    }
+    for (path, times) in pages {
+        println!("{path}: median {:.0} ms, of {times:.0?}", median(times.iter().copied()));
     }
 }
 
@@ -186,11 +188,11 @@ fn main() {
     show_minutes("two minutes", &[1, 2].map(|round| minute(&door, &mut members, &commit, round)));
     println!("{:.0}% of one processor", (meter.cpu() - before) * 100.0 / began.elapsed().as_secs_f64());
     let waits = thread::scope(|scope| {
-        let waits = scope.spawn(|| minute(&door, &mut members, &commit, 3));
+        let waits = scope.spawn(|| [3, 4].map(|round| minute(&door, &mut members, &commit, round)));
         pages(&door, &server);
         waits.join().unwrap()
     });
-    show_minutes("a minute with pages", &[waits]);
+    show_minutes("two minutes with pages", &waits);
     let (pushed, began) = (lab.greet("again"), Instant::now());
     server.hook();
     server.wait_for_tip(&pushed);
@@ -199,7 +201,7 @@ fn main() {
     println!(
         "{} of {} events are stored",
         lab.sql("SELECT count(*) FROM events WHERE id LIKE 'load-%'"),
-        count / 100 * 3
+        count / 100 * 4
     );
 
     // Without TLS, since Chromium does not know the lab's CA.
