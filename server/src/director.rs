@@ -1,6 +1,7 @@
 //! Keeping the rollout moving. What it decides is on disk before any device hears of it.
 
 use std::{
+    cell::OnceCell,
     collections::HashMap,
     sync::{Arc, Condvar, Mutex, PoisonError},
     time::{Duration, Instant},
@@ -8,7 +9,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use trimtab_fleet::{
-    rollout::{Hearing, Release, Rollout, Stage},
+    rollout::{Hearing, Placement, Release, Rollout, Stage},
     text::{one_line, short_commit},
 };
 
@@ -27,29 +28,43 @@ pub struct Director {
     stirring: Condvar,
 }
 
-/// Every device of the tip. Heartbeats go on meanwhile; reports do not, for a caller that holds the database.
-fn survey<'a>(app: &App, rollout: &'a Rollout) -> HashMap<&'a str, Seen> {
-    let (now, devices) = ((now(), Instant::now()), rollout.tip().devices.iter());
-    devices
-        .map(|(id, placement)| {
-            (id.as_str(), app.roster().see(id, &Slot::default(), placement.heartbeat_seconds, now))
-        })
-        .collect()
+/// The devices of the tip. Each is seen once, when it is first asked for: a gate needs few, and holds the database meanwhile.
+struct Survey<'a> {
+    app: &'a App,
+    time: (i64, Instant),
+    /// By id.
+    devices: Vec<(&'a String, &'a Placement, OnceCell<Box<Seen>>)>,
+}
+
+impl<'a> Survey<'a> {
+    fn new(app: &'a App, rollout: &'a Rollout) -> Self {
+        let devices = rollout.tip().devices.iter().map(|(id, placement)| (id, placement, OnceCell::new()));
+        Self { app, time: (now(), Instant::now()), devices: devices.collect() }
+    }
+
+    fn see(&self, id: &str) -> Option<&Seen> {
+        let (_, placement, seen) =
+            &self.devices[self.devices.binary_search_by_key(&id, |(id, ..)| id).ok()?];
+        let see = || self.app.roster().see(id, &Slot::default(), placement.heartbeat_seconds, self.time);
+        Some(seen.get_or_init(|| Box::new(see())))
+    }
 }
 
 /// By device, the commit that it says was last open to it. `None` until every device has had time to say.
 pub fn witnesses(app: &App) -> Option<HashMap<String, String>> {
     let Board { repo, rollout } = app.board();
     let rollout = rollout.filter(|rollout| rollout.is_rebuilding())?;
-    let mut opened = HashMap::new();
-    for (id, seen) in survey(app, &rollout) {
+    let (mut opened, survey) = (HashMap::new(), Survey::new(app, &rollout));
+    for id in rollout.tip().devices.keys() {
+        let seen = survey.see(id)?;
         let can_speak =
             repo.inventory.devices.get(id).is_some_and(|listed| listed.key.is_some() && !listed.retired);
         if can_speak && seen.hearing == Hearing::Awaited {
             return None;
         }
-        opened
-            .extend(seen.last.and_then(|last| Some((id.to_owned(), last.report.progress.clone()?.opened?))));
+        opened.extend(
+            seen.last.as_ref().and_then(|last| Some((id.clone(), last.report.progress.clone()?.opened?))),
+        );
     }
     Some(opened)
 }
@@ -134,9 +149,9 @@ fn commit(
     note: Option<String>,
     repo: Option<Repo>,
 ) -> Result<()> {
-    let (before, known) = (next.clone(), std::cell::OnceCell::new());
+    let (before, known) = (next.clone(), OnceCell::new());
     next.advance(|id| {
-        known.get_or_init(|| survey(app, &before)).get(id).map(Seen::observation).unwrap_or_default()
+        known.get_or_init(|| Survey::new(app, &before)).see(id).map(Seen::observation).unwrap_or_default()
     });
     let shown = app.board().rollout;
     let old = shown.as_ref().map(|shown| shown.stages());

@@ -1,6 +1,6 @@
 //! A device's inventory entry beside what was last heard of it. It copies nothing large, so a page can have all of them.
 
-use std::{cmp::Ordering, time::Instant};
+use std::time::Instant;
 
 use trimtab_fleet::{
     report::Report,
@@ -39,18 +39,9 @@ pub fn from<'a>(app: &App, board: &'a Board, first: &str) -> impl Iterator<Item 
     let tip = inventory.commit.as_ref().map(Stamp::of);
     // All are sorted by id, so they are gone through side by side. The tip is first.
     let releases = board.rollout.iter().flat_map(|rollout| rollout.releases());
-    let mut releases: Vec<_> =
-        releases.map(|release| release.devices.range(first.to_owned()..).peekable()).collect();
+    let mut releases: Vec<_> = releases.map(|release| release.in_order(first)).collect();
     inventory.devices.range(first.to_owned()..).map(move |(id, listed)| {
-        let mut placements = releases.iter_mut().map(|rest| {
-            loop {
-                match rest.peek()?.0.cmp(id) {
-                    Ordering::Less => drop(rest.next()),
-                    Ordering::Equal => return rest.next().map(|(_, placement)| placement),
-                    Ordering::Greater => return None,
-                }
-            }
-        });
+        let mut placements = releases.iter_mut().map(|placement_of| placement_of(id));
         let placement = placements.next().flatten();
         let wave = placements.flatten().chain(placement).map(|placement| placement.wave).max().unwrap_or(0);
         let seen = app.roster().see(

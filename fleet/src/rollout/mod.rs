@@ -7,7 +7,7 @@ mod evidence;
 mod gate;
 mod release;
 
-use std::sync::Arc;
+use std::{cmp::Ordering, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
@@ -282,21 +282,13 @@ impl Rollout {
 
     /// Returns the last wave that has passed. Going from the back, a commit is not overtaken as it passes.
     fn judge<'o>(&mut self, observe: &impl Fn(&str) -> Observation<'o>) -> Option<usize> {
-        let (releases, mut placed, none) = (self.releases(), None, Marks::new());
+        let none = Marks::new();
         let rules: Vec<_> = (0..).map_while(|wave| self.rule(wave)).collect();
         let judged = self.open.windows(2).enumerate().map(|(wave, pair)| {
             let new = pair[0].as_deref().filter(|_| commit_of(&pair[0]) != commit_of(&pair[1]))?;
-            let placed: &Vec<_> = placed.get_or_insert_with(|| {
-                self.tip.devices.keys().map(|id| (id.as_str(), wave_among(&releases, id))).collect()
-            });
-            let was_here = |id: &str| {
-                releases.iter().any(|release| release.devices.get(id).is_some_and(|it| it.wave == wave))
-            };
+            let (members, later) = self.at_and_after(wave);
             // What the tip pins or retires stays where it is, whatever an older commit says.
             let stays = |id: &str| self.tip.devices.get(id).is_some_and(|tip| tip.pinned || tip.retired);
-            let members: Vec<_> = placed.iter().filter(|(_, own)| *own == wave).map(|(id, _)| *id).collect();
-            let later: Vec<_> =
-                placed.iter().filter(|(_, own)| *own > wave).map(|(id, _)| (*id, was_here(id))).collect();
             let gate = Gate {
                 wave,
                 rules: rules.get(..=wave)?,
@@ -311,6 +303,23 @@ impl Rollout {
         });
         (self.judged, self.marks) = judged.map(Option::unwrap_or_default).unzip();
         self.judged.iter().rposition(|judged| matches!(judged, Some((Verdict::Passed, _))))
+    }
+
+    /// The devices of `wave`, and those of later waves with whether a commit in play has them in `wave`.
+    fn at_and_after(&self, wave: usize) -> (Vec<&str>, Vec<(&str, bool)>) {
+        let mut releases: Vec<_> = self.releases().into_iter().map(|release| release.in_order("")).collect();
+        let (mut members, mut later) = (Vec::new(), Vec::new());
+        for id in self.tip.devices.keys().map(String::as_str) {
+            let placements = releases.iter_mut().filter_map(|placement_of| placement_of(id));
+            let (own, was_here) = placements
+                .fold((0, false), |(own, was_here), it| (it.wave.max(own), was_here || it.wave == wave));
+            match own.cmp(&wave) {
+                Ordering::Less => {}
+                Ordering::Equal => members.push(id),
+                Ordering::Greater => later.push((id, was_here)),
+            }
+        }
+        (members, later)
     }
 
     fn is_halted(&self, wave: usize) -> bool {

@@ -1,6 +1,6 @@
 //! What the rules need to know of one commit.
 
-use std::collections::BTreeMap;
+use std::{cmp::Ordering, collections::BTreeMap};
 
 use serde::{Deserialize, Serialize};
 
@@ -52,6 +52,18 @@ impl Release {
             subject: subject.into(),
             waves: fleet.waves().iter().map(|wave| wave.rule.clone()).collect(),
             devices: devices.collect(),
+        }
+    }
+
+    /// Finds the placements of ids that are asked for in rising order, from `first` on, without a search for each.
+    pub fn in_order<'a>(&'a self, first: &str) -> impl FnMut(&str) -> Option<&'a Placement> + use<'a> {
+        let mut rest = self.devices.range(first.to_owned()..).peekable();
+        move |id| loop {
+            match rest.peek()?.0.as_str().cmp(id) {
+                Ordering::Less => drop(rest.next()),
+                Ordering::Equal => return rest.next().map(|(_, placement)| placement),
+                Ordering::Greater => return None,
+            }
         }
     }
 }
