@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::runtime::Runtime;
 use trimtab_fleet::text::clipped;
-use trimtab_git::web;
+use trimtab_sys::web;
 
 #[derive(Args)]
 #[group(skip)]

@@ -69,7 +69,7 @@ pub fn own() -> Result<PathBuf> {
     let folder = folder().context("there is no home folder for a signing key: give --key")?;
     let path = folder.join("signing.key");
     if !path.exists() {
-        trimtab_git::record::make_folder(&folder)
+        trimtab_sys::record::make_folder(&folder)
             .with_context(|| format!("cannot create {}", folder.display()))?;
         output(
             Command::new("ssh-keygen")

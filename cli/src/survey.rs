@@ -5,7 +5,7 @@ use std::{num::NonZero, thread};
 use anyhow::{Result, anyhow};
 use indicatif::ProgressBar;
 use serde::{Serialize, de::DeserializeOwned};
-use trimtab_git::bounds::{Voice, within_bounds};
+use trimtab_sys::bounds::{Stderr, within_bounds};
 
 use crate::terminal::progress;
 
@@ -15,7 +15,7 @@ const THREADS: usize = 8;
 
 /// Runs `work`, which must be pure, in a process of its own.
 pub fn bounded<T: Serialize + DeserializeOwned>(work: impl FnMut() -> T) -> Result<T> {
-    within_bounds(Voice::Heard, work).map_err(|message| anyhow!(message))
+    within_bounds(Stderr::Heard, work).map_err(|message| anyhow!(message))
 }
 
 /// What `work` makes of each share of `ids`, in their order.

@@ -3,11 +3,9 @@
 //! Everything here is pure: it reads no network, clock or device. A [`Tree`] of files becomes a
 //! [`Fleet`], and a fleet renders one device's [`Desired`] state.
 
-pub mod digest;
 pub mod document;
 pub mod duration;
 mod fleet;
-pub mod gap;
 mod group;
 pub mod inventory;
 pub mod limits;
@@ -15,7 +13,6 @@ mod lint;
 pub mod matching;
 mod problem;
 mod render;
-pub mod report;
 pub mod resource;
 mod role;
 pub mod rollout;
@@ -23,8 +20,6 @@ pub mod schema;
 pub mod secrets;
 pub mod settings;
 pub mod spec;
-pub mod status;
-pub mod text;
 pub mod tree;
 pub mod trust;
 pub mod update;
@@ -33,8 +28,15 @@ pub mod version;
 pub mod wave;
 pub mod window;
 
-pub use digest::Digest;
 pub use fleet::Fleet;
 pub use problem::{Place, Problem, Problems};
 pub use render::{Desired, Origins, Renderer};
 pub use tree::Tree;
+pub use trimtab_protocol::{Digest, digest, gap, status, text};
+
+/// [`trimtab_protocol::report`], with the names that its types have in version 0.1.0.
+pub mod report {
+    pub use trimtab_protocol::report::{
+        EventKind as Happening, RemedyRequest as Order, RemedyStep as Step, *,
+    };
+}

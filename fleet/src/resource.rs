@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Digest, Place,
-    gap::Severity,
+    gap::{RemedyId, Severity},
     secrets::Concealed,
     spec::{Kind, Spec},
     text::suggestion,
@@ -76,6 +76,12 @@ impl TryFrom<String> for ResourceId {
 impl From<ResourceId> for String {
     fn from(id: ResourceId) -> Self {
         id.to_string()
+    }
+}
+
+impl From<&ResourceId> for RemedyId {
+    fn from(id: &ResourceId) -> Self {
+        Self::new(id.kind.name(), &id.name)
     }
 }
 

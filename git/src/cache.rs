@@ -15,8 +15,9 @@ use std::{
 use git2::{Indexer, Oid};
 use serde::{Deserialize, Serialize};
 use trimtab_fleet::{Digest, text::clipped};
+use trimtab_sys::record;
 
-use crate::{PullError, budget::Budget, objects::Objects, record, wire::Scanner};
+use crate::{PullError, budget::Budget, objects::Objects, wire::Scanner};
 
 /// Each pack is an open file while the cache is read. Merging them rewrites the whole tree, so
 /// fewer would wear the flash faster.

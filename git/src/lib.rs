@@ -5,19 +5,18 @@
 //! libgit2. The cache is a folder of packs, with no refs, locks or shallow file to go wrong.
 
 mod address;
-pub mod bounds;
 mod budget;
 pub mod bundle;
 mod cache;
+mod compat;
 mod error;
 mod follower;
 pub mod objects;
-pub mod record;
 mod transport;
-pub mod web;
 pub mod wire;
 
 pub use address::Address;
+pub use compat::{bounds, record, web};
 pub use error::PullError;
 pub use follower::{Follower, Position, Reach, Snapshot, check_branch};
 pub use transport::{Access, Remote, Token};

@@ -101,6 +101,6 @@ impl Pass<'_> {
             Some(Spec::Reboot) => "reboots the device".into(),
             _ => format!("restarts {}", id.name()),
         };
-        Remedy { id: id.clone(), does, automatic: self.desired.settings.auto_approve.contains(id) }
+        Remedy { id: id.into(), does, automatic: self.desired.settings.auto_approve.contains(id) }
     }
 }

@@ -4,7 +4,7 @@ use std::{env, fs, io, path::PathBuf};
 
 use anyhow::{Context, Result};
 use trimtab_fleet::secrets::Identity;
-use trimtab_git::record;
+use trimtab_sys::record;
 
 /// Made on first use.
 pub fn identity() -> Result<Identity> {

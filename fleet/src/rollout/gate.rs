@@ -5,23 +5,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Release,
+    Release, Tally,
     evidence::{Heard, Hearing, Mark, Marks, Observation},
 };
 use crate::{text::counted, wave::Rule};
-
-/// The devices that a change affects, by how they stand.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Tally {
-    /// Healthy for the whole soak.
-    pub passed: usize,
-    pub soaking: usize,
-    /// It has not taken the change, or is not healthy yet.
-    pub pending: usize,
-    pub failed: usize,
-    /// Offline since before the offer, pinned or cloned. It neither blocks nor counts.
-    pub absent: usize,
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

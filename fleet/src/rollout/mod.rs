@@ -10,6 +10,7 @@ mod release;
 use std::{cmp::Ordering, sync::Arc};
 
 use serde::{Deserialize, Serialize};
+pub use trimtab_protocol::rollout::{Stage, State, Tally};
 
 use self::{
     evidence::{Heard, Marks},
@@ -17,7 +18,6 @@ use self::{
 };
 pub use self::{
     evidence::{Hearing, Observation},
-    gate::Tally,
     release::{Placement, Release},
 };
 use crate::{
@@ -52,38 +52,6 @@ pub struct Stored {
 /// The outcome of the last judgement. It is small, and changes far more often than [`Stored`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Verdicts(Vec<Option<(Verdict, Tally)>>);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum State {
-    /// The tip is open to every wave.
-    Done,
-    Rolling,
-    Halted,
-    Held,
-    Rebuilding,
-}
-
-impl State {
-    pub const ALL: [Self; 5] = [Self::Done, Self::Rolling, Self::Halted, Self::Held, Self::Rebuilding];
-
-    pub fn as_str(self) -> &'static str {
-        ["done", "rolling", "halted", "held", "rebuilding"][self as usize]
-    }
-}
-
-/// One wave, for people.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Stage {
-    pub name: String,
-    /// The newest that is open to it.
-    pub commit: Option<String>,
-    pub halted: bool,
-    /// Why the next wave does not have `commit`.
-    pub reason: Option<String>,
-    /// While its gate is judging.
-    pub evidence: Option<Tally>,
-}
 
 impl Rollout {
     /// Closed, until [`Rollout::rebuild`].

@@ -8,19 +8,13 @@
 //! ```
 
 mod keyring;
-mod keys;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
+pub use trimtab_protocol::secrets::{Concealed, Identity, Recipient};
 
-pub use self::{
-    keyring::Keyring,
-    keys::{Identity, Recipient},
-};
+pub use self::keyring::Keyring;
 use crate::{
     Digest, Place, Problem, Problems, Tree, document,
     inventory::Device,
@@ -29,26 +23,6 @@ use crate::{
 };
 
 pub const OPERATORS_FILE: &str = "secrets/operators.toml";
-
-/// A value that cannot be printed or serialised by accident.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Concealed<T>(T);
-
-impl<T> Concealed<T> {
-    pub fn new(value: T) -> Self {
-        Self(value)
-    }
-
-    pub fn expose(&self) -> &T {
-        &self.0
-    }
-}
-
-impl<T> fmt::Debug for Concealed<T> {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("<concealed>")
-    }
-}
 
 /// Whether `{{ secrets.NAME }}` would read as one name.
 pub fn is_name(name: &str) -> bool {

@@ -15,6 +15,7 @@ use trimtab_fleet::{
     text::clipped,
     trust::{self, Anchor, Commit, Floor, Step},
 };
+use trimtab_sys::record;
 
 pub use self::ancestry::Reach;
 use crate::{
@@ -23,7 +24,6 @@ use crate::{
     bundle,
     cache::Cache,
     objects::{Descent, Objects, Part},
-    record,
     wire::Want,
 };
 

@@ -5,9 +5,10 @@ use reqwest::{
     header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, LOCATION},
 };
 use tokio::runtime::Handle;
+use trimtab_sys::web;
 
 use super::{Access, Token};
-use crate::{PullError, budget::Budget, web, wire::Incoming};
+use crate::{PullError, budget::Budget, wire::Incoming};
 
 const GREETING: &str = "/info/refs?service=git-upload-pack";
 const REDIRECTS: usize = 10;

@@ -13,11 +13,11 @@ use std::{
 
 use tokio::runtime::Handle;
 use trimtab_fleet::{secrets::Concealed, text::clipped};
+use trimtab_sys::web;
 
 use crate::{
     Address, PullError,
     budget::Budget,
-    web,
     wire::{self, Commits, Dialect, Incoming, Packets, Want},
 };
 

@@ -10,8 +10,9 @@ use tokio::{
     task::JoinHandle,
 };
 use trimtab_fleet::text::clipped;
+use trimtab_sys::web;
 
-use crate::{PullError, web};
+use crate::PullError;
 
 pub struct Tunnel {
     pub port: u16,

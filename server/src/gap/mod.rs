@@ -58,7 +58,10 @@ pub(crate) fn tidy(gaps: &mut Vec<Gap>) {
     gaps.truncate(MOST_GAPS);
     for gap in gaps {
         (gap.resource, gap.reason) = (clipped(&gap.resource, 300), clipped(&gap.reason, 600));
-        gap.remedies.retain(|remedy| remedy.id.kind().can_mend() && remedy.id.name().len() <= 256);
+        gap.remedies.retain(|remedy| {
+            let id = remedy.id.as_str().parse::<trimtab_fleet::resource::ResourceId>();
+            id.is_ok_and(|id| id.kind().can_mend() && id.name().len() <= 256)
+        });
         gap.remedies.truncate(MOST_REMEDIES);
         gap.remedies.iter_mut().for_each(|remedy| remedy.does = clipped(&remedy.does, 200));
     }

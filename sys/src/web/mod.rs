@@ -1,12 +1,11 @@
 //! The HTTP client that every part of Trimtab uses.
 
 mod certificates;
-pub mod line;
 
 use std::{error::Error, time::Duration};
 
 use reqwest::{Client, ClientBuilder, NoProxy, Proxy, redirect::Policy};
-use trimtab_fleet::{secrets::Concealed, text::clipped};
+use trimtab_protocol::{secrets::Concealed, text::clipped};
 
 pub use self::certificates::tls_config;
 

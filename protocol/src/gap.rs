@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::resource::ResourceId;
+use crate::text::is_plain_name;
 
 /// In one report. The most severe go first.
 pub const MOST_GAPS: usize = 20;
@@ -48,11 +48,58 @@ pub struct Gap {
 /// What the commit in force allows for a gap, and the loop does not try by itself.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Remedy {
-    pub id: ResourceId,
+    pub id: RemedyId,
     /// As the rest of a sentence. Secrets appear as stand-ins.
     pub does: String,
     /// `auto_approve` names it.
     pub automatic: bool,
+}
+
+/// A resource's id as a device has sent it: `KIND:NAME`.
+///
+/// A newer agent may name a kind that the reader does not know, and the rest of its report must still count.
+/// So only the shape is checked here. To learn the kind, parse [`RemedyId::as_str`] as the fleet's `ResourceId`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct RemedyId(String);
+
+impl RemedyId {
+    pub fn new(kind: &str, name: &str) -> Self {
+        Self(format!("{kind}:{name}"))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl std::str::FromStr for RemedyId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.split_once(':') {
+            Some((kind, name))
+                if is_plain_name(kind) && !name.is_empty() && !name.contains(char::is_control) =>
+            {
+                Ok(Self::new(kind, name))
+            }
+            _ => Err("a remedy is not a resource id: write KIND:NAME"),
+        }
+    }
+}
+
+impl TryFrom<String> for RemedyId {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for RemedyId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0)
+    }
 }
 
 /// Points. `total` is the sum of the rest.
@@ -85,6 +132,15 @@ impl fmt::Display for Score {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_remedy_may_be_of_a_future_kind_but_must_be_an_id() {
+        let read = |id: &str| serde_json::from_value::<RemedyId>(id.into());
+        assert_eq!(serde_json::to_value(read("future:a.b").unwrap()).unwrap(), "future:a.b");
+        for id in ["", "run", "run:", ":x", "run:a\nb", "<b>:x"] {
+            assert!(read(id).is_err(), "{id:?}");
+        }
+    }
 
     #[test]
     fn each_part_of_a_score_follows_the_manual_and_has_a_ceiling() {

@@ -20,7 +20,7 @@ const TRIES: usize = 5;
 
 /// Whether the work may write to standard error.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Voice {
+pub enum Stderr {
     Silent,
     /// Only for a process that has no other thread.
     Heard,
@@ -28,11 +28,11 @@ pub enum Voice {
 
 /// Fails if `work`, which must be pure, takes too much memory or time.
 pub fn within_bounds<T: Serialize + DeserializeOwned>(
-    voice: Voice,
+    stderr: Stderr,
     mut work: impl FnMut() -> T,
 ) -> Result<T, String> {
     // If no process can be had, the work goes unguarded: that is better than a device that cannot update.
-    let Some(sent) = (0..TRIES).find_map(|_| in_child(voice, &mut work)) else { return Ok(work()) };
+    let Some(sent) = (0..TRIES).find_map(|_| in_child(stderr, &mut work)) else { return Ok(work()) };
     serde_json::from_slice(&sent).map_err(|_| {
         format!(
             "rendering takes more than {} MiB or {SECONDS} s: look for a template that builds a huge value, and mend it",
@@ -43,7 +43,7 @@ pub fn within_bounds<T: Serialize + DeserializeOwned>(
 
 /// What the child has sent. `None` if it never got to the work.
 #[allow(unsafe_code)]
-fn in_child<T: Serialize>(voice: Voice, work: impl FnOnce() -> T) -> Option<Vec<u8>> {
+fn in_child<T: Serialize>(stderr: Stderr, work: impl FnOnce() -> T) -> Option<Vec<u8>> {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let in_use = status
         .lines()
@@ -58,7 +58,7 @@ fn in_child<T: Serialize>(voice: Voice, work: impl FnOnce() -> T) -> Option<Vec<
             let _ = set_parent_process_death_signal(Some(Signal::KILL));
             let _ = setrlimit(Resource::Core, limit(Some(0)));
             let _ = setrlimit(Resource::Data, limit(in_use.map(|kib| kib * 1024 + MEMORY)));
-            if voice == Voice::Silent {
+            if stderr == Stderr::Silent {
                 libc::close(libc::STDERR_FILENO);
             }
             // The allocator stays locked if another thread was in it at the fork. That is not the work's fault.

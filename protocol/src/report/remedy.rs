@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 /// The server's request for a remedy. The device checks all of it against its own commit.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Order {
+pub struct RemedyRequest {
     /// The device takes each at most once.
     pub approval: String,
     pub resource: String,
@@ -34,15 +34,15 @@ impl Outcome {
             [self as usize]
     }
 
-    /// Whether the device has yet to take the order or refuse it.
+    /// Whether the device has yet to take the request or refuse it.
     pub fn is_pending(self) -> bool {
         matches!(self, Self::Approved | Self::Waiting)
     }
 }
 
-/// A turn in the life of one approval.
+/// One change in the state of an approval.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Step {
+pub struct RemedyStep {
     pub approval: String,
     pub resource: String,
     pub remedy: String,
@@ -56,9 +56,9 @@ pub struct Step {
     pub approved_by: Option<String>,
 }
 
-impl Order {
-    pub fn step(&self, outcome: Outcome, reason: Option<String>) -> Step {
+impl RemedyRequest {
+    pub fn step(&self, outcome: Outcome, reason: Option<String>) -> RemedyStep {
         let Self { approval, resource, remedy, .. } = self.clone();
-        Step { approval, resource, remedy, outcome, reason, proposed_by: None, approved_by: None }
+        RemedyStep { approval, resource, remedy, outcome, reason, proposed_by: None, approved_by: None }
     }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     enrolment::{ENROLMENT_PATH, Enrolment, Fact, Facts, Inquiry, Introduction, JOIN_HEADER, join_proof},
     key::{DeviceKey, Purpose, ReportSigner, from_header, to_header},
-    remedy::{Order, Outcome, Step},
+    remedy::{Outcome, RemedyRequest, RemedyStep},
 };
 use crate::{
     Digest,
@@ -132,7 +132,7 @@ pub struct Guidance {
     /// A token for the mirror, if there is one.
     pub mirror: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub remedies: Vec<Order>,
+    pub remedies: Vec<RemedyRequest>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -142,18 +142,18 @@ pub struct Event {
     /// Devices may have no clock, so they say how long ago it was.
     pub age_seconds: u32,
     #[serde(flatten)]
-    pub happening: Happening,
+    pub happening: EventKind,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
-pub enum Happening {
+pub enum EventKind {
     Commit {
         commit: String,
     },
     Drift(Drift),
     Action(Action),
-    Remedy(Step),
+    Remedy(RemedyStep),
     /// An axis of the status has changed. The server notes these itself.
     Status {
         axis: String,

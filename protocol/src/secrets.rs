@@ -1,4 +1,4 @@
-//! age keys.
+//! age keys, and the wrapper that keeps a secret out of messages and logs.
 
 // age prefers its post-quantum keys, whose recipients and headers are some 2 KB each. That would
 // multiply the size of an inventory that devices fetch over mobile data.
@@ -10,7 +10,25 @@ use age::{secrecy::ExposeSecret, x25519};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Concealed;
+/// A value that cannot be printed or serialised by accident.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Concealed<T>(T);
+
+impl<T> Concealed<T> {
+    pub fn new(value: T) -> Self {
+        Self(value)
+    }
+
+    pub fn expose(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T> fmt::Debug for Concealed<T> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("<concealed>")
+    }
+}
 
 /// A public key: `age1…`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]

@@ -6,7 +6,8 @@
 use std::io;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use trimtab_fleet::report::LARGEST;
+
+use crate::report::LARGEST;
 
 /// The value of the `Upgrade` header.
 pub const PROTOCOL: &str = "trimtab/1";
@@ -22,12 +23,12 @@ pub const ANSWER: u8 = b'A';
 /// From the server, unasked: an `Answer` with new guidance.
 pub const HINT: u8 = b'N';
 
-pub struct Line<S> {
+pub struct FrameStream<S> {
     stream: S,
     received: Vec<u8>,
 }
 
-impl<S: AsyncRead + AsyncWrite + Unpin> Line<S> {
+impl<S: AsyncRead + AsyncWrite + Unpin> FrameStream<S> {
     pub fn new(stream: S) -> Self {
         Self { stream, received: Vec::new() }
     }

@@ -1,0 +1,6 @@
+//! What several of Trimtab's programs need of the machine that they run on.
+
+pub mod bounds;
+pub mod log;
+pub mod record;
+pub mod web;
