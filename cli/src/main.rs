@@ -3,6 +3,7 @@
 #[macro_use]
 mod terminal;
 
+mod agent_need;
 mod bundle;
 mod check;
 mod client;

@@ -1,24 +1,14 @@
 //! A resource as lines for people.
 
 use serde_json::Value;
-use trimtab_fleet::{gap::Severity, resource::Resource, spec::Spec};
+use trimtab_fleet::{gap::Severity, resource::Resource};
 
 /// Its attributes, and its content.
 pub type Text = [String; 2];
 
 /// Everything about a resource that a reviewer should see.
 pub fn of(resource: &Resource) -> Text {
-    let mut text = match (&resource.spec, serde_json::json!(resource.spec)) {
-        (Spec::File(file), _) => {
-            let mut fields = serde_json::json!(file);
-            fields["content"] = Value::Null;
-            lines(&fields, "")
-        }
-        (Spec::Reboot, _) => String::new(),
-        (Spec::User(None), _) => lines(&"absent".into(), "state"),
-        (_, Value::Object(tagged)) => tagged.values().map(|fields| lines(fields, "")).collect(),
-        (_, word) => lines(&word, "state"),
-    };
+    let mut text = lines(&resource.spec.attributes(), "");
     let common = serde_json::json!({
         "keep": resource.keep.then_some(true),
         "severity": Some(resource.severity).filter(|severity| *severity != Severity::default()),
@@ -34,12 +24,9 @@ pub fn of(resource: &Resource) -> Text {
     if resource.holds_secret() {
         text += &format!("sealed = {}\n", resource.digest.short());
     }
-    let Spec::File(file) = &resource.spec else { return [text, String::new()] };
-    let content = str::from_utf8(file.content.bytes()).ok().filter(|content| !content.contains('\0'));
-    [
-        text,
-        content.map_or_else(|| format!("binary content, SHA-256 {}\n", file.content.digest()), String::from),
-    ]
+    let Some(content) = resource.spec.content() else { return [text, String::new()] };
+    let readable = str::from_utf8(content.bytes()).ok().filter(|content| !content.contains('\0'));
+    [text, readable.map_or_else(|| format!("binary content, SHA-256 {}\n", content.digest()), String::from)]
 }
 
 /// `name = value` for each value that is set.

@@ -128,7 +128,7 @@ fn entry(resource: &Resource) -> Entry {
         from: resource.at.to_string(),
         after: resource.needs.iter().map(ToString::to_string).collect(),
         attributes: attributes.lines().map(String::from).collect(),
-        content: matches!(resource.spec, trimtab_fleet::spec::Spec::File(_)).then_some(content),
+        content: resource.spec.content().map(|_| content),
     }
 }
 

@@ -3,18 +3,16 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
-    Desired, Origins, Place, Problem, Problems, Tree, group,
-    group::Group,
+    Place, Problem, Problems, Tree,
+    fleet_file::FleetFile,
+    group::{self, Group},
     inventory::{self, Device},
-    render::{self, Templates},
     role::{self, Role},
-    secrets::{Identity, Vault},
-    settings::FleetFile,
-    spec::{
-        Kind,
-        custom::{self, Kinds},
-    },
+    secrets::Vault,
+    spec::kind_file::Kinds,
+    template::Templates,
     text::closest,
+    version::AgentNeed,
     wave::Wave,
 };
 
@@ -28,6 +26,7 @@ pub struct Fleet {
     pub(crate) templates: Templates,
     /// A role could not be read, so a reference may be to one of its resources.
     pub(crate) lacks_role: bool,
+    pub(crate) agent_need: Option<Arc<AgentNeed>>,
     devices: BTreeMap<String, Device>,
 }
 
@@ -63,13 +62,21 @@ impl Fleet {
             Templates::new(tree.clone()),
             roles.iter().any(|role| role.as_ref().is_none_or(|role| role.is_partial)),
         );
-        let roles = roles.into_iter().flatten().collect();
-        Some(Self { tree, file: file?, groups, roles, kinds, vault, templates, lacks_role, devices })
+        let (file, roles): (_, Vec<_>) = (file?, roles.into_iter().flatten().collect());
+        let layers =
+            groups.iter().map(|group| &group.layer).chain(devices.values().map(|device| &device.layer));
+        let of_settings = layers.chain([&file.layer]).flat_map(|layer| layer.agent_needs());
+        let of_kinds = roles.iter().filter_map(|role| role.agent_need.clone());
+        let agent_need = AgentNeed::greatest(of_settings.chain(of_kinds)).map(Arc::new);
+        Some(Self { tree, file, groups, roles, kinds, vault, templates, lacks_role, agent_need, devices })
     }
 
-    /// What is valid, but probably not meant, whichever device one looks at.
-    pub fn warnings(&self) -> Vec<Problem> {
-        crate::lint::all(self)
+    /// The oldest agent that can read this commit. `None` if every release can.
+    ///
+    /// It is the same for every device. An agent reads all files of the fleet before it picks out its own, and
+    /// finds the commit invalid if any of them has a kind or a key that it does not know.
+    pub fn needs_agent(&self) -> Option<&AgentNeed> {
+        self.agent_need.as_deref()
     }
 
     pub fn name(&self) -> &str {
@@ -100,45 +107,5 @@ impl Fleet {
 
     pub fn vault(&self) -> &Vault {
         &self.vault
-    }
-
-    /// One device's desired state. Its secrets stay sealed.
-    pub fn render(&self, id: &str) -> Result<Desired, Problems> {
-        render::render(self, self.device(id)?, None, None)
-    }
-
-    /// Where one device's vars and settings come from.
-    pub fn origins(&self, id: &str) -> Result<Origins, Problem> {
-        render::origins(self, self.device(id)?)
-    }
-
-    /// The same state as [`Fleet::render`], with the secrets that `identity` can read expanded.
-    pub fn render_on_device(&self, id: &str, identity: &Identity) -> Result<Desired, Problems> {
-        render::render(self, self.device(id)?, Some(identity), None)
-    }
-
-    /// The part of the repo from which `desired` renders again: a small fleet of that one device.
-    pub fn excerpt(&self, desired: &Desired) -> Tree {
-        let mut tree = Tree::default();
-        let Some(device) = self.devices.get(&desired.device) else { return tree };
-        tree.insert(&*device.at.file, device.excerpt.clone());
-        let groups = self.groups.iter().filter(|group| group.selector.selects(&device.labels));
-        let mut paths = vec!["fleet.toml".to_owned()];
-        paths.extend(groups.map(|group| group.file.clone()));
-        paths.extend(self.vault.files_for(device));
-        // Whole roles: a template may include a file only for some values of a secret.
-        for role in self.roles.iter().filter(|role| role.selector.selects(&device.labels)) {
-            let own = role.declarations.iter().filter(|declaration| declaration.kind == Kind::Custom);
-            let kinds = own.map(|declaration| custom::folder(&declaration.name));
-            for folder in kinds.chain([role.folder.clone()]) {
-                paths.extend(self.tree.under(&folder).map(|(path, ..)| path.to_owned()));
-            }
-        }
-        for path in paths {
-            if let Some(file) = self.tree.get(&path) {
-                tree.insert(path, file.clone());
-            }
-        }
-        tree
     }
 }

@@ -5,12 +5,17 @@
 
 pub mod document;
 pub mod duration;
+mod excerpt;
 mod fleet;
+mod fleet_file;
 mod group;
 pub mod inventory;
+mod json_schema;
+mod keyring;
 pub mod limits;
 mod lint;
 pub mod matching;
+mod path;
 mod problem;
 mod render;
 pub mod resource;
@@ -20,6 +25,7 @@ pub mod schema;
 pub mod secrets;
 pub mod settings;
 pub mod spec;
+mod template;
 pub mod tree;
 pub mod trust;
 pub mod update;

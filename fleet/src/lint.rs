@@ -6,7 +6,15 @@ use unicode_normalization::UnicodeNormalization;
 
 use crate::{Fleet, Place, Problem, document::Node, matching::Match, role::Role, text::closest};
 
-pub fn all(fleet: &Fleet) -> Vec<Problem> {
+impl Fleet {
+    /// What is valid, but probably not meant, whichever device one looks at.
+    pub fn warnings(&self) -> Vec<Problem> {
+        [idle(self), near_misses(self), unused_vars(self)].concat()
+    }
+}
+
+/// Roles and groups that match no device.
+fn idle(fleet: &Fleet) -> Vec<Problem> {
     let roles = fleet.roles.iter().map(|role| (format!("{}/role.toml", role.folder), &role.selector, "role"));
     let groups = fleet.groups.iter().map(|group| (group.file.clone(), &group.selector, "group"));
     let idle = roles.chain(groups).filter_map(|(file, selector, noun)| {
@@ -15,7 +23,7 @@ pub fn all(fleet: &Fleet) -> Vec<Problem> {
                 .problem(format!("this {noun} matches no device: {}", mismatch(fleet, selector)?)),
         )
     });
-    idle.chain(near_misses(fleet)).chain(unused_vars(fleet)).collect()
+    idle.collect()
 }
 
 /// Label values that look like one in a `match`, and do not match it. Each is named once.

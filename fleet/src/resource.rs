@@ -1,105 +1,18 @@
 //! One thing that a device should have, rendered and placed in order.
 
-use std::{collections::BTreeSet, fmt, str::FromStr};
+use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
-
+pub use crate::spec::{
+    ResourceId,
+    effect::Effect,
+    reference::{Refresh, Watcher},
+};
 use crate::{
     Digest, Place,
-    gap::{RemedyId, Severity},
+    gap::Severity,
     secrets::Concealed,
-    spec::{Kind, Spec},
-    text::suggestion,
+    spec::{Spec, effect::Change},
 };
-
-/// `KIND:NAME`, with the name in its one canonical spelling.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub struct ResourceId {
-    kind: Kind,
-    name: String,
-}
-
-impl ResourceId {
-    pub fn new(kind: Kind, name: &str) -> Result<Self, String> {
-        Ok(Self { kind, name: kind.canonical_name(name)? })
-    }
-
-    /// No id, but a bound below every id of its kind.
-    pub(crate) fn before_all(kind: Kind) -> Self {
-        Self { kind, name: String::new() }
-    }
-
-    pub fn kind(&self) -> Kind {
-        self.kind
-    }
-
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// The absolute path of a `file`, `dir` or `link`.
-    pub fn path(&self) -> Option<&str> {
-        self.kind.is_path().then_some(&self.name)
-    }
-}
-
-impl fmt::Display for ResourceId {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}:{}", self.kind.name(), self.name)
-    }
-}
-
-impl FromStr for ResourceId {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let (kind, name) = text
-            .split_once(':')
-            .ok_or_else(|| format!("`{text}` is not a resource id: write KIND:NAME, as in \"file:/etc/motd\" or \"service:nginx\""))?;
-        if let Some(own) = kind.strip_prefix("custom.") {
-            return Self::new(Kind::Custom, &format!("{own}.{name}"));
-        }
-        let unknown = || format!("`{text}` names no kind: {}", suggestion(kind, &Kind::ALL.map(Kind::name)));
-        Self::new(Kind::named(kind).ok_or_else(unknown)?, name)
-    }
-}
-
-impl TryFrom<String> for ResourceId {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl From<ResourceId> for String {
-    fn from(id: ResourceId) -> Self {
-        id.to_string()
-    }
-}
-
-impl From<&ResourceId> for RemedyId {
-    fn from(id: &ResourceId) -> Self {
-        Self::new(id.kind.name(), &id.name)
-    }
-}
-
-/// How a service takes up a change. A restart covers a reload.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Refresh {
-    Reload,
-    Restart,
-}
-
-/// What a change to some resource outdates: a workload to refresh, or a `run` or `reboot` that falls due.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Watcher {
-    #[serde(alias = "service")]
-    pub id: ResourceId,
-    pub refresh: Refresh,
-}
 
 #[derive(Clone, Debug)]
 pub struct Resource {
@@ -143,5 +56,20 @@ impl Resource {
 
     pub fn holds_secret(&self) -> bool {
         !matches!(self.secrecy, Secrecy::Open)
+    }
+
+    /// What a device that has converged to `old` does to get to this, as `trimtab plan` shows it.
+    ///
+    /// `refresh` is what the resources that it watches call for, and `written` are the paths that change before it.
+    pub fn effect(&self, old: Option<&Self>, refresh: Option<Refresh>, written: &[&str]) -> Effect {
+        let differs = old.is_none_or(|old| old.digest != self.digest);
+        let may_have_new_secret = differs && self.holds_secret();
+        self.spec.effect(&Change {
+            old: old.map(|old| &old.spec),
+            differs,
+            may_have_new_secret,
+            refresh,
+            written,
+        })
     }
 }

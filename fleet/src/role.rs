@@ -1,14 +1,15 @@
 //! `roles/NAME/role.toml`: resources, not yet rendered, for the devices that match.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, iter::successors};
 
 use crate::{
     Place, Problems, Tree,
     document::{self, Node},
     matching::Match,
-    render::Inputs,
-    spec::{Kind, SHARED_KEYS, custom::Kinds},
+    spec::{Kind, kind_file::Kinds, reference::SHARED_KEYS},
+    template::Inputs,
     tree::is_aside,
+    version::AgentNeed,
 };
 
 #[derive(Clone, Debug)]
@@ -24,6 +25,8 @@ pub struct Role {
     pub broken: Vec<Declaration>,
     /// It has a table of no known kind, whose resources may be referred to.
     pub is_partial: bool,
+    /// What an agent must know to read its file.
+    pub agent_need: Option<AgentNeed>,
 }
 
 #[derive(Clone, Debug)]
@@ -64,6 +67,11 @@ fn read(tree: &Tree, kinds: &Kinds, folder: String, problems: &mut Problems) -> 
     let is_partial = problems.keep(document.check_keys(&known)).is_none();
     let selector = Match::take_from(&mut document)?;
     let vars = document.take_table("vars")?;
+    // Even an empty table of a kind is an unknown key to an agent that does not have the kind.
+    let agent_need = AgentNeed::greatest(Kind::ALL.into_iter().filter_map(|kind| {
+        let (version, at) = (kind.properties().since?, document.get(kind.name())?.at.clone());
+        Some(AgentNeed { version, feature: format!("the kind `{}`", kind.name()), at })
+    }));
 
     let (mut declarations, mut broken, folder_inputs) = (Vec::new(), Vec::new(), std::cell::OnceCell::new());
     for kind in Kind::ALL {
@@ -75,7 +83,7 @@ fn read(tree: &Tree, kinds: &Kinds, folder: String, problems: &mut Problems) -> 
                 tables.push((table.table(own)?, format!("{own}."), kinds.get(own, &table.at)?.keys()));
             }
         } else {
-            tables.push((all.table(kind.name())?, String::new(), kind.keys().to_vec()));
+            tables.push((all.table(kind.name())?, String::new(), kind.properties().keys.to_vec()));
         }
         for (table, start, keys) in tables {
             for (name, body) in table {
@@ -89,30 +97,34 @@ fn read(tree: &Tree, kinds: &Kinds, folder: String, problems: &mut Problems) -> 
         }
     }
     declarations.sort_by_key(|declaration| declaration.body.at.line);
-    Ok(Role { folder, selector, vars, declarations, broken, is_partial })
+    Ok(Role { folder, selector, vars, declarations, broken, is_partial, agent_need })
 }
 
 /// Done here and not in rendering, so that a typo shows even where no device matches yet.
 fn check_keys(kind: &str, keys: &[&str], name: &str, body: &Node) -> Result<(), Problems> {
     let word = kind.trim_end_matches('.');
-    let Ok(table) = body.table(name) else {
+    if body.table(name).is_err() {
         return Err(body
             .at
             .problem(format!("this {word} has no name: put `{name}` under [{word}.\"NAME\"]"))
             .into());
-    };
+    }
     let known = [keys, &SHARED_KEYS].concat();
     // `[service.backup.timer]` is a table `timer` inside the service `backup`.
-    if let Some((key, node)) =
-        table.iter().find(|(key, node)| !known.contains(&key.as_str()) && node.table(key).is_ok())
-        && table.len() == 1
-    {
-        return Err(node
-            .at
-            .problem(format!(
-                "unknown key `{key}`: a name with a dot needs quotes, as in [{word}.\"{name}.{key}\"]"
-            ))
-            .into());
+    let parts: Vec<_> =
+        successors(stray_table(body, &known), |(_, node)| stray_table(node, &known)).collect();
+    if let Some((key, node)) = parts.first() {
+        let rest: String = parts.iter().flat_map(|(part, _)| [".", part]).collect();
+        let message =
+            format!("unknown key `{key}`: a name with a dot needs quotes, as in [{word}.\"{name}{rest}\"]");
+        return Err(node.at.problem(message).into());
     }
     body.check_keys(&known)
+}
+
+/// The first entry of a table that holds nothing but tables under unknown keys.
+fn stray_table<'a>(node: &'a Node, known: &[&str]) -> Option<(&'a String, &'a Node)> {
+    let table = node.table("").ok()?;
+    let is_stray = |(key, node): (&String, &Node)| !known.contains(&key.as_str()) && node.table(key).is_ok();
+    table.first_key_value().filter(|_| table.iter().all(is_stray))
 }

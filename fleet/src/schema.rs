@@ -2,13 +2,19 @@
 //!
 //! They help an editor. What depends on a device or on another key is for `trimtab check`.
 
-use schemars::{JsonSchema, generate::SchemaSettings};
+use schemars::JsonSchema;
 use serde_json::{Map, Value, json};
 
 use crate::{
+    fleet_file,
     gap::Severity,
-    inventory, settings,
-    spec::{self, Kind, SHARED_KEYS, access::Access, command::Context},
+    inventory,
+    json_schema::{named, of, whole},
+    settings,
+    spec::{
+        Kind, artifact, kind_file,
+        reference::{RELATIONS, SHARED_KEYS},
+    },
     wave,
 };
 
@@ -20,19 +26,22 @@ pub fn all() -> [(&'static str, Value); 5] {
     let wave = table([of::<wave::Keys>(), json!({"match": selector()})], &["name"]);
     let format = json!({"format": {"const": settings::FORMAT}, "wave": {"type": "array", "items": wave}});
     let group = json!({"match": selector(), "priority": {"type": "integer"}});
-    let param = table([json!({"type": whole::<spec::custom::Shape>(), "default": {}})], &["type"]);
-    let params = json!({"params": named(json!({"anyOf": [whole::<spec::custom::Shape>(), param]}))});
+    let param = table([json!({"type": whole::<kind_file::Shape>(), "default": {}})], &["type"]);
+    let params = json!({"params": named(json!({"anyOf": [whole::<kind_file::Shape>(), param]}))});
     let kinds: Properties =
         Kind::ALL.into_iter().map(|kind| (kind.name().into(), named(resource(kind)))).collect();
     let role = json!({"match": selector(), "vars": {"type": "object"}});
     [
-        ("fleet", file("fleet.toml", table([of::<settings::Keys>(), format, layer()], &["format", "name"]))),
+        (
+            "fleet",
+            file("fleet.toml", table([of::<fleet_file::Keys>(), format, layer()], &["format", "name"])),
+        ),
         ("device", file("devices/ID.toml", table([of::<inventory::Keys>(), layer()], &[]))),
         ("group", file("groups/NAME.toml", table([group, layer()], &["match"]))),
         ("role", file("roles/NAME/role.toml", table([role, kinds.into()], &["match"]))),
         (
             "kind",
-            file("kinds/NAME/kind.toml", table([of::<spec::custom::Keys>(), params], &["observe", "apply"])),
+            file("kinds/NAME/kind.toml", table([of::<kind_file::Keys>(), params], &["observe", "apply"])),
         ),
     ]
 }
@@ -48,88 +57,31 @@ fn file(name: &str, mut schema: Value) -> Value {
     schema
 }
 
-fn whole<T: JsonSchema>() -> Value {
-    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
-    let mut schema = settings.into_generator().subschema_for::<T>().to_value();
-    for_toml(&mut schema);
-    schema
-}
-
-/// The properties of a struct.
-fn of<T: JsonSchema>() -> Value {
-    whole::<T>()["properties"].take()
-}
-
-/// TOML has no null. The types' comments are for those who work on the code.
-fn for_toml(schema: &mut Value) {
-    let Value::Object(keywords) = schema else { return };
-    keywords
-        .retain(|keyword, value| !value.is_null() && !["description", "format"].contains(&keyword.as_str()));
-    for (keyword, value) in keywords.iter_mut() {
-        match (keyword.as_str(), value) {
-            ("type" | "enum", Value::Array(choices)) => {
-                choices.retain(|choice| !choice.is_null() && choice != "null")
-            }
-            ("anyOf" | "oneOf" | "allOf", Value::Array(choices)) => {
-                choices.retain(|choice| choice["type"] != "null");
-                choices.iter_mut().for_each(for_toml);
-            }
-            ("properties", Value::Object(properties)) => properties.values_mut().for_each(for_toml),
-            ("items" | "additionalProperties", inner) => for_toml(inner),
-            _ => {}
-        }
-    }
-}
-
 fn table(parts: impl IntoIterator<Item = Value>, required: &[&str]) -> Value {
     let properties: Properties =
         parts.into_iter().filter_map(|part| part.as_object().cloned()).flatten().collect();
     json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
 }
 
-/// A table whose keys the user chooses.
-fn named(values: Value) -> Value {
-    json!({"type": "object", "additionalProperties": values})
-}
-
 fn selector() -> Value {
     named(json!({"anyOf": [whole::<String>(), whole::<Vec<String>>()]}))
-}
-
-fn artifact() -> Value {
-    let by_arch = json!({"anyOf": [whole::<String>(), named(whole::<String>())]});
-    json!({"url": by_arch, "sha256": by_arch})
 }
 
 /// Any layer may set a part of `window` or `update`.
 fn agent() -> Value {
     let window = table([of::<crate::window::Window>()], &[]);
-    let update = table([json!({"version": whole::<String>()}), artifact()], &[]);
+    let update = table([json!({"version": whole::<String>()}), artifact::schema()], &[]);
     table([of::<settings::AgentSettings>(), json!({"window": window, "update": update})], &[])
 }
 
 fn resource(kind: Kind) -> Value {
-    let presence = || json!({"state": whole::<spec::Presence>()});
-    let text = |key: &str| json!({key: whole::<String>()});
-    let mut parts = match kind {
-        Kind::Dir => vec![of::<Access>(), text("source"), presence()],
-        Kind::File => vec![of::<Access>(), of::<spec::file::Keys>(), presence()],
-        Kind::Link => vec![of::<spec::link::Link>(), presence()],
-        Kind::Service => vec![of::<spec::service::Keys>(), of::<Context>()],
-        Kind::Probe => vec![of::<spec::probe::Keys>()],
-        Kind::Package => vec![of::<spec::package::Keys>(), presence()],
-        Kind::User => vec![of::<spec::user::User>(), presence()],
-        Kind::App => vec![of::<spec::app::Keys>(), artifact()],
-        Kind::Container => vec![of::<spec::container::Definition>(), of::<spec::container::Keys>()],
-        Kind::Compose => vec![of::<spec::compose::Compose>()],
-        Kind::Run => vec![of::<spec::run::Run>(), of::<Context>()],
-        Kind::Runbook => vec![of::<spec::runbook::Keys>(), of::<Context>()],
-        Kind::Reboot => Vec::new(),
-        Kind::Custom => return named(json!({"type": "object"})),
-    };
-    let ties =
-        crate::render::TIES.iter().filter(|(key, _)| kind.keys().contains(key) || SHARED_KEYS.contains(key));
-    parts.extend(ties.map(|(key, _)| json!({*key: whole::<Vec<String>>()})));
+    if kind == Kind::Custom {
+        return named(json!({"type": "object"}));
+    }
+    let mut parts = kind.schema();
+    let takes = |key| kind.properties().keys.contains(key) || SHARED_KEYS.contains(key);
+    let lists = RELATIONS.iter().filter(|(key, _)| takes(key));
+    parts.extend(lists.map(|(key, _)| json!({*key: whole::<Vec<String>>()})));
     parts.push(
         json!({"when": {"type": ["string", "boolean"]}, "each": whole::<String>(), "keep": whole::<bool>()}),
     );
@@ -166,7 +118,11 @@ mod tests {
             let schema = resource(kind);
             let typed: BTreeSet<_> =
                 schema["properties"].as_object().unwrap().keys().map(String::as_str).collect();
-            assert_eq!(typed, kind.keys().iter().copied().chain(SHARED_KEYS).collect(), "{kind:?}");
+            assert_eq!(
+                typed,
+                kind.properties().keys.iter().copied().chain(SHARED_KEYS).collect(),
+                "{kind:?}"
+            );
         }
     }
 }

@@ -1,4 +1,4 @@
-//! `fleet.toml`, and the `[agent]` settings that groups and devices may override.
+//! The `[agent]` settings of `fleet.toml`, which groups and devices may override.
 
 use std::{num::NonZeroU32, time::Duration};
 
@@ -6,20 +6,22 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Place, Problem, Problems, Tree,
+    Place, Problem, Tree,
     document::{self, Node},
     duration::Span,
-    resource::ResourceId,
-    update::Update,
-    wave::{self, Wave},
+    spec::{ResourceId, artifact::Artifacts},
+    version::{AgentNeed, AgentVersion},
     window::Window,
 };
 
 /// The newest fleet format that this build reads.
 pub const FORMAT: u32 = 1;
-const FILE: &str = "fleet.toml";
+pub(crate) const FILE: &str = "fleet.toml";
 
-fn bytes(tree: &Tree) -> Result<&[u8], Problem> {
+/// Each `[agent]` key that 0.1.0 does not read, with the first version that does.
+const NEWER_SETTINGS: [(&str, AgentVersion); 1] = [("log_level", AgentVersion::new(0, 2, 0))];
+
+pub(crate) fn bytes(tree: &Tree) -> Result<&[u8], Problem> {
     let missing = || {
         Place::file(FILE)
             .problem("this file is missing: run this in a fleet repo, or make one with `trimtab init`")
@@ -49,48 +51,16 @@ impl Layer {
         plain.decode_rest::<AgentSettings>("agent", &["update"])?;
         Ok(layer)
     }
-}
 
-#[derive(Clone, Debug)]
-pub(crate) struct FleetFile {
-    pub name: String,
-    pub layer: Layer,
-    pub waves: Vec<Wave>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Keys {
-    name: String,
-    #[serde(default, rename = "epoch")]
-    _epoch: u64,
-}
-
-impl FleetFile {
-    /// Fails if no other file can be judged: in a newer format, they would only add misleading problems.
-    pub fn check_format(tree: &Tree) -> Result<(), Problem> {
-        let Ok(document) = document::parse(FILE, bytes(tree)?) else { return Ok(()) };
-        let format = document
-            .get("format")
-            .ok_or_else(|| document.at.problem("`format` is missing: add format = 1"))?;
-        let number: u32 = format.decode("format")?;
-        if number != FORMAT {
-            let message = format!(
-                "this build reads format {FORMAT}, not {number}: upgrade Trimtab, or write format = {FORMAT}"
-            );
-            return Err(format.at.problem(message));
-        }
-        Ok(())
-    }
-
-    pub fn read(tree: &Tree) -> Result<Self, Problems> {
-        let mut document = document::parse_all(FILE, bytes(tree)?)?;
-        let keys = document.check_keys(&["format", "name", "epoch", "vars", "agent", "wave"]);
-        document.take("format");
-        let tables = Problems::both(Layer::take_from(&mut document), wave::read_all(document.take("wave")));
-        let ((), (layer, waves)) = Problems::both(keys, tables)?;
-        let Keys { name, .. } = document.decode(FILE)?;
-        Ok(Self { name, layer, waves })
+    /// What an agent must know to read this layer's file.
+    pub(crate) fn agent_needs(&self) -> impl Iterator<Item = AgentNeed> {
+        NEWER_SETTINGS.iter().filter_map(|&(key, version)| {
+            Some(AgentNeed {
+                version,
+                feature: format!("the setting `{key}`"),
+                at: self.agent.get(key)?.at.clone(),
+            })
+        })
     }
 }
 
@@ -124,6 +94,8 @@ pub struct AgentSettings {
     /// Whether a failing service's last log lines go into the status.
     #[serde(skip_serializing_if = "Clone::clone")]
     pub logs: bool,
+    #[serde(skip_serializing_if = "LogLevel::is_default")]
+    pub log_level: LogLevel,
     /// Where to pull from, in order. Empty means the source in the device's agent.toml.
     #[serde(rename = "source")]
     pub sources: Vec<Source>,
@@ -136,6 +108,7 @@ impl Default for AgentSettings {
             poll: Span::seconds(60),
             poll_may_stretch: true,
             logs: true,
+            log_level: LogLevel::Info,
             mode: Mode::Enforce,
             settle: Span::seconds(120),
             confirm: Span::seconds(600),
@@ -158,13 +131,31 @@ impl AgentSettings {
     }
 }
 
+/// `[agent.update]`
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Update {
+    pub version: String,
+    pub artifacts: Artifacts,
+}
+
+impl Update {
+    /// Reads the table of all layers merged. It takes no notice of keys that it does not know.
+    pub(crate) fn read(table: &Node) -> Result<Self, Problem> {
+        let missing = || table.at.problem("`version` is missing: add a line `version = \"…\"`");
+        Ok(Self {
+            version: table.get("version").ok_or_else(missing)?.decode("version")?,
+            artifacts: Artifacts::read(table)?,
+        })
+    }
+}
+
 /// How often the agent tries before it calls for a person.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Budget {
     /// Of one resource, in any time of `per`.
     pub repairs: NonZeroU32,
-    /// Of one rung of a probe's `heals`.
+    /// Of one entry of a probe's `heals`.
     pub heals: NonZeroU32,
     /// On the whole device, before it rests for `per`.
     pub remedies: NonZeroU32,
@@ -192,6 +183,21 @@ pub enum Mode {
     Enforce,
     /// Observe and report, change nothing.
     Report,
+}
+
+/// How much the agent logs. `Info` leaves that to the device's environment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum LogLevel {
+    #[default]
+    Info,
+    Debug,
+}
+
+impl LogLevel {
+    fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 /// A copy of the repo and the means to read it.
@@ -244,7 +250,7 @@ impl TryFrom<String> for SecretRef {
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let inner = text.trim().strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"));
         let name = inner.and_then(|inner| inner.trim().strip_prefix("secrets."));
-        name.filter(|name| crate::secrets::is_name(name)).map(|name| Self(name.into())).ok_or(
+        name.filter(|name| crate::keyring::is_name(name)).map(|name| Self(name.into())).ok_or(
             "must be a secret: store it with `trimtab secret set NAME`, and write \"{{ secrets.NAME }}\"",
         )
     }

@@ -1,32 +1,15 @@
-//! `[agent.update]`: the agent that a device should run.
+//! Finding `[agent.update]`, the agent that a device should run, in a commit that may be invalid.
 
-use serde::Serialize;
-
+pub use crate::settings::Update;
 use crate::{
-    Place, Problem, Problems, Tree,
+    Place, Problems, Tree,
     document::{self, Node},
     inventory,
     matching::{Labels, Match},
-    spec::artifact::Artifacts,
     vars::overlay,
 };
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Update {
-    pub version: String,
-    pub artifacts: Artifacts,
-}
-
 impl Update {
-    /// Reads the table of all layers merged. It takes no notice of keys that it does not know.
-    pub(crate) fn read(table: &Node) -> Result<Self, Problem> {
-        let missing = || table.at.problem("`version` is missing: add a line `version = \"…\"`");
-        Ok(Self {
-            version: table.get("version").ok_or_else(missing)?.decode("version")?,
-            artifacts: Artifacts::read(table)?,
-        })
-    }
-
     /// Reads only what it takes to find the table, so that an agent can upgrade itself out of a format that is too new for it.
     pub fn wanted(tree: &Tree, device: &str) -> Option<Self> {
         let parse = |path: &str| document::parse(path, tree.get(path)?.bytes()).ok();

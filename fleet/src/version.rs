@@ -1,4 +1,4 @@
-//! Finding a version in a program's output, and checking it against a requirement.
+//! Finding a version in a program's output, checking it against a requirement, and the agent version that a commit needs.
 //!
 //! Programs on devices rarely follow semver: Chromium has four parts and OpenSSH has `9.2p1`.
 //! Only the leading dotted numbers are compared.
@@ -7,6 +7,8 @@ use std::{cmp::Ordering, fmt};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::Place;
 
 /// The first dotted number in `output`, or else the first number that stands alone.
 pub fn find(output: &str) -> Option<&str> {
@@ -80,6 +82,70 @@ impl From<Requirement> for String {
 impl fmt::Display for Requirement {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.text)
+    }
+}
+
+/// A release of Trimtab.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct AgentVersion([u64; 3]);
+
+impl AgentVersion {
+    pub const fn new(major: u64, minor: u64, patch: u64) -> Self {
+        Self([major, minor, patch])
+    }
+}
+
+impl std::str::FromStr for AgentVersion {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let numbers = parts(text).and_then(|parts| parts.try_into().ok());
+        numbers.map(Self).ok_or("is not a version of Trimtab: write three numbers, as in \"0.2.0\"")
+    }
+}
+
+impl TryFrom<String> for AgentVersion {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+impl From<AgentVersion> for String {
+    fn from(version: AgentVersion) -> Self {
+        version.to_string()
+    }
+}
+
+impl fmt::Display for AgentVersion {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let [major, minor, patch] = self.0;
+        write!(f, "{major}.{minor}.{patch}")
+    }
+}
+
+/// The oldest agent that can read a commit, and why no older one can.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AgentNeed {
+    pub version: AgentVersion,
+    /// As in "the setting `log_level`".
+    pub feature: String,
+    /// The first place that uses the feature.
+    pub at: Place,
+}
+
+impl AgentNeed {
+    /// The one with the newest version, which covers the others.
+    pub(crate) fn greatest(needs: impl Iterator<Item = Self>) -> Option<Self> {
+        needs.min_by(|a, b| (b.version, &a.at).cmp(&(a.version, &b.at)))
+    }
+}
+
+impl fmt::Display for AgentNeed {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "agent {} or newer, for {} at {}", self.version, self.feature, self.at)
     }
 }
 

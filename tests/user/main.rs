@@ -4,6 +4,7 @@ mod access;
 mod admission;
 mod adoption;
 mod adviser;
+mod agent_version;
 mod alerts;
 mod apps;
 mod bad_input;

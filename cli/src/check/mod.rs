@@ -8,6 +8,7 @@ use anyhow::Result;
 use trimtab_fleet::{Desired, Fleet, Place, Problem, Problems, Renderer, Tree, text::counted, trust::Policy};
 
 use crate::{
+    agent_need,
     findings::{Findings, Weight},
     published::Published,
     repo::Repo,
@@ -34,7 +35,11 @@ pub fn run(repo: &Repo) -> Result<()> {
         findings.absorb(bounded(|| check_devices(fleet, is_whole))?);
     }
     findings.show(&tree)?;
-    say!("The fleet is valid for {}.", counted(fleet.map_or(0, |fleet| fleet.devices().len()), "device"));
+    say!(
+        "The fleet is valid for {}.",
+        counted(fleet.as_ref().map_or(0, |fleet| fleet.devices().len()), "device")
+    );
+    fleet.iter().filter_map(Fleet::needs_agent).for_each(|need| say!("{}", agent_need::sentence(need)));
     Ok(())
 }
 

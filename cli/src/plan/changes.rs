@@ -8,11 +8,9 @@ use trimtab_fleet::{
     inventory::{Device, Pin},
     resource::ResourceId,
     settings::Mode,
-    spec::{Kind, Spec},
 };
 
-use super::consequences;
-
+use super::{action::Action, consequences};
 use crate::outline::{self, Text, lines};
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -22,26 +20,6 @@ pub struct Change {
     pub resource: String,
     /// Lines that start with `-`, `+`, a space, or `\` for a note. Secrets appear as stand-ins.
     pub diff: Vec<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Action {
-    Add,
-    Change,
-    /// No longer managed, and left as it is.
-    Release,
-    Restart,
-    Reload,
-    Run,
-    Reboot,
-    Prune,
-}
-
-impl Action {
-    pub fn word(self) -> &'static str {
-        ["add", "change", "release", "restart", "reload", "run", "reboot", "prune"][self as usize]
-    }
 }
 
 /// The commits that devices may have or get, besides the tree that is planned.
@@ -179,9 +157,7 @@ fn of_state(before: Option<&Desired>, after: &Desired) -> Vec<Change> {
     for gone in
         old.values().filter(|old| (after.retired || !declared.is_empty()) && !declared.contains(&old.id))
     {
-        let is_left_alone = gone.keep
-            || matches!(gone.id.kind(), Kind::Probe | Kind::Run | Kind::Runbook | Kind::Reboot)
-            || matches!(&gone.spec, Spec::Service(service) if service.definition.is_none() && service.dropin.is_none());
+        let is_left_alone = gone.keep || !gone.spec.is_pruned();
         changes.push(bare(if is_left_alone { Action::Release } else { Action::Prune }, &gone.id));
         pruned.extend((!is_left_alone).then_some(*gone));
     }

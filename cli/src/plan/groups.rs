@@ -3,9 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
-use trimtab_fleet::{Fleet, text::counted};
+use trimtab_fleet::{Fleet, text::counted, version::AgentNeed};
 
-use super::changes::{self, Action, Caveat, Change, Comparer, Past};
+use super::{
+    action::Action,
+    changes::{self, Caveat, Change, Comparer, Past},
+};
 use crate::{
     findings::{Findings, Weight},
     survey::in_shares,
@@ -21,6 +24,7 @@ pub struct Plan {
     pub groups: Vec<Group>,
     /// With the number of devices.
     pub caveats: BTreeMap<Caveat, usize>,
+    pub needs_agent: Option<AgentNeed>,
 }
 
 /// Without devices, it is a change to the fleet itself.
@@ -101,7 +105,7 @@ impl Plan {
         groups.sort_by(|a, b| (b.devices.len(), &a.devices).cmp(&(a.devices.len(), &b.devices)));
         let changes = changes::of_fleet(before, after);
         groups.splice(..0, (!changes.is_empty()).then_some(Group { devices: Vec::new(), changes }));
-        (Self { groups, caveats }, findings)
+        (Self { groups, caveats, needs_agent: after.needs_agent().cloned() }, findings)
     }
 
     pub fn warnings(&self) -> Vec<String> {

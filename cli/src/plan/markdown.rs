@@ -3,6 +3,7 @@
 use trimtab_fleet::text::{counted, short_commit};
 
 use super::groups::{Group, Plan};
+use crate::agent_need;
 
 /// GitHub takes 65,536 characters.
 const ROOM: usize = 60_000;
@@ -16,6 +17,9 @@ pub fn of(plan: &Plan, from: &str) -> Vec<String> {
         format!("**{}**", plan.totals()),
     ];
     lines.extend(plan.warnings().into_iter().flat_map(|warning| [String::new(), format!("> {warning}")]));
+    lines.extend(
+        plan.needs_agent.iter().flat_map(|need| [String::new(), format!("> {}", agent_need::markdown(need))]),
+    );
     let (mut room, mut left_out) = (ROOM, 0);
     for group in &plan.groups {
         let size = |block: &Vec<String>| block.iter().map(|line| line.len() + 1).sum::<usize>();

@@ -1,5 +1,6 @@
 //! `trimtab plan`
 
+mod action;
 mod changes;
 mod consequences;
 mod groups;
@@ -18,7 +19,7 @@ use self::{
     changes::{Caveat, Past},
     groups::Plan,
 };
-use crate::{findings::Findings, repo::Repo, survey::bounded, terminal::say_json};
+use crate::{agent_need, findings::Findings, repo::Repo, survey::bounded, terminal::say_json};
 
 const CHANGES_FOUND: u8 = 3;
 /// How many commits to go through for one that is valid, and how many different pins to read.
@@ -48,7 +49,7 @@ pub fn run(repo: &Repo, options: &Options) -> Result<ExitCode> {
     let plan = between(repo, Some(&from), || repo.work_tree(), options.device.as_deref())?;
     if options.json {
         say_json(
-            &serde_json::json!({"from": from, "groups": plan.groups, "totals": plan.totals(), "warnings": plan.warnings()}),
+            &serde_json::json!({"from": from, "groups": plan.groups, "totals": plan.totals(), "warnings": plan.warnings(), "needs_agent": plan.needs_agent.as_ref().map(agent_need::json)}),
         );
     } else if options.markdown {
         markdown::of(&plan, &from).iter().for_each(|line| say!("{line}"));

@@ -1,7 +1,10 @@
 //! A plan for a terminal.
 
-use super::{changes::Action, groups::Plan};
-use crate::terminal::{BAD, DOUBTFUL, FAINT, GOOD, PLAIN, STRONG, say_in};
+use super::{action::Action, groups::Plan};
+use crate::{
+    agent_need,
+    terminal::{BAD, DOUBTFUL, FAINT, GOOD, PLAIN, STRONG, say_in},
+};
 
 pub fn print(plan: &Plan) {
     for group in &plan.groups {
@@ -31,5 +34,6 @@ pub fn print(plan: &Plan) {
         say!("");
     }
     plan.warnings().iter().for_each(|warning| say_in(&[(DOUBTFUL, warning)]));
+    plan.needs_agent.iter().for_each(|need| say_in(&[(DOUBTFUL, &agent_need::sentence(need))]));
     say_in(&[(STRONG, &plan.totals().to_string())]);
 }

@@ -9,6 +9,7 @@ use std::{
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use trimtab_protocol::secrets::Recipient;
 
 pub use self::sheet::with_cells;
 
@@ -17,7 +18,6 @@ use crate::{
     document::{self, Node},
     matching::{Labels, check_label_name},
     report::DeviceKey,
-    secrets::Recipient,
     settings::Layer,
     text::{PLAIN_NAME, is_plain_name},
     tree::{File, is_aside},

@@ -4,49 +4,23 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use minijinja::{Value as Jinja, value::ValueKind};
 
-use super::Scope;
 use crate::{
     Digest, Place, Problem,
     document::{Node, Value},
     gap::Severity,
     limits,
+    path::ancestors,
     resource::{Refresh, Resource, ResourceId, Secrecy},
     role::Declaration,
     secrets::Concealed,
-    spec::{Kind, SHARED_KEYS, Spec, path::ancestors},
+    spec::{
+        Kind, Spec,
+        format::Input,
+        kind_file::Kinds,
+        reference::{RELATIONS, Reference, Relation, SHARED_KEYS},
+    },
+    template::Scope,
 };
-
-/// The keys whose values are only passed on. Anything else shows in reports.
-const MAY_HOLD_SECRETS: [&str; 7] = ["content", "command", "unless", "env", "http", "url", "password"];
-
-/// The keys that list other resources.
-pub const TIES: [(&str, Tie); 8] = [
-    ("after", Tie::After),
-    ("restart_on", Tie::Watches(Refresh::Restart)),
-    ("reload_on", Tie::Watches(Refresh::Reload)),
-    ("run_on", Tie::Watches(Refresh::Restart)),
-    ("on", Tie::Watches(Refresh::Restart)),
-    ("holds", Tie::Holds),
-    ("heals", Tie::Heals),
-    ("remedies", Tie::Remedy),
-];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Tie {
-    After,
-    Watches(Refresh),
-    Holds,
-    Heals,
-    Remedy,
-}
-
-/// One id under one of [`TIES`].
-#[derive(Clone, Debug)]
-pub struct Reference {
-    pub target: ResourceId,
-    pub at: Place,
-    pub tie: Tie,
-}
 
 /// A resource whose references are not resolved yet.
 #[derive(Clone, Debug)]
@@ -70,7 +44,7 @@ pub struct Expansion {
 
 /// What one declaration gives one device.
 #[derive(Clone, Default)]
-pub struct Yield {
+pub struct Expanded {
     drafts: Vec<Draft>,
     skipped: Vec<ResourceId>,
 }
@@ -90,7 +64,7 @@ impl Expansion {
         self.skipped.contains(id) || folders.any(|folder| self.skipped.contains(&folder))
     }
 
-    pub fn add(&mut self, Yield { drafts, skipped }: Yield) -> Result<(), Problem> {
+    pub fn add(&mut self, Expanded { drafts, skipped }: Expanded) -> Result<(), Problem> {
         self.skipped.extend(skipped);
         drafts.into_iter().try_for_each(|draft| self.insert(draft))
     }
@@ -110,7 +84,7 @@ impl Expansion {
         };
         let essence = |draft: &Draft| {
             let references: BTreeSet<_> =
-                draft.references.iter().map(|r| (r.target.clone(), r.tie)).collect();
+                draft.references.iter().map(|r| (r.target.clone(), r.relation)).collect();
             let Resource { digest, keep, severity, .. } = draft.resource;
             (digest, keep, severity, references, draft.members.clone())
         };
@@ -127,8 +101,8 @@ impl Expansion {
     }
 }
 
-impl Yield {
-    pub fn of(declaration: &Declaration, role: &Scope) -> Result<Self, Problem> {
+impl Expanded {
+    pub fn of(declaration: &Declaration, role: &Scope, kinds: &Kinds) -> Result<Self, Problem> {
         let (Declaration { body, .. }, mut all) = (declaration, Self::default());
         let scope = role.for_item(None, false);
         // A `when` that does without `item` goes first: it may guard a var that `each` needs.
@@ -141,22 +115,25 @@ impl Yield {
                 all.skipped.extend(name(declaration, &scope));
                 continue;
             }
-            let mut draft = draft(declaration, &scope)?;
+            let mut draft = draft(declaration, &scope, kinds)?;
             if scope.used_secrets() {
-                seal(&mut draft.resource, declaration, &scope, &role.for_item(item.as_ref(), true));
+                seal(&mut draft.resource, declaration, &scope, &role.for_item(item.as_ref(), true), kinds);
             }
-            let members = take_members(&mut draft.resource.spec, &draft.resource.id)
+            let members = draft
+                .resource
+                .spec
+                .take_members(&draft.resource.id)
                 .map_err(|message| body.at.problem(message))?;
             draft.members = members.keys().cloned().collect();
             let (keep, severity, ids) = (draft.resource.keep, draft.resource.severity, draft.members.clone());
             all.drafts.push(draft);
             for (id, spec) in members {
-                // A timer restarts for its file.
-                let files = ids.iter().filter(|other| id.kind() == Kind::Service && **other != id);
+                // A member that runs restarts for the others, as a timer does for its file.
+                let files = ids.iter().filter(|other| id.kind().is_workload() && **other != id);
                 let watch = |file: &ResourceId| Reference {
                     target: file.clone(),
                     at: body.at.clone(),
-                    tie: Tie::Watches(Refresh::Restart),
+                    relation: Relation::Watches(Refresh::Restart),
                 };
                 all.drafts.push(Draft {
                     references: files.map(watch).collect(),
@@ -170,10 +147,8 @@ impl Yield {
 
     /// About how many bytes it holds.
     pub fn weight(&self) -> usize {
-        let content = |draft: &Draft| match &draft.resource.spec {
-            Spec::File(file) => file.content.bytes().len(),
-            _ => 0,
-        };
+        let content =
+            |draft: &Draft| draft.resource.spec.content().map_or(0, |content| content.bytes().len());
         self.drafts.iter().map(|draft| 512 + content(draft)).sum()
     }
 }
@@ -182,15 +157,6 @@ impl Yield {
 fn names(declaration: &Declaration, scope: &Scope) -> Vec<ResourceId> {
     let items = items(&declaration.body, scope).unwrap_or_default();
     items.iter().filter_map(|item| name(declaration, &scope.for_item(item.as_ref(), false)).ok()).collect()
-}
-
-/// Takes out the resources that a spec stands for besides its own.
-fn take_members(spec: &mut Spec, id: &ResourceId) -> Result<BTreeMap<ResourceId, Spec>, String> {
-    match spec {
-        Spec::Dir(dir) => dir.take_members(id),
-        Spec::Service(service) => service.take_timer(id),
-        _ => Ok(BTreeMap::new()),
-    }
 }
 
 /// One `None` for a declaration without `each`.
@@ -265,7 +231,7 @@ fn resource(id: ResourceId, at: &Place, spec: Spec, keep: bool, severity: Severi
     }
 }
 
-fn draft(declaration: &Declaration, scope: &Scope) -> Result<Draft, Problem> {
+fn draft(declaration: &Declaration, scope: &Scope, kinds: &Kinds) -> Result<Draft, Problem> {
     let id = name(declaration, scope)?;
     let mut body = declaration.body.clone();
     body.take("when");
@@ -279,10 +245,7 @@ fn draft(declaration: &Declaration, scope: &Scope) -> Result<Draft, Problem> {
             refuse_secrets(scope, "a program's name", &node.at)?;
         }
     }
-    let is_private = |key: &str| match declaration.kind {
-        Kind::Custom => !SHARED_KEYS.contains(&key),
-        _ => MAY_HOLD_SECRETS.contains(&key),
-    };
+    let is_private = declaration.kind.properties().may_hold_secret;
     if let Value::Table(table) = &mut body.value {
         let (private, public): (Vec<_>, Vec<_>) = table.iter_mut().partition(|(key, _)| is_private(key));
         for (key, node) in public {
@@ -293,23 +256,21 @@ fn draft(declaration: &Declaration, scope: &Scope) -> Result<Draft, Problem> {
     }
 
     let mut references = Vec::new();
-    for (key, tie) in TIES {
+    for (key, relation) in RELATIONS {
         let Some(node) = body.take(key) else { continue };
         let targets: Vec<ResourceId> = node.decode(key)?;
-        references.extend(targets.into_iter().map(|target| Reference { target, at: node.at.clone(), tie }));
+        references.extend(targets.into_iter().map(|target| Reference {
+            target,
+            at: node.at.clone(),
+            relation,
+        }));
     }
     let keep = body.get("keep").map_or(Ok(false), |node| node.decode("keep"))?;
     let severity = body.get("severity").map_or(Ok(Severity::default()), |node| node.decode("severity"))?;
     SHARED_KEYS.iter().for_each(|key| drop(body.take(key)));
-    let mut spec = declaration.kind.read(&id, &body, scope)?;
-    match &mut spec {
-        Spec::Run(run) => run.on_call = declaration.body.get("run_on").is_some() || run.unless.is_none(),
-        Spec::Probe(probe) => {
-            let rungs = references.iter().filter(|reference| reference.tie == Tie::Heals);
-            probe.heals = rungs.map(|reference| reference.target.clone()).collect();
-        }
-        _ => {}
-    }
+    let input =
+        Input { id: &id, body: &body, declared: &declaration.body, references: &references, scope, kinds };
+    let spec = declaration.kind.read(&input)?;
     Ok(Draft { resource: resource(id, &body.at, spec, keep, severity), references, members: Vec::new() })
 }
 
@@ -329,7 +290,7 @@ fn fill(node: &mut Node, scope: &Scope) -> Result<(), Problem> {
 }
 
 /// Renders a resource that uses secrets once more, with their values if the keyring has them.
-fn seal(resource: &mut Resource, declaration: &Declaration, public: &Scope, revealed: &Scope) {
+fn seal(resource: &mut Resource, declaration: &Declaration, public: &Scope, revealed: &Scope, kinds: &Kinds) {
     let keyring = public.keyring();
     resource.secrets = public.secret_names();
     resource.digest = Digest::of_value(&(&resource.spec, public.inputs_digest(&declaration.body)));
@@ -337,10 +298,10 @@ fn seal(resource: &mut Resource, declaration: &Declaration, public: &Scope, reve
     let unreadable = |scope: &Scope| scope.secret_names().iter().find_map(|name| keyring.get(name).err());
     resource.secrecy = match unreadable(public) {
         Some(reason) => Secrecy::Sealed(reason),
-        None => match (draft(declaration, revealed), unreadable(revealed)) {
+        None => match (draft(declaration, revealed, kinds), unreadable(revealed)) {
             (_, Some(reason)) => Secrecy::Sealed(reason),
             (Ok(Draft { resource: Resource { id, mut spec, .. }, .. }), None) => {
-                drop(take_members(&mut spec, &id));
+                drop(spec.take_members(&id));
                 Secrecy::Revealed(Concealed::new(Box::new(spec)))
             }
             // The message could quote the value, so only the place is passed on.

@@ -1,19 +1,13 @@
 //! From a fleet and a device id to that device's desired state.
 
+mod cache;
 mod expand;
-mod implied;
-mod inputs;
 mod order;
 mod remedies;
-mod renderer;
-mod scope;
-mod templates;
 
-use std::{cell::LazyCell, collections::BTreeMap};
+use std::{cell::LazyCell, collections::BTreeMap, sync::Arc};
 
-pub use self::renderer::Renderer;
-pub(crate) use self::{expand::TIES, inputs::Inputs, scope::Scope, templates::Templates};
-use self::{expand::Yield, renderer::Memory};
+use self::{cache::Cache, expand::Expanded};
 use crate::{
     Digest, Fleet, Problem, Problems,
     document::{Node, Value},
@@ -25,7 +19,9 @@ use crate::{
     role::Role,
     secrets::{Identity, Keyring},
     settings::{AgentSettings, Layer},
+    template::Scope,
     vars::{overlay, untyped},
+    version::AgentNeed,
 };
 
 #[derive(Clone, Debug)]
@@ -41,6 +37,49 @@ pub struct Desired {
     pub keyring: Keyring,
     /// What is valid, but probably not meant.
     pub warnings: Vec<Problem>,
+    agent_need: Option<Arc<AgentNeed>>,
+}
+
+impl Desired {
+    /// The oldest agent that can read this state from its commit. `None` if every release can.
+    ///
+    /// The cause may lie in a file that does not apply to this device: see [`Fleet::needs_agent`].
+    pub fn needs_agent(&self) -> Option<&AgentNeed> {
+        self.agent_need.as_deref()
+    }
+}
+
+impl Fleet {
+    /// One device's desired state. Its secrets stay sealed.
+    pub fn render(&self, id: &str) -> Result<Desired, Problems> {
+        render(self, self.device(id)?, None, None)
+    }
+
+    /// Where one device's vars and settings come from.
+    pub fn origins(&self, id: &str) -> Result<Origins, Problem> {
+        origins(self, self.device(id)?)
+    }
+
+    /// The same state as [`Fleet::render`], with the secrets that `identity` can read expanded.
+    pub fn render_on_device(&self, id: &str, identity: &Identity) -> Result<Desired, Problems> {
+        render(self, self.device(id)?, Some(identity), None)
+    }
+}
+
+/// Gives what [`Fleet::render`] does, and is faster for many devices.
+pub struct Renderer<'a> {
+    fleet: &'a Fleet,
+    cache: Cache,
+}
+
+impl<'a> Renderer<'a> {
+    pub fn new(fleet: &'a Fleet) -> Self {
+        Self { fleet, cache: Cache::default() }
+    }
+
+    pub fn render(&mut self, id: &str) -> Result<Desired, Problems> {
+        render(self.fleet, self.fleet.device(id)?, None, Some(&mut self.cache))
+    }
 }
 
 /// One device's layers, merged. Each value has the place that set it.
@@ -75,7 +114,7 @@ fn roles_of<'a>(fleet: &'a Fleet, device: &'a Device) -> impl Iterator<Item = &'
     fleet.roles.iter().filter(|role| !device.retired && role.selector.selects(&device.labels))
 }
 
-pub(crate) fn origins(fleet: &Fleet, device: &Device) -> Result<Origins, Problem> {
+fn origins(fleet: &Fleet, device: &Device) -> Result<Origins, Problem> {
     let (layers, mut roles) = (Layers::of(fleet, device)?, Vec::new());
     for role in roles_of(fleet, device) {
         let mut vars = layers.vars_over(&role.vars)?;
@@ -87,11 +126,11 @@ pub(crate) fn origins(fleet: &Fleet, device: &Device) -> Result<Origins, Problem
     Ok(Origins { agent: layers.agent()?, vars: layers.vars_over(&fleet.file.layer.vars)?, roles })
 }
 
-pub(crate) fn render(
+fn render(
     fleet: &Fleet,
     device: &Device,
     identity: Option<&Identity>,
-    mut memory: Option<&mut Memory>,
+    mut cache: Option<&mut Cache>,
 ) -> Result<Desired, Problems> {
     let layers = Layers::of(fleet, device)?;
     let agent = layers.agent()?;
@@ -113,13 +152,15 @@ pub(crate) fn render(
             lacks_role = true;
             continue;
         };
-        let scope = LazyCell::new(|| Scope::new(fleet, &role.folder, device, &vars, &keyring));
+        let scope = LazyCell::new(|| {
+            Scope::new(&fleet.templates, &role.folder, &device.id, &device.labels, &vars, &keyring)
+        });
         role.broken.iter().for_each(|declaration| found.pass_over(declaration, &scope));
         for declaration in &role.declarations {
-            let expand = || Yield::of(declaration, &scope);
-            let key = memory.as_ref().and_then(|_| declaration.inputs.key(&vars, &device.labels));
-            let outcome = match memory.as_deref_mut().zip(key) {
-                Some((memory, key)) => memory.recall(declaration, key, expand),
+            let expand = || Expanded::of(declaration, &scope, &fleet.kinds);
+            let key = cache.as_ref().and_then(|_| declaration.inputs.key(&vars, &device.labels));
+            let outcome = match cache.as_deref_mut().zip(key) {
+                Some((cache, key)) => cache.get_or_expand(declaration, key, expand),
                 None => expand(),
             };
             if problems.keep(outcome.and_then(|outcome| found.add(outcome))).is_none() {
@@ -159,5 +200,6 @@ pub(crate) fn render(
         digest,
         keyring,
         warnings,
+        agent_need: fleet.agent_need.clone(),
     })
 }

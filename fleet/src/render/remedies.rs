@@ -1,24 +1,20 @@
 //! Which `remedies` a resource has on one device, and whether `auto_approve` means any of them.
 
-use super::expand::{Draft, Expansion, Tie};
+use super::expand::{Draft, Expansion};
 use crate::{
     Place, Problem,
     gap::MOST_REMEDIES,
     resource::{Resource, ResourceId},
-    spec::{Spec, service::State},
+    spec::{Spec, reference::Relation},
     text::closest,
 };
 
-/// Without what `when` left out, and without a service that is not to run, which has nothing to restart.
+/// Without what `when` left out, and without what would have nothing to do.
 pub fn of(draft: &Draft, found: &Expansion) -> Result<Vec<ResourceId>, Problem> {
     let mut remedies = Vec::new();
-    for reference in draft.references.iter().filter(|reference| reference.tie == Tie::Remedy) {
-        let is_usable =
-            match found.index.get(&reference.target).map(|&index| &found.drafts[index].resource.spec) {
-                Some(Spec::Service(service)) => service.state == State::Running,
-                other => other.is_some(),
-            };
-        if is_usable && !remedies.contains(&reference.target) {
+    for reference in draft.references.iter().filter(|reference| reference.relation == Relation::Remedy) {
+        let target = found.index.get(&reference.target).map(|&index| &found.drafts[index].resource.spec);
+        if target.is_some_and(Spec::is_useful_as_remedy) && !remedies.contains(&reference.target) {
             remedies.push(reference.target.clone());
         }
         if remedies.len() > MOST_REMEDIES {

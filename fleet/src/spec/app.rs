@@ -2,11 +2,15 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::{Kind, artifact::Artifacts, keys, path};
-use crate::{Problem, document::Node, resource::ResourceId};
-
-pub(super) const KEYS: &[&str] = &["version", "url", "sha256", "strip", "dir", "ignore"];
+use super::{
+    Kind, Spec,
+    artifact::{self, Artifacts},
+    format::{Format, Input, Properties},
+    graph::Graph,
+};
+use crate::{Problem, json_schema::of, path};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct App {
@@ -22,7 +26,7 @@ pub struct App {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub(crate) struct Keys {
+struct Keys {
     version: String,
     #[serde(default)]
     strip: u32,
@@ -31,23 +35,44 @@ pub(crate) struct Keys {
     ignore: Vec<String>,
 }
 
-pub(super) fn read(id: &ResourceId, body: &Node) -> Result<App, Problem> {
-    let Keys { version, strip, dir, ignore } = keys(Kind::App, body)?;
-    if !crate::text::is_plain_name(&version.replace(['+', '~'], "-")) {
-        let message = format!("version `{version}` cannot name a folder: write it as in \"1.4.2\"");
-        return Err(body.place_of("version").problem(message));
-    }
-    let dir = path::canonical(&dir.unwrap_or_else(|| format!("/opt/{}", id.name())))
-        .map_err(|message| body.place_of("dir").problem(message))?;
-    let inside = |entry: &String| {
-        path::follow("", entry).filter(|found| !found.is_empty() && !entry.starts_with('/')).ok_or_else(
-            || {
-                let message =
-                    format!("ignore `{entry}` is not inside the release: write it as in \"var/cache\"");
-                body.place_of("ignore").problem(message)
-            },
-        )
+impl Format for App {
+    const PROPERTIES: Properties = Properties {
+        keys: &["version", "url", "sha256", "strip", "dir", "ignore"],
+        may_hold_secret: |key| key == "url",
+        ..Properties::PLAIN
     };
-    let ignore = ignore.iter().map(inside).collect::<Result<_, _>>()?;
-    Ok(App { version, artifacts: Artifacts::read(body)?, strip, dir, ignore })
+
+    fn read(input: &Input) -> Result<Spec, Problem> {
+        let Input { id, body, .. } = *input;
+        let Keys { version, strip, dir, ignore } = input.keys()?;
+        if !crate::text::is_plain_name(&version.replace(['+', '~'], "-")) {
+            let message = format!("version `{version}` cannot name a folder: write it as in \"1.4.2\"");
+            return Err(body.place_of("version").problem(message));
+        }
+        let dir = path::canonical(&dir.unwrap_or_else(|| format!("/opt/{}", id.name())))
+            .map_err(|message| body.place_of("dir").problem(message))?;
+        let inside = |entry: &String| {
+            path::follow("", entry).filter(|found| !found.is_empty() && !entry.starts_with('/')).ok_or_else(
+                || {
+                    let message =
+                        format!("ignore `{entry}` is not inside the release: write it as in \"var/cache\"");
+                    body.place_of("ignore").problem(message)
+                },
+            )
+        };
+        let ignore = ignore.iter().map(inside).collect::<Result<_, _>>()?;
+        Ok(Spec::App(App { version, artifacts: Artifacts::read(body)?, strip, dir, ignore }))
+    }
+
+    fn schema() -> Vec<Value> {
+        vec![of::<Keys>(), artifact::schema()]
+    }
+}
+
+/// The app whose current release `path` is, or lies in.
+pub(super) fn holding(graph: &Graph, path: &str) -> Option<usize> {
+    graph.of_kind(Kind::App).find(|&index| match graph.vertex(index).spec {
+        Spec::App(app) => path::is_below(&format!("{path}/"), &format!("{}/current", app.dir)),
+        _ => false,
+    })
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use crate::{
     Digest, Problem,
     document::{Node, Value},
+    json_schema::{named, whole},
     text::suggestion,
 };
 
@@ -94,6 +95,12 @@ impl Artifacts {
         let pair = |(arch, Url(url))| Some((arch, Artifact { url, sha256: hashes.remove(&arch)? }));
         Ok(Self(urls.into_iter().filter_map(pair).collect()))
     }
+}
+
+/// The schemas of the keys `url` and `sha256`.
+pub(crate) fn schema() -> serde_json::Value {
+    let by_arch = serde_json::json!({"anyOf": [whole::<String>(), named(whole::<String>())]});
+    serde_json::json!({"url": by_arch, "sha256": by_arch})
 }
 
 fn by_arch<T: DeserializeOwned>(body: &Node, key: &str) -> Result<BTreeMap<Arch, T>, Problem> {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{access::Account, path::Absolute};
-use crate::duration::Span;
+use super::access::Account;
+use crate::{duration::Span, path::Absolute};
 
 /// A program and its arguments. They never pass through a shell.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

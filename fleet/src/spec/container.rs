@@ -2,25 +2,17 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::{Kind, command::Env, keys};
-use crate::{Problem, document::Node};
-
-pub(super) const KEYS: &[&str] = &[
-    "image",
-    "command",
-    "env",
-    "ports",
-    "volumes",
-    "devices",
-    "network",
-    "user",
-    "restart",
-    "options",
-    "engine",
-    "state",
-    "restart_on",
-];
+use super::{
+    Spec,
+    command::Env,
+    effect::{Change, Effect},
+    format::{Format, Input, Properties},
+    graph::Graph,
+    providers,
+};
+use crate::{Problem, json_schema::of};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Container {
@@ -81,30 +73,72 @@ pub enum Restart {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub(crate) struct Keys {
+struct Keys {
     engine: Option<Engine>,
     #[serde(default)]
     state: State,
 }
 
-pub(super) fn read(body: &Node) -> Result<Container, Problem> {
-    let (definition, Keys { engine, state }): (Definition, _) =
-        (keys(Kind::Container, body)?, keys(Kind::Container, body)?);
-    let image = &definition.image;
-    if !image.starts_with(|c: char| c.is_ascii_alphanumeric())
-        || !image.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@".contains(c))
-    {
-        let message =
-            format!("image `{image}` is not a name: write \"HOST/NAME:TAG\" or \"HOST/NAME@sha256:…\"");
-        return Err(body.place_of("image").problem(message));
-    }
-    let is_ours = |option: &str| ["--name", "--rm", "--restart", "--replace"].contains(&option);
-    let misfit =
-        |option: &&String| !option.starts_with("--") || option.split('=').next().is_some_and(is_ours);
-    if let Some(option) = definition.options.iter().find(misfit) {
-        return Err(body.place_of("options").problem(format!(
+impl Format for Container {
+    const PROPERTIES: Properties = Properties {
+        keys: &[
+            "image",
+            "command",
+            "env",
+            "ports",
+            "volumes",
+            "devices",
+            "network",
+            "user",
+            "restart",
+            "options",
+            "engine",
+            "state",
+            "restart_on",
+        ],
+        may_hold_secret: |key| matches!(key, "command" | "env"),
+        ..Properties::WORKLOAD
+    };
+
+    fn read(input: &Input) -> Result<Spec, Problem> {
+        let Input { body, .. } = *input;
+        let (definition, Keys { engine, state }): (Definition, _) = (input.keys()?, input.keys()?);
+        let image = &definition.image;
+        if !image.starts_with(|c: char| c.is_ascii_alphanumeric())
+            || !image.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@".contains(c))
+        {
+            let message =
+                format!("image `{image}` is not a name: write \"HOST/NAME:TAG\" or \"HOST/NAME@sha256:…\"");
+            return Err(body.place_of("image").problem(message));
+        }
+        let is_ours = |option: &str| ["--name", "--rm", "--restart", "--replace"].contains(&option);
+        let misfit =
+            |option: &&String| !option.starts_with("--") || option.split('=').next().is_some_and(is_ours);
+        if let Some(option) = definition.options.iter().find(misfit) {
+            return Err(body.place_of("options").problem(format!(
             "options cannot have `{option}`: write each as \"--NAME=VALUE\", and leave the name, restarts and removal to the agent"
         )));
+        }
+        Ok(Spec::Container(Container { definition, engine, state }))
     }
-    Ok(Container { definition, engine, state })
+
+    fn schema() -> Vec<Value> {
+        vec![of::<Definition>(), of::<Keys>()]
+    }
+
+    fn imply(&self, graph: &mut Graph, index: usize) {
+        let sources = self.definition.volumes.iter().filter_map(|volume| volume.split(':').next());
+        let paths = sources.filter(|source| source.starts_with('/'));
+        graph.prefer_after(index, paths.flat_map(|path| providers::of_path(graph, path)).collect());
+    }
+
+    fn effect(&self, change: &Change) -> Effect {
+        match change.old {
+            _ if self.state != State::Running => Effect::Nothing,
+            Some(Spec::Container(old)) if old.state == State::Running => {
+                change.of_running(Some(old.definition != self.definition))
+            }
+            _ => change.of_running(None),
+        }
+    }
 }

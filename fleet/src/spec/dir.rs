@@ -3,16 +3,23 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
+use serde_json::Value;
 
 use super::{
-    Kind, Spec,
+    Kind, ResourceId, Spec,
+    absent::{is_absent, presence},
     access::{Access, Mode},
+    effect::{Change, Effect},
     file::File,
-    is_absent, keys, path,
+    format::{Format, Input, Members, Properties},
+    graph::Graph,
+    providers,
 };
-use crate::{Problem, document::Node, render::Scope, resource::ResourceId, tree};
-
-pub(super) const KEYS: &[&str] = &["source", "mode", "owner", "group", "state"];
+use crate::{
+    Problem,
+    json_schema::{of, whole},
+    path, tree,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Dir {
@@ -22,20 +29,32 @@ pub struct Dir {
     pub(crate) source: BTreeMap<String, tree::File>,
 }
 
-pub(super) fn read(body: &Node, scope: &Scope) -> Result<Spec, Problem> {
-    if is_absent(body)? {
-        return Ok(Spec::Absent);
-    }
-    let source = match body.get("source") {
-        Some(node) => scope.folder(&node.decode::<String>("source")?, &node.at)?,
-        None => BTreeMap::new(),
-    };
-    Ok(Spec::Dir(Dir { access: keys(Kind::Dir, body)?, source }))
-}
+impl Format for Dir {
+    const PROPERTIES: Properties =
+        Properties { keys: &["source", "mode", "owner", "group", "state"], ..Properties::PATH };
 
-impl Dir {
-    /// Takes out the resources that `source` stands for. They get the directory's owner and group.
-    pub(crate) fn take_members(&mut self, id: &ResourceId) -> Result<BTreeMap<ResourceId, Spec>, String> {
+    fn read(input: &Input) -> Result<Spec, Problem> {
+        let Input { body, scope, .. } = *input;
+        if is_absent(body)? {
+            return Ok(Spec::Absent);
+        }
+        let source = match body.get("source") {
+            Some(node) => scope.folder(&node.decode::<String>("source")?, &node.at)?,
+            None => BTreeMap::new(),
+        };
+        Ok(Spec::Dir(Dir { access: input.keys()?, source }))
+    }
+
+    fn schema() -> Vec<Value> {
+        vec![of::<Access>(), serde_json::json!({"source": whole::<String>()}), presence()]
+    }
+
+    fn canonical_name(_: Kind, name: &str) -> Result<String, String> {
+        path::canonical(name)
+    }
+
+    /// The files and folders of `source`. They get the directory's owner and group.
+    fn take_members(&mut self, id: &ResourceId) -> Result<Members, String> {
         let access = |mode| Access { mode: Some(Mode(mode)), ..self.access.clone() };
         let mut members = BTreeMap::new();
         for (relative, file) in std::mem::take(&mut self.source) {
@@ -48,5 +67,14 @@ impl Dir {
             members.insert(member, Spec::File(File::whole(file.content, access)));
         }
         Ok(members)
+    }
+
+    fn imply(&self, graph: &mut Graph, index: usize) {
+        graph.prefer_after(index, providers::of_accounts(graph, &self.access));
+    }
+
+    /// A new mode or owner is nothing that a watcher needs to hear of.
+    fn effect(&self, change: &Change) -> Effect {
+        Effect::changed_if(change.differs && !matches!(change.old, Some(Spec::Dir(_))))
     }
 }

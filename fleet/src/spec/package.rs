@@ -4,11 +4,18 @@ use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::{Kind, is_absent, keys};
-use crate::{Problem, document::Node, version::Requirement};
+use super::{
+    Kind, Spec,
+    absent::{is_absent, presence},
+    format::{Format, Input, Properties},
+    graph::Graph,
+};
+use crate::{Problem, json_schema::of, version::Requirement};
 
-pub(super) const KEYS: &[&str] = &["version", "state"];
+/// What apt reads to know where packages come from.
+const APT_FOLDERS: [&str; 2] = ["/etc/apt", "/usr/share/keyrings"];
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "state", rename_all = "lowercase")]
@@ -73,29 +80,51 @@ impl fmt::Display for Pattern {
     }
 }
 
-/// Debian's rule for names, with an optional `:ARCHITECTURE`.
-pub(super) fn canonical_name(name: &str) -> Result<String, String> {
-    let is_part = |part: &str| {
-        part.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && !part.ends_with('-')
-            && part.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "+-.".contains(c))
-    };
-    if name.len() <= 200 && name.splitn(2, ':').all(is_part) {
-        return Ok(name.into());
-    }
-    Err(format!("`{name}` cannot name a package: use one name, of small letters, digits, `+`, `-` and `.`"))
-}
-
 #[derive(Deserialize, JsonSchema)]
-pub(crate) struct Keys {
+struct Keys {
     version: Option<Pattern>,
 }
 
-pub(super) fn read(body: &Node) -> Result<Package, Problem> {
-    if is_absent(body)? {
-        return Ok(Package::Absent);
+impl Format for Package {
+    const PROPERTIES: Properties = Properties {
+        keys: &["version", "state"],
+        // A package may bring anything that another resource uses.
+        goes_first: true,
+        ..Properties::PLAIN
+    };
+
+    fn read(input: &Input) -> Result<Spec, Problem> {
+        let Input { body, .. } = *input;
+        if is_absent(body)? {
+            return Ok(Spec::Package(Self::Absent));
+        }
+        input.keys().map(|Keys { version }| Spec::Package(Self::Present { version }))
     }
-    keys(Kind::Package, body).map(|Keys { version }| Package::Present { version })
+
+    fn schema() -> Vec<Value> {
+        vec![of::<Keys>(), presence()]
+    }
+
+    /// Debian's rule for names, with an optional `:ARCHITECTURE`.
+    fn canonical_name(_: Kind, name: &str) -> Result<String, String> {
+        let is_part = |part: &str| {
+            part.starts_with(|c: char| c.is_ascii_alphanumeric())
+                && !part.ends_with('-')
+                && part.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "+-.".contains(c))
+        };
+        if name.len() <= 200 && name.splitn(2, ':').all(is_part) {
+            return Ok(name.into());
+        }
+        Err(format!(
+            "`{name}` cannot name a package: use one name, of small letters, digits, `+`, `-` and `.`"
+        ))
+    }
+
+    fn imply(&self, graph: &mut Graph, index: usize) {
+        if *self != Self::Absent {
+            graph.prefer_after(index, APT_FOLDERS.iter().flat_map(|folder| graph.below(folder)).collect());
+        }
+    }
 }
 
 #[cfg(test)]

@@ -2,15 +2,16 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{
-    Argv, Kind,
+    Argv, Spec,
     command::{Context, default_timeout},
-    keys,
+    format::{Format, Input, Properties},
+    graph::Graph,
+    providers,
 };
-use crate::{Problem, document::Node, duration::Span};
-
-pub(super) const KEYS: &[&str] = &["step", "done", "holds", "dir", "user", "env"];
+use crate::{Problem, duration::Span, json_schema::of};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Runbook {
@@ -36,20 +37,43 @@ pub struct Step {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub(crate) struct Keys {
+struct Keys {
     #[serde(default)]
     step: Vec<Step>,
     done: Option<Argv>,
 }
 
-pub(super) fn read(body: &Node) -> Result<Runbook, Problem> {
-    let Keys { step: steps, done } = keys(Kind::Runbook, body)?;
-    let Some(last) = steps.last() else {
-        return Err(body.at.problem("this runbook has no step: add one as [[runbook.NAME.step]]"));
+impl Format for Runbook {
+    const PROPERTIES: Properties = Properties {
+        keys: &["step", "done", "holds", "dir", "user", "env"],
+        may_hold_secret: |key| key == "env",
+        ..Properties::PLAIN
     };
-    Ok(Runbook {
-        done: done.unwrap_or_else(|| last.done.clone()),
-        steps,
-        context: keys(Kind::Runbook, body)?,
-    })
+
+    fn read(input: &Input) -> Result<Spec, Problem> {
+        let Input { body, .. } = *input;
+        let Keys { step: steps, done } = input.keys()?;
+        let Some(last) = steps.last() else {
+            return Err(body.at.problem("this runbook has no step: add one as [[runbook.NAME.step]]"));
+        };
+        Ok(Spec::Runbook(Runbook {
+            done: done.unwrap_or_else(|| last.done.clone()),
+            steps,
+            context: input.keys()?,
+        }))
+    }
+
+    fn schema() -> Vec<Value> {
+        vec![of::<Keys>(), of::<Context>()]
+    }
+
+    fn imply(&self, graph: &mut Graph, index: usize) {
+        let of_steps = self.steps.iter().flat_map(|step| [&step.command, &step.done]);
+        let programs: Vec<_> = of_steps.chain([&self.done]).collect();
+        graph.prefer_after(index, providers::of_programs(graph, &programs, &self.context));
+    }
+
+    fn is_pruned(&self) -> bool {
+        false
+    }
 }

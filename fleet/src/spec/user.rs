@@ -4,12 +4,20 @@ use std::collections::BTreeSet;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::{Kind, access::Account, is_absent, keys, path::Absolute};
-use crate::{Problem, document::Node, resource::ResourceId};
-
-pub(super) const KEYS: &[&str] =
-    &["uid", "system", "home", "shell", "groups", "password", "ssh_keys", "state"];
+use super::{
+    Kind, Spec,
+    absent::{Absent, is_absent, presence},
+    access::Account,
+    format::{Format, Input, Properties},
+    graph::Graph,
+};
+use crate::{
+    Problem,
+    json_schema::of,
+    path::{Absolute, is_below},
+};
 
 /// What is unset stays as the device has it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -28,7 +36,7 @@ pub struct User {
     pub ssh_keys: Vec<String>,
 }
 
-pub(super) fn canonical_name(name: &str) -> Result<String, String> {
+fn checked_name(name: &str) -> Result<String, String> {
     let fits = name.len() <= 32 && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
     Account::try_from(name.to_owned()).ok().filter(|_| fits).map(|_| name.into()).ok_or_else(|| {
         format!(
@@ -37,39 +45,84 @@ pub(super) fn canonical_name(name: &str) -> Result<String, String> {
     })
 }
 
-pub(super) fn read(id: &ResourceId, body: &Node) -> Result<Option<User>, Problem> {
-    let refuse = |key: &str, message: &str| Err(body.place_of(key).problem(format!("{key} {message}")));
-    if is_absent(body)? {
-        return if id.name() == "root" { refuse("state", "cannot remove root: remove it") } else { Ok(None) };
-    }
-    let mut user: User = keys(Kind::User, body)?;
-    for (key, path) in [("home", &user.home), ("shell", &user.shell)] {
-        if path.as_ref().is_some_and(|path| path.contains(':')) {
-            return refuse(key, "has a `:`, which /etc/passwd cannot hold: choose another path");
-        }
-    }
-    if let Some(group) = user.groups.iter().find(|group| canonical_name(group.as_str()).is_err()) {
-        return refuse("groups", &format!("has `{group}`: name each group, starting with a letter"));
-    }
-    // `<` starts a secret's stand-in.
-    let is_hash = |text: &String| {
-        text.starts_with(['$', '!', '*', '<']) && (text.starts_with('<') || !text.contains([':', '\n', '\0']))
+/// `None` stands for `state = "absent"`.
+impl Format for Option<User> {
+    const PROPERTIES: Properties = Properties {
+        keys: &["uid", "system", "home", "shell", "groups", "password", "ssh_keys", "state"],
+        may_hold_secret: |key| key == "password",
+        ..Properties::PLAIN
     };
-    if !user.password.iter().all(is_hash) {
-        return refuse(
-            "password",
-            "is not a hash: give what `openssl passwd -6` prints, or \"!\" to lock it",
-        );
+
+    fn read(input: &Input) -> Result<Spec, Problem> {
+        let Input { id, body, .. } = *input;
+        let refuse = |key: &str, message: &str| Err(body.place_of(key).problem(format!("{key} {message}")));
+        if is_absent(body)? {
+            return if id.name() == "root" {
+                refuse("state", "cannot remove root: remove it")
+            } else {
+                Ok(Spec::User(None))
+            };
+        }
+        let mut user: User = input.keys()?;
+        for (key, path) in [("home", &user.home), ("shell", &user.shell)] {
+            if path.as_ref().is_some_and(|path| path.contains(':')) {
+                return refuse(key, "has a `:`, which /etc/passwd cannot hold: choose another path");
+            }
+        }
+        if let Some(group) = user.groups.iter().find(|group| checked_name(group.as_str()).is_err()) {
+            return refuse("groups", &format!("has `{group}`: name each group, starting with a letter"));
+        }
+        // `<` starts a secret's stand-in.
+        let is_hash = |text: &String| {
+            text.starts_with(['$', '!', '*', '<'])
+                && (text.starts_with('<') || !text.contains([':', '\n', '\0']))
+        };
+        if !user.password.iter().all(is_hash) {
+            return refuse(
+                "password",
+                "is not a hash: give what `openssl passwd -6` prints, or \"!\" to lock it",
+            );
+        }
+        user.ssh_keys.iter_mut().for_each(|line| *line = line.trim().into());
+        if let Some(index) = user.ssh_keys.iter().position(|line| !is_authorized_key(line)) {
+            let number = index + 1;
+            return refuse(
+                "ssh_keys",
+                &format!("has no public key in entry {number}: copy the whole line of a .pub file"),
+            );
+        }
+        Ok(Spec::User(Some(user)))
     }
-    user.ssh_keys.iter_mut().for_each(|line| *line = line.trim().into());
-    if let Some(index) = user.ssh_keys.iter().position(|line| !is_authorized_key(line)) {
-        let number = index + 1;
-        return refuse(
-            "ssh_keys",
-            &format!("has no public key in entry {number}: copy the whole line of a .pub file"),
-        );
+
+    fn schema() -> Vec<Value> {
+        vec![of::<User>(), presence()]
     }
-    Ok(Some(user))
+
+    fn canonical_name(_: Kind, name: &str) -> Result<String, String> {
+        checked_name(name)
+    }
+
+    fn attributes(&self) -> Value {
+        self.as_ref().map_or_else(|| Absent.attributes(), |user| serde_json::json!(user))
+    }
+}
+
+pub(super) fn named(graph: &Graph, account: &Account) -> Option<usize> {
+    graph.named(Kind::User, account.as_str())
+}
+
+pub(super) fn members(graph: &Graph, group: &Account) -> Vec<usize> {
+    let is_member = |spec: &Spec| matches!(spec, Spec::User(Some(user)) if user.groups.contains(group));
+    graph.of_kind(Kind::User).filter(|&index| is_member(graph.vertex(index).spec)).collect()
+}
+
+/// The user whose home directory holds `path`.
+pub(super) fn at_home_in(graph: &Graph, path: &str) -> Option<usize> {
+    graph.of_kind(Kind::User).find(|&index| {
+        let vertex = graph.vertex(index);
+        let Spec::User(Some(user)) = vertex.spec else { return false };
+        is_below(path, user.home.as_deref().unwrap_or(&format!("/home/{}", vertex.id.name())))
+    })
 }
 
 /// Options may come before the key.

@@ -1,6 +1,7 @@
 //! Who may sign for a fleet, and which commit a device may move to. No rule here reads a clock.
 
 mod accept;
+mod algorithms;
 mod allowed_signers;
 mod chain;
 mod commit;

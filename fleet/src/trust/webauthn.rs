@@ -6,7 +6,7 @@ use ssh_key::{EcdsaCurve, PublicKey, SshSig, public::KeyData};
 
 use super::{
     Key,
-    signature::{ecdsa, take_field},
+    algorithms::{ecdsa, take_field},
 };
 use crate::Digest;
 

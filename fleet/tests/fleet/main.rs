@@ -4,6 +4,7 @@ mod inventory;
 mod properties;
 mod render;
 mod rollout;
+mod settings;
 mod vectors;
 
 use trimtab_fleet::{Desired, Fleet, Tree, spec::Spec};

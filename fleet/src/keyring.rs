@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Concealed, Identity, Scope, Vault};
-use crate::{Digest, Place, Problem, inventory::Device, text::closest};
+use trimtab_protocol::secrets::Concealed;
+
+use crate::{Digest, text::closest};
 
 /// Shorter values would match ordinary words and numbers, and so give themselves away.
 const SHORTEST_SCRUBBED: usize = 4;
@@ -13,68 +14,25 @@ const MARK: &str = "<secret>";
 pub struct Keyring(Arc<BTreeMap<String, Entry>>);
 
 #[derive(Clone, Debug)]
-struct Entry {
-    ciphertext: Option<Digest>,
+pub(crate) struct Entry {
+    pub ciphertext: Option<Digest>,
     /// Or why the device cannot have it.
-    value: Result<Concealed<String>, String>,
-    granted: bool,
+    pub value: Result<Concealed<String>, String>,
+    pub granted: bool,
 }
 
-impl Vault {
-    /// Where several scopes of a device have one name, the scope that matches on most labels wins.
-    pub(crate) fn keyring(&self, device: &Device, identity: Option<&Identity>) -> Result<Keyring, Problem> {
-        let mut entries = BTreeMap::new();
-        for name in self.scopes.iter().flat_map(|scope| scope.values.keys()) {
-            let reason = format!(
-                "no scope of secret {name} covers this device: run `trimtab secret set {name}` with a --match that does"
-            );
-            entries.insert(name.clone(), Entry { ciphertext: None, value: Err(reason), granted: false });
-        }
-        let mut scopes: Vec<_> = self.scopes.iter().filter(|scope| scope.covers(device)).collect();
-        scopes.sort_by_key(|scope| std::cmp::Reverse(scope.selector.0.len()));
-        let mut winners = BTreeMap::<&str, &Scope>::new();
-        for scope in scopes {
-            let grant = grant(scope, device, identity);
-            let key = identity.filter(|_| grant.is_ok()).and_then(|identity| scope.unlock(identity));
-            for (name, ciphertext) in &scope.values {
-                let winner = *winners.entry(name).or_insert(scope);
-                if winner.folder == scope.folder {
-                    let value = grant.clone().and_then(|()| {
-                        let value = key.as_ref().and_then(|key| key.decrypt(ciphertext.bytes()));
-                        value.ok_or_else(|| "it does not decrypt with its scope's key: set it again".into())
-                    });
-                    let value = value.map_err(|cause| format!("secret {name} cannot be read, as {cause}"));
-                    entries.insert(
-                        name.clone(),
-                        Entry { ciphertext: Some(ciphertext.digest()), value, granted: grant.is_ok() },
-                    );
-                } else if winner.selector.0.len() == scope.selector.0.len() {
-                    let other = &winner.folder;
-                    return Err(Place::file(&scope.value_file(name)).problem(format!(
-                        "secret {name} is also in {other}, and both scopes cover one device: delete one, or set it with both labels"
-                    )));
-                }
-            }
-        }
-        Ok(Keyring(Arc::new(entries)))
-    }
-}
-
-fn grant(scope: &Scope, device: &Device, identity: Option<&Identity>) -> Result<(), String> {
-    const FIX: &str = "put the line from `trimtab-agent identity` there, and run `trimtab secret rekey`";
-    match &device.recipient {
-        None => Err(format!("the inventory has no `recipient` for this device: {FIX}")),
-        Some(listed) if identity.is_some_and(|own| own.recipient() != *listed) => {
-            Err(format!("the inventory's `recipient` is not this device's: {FIX}"))
-        }
-        Some(listed) if !scope.wraps.contains_key(listed.as_str()) => {
-            Err("its key is not wrapped for this device: run `trimtab secret rekey`".into())
-        }
-        Some(_) => Ok(()),
-    }
+/// Whether `{{ secrets.NAME }}` would read as one name.
+pub fn is_name(name: &str) -> bool {
+    name.len() <= 64
+        && name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 impl Keyring {
+    pub(crate) fn new(entries: BTreeMap<String, Entry>) -> Self {
+        Self(Arc::new(entries))
+    }
+
     /// Fails for a name that no scope has, which is a mistake in the repo.
     pub(crate) fn require(&self, name: &str) -> Result<(), String> {
         if self.0.contains_key(name) {

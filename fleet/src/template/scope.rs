@@ -10,20 +10,20 @@ use minijinja::{
     value::{Object, Serde},
 };
 
-use super::templates::{INLINE, UNDEFINED_INSIDE, holds_undefined, inside};
+use super::jinja::{INLINE, Templates, UNDEFINED_INSIDE, holds_undefined, inside};
 use crate::{
-    Digest, Fleet, Place, Problem,
+    Digest, Place, Problem, Tree,
     document::Node,
-    inventory::Device,
+    keyring::Keyring,
     limits,
-    secrets::Keyring,
-    spec::custom::Kinds,
+    matching::Labels,
     text::{clipped, closest},
     tree::File,
 };
 
 pub struct Scope<'a> {
-    fleet: &'a Fleet,
+    tree: &'a Tree,
+    templates: &'a Templates,
     role: &'a str,
     /// `vars`, `labels`, `device` and perhaps `item`.
     names: BTreeMap<&'static str, Value>,
@@ -69,14 +69,21 @@ impl Object for Secrets {
 }
 
 impl<'a> Scope<'a> {
-    pub fn new(fleet: &'a Fleet, role: &'a str, device: &Device, vars: &Node, keyring: &Keyring) -> Self {
+    pub fn new(
+        templates: &'a Templates,
+        role: &'a str,
+        device: &str,
+        labels: &Labels,
+        vars: &Node,
+        keyring: &Keyring,
+    ) -> Self {
         let names = BTreeMap::from([
             ("vars", Value::from(Serde(vars))),
-            ("labels", Value::from(Serde(&device.labels))),
-            ("device", Value::from_pairs([("id", device.id.as_str())])),
+            ("labels", Value::from(Serde(labels))),
+            ("device", Value::from_pairs([("id", device)])),
         ]);
         let secrets = Secrets { keyring: keyring.clone(), shown: Shown::StandIns, used: Arc::default() };
-        Self { fleet, role, names, secrets }
+        Self { tree: templates.tree(), templates, role, names, secrets }
     }
 
     /// A scope for one resource, which has used no secret yet.
@@ -88,11 +95,7 @@ impl<'a> Scope<'a> {
             shown: if revealed { Shown::Values } else { Shown::StandIns },
             used: Arc::default(),
         };
-        Self { fleet: self.fleet, role: self.role, names, secrets }
-    }
-
-    pub fn kinds(&self) -> &'a Kinds {
-        &self.fleet.kinds
+        Self { names, secrets, ..*self }
     }
 
     pub fn keyring(&self) -> &Keyring {
@@ -109,7 +112,7 @@ impl<'a> Scope<'a> {
 
     /// Covers whatever a template could do differently once it sees the real secrets.
     pub fn inputs_digest(&self, body: &Node) -> Digest {
-        let files = self.fleet.tree.under(self.role).filter(|(_, name, _)| *name != INLINE);
+        let files = self.tree.under(self.role).filter(|(_, name, _)| *name != INLINE);
         let texts = files
             .filter_map(|(.., file)| str::from_utf8(file.bytes()).ok())
             .filter(|text| text.contains("secrets"));
@@ -138,8 +141,8 @@ impl<'a> Scope<'a> {
 
     pub fn file(&self, name: &str, at: &Place) -> Result<(String, &'a File), Problem> {
         let path = self.path(name, at)?;
-        let file = self.fleet.tree.get(&path).ok_or_else(|| {
-            let fix = match closest(name, self.fleet.tree.under(self.role).map(|(_, name, _)| name)) {
+        let file = self.tree.get(&path).ok_or_else(|| {
+            let fix = match closest(name, self.tree.under(self.role).map(|(_, name, _)| name)) {
                 Some(other) => format!("did you mean `{other}`?"),
                 None => "add it, and see that Git does not ignore it".into(),
             };
@@ -151,7 +154,7 @@ impl<'a> Scope<'a> {
     pub fn folder(&self, name: &str, at: &Place) -> Result<BTreeMap<String, File>, Problem> {
         let path = self.path(name, at)?;
         let files: BTreeMap<_, _> =
-            self.fleet.tree.under(&path).map(|(_, name, file)| (name.into(), file.clone())).collect();
+            self.tree.under(&path).map(|(_, name, file)| (name.into(), file.clone())).collect();
         if files.is_empty() {
             return Err(at.problem(format!(
                 "there is no folder {path} with files in it: add one, or remove `source`"
@@ -163,7 +166,7 @@ impl<'a> Scope<'a> {
     pub fn template(&self, name: &str, at: &Place) -> Result<String, Problem> {
         let (path, file) = self.file(name, at)?;
         crate::document::text_of(&path, file.bytes())?;
-        self.outcome(|context| self.fleet.templates.file(&path, context), &Place::new(&path, 1), "")
+        self.outcome(|context| self.templates.file(&path, context), &Place::new(&path, 1), "")
     }
 
     /// Expands a string of the role file. `None` if it is no template.
@@ -171,7 +174,7 @@ impl<'a> Scope<'a> {
         if !["{{", "{%", "{#"].iter().any(|opening| source.contains(opening)) {
             return Ok(None);
         }
-        self.outcome(|context| self.fleet.templates.inline(self.role, source, context), at, source).map(Some)
+        self.outcome(|context| self.templates.inline(self.role, source, context), at, source).map(Some)
     }
 
     pub fn evaluate(&self, node: &Node, key: &str) -> Result<Value, Problem> {
@@ -181,7 +184,7 @@ impl<'a> Scope<'a> {
                 .at
                 .problem(format!("{key} is an expression already: remove the {{{{ }}}} around it")));
         }
-        match self.fleet.templates.evaluate(&source, self.context(self.secrets.shown)) {
+        match self.templates.evaluate(&source, self.context(self.secrets.shown)) {
             Ok(value) if value.is_undefined() => Err(node.at.problem(self.undefined(source.trim()))),
             Ok(value) if holds_undefined(&value) => Err(node.at.problem(format!(
                 "{UNDEFINED_INSIDE} what {key} gives: check its names, or add `| default(…)`"

@@ -4,7 +4,7 @@
 
 use std::{cell::OnceCell, collections::BTreeSet};
 
-use super::templates::inside;
+use super::jinja::inside;
 use crate::{
     Tree,
     document::{Node, Value, text_of},

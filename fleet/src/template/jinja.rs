@@ -8,7 +8,7 @@ use minijinja::{
     value::{Rest, ValueKind, ValueOrKwargs},
 };
 
-use crate::{Tree, document::text_of, limits, spec::path};
+use crate::{Tree, document::text_of, limits, path};
 
 /// The name under which a string of a TOML file is compiled: this, inside the role's folder.
 pub const INLINE: &str = "role.toml";
@@ -34,7 +34,10 @@ const LAX_FILTERS: [&str; 15] = [
     "unique",
 ];
 
-pub struct Templates(Environment<'static>);
+pub struct Templates {
+    jinja: Environment<'static>,
+    tree: Arc<Tree>,
+}
 
 impl Templates {
     pub fn new(tree: Arc<Tree>) -> Self {
@@ -75,23 +78,28 @@ impl Templates {
             let role: Vec<_> = parent.split('/').take(2).collect();
             inside(&role.join("/"), name).unwrap_or_default().into()
         });
+        let files = tree.clone();
         jinja.set_loader(move |name| {
-            let text = tree.get(name).map(|file| text_of(name, file.bytes()).map(String::from)).transpose();
+            let text = files.get(name).map(|file| text_of(name, file.bytes()).map(String::from)).transpose();
             text.map_err(|problem| Error::new(ErrorKind::BadInclude, problem.to_string()))
         });
-        Self(jinja)
+        Self { jinja, tree }
+    }
+
+    pub fn tree(&self) -> &Tree {
+        &self.tree
     }
 
     pub fn file(&self, path: &str, context: Value) -> Result<String, Error> {
-        bounded(&self.0.get_template(path)?, context)
+        bounded(&self.jinja.get_template(path)?, context)
     }
 
     pub fn inline(&self, role: &str, source: &str, context: Value) -> Result<String, Error> {
-        bounded(&self.0.template_from_named_str(&format!("{role}/{INLINE}"), source)?, context)
+        bounded(&self.jinja.template_from_named_str(&format!("{role}/{INLINE}"), source)?, context)
     }
 
     pub fn evaluate(&self, expression: &str, context: Value) -> Result<Value, Error> {
-        self.0.compile_expression_owned(expression.to_owned())?.eval(context)
+        self.jinja.compile_expression_owned(expression.to_owned())?.eval(context)
     }
 }
 
