@@ -3,6 +3,7 @@
 //! Old agents stay in the field for years. So a field may be added with a default, and none is renamed or removed.
 //! This crate knows nothing of the fleet format, and names no kind of resource.
 
+pub mod api;
 pub mod digest;
 pub mod frame;
 pub mod gap;

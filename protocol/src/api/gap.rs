@@ -1,0 +1,108 @@
+//! Gaps, advice on them, and approvals of their remedies.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    gap::{Gap, Remedy, Score, Severity},
+    report::{Outcome, RemedyStep},
+};
+
+/// One device's gap.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DeviceGap {
+    pub id: String,
+    #[serde(flatten)]
+    pub gap: Gap,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct GapListing {
+    /// The highest score first.
+    pub gaps: Vec<GapSummary>,
+    /// Those that are left out, too.
+    pub count: usize,
+    pub adviser: Option<AdviserStatus>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GapSummary {
+    pub id: String,
+    pub resource: String,
+    pub reason: String,
+    pub score: Score,
+    pub severity: Severity,
+    pub escalated: bool,
+    pub age_seconds: u32,
+    pub failed_repairs: u32,
+    /// Of its devices, of which `devices` has the first.
+    pub count: usize,
+    pub devices: Vec<String>,
+    pub remedies: Vec<Remedy>,
+    pub advice: Option<Advice>,
+    /// Its devices' latest approvals for that resource.
+    pub approvals: Vec<ApprovalTally>,
+    /// How many of its devices have no approval that waits or is under way.
+    pub free: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ApprovalTally {
+    pub remedy: String,
+    pub outcome: Outcome,
+    pub count: usize,
+    /// Of one of them.
+    pub reason: Option<String>,
+}
+
+/// What the model has made of one gap.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Advice {
+    pub model: String,
+    /// One of the gap's, or `None`.
+    pub remedy: Option<String>,
+    /// The model's words, or why its answer is of no use.
+    pub reason: String,
+    /// False for an answer that is of no use.
+    pub usable: bool,
+    /// Unix seconds.
+    pub time: i64,
+}
+
+/// How the adviser is doing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AdviserStatus {
+    pub model: String,
+    pub threshold: u32,
+    pub budget: u32,
+    /// In the last 24 h.
+    pub requests: usize,
+    /// Why a gap that is due has not been asked about.
+    pub problem: Option<String>,
+}
+
+/// The latest approval of a remedy for one resource of one device.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Approval {
+    pub device: String,
+    pub gap: String,
+    /// When it was approved, in Unix seconds.
+    pub time: i64,
+    /// Where it stands.
+    #[serde(flatten)]
+    pub step: RemedyStep,
+    /// The remedies that were approved before it, and have not helped since.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub in_vain: BTreeSet<String>,
+}
+
+/// The answer to approving a remedy, or to withdrawing an approval.
+#[derive(Default, Serialize, Deserialize)]
+pub struct ApprovalResult {
+    pub count: usize,
+    /// Those whose approvals have changed.
+    pub devices: Vec<String>,
+    /// The one that was approved.
+    pub remedy: Option<String>,
+}

@@ -1,0 +1,33 @@
+//! How far the tip has come.
+
+use serde::{Deserialize, Serialize};
+
+use crate::rollout::{Stage, State};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RolloutStatus {
+    pub state: State,
+    pub tip: String,
+    pub subject: String,
+    pub waves: Vec<Wave>,
+    /// Newest first.
+    pub log: Vec<Note>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Wave {
+    #[serde(flatten)]
+    pub stage: Stage,
+    /// Without those that are retired or pinned.
+    pub devices: usize,
+    /// Those that last reported the state that the tip gives them.
+    pub up_to_date: usize,
+}
+
+/// An entry of the rollout's log.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Note {
+    /// Unix seconds.
+    pub time: i64,
+    pub text: String,
+}
