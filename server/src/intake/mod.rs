@@ -1,269 +1,239 @@
-//! What devices send: greetings, reports and heartbeats. Each counts once, and only if the inventory's key signed it.
+//! What devices send: greetings, reports, heartbeats and enrolments.
+//!
+//! The first three count once each, and only if the inventory's key signed them.
 
-pub mod line;
+mod checks;
+mod guidance;
+mod timeline;
 
 use std::sync::Arc;
 
-use axum::{
-    Json,
-    body::Bytes,
-    extract::{Path, State},
-    http::{HeaderMap, StatusCode},
-    response::{IntoResponse, Response},
+use trimtab_protocol::{
+    report::{Enrolment, Greeting, Guidance, Heartbeat, Inquiry, Purpose, Report},
+    text::clipped,
 };
-use serde::de::DeserializeOwned;
-use trimtab_fleet::{
-    Digest,
-    report::{self, Answer, Greeting, Guidance, Heartbeat, Purpose, Report},
-    text::{clipped, is_plain_name},
-};
-use trimtab_git::wire::is_commit_id;
 
+use self::checks::{bound_gaps, check_fleet, check_sender, check_shape, check_signature, parse};
 use crate::{
-    app::{App, Board, Failure, now},
-    gap, limits,
-    replica::{Change, Writing},
-    roster::{Heard, Message, Said},
+    clock::now,
+    counters::Counters,
+    enrolment,
+    error::Error,
+    presence::{Message, MessageKind, ReceivedReport},
+    rollout::controller::RolloutController,
+    state::{Change, FleetSnapshot, State},
+    store,
 };
 
-const MOST_EVENTS: usize = 1000;
-const LONGEST_EVENT: usize = 8 << 10;
-/// No device has used more since its last report.
-const MOST_BYTES: u64 = 1 << 40;
+pub struct Intake {
+    pub state: Arc<State>,
+    pub rollout: Arc<RolloutController>,
+    pub counters: Arc<Counters>,
+}
 
+#[derive(Debug, thiserror::Error)]
 pub enum Refusal {
-    /// It may be a replay. With the nonce, if there is one, the next message will count.
-    Stale(Option<String>),
-    Failed(Failure),
+    /// It may be a replay. With this nonce, the next message will count.
+    #[error("its nonce is missing or old, or its counter has not risen")]
+    Stale { nonce: String },
+    #[error("the heartbeat stands for no known report: send one")]
+    UnknownSession,
+    #[error(transparent)]
+    Failed(#[from] Error),
 }
 
-impl From<Failure> for Refusal {
-    fn from(failure: Failure) -> Self {
-        Self::Failed(failure)
+impl From<store::Error> for Refusal {
+    fn from(error: store::Error) -> Self {
+        Self::Failed(error.into())
     }
 }
 
-impl Refusal {
-    fn into_answer(self) -> (StatusCode, Answer) {
-        match self {
-            Self::Stale(nonce) => {
-                let error =
-                    nonce.is_none().then(|| "the heartbeat stands for no known report: send one".into());
-                (StatusCode::CONFLICT, Answer { nonce, error, guidance: None })
-            }
-            Self::Failed(Failure(code, error)) => (code, Answer { error: Some(error), ..Answer::default() }),
-        }
-    }
-}
-
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        let (code, answer) = self.into_answer();
-        (code, Json(answer)).into_response()
-    }
-}
-
-pub fn decoded_header(headers: &HeaderMap, name: &str) -> Vec<u8> {
-    headers.get(name).map(|value| report::from_header(value.as_bytes())).unwrap_or_default()
-}
-
-pub fn parse<T: DeserializeOwned>(body: &[u8], what: &str) -> Result<T, Failure> {
-    serde_json::from_slice(body).map_err(|error| {
-        Failure(StatusCode::BAD_REQUEST, format!("this is not {what}: {}", clipped(&error.to_string(), 200)))
-    })
-}
-
-/// Whether it is for this fleet, and names a possible device.
-pub fn check_sender(app: &App, fleet: Digest, id: &str) -> Result<(), Failure> {
-    if !is_plain_name(id) {
-        return Err(Failure(StatusCode::BAD_REQUEST, "the device's id is malformed".into()));
-    }
-    check_fleet(app, fleet)
-}
-
-pub fn check_fleet(app: &App, fleet: Digest) -> Result<(), Failure> {
-    match fleet == app.fleet {
-        true => Ok(()),
-        false => Err(Failure(
-            StatusCode::FORBIDDEN,
-            "this server is for another fleet: check `server` and `fleet`".into(),
-        )),
-    }
-}
-
-fn check_signature(
-    app: &App,
-    id: &str,
-    purpose: Purpose,
-    body: &[u8],
-    signature: &[u8],
-) -> Result<(), Failure> {
-    const FIX: &str = "put the lines from `trimtab-agent identity` into its inventory entry, and push";
-    let repo = app.board().repo;
-    let objection = match repo.inventory.devices.get(id).map(|listed| &listed.key) {
-        Some(Some(key)) if key.has_signed(purpose, body, signature) => return Ok(()),
-        None if repo.inventory.commit.is_none() => {
-            return Err(Failure(
-                StatusCode::SERVICE_UNAVAILABLE,
-                "the server has not read the repo yet: see its log".into(),
-            ));
-        }
-        None => format!("the server's inventory has no device {id}: add it, and push"),
-        Some(None) => format!("device {id} has no `key` in the inventory: {FIX}"),
-        Some(Some(_)) => format!("the report is not signed by the `key` of device {id}: {FIX}"),
-    };
-
-    Err(Failure(StatusCode::FORBIDDEN, objection))
-}
-
-/// Returns the session's serial.
-fn admit(app: &App, id: &str, boot: &str, nonce: &str, counter: u64) -> Result<u64, Refusal> {
-    let mut roster = app.roster();
-    let presence = roster.presence(id);
-    let serial = app
-        .nonces
-        .serial_of(nonce, id, boot)
-        .filter(|serial| presence.admit(*serial, nonce, counter, app.nonces.void()));
-    let serial = serial.ok_or_else(|| Refusal::Stale(Some(app.nonces.issue(id, boot))))?;
-    // Only now, so that replays cannot use up a device's share.
-    presence.bucket.take(limits::DEVICE)?;
-    Ok(serial)
-}
-
-fn check_shape(report: &Report) -> Result<(), Failure> {
-    let too_long = |event| serde_json::to_vec(event).is_ok_and(|json| json.len() > LONGEST_EVENT);
-    let mut commits =
-        report.status.commit.iter().chain(report.progress.iter().flat_map(|progress| &progress.opened));
-    let message = if report.format > report::FORMAT {
-        format!("this server reads reports of format {}, not {}: upgrade it", report::FORMAT, report.format)
-    } else if !commits.all(|commit| is_commit_id(commit))
-        || report.bytes > MOST_BYTES
-        || report.events.len() > MOST_EVENTS
-        || report.events.iter().any(too_long)
-    {
-        "the report's commits, bytes or events are malformed".into()
+fn check_rate(has_room: bool) -> Result<(), Error> {
+    if has_room {
+        Ok(())
     } else {
-        return Ok(());
-    };
-    Err(Failure(StatusCode::BAD_REQUEST, message))
-}
-
-/// When it returns, the report is on disk.
-fn take_report(app: &App, body: &[u8], signature: &[u8]) -> Result<Heard, Refusal> {
-    let take = || {
-        let mut report: Report = parse(body, "a report")?;
-        let id = report.status.device.clone();
-        check_shape(&report)?;
-        check_sender(app, report.fleet, &id)?;
-        // The device may have seen the push with its key before we have.
-        check_signature(app, &id, Purpose::Report, body, signature)
-            .inspect_err(|_| report.status.commit.iter().for_each(|commit| app.bell.suggest_once(commit)))?;
-        // In the transaction, so that reports are stored in the order in which they were admitted, by any server.
-        let mut writing = Writing::begin(app).map_err(Failure::of_database)?;
-        let serial = admit(app, &id, &report.boot, &report.nonce, report.counter)?;
-        gap::tidy(&mut report.status.gaps);
-        let answered = app.approvals.answered(&id, &mut report.events);
-        let (events, before) =
-            (std::mem::take(&mut report.events), app.roster().presence(&id).heard_before(serial));
-        let heard = Heard::new(Arc::new(report), now());
-        let Heard { report, received, .. } = &heard;
-        let mut store = || {
-            writing.record(report, &events, before.as_ref().map(|before| &*before.report), *received)?;
-            let message =
-                Message::new(&id, serial, &report.nonce, report.counter, Said::Report(report.clone()));
-            writing.announce(&Change::Heard(vec![message]), *received)?;
-            if !answered.is_empty() {
-                writing.set_approvals(&answered)?;
-                writing.announce(&Change::Outcomes(answered.clone()), *received)?;
-            }
-            writing.commit()
-        };
-        store().map_err(Failure::of_database)?;
-        app.approvals.learn(answered);
-        app.roster().note(&id, serial, heard.clone(), report.bytes + body.len() as u64);
-        Ok(heard)
-    };
-    let heard = tokio::task::block_in_place(take).inspect_err(|refusal| app.counters.refused(refusal))?;
-    let (Board { repo, rollout }, commit) = (app.board(), heard.report.status.commit.as_ref());
-    let is_known = commit == repo.tip.as_ref()
-        || rollout.is_some_and(|rollout| {
-            rollout.has_waves() || rollout.offer(&heard.report.status.device).is_none()
-        });
-    if !is_known {
-        app.bell.suggest();
+        Err(Error::OverLimit("this device asks too often: wait a few seconds".into()))
     }
-    app.counters.reported();
-    app.director.stir();
-    Ok(heard)
 }
 
-fn take_heartbeat(app: &App, id: &str, bytes: &[u8]) -> Result<Heard, Refusal> {
-    let take = || {
-        let heartbeat = Heartbeat::from_bytes(bytes)
-            .ok_or_else(|| Failure(StatusCode::BAD_REQUEST, "a heartbeat has 72 bytes".into()))?;
-        app.check_database()?;
-        let (repo, sessions) = (app.board().repo, app.roster().sessions_below(id, heartbeat.counter));
-        let key = repo.inventory.devices.get(id).and_then(|listed| listed.key.as_ref());
-        let session =
-            sessions.into_iter().find(|(_, nonce)| key.is_some_and(|key| heartbeat.is_from(key, nonce)));
-        let (serial, nonce) = session.ok_or(Refusal::Stale(None))?;
-        let mut roster = app.roster();
-        let presence = roster.presence(id);
-        let before = presence
-            .heard_before(serial)
-            .filter(|_| presence.admit(serial, &nonce, heartbeat.counter, u64::MAX));
-        let heard = Heard { received: now(), ..before.ok_or(Refusal::Stale(None))? };
-        presence.bucket.take(limits::DEVICE)?;
-        roster.note(id, serial, heard.clone(), bytes.len() as u64);
-        app.replica.pass_on(|| Message::new(id, serial, &nonce, heartbeat.counter, Said::Heartbeat));
+impl Intake {
+    /// It blocks. When it returns, the report is on disk.
+    pub fn take_report(&self, body: &[u8], signature: &[u8]) -> Result<ReceivedReport, Refusal> {
+        let report: Report =
+            parse(body, "a report").map_err(|error| self.refuse("report", "", error.into()))?;
+        let id = report.status.device.clone();
+        let heard = self
+            .store_report(&id, report, body, signature)
+            .map_err(|refusal| self.refuse("report", &id, refusal))?;
+        let status = &heard.report.status;
+        tracing::debug!(device = %id, "a report is stored: {}, {}, {}", status.source.as_str(), status.sync.as_str(), status.health.as_str());
+        let FleetSnapshot { repo, rollout } = self.state.snapshots.get();
+        let is_known = status.commit == repo.tip
+            || rollout.is_some_and(|rollout| rollout.has_waves() || rollout.offer(&id).is_none());
+        if !is_known {
+            self.state.refresh.suggest();
+        }
+        self.counters.reports.increment();
+        self.rollout.request_review();
         Ok(heard)
-    };
-    take().inspect(|_| app.counters.beat()).inspect_err(|refusal| app.counters.refused(refusal))
+    }
+
+    fn store_report(
+        &self,
+        id: &str,
+        mut report: Report,
+        body: &[u8],
+        signature: &[u8],
+    ) -> Result<ReceivedReport, Refusal> {
+        let state = &self.state;
+        check_shape(&report)?;
+        check_sender(state.fleet, report.fleet, id)?;
+        // The device may have seen the push with its key before the server has.
+        check_signature(&state.snapshots.get().repo.inventory, id, Purpose::Report, body, signature)
+            .inspect_err(|_| {
+                report.status.commit.iter().for_each(|commit| state.refresh.suggest_once(commit))
+            })?;
+        bound_gaps(&mut report.status.gaps);
+        // It is admitted in the transaction, so that reports are stored in the order in which any server admitted them.
+        let mut transaction = state.begin()?;
+        let serial = self.admit(id, &report.boot, &report.nonce, report.counter)?;
+        let mut events = std::mem::take(&mut report.events);
+        let answered = state.approvals.answered(id, &mut events);
+        let before = state.presence.with(id, |presence| presence.last_report_of(serial));
+        events.extend(timeline::status_changes(before.as_ref().map(|before| &*before.report), &report));
+        let heard = ReceivedReport::new(Arc::new(report), now());
+        let ReceivedReport { report, received, .. } = &heard;
+
+        transaction.set_report(report, *received)?;
+        transaction.add_events(id, &events, *received)?;
+        let message =
+            Message::new(id, serial, &report.nonce, report.counter, MessageKind::Report(report.clone()));
+        transaction.announce(&Change::Heard(vec![message]), *received)?;
+        if !answered.is_empty() {
+            transaction.set_approvals(&answered)?;
+            transaction.announce(&Change::Outcomes(answered.clone()), *received)?;
+        }
+        let _writer = transaction.commit()?;
+        state.approvals.learn(answered);
+        state
+            .presence
+            .with(id, |presence| presence.record(serial, heard.clone(), report.bytes + body.len() as u64));
+        state.presence.mark_unsaved(id);
+        Ok(heard)
+    }
+
+    /// It touches only memory.
+    pub fn take_heartbeat(&self, id: &str, bytes: &[u8]) -> Result<ReceivedReport, Refusal> {
+        let heard =
+            self.note_heartbeat(id, bytes).map_err(|refusal| self.refuse("heartbeat", id, refusal))?;
+        self.counters.heartbeats.increment();
+        Ok(heard)
+    }
+
+    fn note_heartbeat(&self, id: &str, bytes: &[u8]) -> Result<ReceivedReport, Refusal> {
+        let heartbeat =
+            Heartbeat::from_bytes(bytes).ok_or_else(|| Error::Invalid("a heartbeat has 72 bytes".into()))?;
+        let (state, counter) = (&self.state, heartbeat.counter);
+        state.replica.check_connected()?;
+        let repo = state.snapshots.get().repo;
+        let entry = repo.inventory.devices.get(id).ok_or(Refusal::UnknownSession)?;
+        // The signature is checked with nothing locked.
+        let sessions = state.presence.lock(id, &entry.presence).sessions_below(counter);
+        let is_signed = |nonce: &str| entry.key.as_ref().is_some_and(|key| heartbeat.is_from(key, nonce));
+        let (serial, nonce) =
+            sessions.into_iter().find(|(_, nonce)| is_signed(nonce)).ok_or(Refusal::UnknownSession)?;
+
+        let mut presence = state.presence.lock(id, &entry.presence);
+        let before =
+            presence.last_report_of(serial).filter(|_| presence.admit(serial, &nonce, counter, u64::MAX));
+        let heard = ReceivedReport { received: now(), ..before.ok_or(Refusal::UnknownSession)? };
+        check_rate(presence.count_request())?;
+        presence.record(serial, heard.clone(), bytes.len() as u64);
+        state.presence.mark_unsaved(id);
+        state.replica.pass_on(|| Message::new(id, serial, &nonce, counter, MessageKind::Heartbeat));
+        Ok(heard)
+    }
+
+    /// It touches only memory.
+    pub fn take_greeting(&self, body: &[u8], signature: &[u8]) -> Result<Guidance, Refusal> {
+        let Greeting { fleet, device, nonce, boot, counter, opened } = parse(body, "a greeting")?;
+        let admit = || {
+            check_sender(self.state.fleet, fleet, &device)?;
+            check_signature(
+                &self.state.snapshots.get().repo.inventory,
+                &device,
+                Purpose::Greeting,
+                body,
+                signature,
+            )?;
+            self.admit(&device, &boot, &nonce, counter)
+        };
+        let serial = admit().inspect_err(|refusal| log_refusal("greeting", &device, refusal))?;
+        self.state.replica.pass_on(|| Message::new(&device, serial, &nonce, counter, MessageKind::Greeting));
+        self.state.presence.with(&device, |presence| presence.greet());
+        self.rollout.request_review();
+        Ok(guidance::of_device(&self.state, &device, opened.as_deref()))
+    }
+
+    /// It blocks. The caller has checked the join token.
+    pub fn take_enrolment(&self, body: &[u8], signature: &[u8]) -> Result<(), Error> {
+        let asked: Enrolment = parse(body, "an enrolment")?;
+        check_sender(self.state.fleet, asked.fleet, &asked.device)?;
+        if !asked.key.has_signed(Purpose::Enrolment, body, signature) {
+            return Err(Error::Forbidden("the enrolment is not signed by its own key".into()));
+        }
+        enrolment::add(&self.state, &asked)
+    }
+
+    pub fn check_inquiry(&self, body: &[u8]) -> Result<(), Error> {
+        let Inquiry { fleet } = parse(body, "an inquiry")?;
+        check_fleet(self.state.fleet, fleet)
+    }
+
+    /// `offered` is `USER:PASSWORD`.
+    pub fn check_mirror_token(&self, offered: &str) -> Result<(), Error> {
+        let (repo, id) = (self.state.snapshots.get().repo, offered.split_once(':').unwrap_or_default().0);
+        if !repo
+            .inventory
+            .key_of(id)
+            .is_some_and(|key| self.state.nonces.is_mirror_token(offered, id, key, now()))
+        {
+            let message = "the mirror is for enrolled devices, whose signed reports earn them a token";
+            return Err(Error::Unauthenticated(message.into()));
+        }
+        check_rate(self.state.presence.with(id, |presence| presence.count_request()))
+    }
+
+    /// For the device whose last report is `heard`.
+    pub fn guidance(&self, heard: &ReceivedReport) -> Guidance {
+        let opened = heard.report.progress.as_ref().and_then(|progress| progress.opened.as_deref());
+        guidance::of_device(&self.state, &heard.report.status.device, opened)
+    }
+
+    /// Returns the session's serial.
+    fn admit(&self, id: &str, boot: &str, nonce: &str, counter: u64) -> Result<u64, Refusal> {
+        let nonces = &self.state.nonces;
+        let serial = nonces.serial_of(nonce, id, boot);
+        self.state.presence.with(id, |presence| {
+            let serial = serial.filter(|serial| presence.admit(*serial, nonce, counter, nonces.void()));
+            let serial = serial.ok_or_else(|| Refusal::Stale { nonce: nonces.issue(id, boot) })?;
+            // Only now, so that replays cannot use up a device's share.
+            check_rate(presence.count_request())?;
+            Ok(serial)
+        })
+    }
+
+    /// Asking for a nonce, or for a report in place of a heartbeat, is no fault.
+    fn refuse(&self, what: &str, id: &str, refusal: Refusal) -> Refusal {
+        log_refusal(what, id, &refusal);
+        if matches!(refusal, Refusal::Failed(_)) {
+            self.counters.refused.increment();
+        }
+        refusal
+    }
 }
 
-fn guidance_for(app: &App, heard: &Heard) -> Guidance {
-    let opened = heard.report.progress.as_ref().and_then(|progress| progress.opened.as_deref());
-    app.guidance(&heard.report.status.device, opened)
-}
-
-fn guided(guidance: Guidance) -> Json<Answer> {
-    Json(Answer { guidance: Some(guidance), ..Answer::default() })
-}
-
-pub async fn report(
-    State(app): State<Arc<App>>,
-    headers: HeaderMap,
-    body: Bytes,
-) -> Result<Json<Answer>, Refusal> {
-    let heard = take_report(&app, &body, &decoded_header(&headers, report::SIGNATURE_HEADER))?;
-    Ok(guided(guidance_for(&app, &heard)))
-}
-
-pub async fn heartbeat(
-    State(app): State<Arc<App>>,
-    Path(id): Path<String>,
-    body: Bytes,
-) -> Result<Json<Answer>, Refusal> {
-    Ok(guided(guidance_for(&app, &take_heartbeat(&app, &id, &body)?)))
-}
-
-pub async fn greeting(
-    State(app): State<Arc<App>>,
-    headers: HeaderMap,
-    body: Bytes,
-) -> Result<Json<Answer>, Refusal> {
-    let Greeting { fleet, device, nonce, boot, counter, opened } = parse(&body, "a greeting")?;
-    check_sender(&app, fleet, &device)?;
-    check_signature(
-        &app,
-        &device,
-        Purpose::Greeting,
-        &body,
-        &decoded_header(&headers, report::SIGNATURE_HEADER),
-    )?;
-    let serial = admit(&app, &device, &boot, &nonce, counter)?;
-    app.replica.pass_on(|| Message::new(&device, serial, &nonce, counter, Said::Greeting));
-    app.roster().presence(&device).greet();
-    app.director.stir();
-    Ok(guided(app.guidance(&device, opened.as_deref())))
+/// `id` is only what the sender claims.
+fn log_refusal(what: &str, id: &str, refusal: &Refusal) {
+    tracing::debug!(device = %clipped(id, 80), "a {what} is refused: {refusal}");
 }

@@ -1,0 +1,71 @@
+//! A device as the API shows it.
+
+use trimtab_fleet::matching::Labels;
+use trimtab_protocol::{
+    api::{Device, DeviceGap, Duplicate, span},
+    gap::Gap,
+    status::Link,
+};
+
+use super::{cause, view::DeviceView};
+use crate::{clock::now, presence::GapKey, state::FleetSnapshot};
+
+pub fn describe(view: &DeviceView, snapshot: &FleetSnapshot) -> Device {
+    let DeviceView { id, entry, liveness, link, standing, at_tip, wave, .. } = view;
+    let known = Device {
+        device: (*id).into(),
+        labels: Labels::clone(&entry.labels),
+        retired: entry.retired,
+        pin: entry.pin.as_ref().map(|pin| pin.as_str().into()),
+        wave: snapshot
+            .rollout
+            .as_ref()
+            .filter(|rollout| rollout.has_waves())
+            .map(|rollout| rollout.name_of(*wave).into()),
+        link: *link,
+        at_tip: *at_tip,
+        standing: *standing,
+        cause: cause::of(view),
+        ..Device::default()
+    };
+    let Some(last) = &liveness.last else {
+        let reason = cause::why_never_seen(view);
+        return Device { reasons: [("link".into(), reason.into())].into(), ..known };
+    };
+    let mut status = last.report.status.clone();
+    status.reasons.remove("link");
+    if *link != Link::Online {
+        let silent = span(now() - last.received);
+        status
+            .reasons
+            .insert("link".into(), format!("it has not reported for {silent}: check its power and network"));
+    }
+    status.warnings.splice(..0, liveness.duplicate.iter().map(|_| cause::DUPLICATE.into()));
+    let aged = |(key, gap): (&GapKey, &Gap)| DeviceGap {
+        id: key.id.clone(),
+        gap: Gap { age_seconds: key.age(now()), ..gap.clone() },
+    };
+    Device {
+        commit: status.commit,
+        source: Some(status.source),
+        sync: Some(status.sync),
+        health: view.health(),
+        reasons: status.reasons,
+        drift: status.drift,
+        actions: status.actions,
+        versions: status.versions,
+        warnings: status.warnings,
+        logs: status.logs,
+        gaps: last.gaps().map(aged).collect(),
+        last_seen: Some(last.received),
+        agent: Some(last.report.agent.clone()),
+        digest: last.report.digest,
+        facts: last.report.facts.clone(),
+        duplicate: liveness.duplicate.as_ref().map(|duplicate| Duplicate {
+            status: duplicate.report.status.clone(),
+            last_seen: duplicate.received,
+            facts: duplicate.report.facts.clone(),
+        }),
+        ..known
+    }
+}

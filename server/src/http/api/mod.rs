@@ -1,0 +1,32 @@
+//! `/api/v1` and `/metrics`, for the CLI and for scripts.
+
+mod bearer;
+mod commands;
+mod queries;
+
+use std::sync::Arc;
+
+use axum::{
+    Router,
+    middleware::{from_fn_with_state, map_response},
+    routing::{delete, get, post},
+};
+use trimtab_protocol::report::ENROLMENT_PATH;
+
+use super::{failure::in_json, operator::OperatorService};
+
+pub fn routes(service: &Arc<OperatorService>) -> Router<Arc<OperatorService>> {
+    Router::new()
+        .route("/api/v1/devices", get(queries::devices))
+        .route("/api/v1/devices.csv", get(queries::csv))
+        .route("/api/v1/devices/{id}", get(queries::device))
+        .route(ENROLMENT_PATH, get(queries::enrolments))
+        .route(&format!("{ENROLMENT_PATH}/{{id}}"), delete(commands::reject_enrolment))
+        .route("/api/v1/gaps", get(queries::gaps))
+        .route("/api/v1/gaps/{id}/{order}", post(commands::gap))
+        .route("/api/v1/rollout", get(queries::rollout))
+        .route("/api/v1/rollout/{order}", post(commands::rollout))
+        .route("/metrics", get(queries::metrics))
+        .route_layer(from_fn_with_state(service.clone(), bearer::require_identity))
+        .layer(map_response(in_json))
+}

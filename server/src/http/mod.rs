@@ -1,0 +1,16 @@
+//! HTTP, and the only user of axum. A handler parses the request, calls the layers below, and formats their answer.
+
+mod access;
+mod api;
+mod blocking;
+mod dashboard;
+mod device;
+mod failure;
+mod limits;
+mod listener;
+mod operator;
+mod peer;
+mod routes;
+mod tls;
+
+pub use self::{device::DeviceService, listener::serve, operator::OperatorService, routes::router, tls::Tls};

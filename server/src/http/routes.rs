@@ -1,0 +1,49 @@
+//! The three groups of routes, and what applies to all of them.
+
+use std::sync::Arc;
+
+use axum::{
+    Extension, Router,
+    extract::{DefaultBodyLimit, MatchedPath, Request},
+    http::{HeaderValue, header},
+    middleware::{Next, from_fn, map_response},
+    response::Response,
+};
+use tracing::Instrument;
+
+use super::{
+    api, dashboard,
+    device::{self, DeviceService},
+    limits,
+    operator::OperatorService,
+    peer::Peer,
+};
+use crate::error::Error;
+
+const LARGEST_BODY: usize = 16 << 10;
+
+pub fn router(devices: DeviceService, operators: OperatorService) -> Router {
+    let operators = Arc::new(operators);
+    let signed_in = api::routes(&operators).merge(dashboard::routes(&operators)).layer(map_response(private));
+    device::routes(devices)
+        .merge(signed_in.merge(dashboard::public_routes()).with_state(operators))
+        .fallback(async || Error::NotFound("there is no such route".into()))
+        .layer(DefaultBodyLimit::max(LARGEST_BODY))
+        .layer(from_fn(limits::bound))
+        .layer(from_fn(trace))
+}
+
+/// The span has the route's pattern and never the URL, which may hold a token.
+async fn trace(Extension(peer): Extension<Peer>, request: Request, next: Next) -> Response {
+    let route = request.extensions().get().map_or("none", MatchedPath::as_str);
+    let span = tracing::debug_span!("request", method = %request.method(), %route, from = %peer.address);
+    let response = next.run(request).instrument(span.clone()).await;
+    span.in_scope(|| tracing::debug!("answered {}", response.status()));
+    response
+}
+
+async fn private(mut response: Response) -> Response {
+    response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response
+}

@@ -1,0 +1,37 @@
+//! The devices that the repo lists.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use trimtab_fleet::{inventory::Pin, matching::Labels};
+use trimtab_protocol::report::DeviceKey;
+
+use crate::presence::CachedPresence;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Inventory {
+    pub name: String,
+    pub commit: Option<String>,
+    pub subject: String,
+    /// The number of its trust policy.
+    #[serde(default)]
+    pub policy: u32,
+    pub devices: BTreeMap<String, InventoryEntry>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct InventoryEntry {
+    #[serde(skip)]
+    pub presence: CachedPresence,
+    pub labels: Arc<Labels>,
+    pub key: Option<DeviceKey>,
+    pub retired: bool,
+    #[serde(default)]
+    pub pin: Option<Pin>,
+}
+
+impl Inventory {
+    pub fn key_of(&self, id: &str) -> Option<&DeviceKey> {
+        self.devices.get(id)?.key.as_ref()
+    }
+}

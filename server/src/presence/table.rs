@@ -1,0 +1,89 @@
+//! Every device's presence, by id.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::{Arc, Mutex, MutexGuard, OnceLock, RwLock},
+    time::{Duration, Instant},
+};
+
+use super::{
+    device::{Moment, Presence},
+    report::ReceivedReport,
+};
+use crate::{
+    clock::now,
+    locks::{lock, read, write},
+};
+
+/// A device's presence, once it has been looked up. With it, a walk of the inventory takes no lock of the table.
+#[derive(Default)]
+pub struct CachedPresence(OnceLock<Arc<Mutex<Presence>>>);
+
+pub struct PresenceTable {
+    /// Nothing is ever removed, so a [`CachedPresence`] stays right.
+    by_id: RwLock<HashMap<String, Arc<Mutex<Presence>>>>,
+    /// The devices that this server has heard since it last stored that.
+    unsaved: Mutex<HashSet<String>>,
+    /// Since when it has been able to hear every device.
+    listening_since: Mutex<Instant>,
+}
+
+impl Default for PresenceTable {
+    fn default() -> Self {
+        Self {
+            by_id: RwLock::default(),
+            unsaved: Mutex::default(),
+            listening_since: Mutex::new(Instant::now()),
+        }
+    }
+}
+
+impl PresenceTable {
+    fn find_or_add(&self, id: &str) -> Arc<Mutex<Presence>> {
+        let known = read(&self.by_id).get(id).cloned();
+        known.unwrap_or_else(|| write(&self.by_id).entry(id.into()).or_default().clone())
+    }
+
+    /// Only for a device that is listed, or whose signature has been checked: an id that is asked for takes memory for good.
+    pub fn with<T>(&self, id: &str, change: impl FnOnce(&mut Presence) -> T) -> T {
+        change(&mut lock(&self.find_or_add(id)))
+    }
+
+    /// `cached` is that of the device's inventory entry.
+    pub fn lock<'a>(&self, id: &str, cached: &'a CachedPresence) -> MutexGuard<'a, Presence> {
+        lock(cached.0.get_or_init(|| self.find_or_add(id)))
+    }
+
+    pub fn moment(&self) -> Moment {
+        Moment { now: now(), listening: lock(&self.listening_since).elapsed().as_secs().cast_signed() }
+    }
+
+    /// After a time in which devices may have spoken to other servers, or to none.
+    pub fn excuse_silence(&self) {
+        *lock(&self.listening_since) = Instant::now();
+    }
+
+    /// Starts afresh from the stored reports and soak times. No device is without its report in between.
+    pub fn reload(&self, stored: impl Iterator<Item = (ReceivedReport, Duration)>) {
+        self.excuse_silence();
+        // Added in the order of the ids, they lie in memory in the order in which walks visit them.
+        let stored: BTreeMap<_, _> = stored.map(|row| (row.0.report.status.device.clone(), row)).collect();
+        for (_, presence) in read(&self.by_id).iter().filter(|(id, _)| !stored.contains_key(*id)) {
+            lock(presence).reset(None, Duration::ZERO);
+        }
+        for (id, (last, soaked)) in stored {
+            self.with(&id, |presence| presence.reset(Some(last), soaked));
+        }
+    }
+
+    pub fn mark_unsaved(&self, id: &str) {
+        let mut unsaved = lock(&self.unsaved);
+        if !unsaved.contains(id) {
+            unsaved.insert(id.into());
+        }
+    }
+
+    pub fn take_unsaved(&self) -> HashSet<String> {
+        std::mem::take(&mut lock(&self.unsaved))
+    }
+}

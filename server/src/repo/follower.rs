@@ -1,0 +1,239 @@
+//! Following the repo, for its inventory, its tip and its waves.
+
+use std::{collections::BTreeSet, path::Path, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use trimtab_fleet::{Fleet, rollout::Release, trust::Anchor};
+use trimtab_git::{Follower, PullError, Reach, Remote, Snapshot};
+use trimtab_protocol::text::short_commit;
+use trimtab_sys::bounds::{Stderr, within_bounds};
+
+use super::mirror::Mirror;
+use crate::{
+    clock::now,
+    inventory::{Inventory, InventoryEntry},
+    presence::CachedPresence,
+    rollout::controller::RolloutController,
+    state::{Change, RepoStatus, State},
+};
+
+/// How many of the commits that devices name a rebuild reads.
+const REBUILT_COMMITS: usize = 40;
+
+pub struct RepoFollower {
+    state: Arc<State>,
+    rollout: Arc<RolloutController>,
+    mirror: Option<Arc<Mirror>>,
+    follower: Follower,
+    remote: Remote,
+    branch: String,
+    /// The last tip that was dealt with, and why it is invalid.
+    known: Option<(String, Option<String>)>,
+    /// As it was before the pull. Only a tip that was pulled in the present term cannot be older than the last leader's.
+    term: Option<u64>,
+}
+
+impl RepoFollower {
+    pub fn new(
+        state: Arc<State>,
+        rollout: Arc<RolloutController>,
+        mirror: Option<Arc<Mirror>>,
+        data: &Path,
+        branch: String,
+        remote: Remote,
+    ) -> Self {
+        let follower =
+            Follower::open(data, Anchor { fleet: state.fleet, branch: branch.clone(), min_policy: 0 });
+        Self { state, rollout, mirror, follower, remote, branch, known: None, term: None }
+    }
+
+    pub fn run(mut self, poll: Duration) {
+        self.state
+            .clone()
+            .refresh
+            .keep_pulling(poll, || tracing::debug_span!("pull").in_scope(|| self.pull()));
+    }
+
+    /// A server that starts without its folder, or takes the lead, goes on from the last leader's floor.
+    fn take_term(&mut self) -> Result<()> {
+        let term = self.state.store.term();
+        let is_new_leader = term.is_some() && term != self.term;
+        self.term.take_if(|old| term != Some(*old));
+        if self.state.store.is_shared() && (is_new_leader || self.follower.floor().is_none()) {
+            let floor = self.state.store.read(|reader| reader.trust_floor(self.state.fleet, &self.branch))?;
+            floor.map(|floor| self.follower.adopt(floor)).transpose()?;
+        }
+        self.known.take_if(|_| is_new_leader);
+        self.term = term;
+        Ok(())
+    }
+
+    /// Before any device hears of it.
+    fn announce(&self, tip: &str) -> crate::store::Result<()> {
+        self.state.write(|transaction| {
+            if let Some(floor) =
+                self.follower.floor().filter(|_| self.term.is_some() && transaction.term() == self.term)
+            {
+                transaction.set_trust_floor(self.state.fleet, &self.branch, floor)?;
+            }
+            transaction.announce(&Change::Tip(tip.into()), now())
+        })
+    }
+
+    fn pull(&mut self) {
+        let (before, unready) = (self.state.snapshots.get().repo, self.take_term().err());
+        let pulled = match unready {
+            None => self.follower.pull(&mut self.remote, self.known.as_ref().map(|(tip, _)| tip.as_str())),
+            Some(error) => {
+                Err(PullError::Unreachable(format!("the server cannot read its trust floor: {error:#}")))
+            }
+        };
+        let mut repo = RepoStatus::clone(&before);
+        match &pulled {
+            Ok(Some(snapshot)) => {
+                tracing::debug!("commit {} is the tip, and is verified", short_commit(snapshot.commit()));
+                repo.tip = Some(snapshot.commit().into());
+            }
+            Ok(None) => tracing::debug!("the tip has not moved"),
+            Err(error) => tracing::debug!("the last tip stays in use: {error}"),
+        }
+        let mirror = self.mirror.as_ref().zip(repo.tip.as_deref());
+        repo.mirrored = match pulled {
+            Ok(_) => {
+                mirror.is_some_and(|(mirror, tip)| mirror.catch_up(tip, &self.follower, &mut self.remote))
+            }
+            Err(_) => repo.mirrored,
+        };
+        repo.following = pulled.as_ref().map_or_else(|error| error.is_verdict() && repo.mirrored, |_| true);
+        let mut invalid = self.known.as_ref().and_then(|(_, invalid)| invalid.clone());
+        if let Ok(Some(snapshot)) = &pulled {
+            repo.problem = None;
+            (self.known, invalid) = match self.take_up(snapshot, &mut repo) {
+                Ok(invalid) => (Some((snapshot.commit().into(), invalid.clone())), invalid),
+                Err(error) => (None, Some(format!("the server cannot take up the tip: {error:#}"))),
+            };
+        }
+        let rebuilt = if pulled.is_ok() && self.term.is_some() { self.rebuild() } else { Ok(()) };
+        repo.problem = (pulled.err().map(|error| error.to_string()).or_else(|| invalid.clone()))
+            .or(rebuilt.err().map(|error| format!("the server cannot rebuild the rollout: {error:#}")));
+        repo.problem
+            .iter()
+            .filter(|_| repo.problem != before.problem)
+            .for_each(|problem| tracing::warn!("{problem}"));
+        self.state.snapshots.publish_repo(repo);
+    }
+
+    /// Returns why the commit is invalid, if it is.
+    fn take_up(&mut self, snapshot: &Snapshot, repo: &mut RepoStatus) -> Result<Option<String>> {
+        if self.state.store.is_shared() {
+            self.announce(snapshot.commit())?;
+        }
+        // Only the leader needs every device rendered.
+        let read = read(snapshot).and_then(|fleet| {
+            Ok((
+                inventory_of(snapshot, &fleet),
+                self.term.map(|_| self.render(snapshot, &fleet)).transpose()?,
+            ))
+        });
+        let (inventory, tip) = match read {
+            Ok((inventory, tip)) => (Arc::new(inventory), tip),
+            Err(problem) => return Ok(Some(problem)),
+        };
+        if let Some((tip, term)) = tip.zip(self.term) {
+            let exempt =
+                if snapshot.skips_waves() { Some(tip.clone()) } else { self.skipped_over(snapshot, &tip)? };
+            self.rollout.push(
+                term,
+                RepoStatus { inventory: inventory.clone(), ..repo.clone() },
+                tip,
+                exempt,
+            )?;
+        }
+        tracing::info!("the inventory is from commit {}", short_commit(snapshot.commit()));
+        repo.inventory = inventory;
+        Ok(None)
+    }
+
+    fn render(&self, snapshot: &Snapshot, fleet: &Fleet) -> Result<Arc<Release>, String> {
+        let release = || Release::of(snapshot.commit(), snapshot.subject(), self.state.fleet, fleet);
+        within_bounds(Stderr::Silent, release).map(Arc::new).map_err(|problem| invalid(snapshot, &problem))
+    }
+
+    /// `None` if no device would take it.
+    fn release_of(&mut self, commit: &str) -> Result<Option<Arc<Release>>, PullError> {
+        match self.follower.ancestor(&mut self.remote, commit, Reach::Any) {
+            Ok(snapshot) => Ok(read(&snapshot).and_then(|fleet| self.render(&snapshot, &fleet)).ok()),
+            Err(error) if error.is_verdict() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The newest commit that skips the waves, of those that came between the last tip and this one.
+    fn skipped_over(
+        &mut self,
+        snapshot: &Snapshot,
+        tip: &Release,
+    ) -> Result<Option<Arc<Release>>, PullError> {
+        let Some(rollout) =
+            self.state.snapshots.get().rollout.filter(|rollout| rollout.has_waves() || !tip.waves.is_empty())
+        else {
+            return Ok(None);
+        };
+        let last = rollout.tip().commit.as_str();
+        if snapshot.commit() == last || snapshot.first_parent() == Some(last) {
+            return Ok(None);
+        }
+        let lineage = self.follower.lineage(&mut self.remote, |commit| commit.id == last)?;
+        let Some((_, between)) = lineage.split_last().filter(|(oldest, _)| oldest.id == last) else {
+            return Ok(None);
+        };
+        between
+            .iter()
+            .find(|commit| commit.skips_waves())
+            .map_or(Ok(None), |commit| self.release_of(&commit.id))
+    }
+
+    /// Once every device has had time to say what was open to it.
+    fn rebuild(&mut self) -> Result<()> {
+        let Some(opened) = self.rollout.last_opened() else { return Ok(()) };
+        let tip = self.state.snapshots.get().repo.inventory.commit.clone();
+        let named: BTreeSet<_> = opened.values().filter(|commit| Some(*commit) != tip.as_ref()).collect();
+        let (missing, mut releases) = (std::cell::Cell::new(named.len()), Vec::new());
+        if !named.is_empty() {
+            let lineage = self.follower.lineage(&mut self.remote, |commit| {
+                missing.set(missing.get().saturating_sub(named.contains(&commit.id).into()));
+                missing.get() == 0
+            })?;
+            let older = lineage.iter().skip_while(|commit| Some(&commit.id) != tip.as_ref());
+            for commit in older.filter(|commit| named.contains(&commit.id)).take(REBUILT_COMMITS) {
+                releases.splice(..0, self.release_of(&commit.id)?);
+            }
+        }
+        Ok(self.rollout.rebuild(&releases, &opened)?)
+    }
+}
+
+fn invalid(snapshot: &Snapshot, problem: &str) -> String {
+    format!("commit {} is invalid: {problem}", short_commit(snapshot.commit()))
+}
+
+fn read(snapshot: &Snapshot) -> Result<Fleet, String> {
+    Fleet::read(snapshot.tree().clone()).map_err(|problems| invalid(snapshot, &problems.summary()))
+}
+
+fn inventory_of(snapshot: &Snapshot, fleet: &Fleet) -> Inventory {
+    let devices = fleet.devices().map(|device| {
+        let (labels, key, pin) = (device.labels.clone(), device.key.clone(), device.pin.clone());
+        (
+            device.id.clone(),
+            InventoryEntry { presence: CachedPresence::default(), labels, key, retired: device.retired, pin },
+        )
+    });
+    Inventory {
+        name: fleet.name().into(),
+        commit: Some(snapshot.commit().into()),
+        subject: snapshot.subject().into(),
+        policy: snapshot.policy(),
+        devices: devices.collect(),
+    }
+}

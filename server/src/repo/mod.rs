@@ -1,0 +1,6 @@
+//! The fleet's repo: pulling it as a device does, and keeping a copy for the devices.
+
+mod follower;
+mod mirror;
+
+pub use self::{follower::RepoFollower, mirror::Mirror};

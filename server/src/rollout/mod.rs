@@ -1,0 +1,6 @@
+//! Which commit is open to which wave. Outside the crate, this is the JSON of `/api/v1/rollout`.
+
+pub(crate) mod controller;
+pub(crate) mod progress;
+
+pub use trimtab_protocol::api::{Note, RolloutStatus as Status, Wave};

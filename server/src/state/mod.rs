@@ -1,0 +1,134 @@
+//! The database, and what the server keeps of it in memory.
+//!
+//! Servers that share a database each have the whole fleet in memory, and tell each other what they do through a log
+//! in the database. A transaction holds one lock and starts by applying that log, so a decision is made on every report
+//! that any server has acknowledged. With SQLite there is no log, and the one server always leads.
+//!
+//! The writer's lock comes before any other: nothing that holds a lock on memory begins a transaction.
+
+pub mod approvals;
+mod refresh;
+mod replication;
+mod snapshot;
+
+use std::{sync::Arc, time::Duration};
+
+use trimtab_protocol::Digest;
+
+use self::{approvals::ApprovalTable, refresh::RefreshSignal, replication::Replica, snapshot::Snapshots};
+pub use self::{
+    replication::Change,
+    snapshot::{FleetSnapshot, RepoStatus},
+};
+use crate::{
+    auth::Nonces,
+    clock::now,
+    presence::{PresenceTable, ReceivedReport},
+    store::{Backlog, Result, Store, Transaction},
+};
+
+pub struct State {
+    pub fleet: Digest,
+    pub store: Store,
+    pub replica: Replica,
+    pub presence: PresenceTable,
+    pub approvals: ApprovalTable,
+    pub snapshots: Snapshots,
+    pub nonces: Nonces,
+    pub refresh: RefreshSignal,
+}
+
+impl State {
+    pub fn load(fleet: Digest, store: Store, repo: RepoStatus, nonces: Nonces) -> Result<Self> {
+        let state = Self {
+            fleet,
+            replica: Replica::new(store.is_shared()),
+            store,
+            presence: PresenceTable::default(),
+            approvals: ApprovalTable::default(),
+            snapshots: Snapshots::new(Arc::new(repo)),
+            nonces,
+            refresh: RefreshSignal::default(),
+        };
+        // The first transaction reads the tables.
+        state.write(|_| Ok(()))?;
+        Ok(state)
+    }
+
+    /// Waits for the writer. When it returns, memory has all that any server has committed.
+    pub fn begin(&self) -> Result<Transaction<'_>> {
+        let mut transaction = self.store.begin()?;
+        let backlog = transaction.backlog()?;
+        self.apply(&mut transaction, backlog).inspect_err(|_| transaction.forget_position())?;
+        Ok(transaction)
+    }
+
+    /// In one transaction.
+    pub fn write<T>(&self, change: impl FnOnce(&mut Transaction) -> Result<T>) -> Result<T> {
+        let mut transaction = self.begin()?;
+        let result = change(&mut transaction)?;
+        transaction.commit().map(|_| result)
+    }
+
+    /// Applies what the other servers have done, for a request that cannot wait for the next exchange.
+    pub fn catch_up(&self) -> Result<()> {
+        if self.store.is_shared() { self.write(|_| Ok(())) } else { Ok(()) }
+    }
+
+    /// Sends the other servers what waits for them, and applies what they have done.
+    pub fn exchange(&self) -> Result<()> {
+        let messages = self.replica.take_outbox();
+        if !messages.is_empty() {
+            return self.write(|transaction| transaction.announce(&Change::Heard(messages), now()));
+        }
+        if self.store.has_backlog()? { self.catch_up() } else { Ok(()) }
+    }
+
+    fn apply(&self, transaction: &mut Transaction, backlog: Backlog<Change>) -> Result<()> {
+        let changes = match backlog {
+            Backlog::Changes(changes) => changes,
+            Backlog::Unknown => self.reload(transaction).map(|()| vec![Change::Rollout])?,
+        };
+        let (mut has_rollout, mut has_verdicts) = (false, false);
+        for change in changes {
+            match change {
+                Change::Heard(messages) => {
+                    for message in &messages {
+                        self.presence.with(&message.device, |presence| presence.learn(message));
+                    }
+                }
+                Change::Tip(tip) if self.snapshots.get().repo.tip.as_ref() != Some(&tip) => {
+                    self.refresh.announce()
+                }
+                Change::Tip(_) => {}
+                Change::Rollout => has_rollout = true,
+                Change::Verdicts => has_verdicts = true,
+                Change::Approvals(approvals) => {
+                    self.approvals.learn(approvals);
+                    self.snapshots.wake_streams();
+                }
+                Change::Outcomes(approvals) => self.approvals.learn(approvals),
+            }
+        }
+        let rollout = match self.snapshots.get().rollout {
+            known if has_rollout => transaction.rollout(self.fleet, known.as_deref())?,
+            Some(known) if has_verdicts => Some((*known).clone().with_verdicts(transaction.verdicts()?)),
+            _ => return Ok(()),
+        };
+        self.snapshots.publish_rollout(rollout, None);
+        Ok(())
+    }
+
+    fn reload(&self, transaction: &mut Transaction) -> Result<()> {
+        tracing::debug!("reading the reports, approvals and rollout from the database");
+        self.presence.reload(transaction.last_reports()?.into_iter().map(|row| {
+            let last =
+                ReceivedReport { received: row.received, ..ReceivedReport::new(row.report, row.reported) };
+            (last, Duration::from_millis(row.soaked_ms))
+        }));
+        self.approvals.replace(transaction.approvals()?);
+        self.nonces.void_all();
+        self.refresh.request();
+        Ok(())
+    }
+}

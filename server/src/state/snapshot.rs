@@ -1,0 +1,84 @@
+//! The repo and the rollout, as values that are replaced whole. A reader keeps its own for as long as it likes.
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+use trimtab_fleet::rollout::Rollout;
+
+use crate::inventory::Inventory;
+
+#[derive(Clone)]
+pub struct RepoStatus {
+    /// From the newest commit that was verified and valid.
+    pub inventory: Arc<Inventory>,
+    /// The newest commit that was verified.
+    pub tip: Option<String>,
+    /// Why the inventory is not from the branch's tip.
+    pub problem: Option<String>,
+    /// Devices would learn nothing from the repo that the server does not know.
+    pub following: bool,
+    /// The mirror has `tip`.
+    pub mirrored: bool,
+}
+
+impl RepoStatus {
+    /// Before the first pull.
+    pub fn stored(inventory: Inventory, mirrors_tip: Option<String>) -> Self {
+        let tip = inventory.commit.clone();
+        let mirrored = tip.is_some() && mirrors_tip == tip;
+        Self { inventory: Arc::new(inventory), tip, problem: None, following: false, mirrored }
+    }
+}
+
+#[derive(Clone)]
+pub struct FleetSnapshot {
+    pub repo: Arc<RepoStatus>,
+    /// `None` until the repo has been read.
+    pub rollout: Option<Arc<Rollout>>,
+}
+
+/// The current snapshot. Subscribers are woken only by what may change a device's guidance.
+pub struct Snapshots(watch::Sender<FleetSnapshot>);
+
+impl Snapshots {
+    pub fn new(repo: Arc<RepoStatus>) -> Self {
+        Self(watch::Sender::new(FleetSnapshot { repo, rollout: None }))
+    }
+
+    pub fn get(&self) -> FleetSnapshot {
+        self.0.borrow().clone()
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<FleetSnapshot> {
+        self.0.subscribe()
+    }
+
+    /// Has every device's stream look whether its guidance has changed.
+    pub fn wake_streams(&self) {
+        self.0.send_modify(|_| {});
+    }
+
+    pub fn publish_repo(&self, repo: RepoStatus) {
+        self.0.send_if_modified(|snapshot| {
+            let old = std::mem::replace(&mut snapshot.repo, Arc::new(repo));
+            let new = &snapshot.repo;
+            (&old.tip, old.following, old.mirrored) != (&new.tip, new.following, new.mirrored)
+        });
+    }
+
+    /// Shows a rollout that is on disk, together with `repo`. Call it while holding the writer.
+    pub fn publish_rollout(&self, rollout: Option<Rollout>, repo: Option<RepoStatus>) {
+        let gates = |rollout: &Rollout| {
+            let stages: Vec<_> =
+                rollout.stages().into_iter().map(|stage| (stage.commit, stage.halted)).collect();
+            (stages, rollout.state(), rollout.is_rebuilding())
+        };
+        self.0.send_if_modified(|snapshot| {
+            let is_news =
+                repo.is_some() || snapshot.rollout.as_deref().map(gates) != rollout.as_ref().map(gates);
+            snapshot.rollout = rollout.map(Arc::new);
+            repo.into_iter().for_each(|repo| snapshot.repo = Arc::new(repo));
+            is_news
+        });
+    }
+}

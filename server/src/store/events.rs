@@ -1,0 +1,98 @@
+//! Each device's timeline, and local drift by the hour.
+
+use serde::Deserialize;
+use trimtab_protocol::{
+    Digest,
+    api::TimelineEntry,
+    report::{Event, EventKind},
+    status::Cause,
+};
+
+use super::{
+    Result,
+    connection::{Connection, Transaction},
+    value::{Cell, Json},
+};
+use crate::clock::HOUR;
+
+const EVENTS_PER_DEVICE: u32 = 1000;
+
+#[derive(Deserialize)]
+struct EventRow {
+    device: String,
+    time: i64,
+    body: Json<EventKind>,
+}
+
+#[derive(Deserialize)]
+struct DriftRow {
+    hours_ago: usize,
+    count: u64,
+}
+
+/// A device chooses its events' ids, and an index takes only short ones.
+pub(super) fn event_key(id: &str) -> String {
+    if id.len() > 200 { Digest::of(id.as_bytes()).to_string() } else { id.into() }
+}
+
+impl Transaction<'_> {
+    /// An event that is there already is left as it is.
+    pub fn add_events(&mut self, device: &str, events: &[Event], received: i64) -> Result<()> {
+        let sql = &mut self.sql;
+        for event in events.iter().filter(|event| event.happening != EventKind::Unknown) {
+            let local_drift =
+                matches!(&event.happening, EventKind::Drift(drift) if drift.cause == Cause::Local);
+            let (time, body) =
+                (received - i64::from(event.age_seconds), serde_json::to_string(&event.happening)?);
+            let insert = "INSERT INTO events (device, id, time, local_drift, body) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING";
+            if sql.change(insert, &cells![device, event_key(&event.id), time, local_drift, body])? > 0
+                && local_drift
+            {
+                let count = "INSERT INTO drift_by_hour VALUES ($1, 1) ON CONFLICT (hour) DO UPDATE SET count = drift_by_hour.count + 1";
+                sql.change(count, &cells![time / HOUR])?;
+            }
+        }
+        if !events.is_empty() {
+            let trim = "DELETE FROM events WHERE device = $1 AND number <=
+                (SELECT number FROM events WHERE device = $1 ORDER BY number DESC LIMIT 1 OFFSET $2)";
+            sql.change(trim, &cells![device, EVENTS_PER_DEVICE])?;
+        }
+        Ok(())
+    }
+}
+
+impl Connection {
+    /// Newest first.
+    pub fn events(&mut self, device: &str, limit: u32) -> Result<Vec<TimelineEntry>> {
+        self.events_where("device = $2", &cells![limit, device])
+    }
+
+    /// What changed on devices without a commit asking for it, newest first.
+    pub fn local_drift(&mut self, device: Option<&str>, limit: u32) -> Result<Vec<TimelineEntry>> {
+        match device {
+            None => self.events_where("local_drift", &cells![limit]),
+            Some(device) => self.events_where("device = $2 AND local_drift", &cells![limit, device]),
+        }
+    }
+
+    /// The first cell is the limit.
+    fn events_where(&mut self, condition: &str, cells: &[Cell]) -> Result<Vec<TimelineEntry>> {
+        let query =
+            format!("SELECT device, time, body FROM events WHERE {condition} ORDER BY number DESC LIMIT $1");
+        Ok(self
+            .sql
+            .rows(&query, cells)?
+            .into_iter()
+            .map(|EventRow { device, time, body }| TimelineEntry { device, time, kind: body.0 })
+            .collect())
+    }
+
+    /// For each of the last `hours`, oldest first.
+    pub fn drift_by_hour(&mut self, now: i64, hours: u32) -> Result<Vec<u64>> {
+        let query =
+            "SELECT $1 - hour AS hours_ago, count FROM drift_by_hour WHERE hour <= $1 AND hour > $1 - $2";
+        let rows: Vec<DriftRow> = self.sql.rows(query, &cells![now / HOUR, hours])?;
+        let count = |age| rows.iter().find(|row| row.hours_ago == age).map_or(0, |row| row.count);
+        Ok((0..hours as usize).rev().map(count).collect())
+    }
+}

@@ -1,0 +1,62 @@
+//! What the server stores, in SQLite or PostgreSQL. Losing it costs history and soak time.
+//!
+//! There is one writer. What changes a table is a method of [`Transaction`], and what only reads is a method of
+//! [`Connection`]. Readers have connections of their own, so they see what is committed and never wait for the writer.
+
+#[macro_use]
+mod sql;
+
+mod alerts;
+mod changes;
+mod connection;
+mod enrolments;
+mod events;
+mod postgres;
+mod remedies;
+mod reports;
+mod retention;
+mod rollout;
+mod schema;
+mod shared;
+mod sqlite;
+mod transfer;
+mod value;
+
+pub use self::{
+    alerts::SentAlert,
+    changes::Backlog,
+    connection::{Store, Transaction},
+    reports::HeartbeatRow,
+    retention::RETENTION,
+    shared::AdviserUsage,
+    sqlite::back_up,
+};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The database has failed. No caller can do anything but say so, so the cause is only text.
+#[derive(Debug, thiserror::Error)]
+#[error("{0:#}")]
+pub struct Error(anyhow::Error);
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        Self(error.into())
+    }
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self(error.into())
+    }
+}
+
+impl From<::postgres::Error> for Error {
+    /// For a refusal, the library's own text is only "db error".
+    fn from(error: ::postgres::Error) -> Self {
+        Self(match error.as_db_error() {
+            Some(refusal) => anyhow::anyhow!("PostgreSQL says: {}", refusal.message()),
+            None => error.into(),
+        })
+    }
+}

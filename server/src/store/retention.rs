@@ -1,0 +1,36 @@
+//! How long rows are kept. The times are in seconds.
+
+use super::{Result, connection::Transaction};
+use crate::clock::{DAY, HOUR};
+
+pub const RETENTION: i64 = 90 * DAY;
+/// A device that waits to be accepted asks again at least every half hour, while it has power.
+const ENROLMENTS_KEPT: i64 = 30 * DAY;
+/// A gap that has been closed for longer is a new one when it comes back.
+const ADVICE_KEPT: i64 = DAY;
+const NOTES: u32 = 1000;
+
+impl Transaction<'_> {
+    /// Drops what is too old. A device that has left the inventory goes once it has been silent for as long.
+    pub fn expire(&mut self, now: i64, is_listed: impl Fn(&str) -> bool) -> Result<()> {
+        let (sql, oldest) = (&mut self.sql, now - RETENTION);
+        let silent: Vec<String> =
+            sql.column("SELECT device FROM reports WHERE received < $1", &cells![oldest])?;
+        for device in silent.iter().filter(|device| !is_listed(device)) {
+            sql.change("DELETE FROM reports WHERE device = $1", &cells![device.as_str()])?;
+            sql.change("DELETE FROM pulses WHERE device = $1", &cells![device.as_str()])?;
+        }
+        // Events come roughly in the order of their times, so this need not read the many that stay.
+        let young = sql
+            .column("SELECT number FROM events WHERE time >= $1 ORDER BY number LIMIT 1", &cells![oldest])?
+            .pop();
+        sql.change("DELETE FROM events WHERE number < $1", &cells![young.unwrap_or(i64::MAX)])?;
+        sql.change("DELETE FROM usage WHERE day < $1", &cells![oldest / DAY])?;
+        sql.change("DELETE FROM drift_by_hour WHERE hour < $1", &cells![oldest / HOUR])?;
+        sql.change("DELETE FROM enrolments WHERE last < $1", &cells![now - ENROLMENTS_KEPT])?;
+        sql.change("DELETE FROM approvals WHERE time < $1", &cells![oldest])?;
+        sql.change("DELETE FROM advice WHERE seen < $1", &cells![now - ADVICE_KEPT])?;
+        sql.change("DELETE FROM notes WHERE number <= (SELECT max(number) FROM notes) - $1", &cells![NOTES])
+            .map(drop)
+    }
+}
