@@ -33,6 +33,7 @@ mod replicas;
 mod review;
 mod rollback;
 mod rollout;
+mod running_server;
 mod secrets;
 mod server;
 mod services;
