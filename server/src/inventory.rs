@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
-use trimtab_fleet::{inventory::Pin, matching::Labels};
+use trimtab_fleet::{inventory::Pin, matching::Labels, version::AgentNeed};
 use trimtab_protocol::report::DeviceKey;
 
 use crate::presence::CachedPresence;
@@ -16,6 +16,9 @@ pub struct Inventory {
     /// The number of its trust policy.
     #[serde(default)]
     pub policy: u32,
+    /// The oldest agent that can read the commit. It is not stored, since the first pull reads the commit again.
+    #[serde(skip)]
+    pub needs_agent: Option<AgentNeed>,
     pub devices: BTreeMap<String, InventoryEntry>,
 }
 

@@ -234,6 +234,7 @@ fn inventory_of(snapshot: &Snapshot, fleet: &Fleet) -> Inventory {
         commit: Some(snapshot.commit().into()),
         subject: snapshot.subject().into(),
         policy: snapshot.policy(),
+        needs_agent: fleet.needs_agent().cloned(),
         devices: devices.collect(),
     }
 }

@@ -1,8 +1,9 @@
-//! What needs a person: gaps and other troubles by their score, the silent, and those that ask to join.
+//! What needs a person: gaps and other troubles by their score, the silent, outdated agents, and those that ask to join.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use maud::{Markup, html};
+use trimtab_fleet::version::AgentNeed;
 use trimtab_protocol::{
     api::{Cause, GapListing, GapSummary, Pending},
     text::counted,
@@ -10,12 +11,16 @@ use trimtab_protocol::{
 
 use super::{
     gaps::{self, Scope},
+    outdated,
     parts::{device_link, pill, sentence},
     viewer::Viewer,
 };
-use crate::devices::{
-    DeviceView, Filter,
-    cause::{self, CauseGroup},
+use crate::{
+    devices::{
+        DeviceView, Filter,
+        cause::{self, CauseGroup},
+    },
+    inventory::Inventory,
 };
 
 pub const CAUSES: usize = 8;
@@ -24,6 +29,7 @@ const NAMED: usize = 4;
 /// `listing` has the first gaps of those that are `chosen`.
 pub fn causes(
     chosen: &[&DeviceView],
+    inventory: &Inventory,
     listing: &GapListing,
     filter: &Filter,
     pending: &[Pending],
@@ -43,17 +49,20 @@ pub fn causes(
         .map(|group| (points(group), cause_row(&group.cause, &group.devices, filter)));
     let mut rows: Vec<_> = of_gaps.chain(of_causes).collect();
     rows.sort_by_key(|(points, _)| *points);
+    let outdated = outdated::by_agent(chosen, inventory);
+    let need = inventory.needs_agent.as_ref().filter(|_| !outdated.is_empty());
     html! {
         section #attention {
             h2 { "What needs you" }
             ul.card.rows {
+                @if let Some(need) = need { (outdated_row(need, &outdated, filter)) }
                 @for (_, row) in rows.iter().take(CAUSES) { (row) }
                 @if count > CAUSES { li.muted { (counted(count - CAUSES, "more cause")) " in the " a href="#devices" { "list of devices" } "." } }
                 @if let Some(problem) = listing.adviser.as_ref().and_then(|adviser| adviser.problem.as_ref()) {
                     li.muted.names { "The adviser makes no proposal: " (problem) }
                 }
                 @if !pending.is_empty() { (pending_row(pending)) }
-                @if count == 0 && pending.is_empty() { li.calm { "Nothing. No device is failing or silent." } }
+                @if count == 0 && need.is_none() && pending.is_empty() { li.calm { "Nothing. No device is failing or silent." } }
             }
         }
     }
@@ -91,6 +100,19 @@ fn cause_row(cause: &Cause, devices: &[&DeviceView], filter: &Filter) -> Markup 
             }
             p { (sentence(&cause.sentence)) }
             (names(devices.iter().map(|view| view.id), devices.len(), &all))
+        }
+    }
+}
+
+fn outdated_row(need: &AgentNeed, by_agent: &BTreeMap<&str, usize>, filter: &Filter) -> Markup {
+    html! {
+        li #outdated {
+            p.head { (outdated::pill()) span.count { (counted(by_agent.values().sum(), "device")) } }
+            p { (outdated::explanation(need)) }
+            @for (agent, count) in by_agent.iter().take(NAMED) {
+                @let all = filter.with("version", &format!("agent={agent}")).link("/") + "#devices";
+                p.names { a href=(all) { (counted(*count, "device")) " with agent " (agent) } }
+            }
         }
     }
 }

@@ -20,6 +20,7 @@ use super::{
     charts::columns,
     gaps::{self, Scope},
     layout::show,
+    outdated,
     parts::{ago, commit, drift_cells, drift_history, pill, sentence, size},
     viewer::Viewer,
 };
@@ -49,6 +50,7 @@ fn body(query: &Query, viewer: &Viewer, id: &str) -> Result<Markup> {
     let all = if device.gaps.is_empty() { Vec::new() } else { query.devices() };
     let gaps = query.gaps(&all, |view| view.id == id, MOST_GAPS)?.gaps;
     let drift = query.local_drift(Some(id), DRIFT)?;
+    let need = outdated::unmet_need(&query.snapshot.repo.inventory, device.agent.as_deref(), device.standing);
     Ok(html! {
         p.crumb { a href="/" { "Fleet" } " /" }
         h1 { (id) @if device.retired { " " span.pill.none { "retired" } } }
@@ -56,6 +58,7 @@ fn body(query: &Query, viewer: &Viewer, id: &str) -> Result<Markup> {
             @let term = format!("{label}={value}");
             a.label href=(Filter::default().with("label", &term).link("/")) { (term) }
         } }
+        div { @if let Some(need) = need { p.banner { "This device needs a newer agent. " (outdated::explanation(need)) } } }
         div { @for warning in device.warnings.iter().take(20) { p.banner { (sentence(warning)) } } }
         div.pair {
             section { h2 { "Status" } dl.card {

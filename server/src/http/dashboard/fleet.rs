@@ -68,7 +68,7 @@ fn body(query: &Query, viewer: &Viewer, filter: &Filter, from: usize) -> Result<
         }
         (tiles(&all, &chosen, snapshot, filter))
         div.pair {
-            (attention::causes(&chosen, &gaps, filter, &pending, viewer))
+            (attention::causes(&chosen, &snapshot.repo.inventory, &gaps, filter, &pending, viewer))
             @if let Some(rollout) = &rollout { (waves::progress(rollout, filter, viewer)) }
         }
         div {

@@ -7,9 +7,13 @@ use trimtab_protocol::{
     text::clipped,
 };
 
-use super::parts::{ago, commit, device_link, pill, sentence};
+use super::{
+    outdated,
+    parts::{ago, commit, device_link, pill, sentence},
+};
 use crate::{
     devices::{DeviceView, Filter, STATUSES, describe},
+    inventory::Inventory,
     state::FleetSnapshot,
 };
 
@@ -54,7 +58,7 @@ pub fn table(chosen: &[&DeviceView], snapshot: &FleetSnapshot, filter: &Filter, 
             h2 { "Devices" a.aside href=(filter.link("/api/v1/devices.csv")) { "Export CSV" } }
             div.card.scroll { table.devices {
                 thead { tr { @for title in ["Device", "Link", "Source", "Sync", "Health", "Commit", "Last report"] { th scope="col" { (title) } } } }
-                @for view in sorted.iter().skip(from).take(ROWS) { (row(&describe(view, snapshot), filter)) }
+                @for view in sorted.iter().skip(from).take(ROWS) { (row(&describe(view, snapshot), &snapshot.repo.inventory, filter)) }
             } }
             nav.pages aria-label="Pages" {
                 span.muted { (from.saturating_add(1).min(sorted.len())) "–" (next.min(sorted.len())) " of " (sorted.len()) }
@@ -65,13 +69,14 @@ pub fn table(chosen: &[&DeviceView], snapshot: &FleetSnapshot, filter: &Filter, 
     }
 }
 
-fn row(device: &Device, filter: &Filter) -> Markup {
+fn row(device: &Device, inventory: &Inventory, filter: &Filter) -> Markup {
     html! {
         tbody.device id={ "device-" (device.device) } {
             tr {
                 td {
                     (device_link(&device.device))
                     @if device.retired { " " span.pill.none { "retired" } }
+                    @if outdated::unmet_need(inventory, device.agent.as_deref(), device.standing).is_some() { " " (outdated::pill()) }
                     div.labels { @for (label, value) in &device.labels {
                         @let term = format!("{label}={value}");
                         a href=(filter.with("label", &term).link("/")) title=(term) tabindex="-1" { (clipped(value, 30)) }

@@ -8,6 +8,7 @@ mod forms;
 mod gaps;
 mod layout;
 mod list;
+mod outdated;
 mod parts;
 mod session;
 mod spread;
