@@ -164,7 +164,7 @@ impl RolloutController {
         let shown = state.snapshots.get().rollout;
         let (old, new) = (shown.as_ref().map(|shown| shown.stages()), next.stages());
         let transitions = old.iter().filter(|_| next.has_waves()).flat_map(|old| transitions(old, &new));
-        let notes: Vec<_> = note.into_iter().chain(transitions).collect();
+        let notes: Vec<_> = note.iter().cloned().chain(transitions).collect();
         let is_changed =
             !notes.is_empty() || shown.as_ref().is_none_or(|shown| shown.stored() != next.stored());
         let halts = |stages: &[Stage]| stages.iter().map(|stage| stage.halted).collect::<Vec<_>>();
@@ -181,23 +181,23 @@ impl RolloutController {
             transaction.announce(&if is_changed { Change::Rollout } else { Change::Verdicts }, now())?;
         }
         let _writer = transaction.commit()?;
-        explain(old.as_deref().unwrap_or_default(), &new);
+        explain(old.as_deref().unwrap_or_default(), &new, note.as_deref());
         notes.iter().for_each(|note| tracing::info!("{}", one_line(note)));
         state.snapshots.publish_rollout(Some(next), repo);
         Ok(())
     }
 }
 
-/// Logs the verdict on each wave that has another than before.
-fn explain(old: &[Stage], new: &[Stage]) {
+/// Logs the verdict on each wave that has another than before. `cause` is what has overruled the gates, if anything has.
+fn explain(old: &[Stage], new: &[Stage], cause: Option<&str>) {
     for (index, stage) in new.iter().enumerate().filter(|(index, stage)| old.get(*index) != Some(stage)) {
         let (name, commit) = (&stage.name, stage.commit.as_deref().map_or("none", short_commit));
         let is_new = old.get(index).is_none_or(|before| before.commit != stage.commit);
         if is_new && stage.commit.is_some() {
-            let why = if index == 0 {
-                "it is the first wave"
-            } else {
-                "the wave before has passed it, or an operator has"
+            let why = match cause {
+                _ if index == 0 => "it is the first wave",
+                Some(cause) => cause,
+                None => "the waves before it have passed the commit, or have had it before",
             };
             tracing::debug!(%commit, "wave {name} opens: {why}");
         }
