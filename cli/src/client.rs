@@ -26,7 +26,7 @@ pub struct Options {
 }
 
 #[derive(Args)]
-pub struct Common {
+pub struct ServerOptions {
     #[command(flatten)]
     pub server: Options,
     #[arg(long)]

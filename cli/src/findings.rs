@@ -12,7 +12,7 @@ use trimtab_fleet::{
 use crate::terminal::{BAD, DOUBTFUL, FAINT, PLAIN, STRONG, remark_in};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Weight {
+pub enum Level {
     Warning,
     Error,
 }
@@ -21,16 +21,16 @@ pub enum Weight {
 type Devices = Option<(String, usize)>;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(from = "Vec<((Weight, Problem), Devices)>", into = "Vec<((Weight, Problem), Devices)>")]
-pub struct Findings(BTreeMap<(Weight, Problem), Devices>);
+#[serde(from = "Vec<((Level, Problem), Devices)>", into = "Vec<((Level, Problem), Devices)>")]
+pub struct Findings(BTreeMap<(Level, Problem), Devices>);
 
-impl From<Vec<((Weight, Problem), Devices)>> for Findings {
-    fn from(entries: Vec<((Weight, Problem), Devices)>) -> Self {
+impl From<Vec<((Level, Problem), Devices)>> for Findings {
+    fn from(entries: Vec<((Level, Problem), Devices)>) -> Self {
         Self(entries.into_iter().collect())
     }
 }
 
-impl From<Findings> for Vec<((Weight, Problem), Devices)> {
+impl From<Findings> for Vec<((Level, Problem), Devices)> {
     fn from(findings: Findings) -> Self {
         findings.0.into_iter().collect()
     }
@@ -38,17 +38,17 @@ impl From<Findings> for Vec<((Weight, Problem), Devices)> {
 
 impl From<Problems> for Findings {
     fn from(problems: Problems) -> Self {
-        Self(problems.iter().map(|problem| ((Weight::Error, problem.clone()), None)).collect())
+        Self(problems.iter().map(|problem| ((Level::Error, problem.clone()), None)).collect())
     }
 }
 
 impl Findings {
-    pub fn note(&mut self, weight: Weight, problem: Problem) {
-        self.0.entry((weight, problem)).or_default();
+    pub fn note(&mut self, level: Level, problem: Problem) {
+        self.0.entry((level, problem)).or_default();
     }
 
-    pub fn note_for(&mut self, device: &str, weight: Weight, problems: impl IntoIterator<Item = Problem>) {
-        let own = problems.into_iter().map(|problem| ((weight, problem), Some((device.into(), 1))));
+    pub fn note_for(&mut self, device: &str, level: Level, problems: impl IntoIterator<Item = Problem>) {
+        let own = problems.into_iter().map(|problem| ((level, problem), Some((device.into(), 1))));
         self.absorb(Self(own.collect()));
     }
 
@@ -62,23 +62,20 @@ impl Findings {
     }
 
     pub fn errors(&self) -> usize {
-        self.0.keys().filter(|(weight, _)| *weight == Weight::Error).count()
+        self.0.keys().filter(|(level, _)| *level == Level::Error).count()
     }
 
     /// Prints them all, and fails if one is an error.
     pub fn show(&self, tree: &Tree) -> anyhow::Result<()> {
         let mut source = ("", Vec::new());
-        for ((weight, Problem { at, message }), devices) in &self.0 {
+        for ((level, Problem { at, message }), devices) in &self.0 {
             let whom = match devices {
                 None => String::new(),
                 Some((only, 1)) => format!(" (for {only})"),
                 Some((first, count)) => format!(" (for {first} and {} more)", count - 1),
             };
-            let word = if *weight == Weight::Error {
-                (BAD.bold(), "error: ")
-            } else {
-                (DOUBTFUL.bold(), "warning: ")
-            };
+            let word =
+                if *level == Level::Error { (BAD.bold(), "error: ") } else { (DOUBTFUL.bold(), "warning: ") };
             remark_in(&[word, (STRONG, &format!("{at}: ")), (PLAIN, message), (FAINT, &whom)]);
             if source.0 != &*at.file {
                 let text = tree.get(&at.file).and_then(|file| text_of(&at.file, file.bytes()).ok());

@@ -11,7 +11,7 @@ use trimtab_server::{
 };
 
 use crate::{
-    client::{self, Common},
+    client::{self, ServerOptions},
     terminal::say_json,
 };
 
@@ -20,7 +20,7 @@ const NAMED: usize = 6;
 #[derive(Subcommand)]
 pub enum Command {
     /// Show the gaps by score, with their remedies and what a model proposes
-    List(Common),
+    List(ServerOptions),
     /// Have devices try one of a gap's remedies, once
     Approve {
         #[command(flatten)]
@@ -46,7 +46,7 @@ pub struct Target {
     #[arg(long, env = "USER", hide_env_values = true, value_name = "NAME")]
     by: Option<String>,
     #[command(flatten)]
-    common: Common,
+    common: ServerOptions,
 }
 
 pub fn run(command: &Command) -> Result<()> {
@@ -80,7 +80,7 @@ pub fn fetch(client: &client::Client) -> Result<Value> {
     client.ask(Method::GET, &["gaps"], &[])
 }
 
-fn list(common: &Common) -> Result<()> {
+fn list(common: &ServerOptions) -> Result<()> {
     let answer = fetch(&common.server.connect()?)?;
     if common.json {
         say_json(&answer);

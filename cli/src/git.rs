@@ -4,7 +4,7 @@ use std::{
     ffi::OsStr,
     io::Write,
     path::{Path, PathBuf},
-    process::{Command, Stdio},
+    process::{Command, Output, Stdio},
 };
 
 use anyhow::{Context, Result, bail};
@@ -15,16 +15,35 @@ pub struct Git(PathBuf);
 
 /// Runs a program to its end, and returns what it printed.
 pub fn output(command: &mut Command, input: &[u8]) -> Result<Vec<u8>> {
-    let name = command.get_program().display().to_string();
+    finish(command, input).and_then(|ended| succeeded(command, ended))
+}
+
+/// As [`output`], for a question to Git. It says no with status 1, and any other failure is no answer.
+pub fn answer(command: &mut Command, input: &[u8]) -> Result<Option<String>> {
+    match finish(command, input)? {
+        ended if ended.status.code() == Some(1) => Ok(None),
+        ended => Ok(Some(text(&succeeded(command, ended)?))),
+    }
+}
+
+fn finish(command: &mut Command, input: &[u8]) -> Result<Output> {
     let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-    let mut child = child.with_context(|| format!("cannot run {name} (is it installed?)"))?;
+    let mut child = child
+        .with_context(|| format!("cannot run {} (is it installed?)", command.get_program().display()))?;
     // If it does not read its input, its own message says more than a broken pipe.
     let _ = child.stdin.take().map(|mut stdin| stdin.write_all(input));
-    let output = child.wait_with_output()?;
-    if !output.status.success() {
-        bail!("{name} failed: {}", String::from_utf8_lossy(&output.stderr).trim());
+    Ok(child.wait_with_output()?)
+}
+
+fn succeeded(command: &Command, ended: Output) -> Result<Vec<u8>> {
+    if !ended.status.success() {
+        bail!("{} failed: {}", command.get_program().display(), text(&ended.stderr).trim_start());
     }
-    Ok(output.stdout)
+    Ok(ended.stdout)
+}
+
+fn text(printed: &[u8]) -> String {
+    String::from_utf8_lossy(printed).trim_end().into()
 }
 
 impl Git {
@@ -40,22 +59,46 @@ impl Git {
 
     /// What it printed, without the final newline.
     pub fn run(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<String> {
-        Ok(String::from_utf8_lossy(&output(&mut self.command(arguments), b"")?).trim_end().into())
+        Ok(text(&output(&mut self.command(arguments), b"")?))
+    }
+
+    /// See [`answer`].
+    pub fn ask(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<Option<String>> {
+        answer(&mut self.command(arguments), b"")
+    }
+
+    /// Not asked of Git, which fails in the same way outside a repo and in one that it cannot read.
+    pub fn is_in_repo(&self) -> bool {
+        let has_repo = |folder: &Path| folder.join(".git").try_exists().unwrap_or(true);
+        std::env::var_os("GIT_DIR").is_some() || self.0.ancestors().any(has_repo)
     }
 
     /// The commit that `revision` names, if any.
-    pub fn find(&self, revision: &str) -> Option<String> {
-        self.run(["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{revision}^{{commit}}")])
-            .ok()
+    pub fn find(&self, revision: &str) -> Result<Option<String>> {
+        self.ask(["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{revision}^{{commit}}")])
     }
 
     pub fn resolve(&self, revision: &str) -> Result<String> {
-        self.find(revision)
+        self.find(revision)?
             .with_context(|| format!("`{revision}` names no commit here: check the name, or fetch it"))
     }
 
-    pub fn is_ancestor(&self, older: &str, newer: &str) -> bool {
-        self.run(["merge-base", "--is-ancestor", older, newer]).is_ok()
+    /// The full name of the branch that is checked out, if any.
+    pub fn branch(&self) -> Result<Option<String>> {
+        self.ask(["symbolic-ref", "--quiet", "HEAD"])
+    }
+
+    /// The tip of the branch's upstream, if it has one. Git takes `@{upstream}` without one for a failure.
+    pub fn upstream(&self) -> Result<Option<String>> {
+        let Some(branch) = self.branch()? else { return Ok(None) };
+        match self.run(["for-each-ref", "--count=1", "--format=%(upstream)", &branch])?.as_str() {
+            "" => Ok(None),
+            name => self.find(name),
+        }
+    }
+
+    pub fn is_ancestor(&self, older: &str, newer: &str) -> Result<bool> {
+        Ok(self.ask(["merge-base", "--is-ancestor", older, newer])?.is_some())
     }
 
     /// Reads commits with the code and the limits that devices use.

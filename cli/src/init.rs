@@ -50,14 +50,14 @@ pub fn run(options: &Options) -> Result<()> {
 pub fn create(folder: &Path, key: &Path, with_role: bool) -> Result<Digest> {
     let (key, repo, path) = (SigningKey::load(key)?, Repo::at(folder), Policy::path(1));
     ensure!(
-        !folder.join(&path).exists(),
+        !folder.join(&path).try_exists().with_context(|| format!("cannot read {}", folder.display()))?,
         "{} is a fleet repo already, and a new trust/1.toml would cut off its devices: name another folder",
         folder.display()
     );
     fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
     let git = &repo.git;
     git.run(["init", "--quiet"])?;
-    if git.find("HEAD").is_none() {
+    if git.find("HEAD")?.is_none() {
         git.run(["symbolic-ref", "HEAD", "refs/heads/main"])?;
     }
     for (name, value) in
@@ -109,10 +109,11 @@ fn commit(repo: &Repo) -> Result<()> {
         ".github",
         "README.md",
     ]);
-    let has_files = |name: &&str| {
-        repo.git
-            .run(["ls-files", "--cached", "--others", "--exclude-standard", "--", name])
-            .is_ok_and(|files| !files.is_empty())
-    };
-    repo.commit(&ours.filter(has_files).collect::<Vec<_>>(), "Start the fleet")
+    let mut present = Vec::new();
+    for name in ours {
+        if !repo.git.run(["ls-files", "--cached", "--others", "--exclude-standard", "--", name])?.is_empty() {
+            present.push(name);
+        }
+    }
+    repo.commit(&present, "Start the fleet")
 }

@@ -68,7 +68,7 @@ pub fn folder() -> Option<PathBuf> {
 pub fn own() -> Result<PathBuf> {
     let folder = folder().context("there is no home folder for a signing key: give --key")?;
     let path = folder.join("signing.key");
-    if !path.exists() {
+    if !path.try_exists().with_context(|| format!("cannot read {}", path.display()))? {
         trimtab_sys::record::make_folder(&folder)
             .with_context(|| format!("cannot create {}", folder.display()))?;
         output(

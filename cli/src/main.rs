@@ -16,6 +16,7 @@ mod git;
 mod init;
 mod keys;
 mod outline;
+mod parallel;
 mod plan;
 mod published;
 mod release;
@@ -24,7 +25,6 @@ mod repo;
 mod rollout;
 mod secret;
 mod status;
-mod survey;
 mod trust;
 mod verify;
 
@@ -73,7 +73,7 @@ enum Command {
     /// Write one file that takes a branch to devices without a network
     Bundle(bundle::Options),
     /// Show how the fleet is doing
-    Status(client::Common),
+    Status(client::ServerOptions),
     /// List what devices cannot mend by themselves, and approve remedies
     #[command(subcommand)]
     Gap(gap::Command),

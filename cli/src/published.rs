@@ -5,40 +5,53 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::{Context, Result};
 use trimtab_fleet::{
     Digest, Place, Problem, Tree,
     trust::{Chain, Policy},
 };
 use trimtab_git::objects::Part;
 
-use crate::repo::Repo;
+use crate::repo::{Repo, or_pass_over};
 
 /// The Git setting with the number and hash of the newest policy seen, which pins all before it.
 const PIN: &str = "trimtab.policy";
 
+#[derive(Default)]
 pub struct Published(BTreeMap<u32, Digest>);
 
 impl Published {
     /// The pinned policy, and the first approved form that each had on this branch or its upstream.
-    pub fn find(repo: &Repo) -> Self {
-        let mut published = Self(pinned(repo).into_iter().collect());
-        for branch in ["@{upstream}", "HEAD"] {
-            let log = repo
-                .git
-                .run(["rev-list", "--first-parent", "--reverse", branch, "--", "trust"])
-                .unwrap_or_default();
-            for tree in log.lines().filter_map(|commit| Some(repo.committed(commit, Part::TRUST).ok()?.1)) {
-                let Ok(chain) = published.chain_of(&tree) else { continue };
-                published.0.extend((1..).map_while(|number| Some((number, chain.hash_of(number)?))));
-            }
+    pub fn find(repo: &Repo) -> Result<Self> {
+        if !repo.git.is_in_repo() {
+            return Ok(Self::default());
+        }
+        Self::read(repo).context("cannot tell which policies are published")
+    }
+
+    fn read(repo: &Repo) -> Result<Self> {
+        let mut published = Self(pinned(repo)?.into_iter().collect());
+        if let Some(upstream) = repo.git.upstream()? {
+            published.add_history(repo, &upstream)?;
             // What is only committed here, or pushed to a side branch, may still be made again differently.
-            if let Some((&number, &hash)) =
-                published.0.last_key_value().filter(|_| branch != "HEAD" && tracks_main(repo))
-            {
+            if let Some((&number, &hash)) = published.0.last_key_value().filter(|_| tracks_main(repo)) {
                 pin(repo, number, hash);
             }
         }
-        published
+        if let Some(head) = repo.git.find("HEAD")? {
+            published.add_history(repo, &head)?;
+        }
+        Ok(published)
+    }
+
+    fn add_history(&mut self, repo: &Repo, tip: &str) -> Result<()> {
+        for commit in repo.git.run(["rev-list", "--first-parent", "--reverse", tip, "--", "trust"])?.lines() {
+            let read = or_pass_over(commit, repo.committed(commit, Part::TRUST));
+            if let Some(chain) = read.and_then(|(_, tree)| self.chain_of(&tree).ok()) {
+                self.0.extend((1..).map_while(|number| Some((number, chain.hash_of(number)?))));
+            }
+        }
+        Ok(())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -70,15 +83,16 @@ fn tracks_main(repo: &Repo) -> bool {
         .is_some_and(|upstream| upstream.ends_with("/main") || Some(upstream) == name("origin/HEAD"))
 }
 
-fn pinned(repo: &Repo) -> Option<(u32, Digest)> {
-    let setting = repo.git.run(["config", "--local", PIN]).ok()?;
-    let (number, hash) = setting.split_once(' ')?;
-    Some((number.parse().ok()?, hash.parse().ok()?))
+fn pinned(repo: &Repo) -> Result<Option<(u32, Digest)>> {
+    Ok(repo.git.ask(["config", "--local", PIN])?.and_then(|setting| {
+        let (number, hash) = setting.split_once(' ')?;
+        Some((number.parse().ok()?, hash.parse().ok()?))
+    }))
 }
 
 /// In a clone that cannot be written to, history alone has to do.
 pub fn pin(repo: &Repo, number: u32, hash: Digest) {
-    if pinned(repo) != Some((number, hash)) {
+    if pinned(repo).is_ok_and(|pinned| pinned != Some((number, hash))) {
         let _ = repo.git.run(["config", "--local", PIN, &format!("{number} {hash}")]);
     }
 }

@@ -12,7 +12,13 @@ use trimtab_fleet::{
 };
 use trimtab_git::{check_branch, objects::Part};
 
-use crate::{git::output, keys::SigningKey, plan, published::Published, repo::Repo};
+use crate::{
+    git::output,
+    keys::SigningKey,
+    plan,
+    published::Published,
+    repo::{Repo, or_pass_over},
+};
 
 #[derive(Args)]
 pub struct Options {
@@ -34,13 +40,13 @@ pub fn run(repo: &Repo, options: &Options) -> Result<()> {
     let (git, branch) = (&repo.git, options.to.as_str());
     let reference = format!("refs/heads/{branch}");
     ensure!(
-        git.run(["symbolic-ref", "--quiet", "HEAD"]).ok() != Some(reference.clone()),
+        git.branch()?.as_ref() != Some(&reference),
         "{branch} is checked out: switch to another branch first"
     );
     let (source, tree) = repo.committed(&git.resolve(&options.from)?, Part::FLEET)?;
     let (fleet, epoch) = (fleet_id(&tree)?, settings::epoch(&tree)?);
-    Published::find(repo).chain_of(&tree)?;
-    let local = git.find(&reference);
+    Published::find(repo)?.chain_of(&tree)?;
+    let local = git.find(&reference)?;
     let parent = newest(repo, branch, local.clone())?;
     // Whoever can push could put any tree on the branch. Only a signed one shows what devices have.
     let history = parent
@@ -48,7 +54,7 @@ pub fn run(repo: &Repo, options: &Options) -> Result<()> {
         .map(|parent| git.run(["rev-list", "--first-parent", parent]))
         .transpose()?
         .unwrap_or_default();
-    let last = history.lines().find_map(|commit| floor_at(repo, commit, branch).ok());
+    let last = history.lines().find_map(|commit| or_pass_over(commit, floor_at(repo, commit, branch)));
     let released = last.as_ref().map(|last| repo.committed(&last.commit, Part::TRUST)).transpose()?;
     if released
         .as_ref()
@@ -112,9 +118,9 @@ pub fn run(repo: &Repo, options: &Options) -> Result<()> {
 
 /// The branch's tip here or on `origin`, whichever is further on.
 fn newest(repo: &Repo, branch: &str, local: Option<String>) -> Result<Option<String>> {
-    match (local, repo.git.find(&format!("refs/remotes/origin/{branch}"))) {
-        (Some(local), Some(remote)) if repo.git.is_ancestor(&local, &remote) => Ok(Some(remote)),
-        (Some(local), Some(remote)) if !repo.git.is_ancestor(&remote, &local) => {
+    match (local, repo.git.find(&format!("refs/remotes/origin/{branch}"))?) {
+        (Some(local), Some(remote)) if repo.git.is_ancestor(&local, &remote)? => Ok(Some(remote)),
+        (Some(local), Some(remote)) if !repo.git.is_ancestor(&remote, &local)? => {
             bail!(
                 "{branch} and origin/{branch} have diverged: keep one with `git branch --force {branch} origin/{branch}`, or force-push yours"
             )

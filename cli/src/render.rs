@@ -11,8 +11,8 @@ use trimtab_fleet::{Digest, Fleet, Problems, document::Node, matching::Labels, r
 use crate::{
     findings::Findings,
     outline,
+    parallel::bounded,
     repo::Repo,
-    survey::bounded,
     terminal::{FAINT, PLAIN, STRONG, say_in, say_json},
 };
 

@@ -10,18 +10,42 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use trimtab_fleet::{
-    Tree,
+    Fleet, Problem, Problems, Tree,
     limits::{self, MIB},
+    text::short_commit,
     tree::{Content, File, Oddity, ROOTS},
-    trust::{Anchor, BRANCH_TRAILER, Commit, Endorsement, endorse, fleet_id},
+    trust::{Anchor, BRANCH_TRAILER, Commit, Endorsement, Refusal, endorse, fleet_id},
 };
-use trimtab_git::objects::Part;
+use trimtab_git::{PullError, objects::Part};
 
 use crate::git::{Git, output};
 
 pub struct Repo {
     pub folder: PathBuf,
     pub git: Git,
+}
+
+/// `None` if devices would turn the commit down too. An error is left only where it could not be read.
+pub fn unless_refused<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if is_refusal(&error) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// For a walk through commits that anyone may have pushed, which one bad object must not stop for ever.
+pub fn or_pass_over<T>(commit: &str, result: Result<T>) -> Option<T> {
+    unless_refused(result).unwrap_or_else(|error| {
+        remark!("warning: commit {} cannot be read, and is passed over: {error:#}", short_commit(commit));
+        None
+    })
+}
+
+pub fn is_refusal(error: &anyhow::Error) -> bool {
+    error.is::<Refusal>()
+        || error.is::<Problem>()
+        || error.is::<Problems>()
+        || error.downcast_ref().is_some_and(PullError::is_verdict)
 }
 
 impl Repo {
@@ -127,10 +151,19 @@ impl Repo {
         Ok((commit, tree))
     }
 
+    /// `None` if the commit is no valid fleet.
+    pub fn fleet_at(&self, commit: &str) -> Result<Option<Fleet>> {
+        let read = self.committed(commit, Part::FLEET).and_then(|(_, tree)| Ok(Fleet::read(tree)?));
+        unless_refused(read).with_context(|| format!("cannot read commit {}", short_commit(commit)))
+    }
+
     /// Judges a commit as a new device of this fleet would. Without `branch`, a release for any branch will do.
     pub fn endorse(&self, commit: &str, branch: Option<&str>, min_policy: u32) -> Result<Endorsement> {
         let (commit, trust) = self.committed(commit, Part::TRUST)?;
-        let first = fs::read(self.folder.join("trust/1.toml")).unwrap_or_default();
+        let first = match fs::read(self.folder.join("trust/1.toml")) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            read => read.context("cannot read trust/1.toml")?,
+        };
         let fleet = fleet_id(&Tree::from_iter((!first.is_empty()).then_some(("trust/1.toml", first))))?;
         let branch = branch.or(commit.trailer(BRANCH_TRAILER)).unwrap_or("release").into();
         Ok(endorse(&Anchor { fleet, branch, min_policy }, None, &commit, &trust)?)

@@ -10,18 +10,18 @@ use trimtab_fleet::{
 use trimtab_server::rollout::Status;
 
 use crate::{
-    client::{self, Common},
+    client::{self, ServerOptions},
     terminal::say_json,
 };
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Show which commit is open to which wave, and why it waits
-    Status(Common),
+    Status(ServerOptions),
     /// Offer nothing new to any device, also after a push, until `resume`
-    Hold(Common),
+    Hold(ServerOptions),
     /// End a hold, and judge a halted wave afresh
-    Resume(Common),
+    Resume(ServerOptions),
     /// Pass one wave, whatever its devices report
     Promote {
         /// [default: the first that holds something back]
@@ -30,7 +30,7 @@ pub enum Command {
         #[arg(long, value_name = "HASH")]
         commit: Option<String>,
         #[command(flatten)]
-        common: Common,
+        common: ServerOptions,
     },
 }
 

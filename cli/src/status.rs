@@ -13,7 +13,7 @@ use trimtab_server::{
 };
 
 use crate::{
-    client::{self, Common},
+    client::{self, ServerOptions},
     gap,
     terminal::say_json,
 };
@@ -50,7 +50,7 @@ fn sort(devices: &mut [Device], listing: &Listing) {
     });
 }
 
-pub fn run(options: &Common) -> Result<()> {
+pub fn run(options: &ServerOptions) -> Result<()> {
     let client = options.server.connect()?;
     let (devices, gaps) = (fetch(&client)?, gap::fetch(&client)?);
     if options.json {

@@ -35,13 +35,13 @@ pub struct Options {
     revisions: Vec<String>,
 }
 
-enum Judge {
+enum Authority {
     /// With the file that Git's `gpg.ssh.revocationFile` names.
     File(AllowedSigners, Option<PathBuf>),
     Fleet(Repo, Published),
 }
 
-impl Judge {
+impl Authority {
     /// Why a commit with a sound signature is not trusted, if it is not.
     fn objection(&self, commit: &Commit, key: &Key) -> Result<Option<String>> {
         Ok(match self {
@@ -67,20 +67,20 @@ impl Judge {
 
 pub fn run(options: &Options) -> Result<ExitCode> {
     let git = Git::at(Path::new("."));
-    let judge = match &options.allowed_signers {
-        Some(file) => Judge::File(
+    let authority = match &options.allowed_signers {
+        Some(file) => Authority::File(
             read_allowed(file)?,
-            git.run(["config", "--type=path", "gpg.ssh.revocationFile"])
-                .ok()
+            git.ask(["config", "--type=path", "gpg.ssh.revocationFile"])?
                 .map(PathBuf::from)
-                .filter(|file| file.exists()),
+                // Only a file that is known to be absent revokes nothing. Reading any other reports the failure.
+                .filter(|file| file.try_exists().unwrap_or(true)),
         ),
         None => {
             let repo = Repo::find()
                 .context("without --allowed-signers, commits are judged by a fleet's policies")?;
-            let published = Published::find(&repo);
+            let published = Published::find(&repo)?;
             published.chain_of(&repo.work_tree()?)?;
-            Judge::Fleet(repo, published)
+            Authority::Fleet(repo, published)
         }
     };
     let mut commits = Vec::new();
@@ -100,7 +100,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
             None => ("unsigned", String::new()),
             Some(Err(Fault::Bad)) => ("bad", "the signature is malformed, or is not for this commit".into()),
             Some(Err(Fault::Unsupported(how))) => ("unsupported", format!("it is signed with {how}")),
-            Some(Ok(key)) => judge
+            Some(Ok(key)) => authority
                 .objection(&commit, &key)?
                 .map_or_else(|| ("good", key.fingerprint()), |objection| ("untrusted", objection)),
         };

@@ -2,7 +2,6 @@
 
 use std::{fmt, path::PathBuf, str::FromStr};
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use reqwest::Url;
 
 use crate::Token;
@@ -101,13 +100,6 @@ impl fmt::Display for Address {
             Self::Ssh(SshAddress { host, port: Some(port), path, .. }) => write!(f, "{host}:{port}:{path}"),
             Self::Ssh(SshAddress { host, port: None, path, .. }) => write!(f, "{host}:{path}"),
         }
-    }
-}
-
-impl Token {
-    /// The value of an `Authorization` header.
-    pub(crate) fn basic(&self) -> String {
-        format!("Basic {}", STANDARD.encode(self.user_and_password()))
     }
 }
 

@@ -6,12 +6,15 @@ use trimtab_fleet::Digest;
 
 use crate::{PullError, wire::tip_in};
 
+// The names of version 0.1.0.
+pub use self::{BundledFile as Enclosure, list_files as read_enclosures};
+
 const HEADER_BYTES: u64 = 1 << 20;
 const ARTIFACT: &str = "# v1 trimtab artifact ";
 const MOST_ARTIFACTS: usize = 10_000;
 
 /// Where a file lies in a bundle. Its hash is only claimed.
-pub struct Enclosure {
+pub struct BundledFile {
     pub sha256: Digest,
     pub offset: u64,
     pub size: u64,
@@ -23,27 +26,31 @@ pub fn artifact_line(sha256: Digest, size: u64) -> String {
 }
 
 /// Lists the files, and leaves `reader` at what follows them.
-pub fn read_enclosures(reader: &mut (impl BufRead + Seek)) -> io::Result<Vec<Enclosure>> {
+pub fn list_files(reader: &mut (impl BufRead + Seek)) -> io::Result<Vec<BundledFile>> {
     let (mut found, mut start) = (Vec::new(), reader.stream_position()?);
     loop {
         let mut line = Vec::new();
         let offset = start + reader.take(256).read_until(b'\n', &mut line)? as u64;
-        let enclosure = || {
+        let file = || {
             let (sha256, size) = str::from_utf8(&line).ok()?.strip_prefix(ARTIFACT)?.split_once(' ')?;
-            Some(Enclosure {
+            Some(BundledFile {
                 sha256: sha256.parse().ok()?,
                 offset,
                 size: size.trim().parse().ok().filter(|size| *size < 1 << 48)?,
             })
         };
-        match enclosure().filter(|_| found.len() < MOST_ARTIFACTS) {
-            Some(enclosure) => {
-                start = reader.seek(SeekFrom::Start(offset + enclosure.size))?;
-                found.push(enclosure);
+        match file().filter(|_| found.len() < MOST_ARTIFACTS) {
+            Some(file) => {
+                start = reader.seek(SeekFrom::Start(offset + file.size))?;
+                found.push(file);
             }
             None => return reader.seek(SeekFrom::Start(start)).map(|_| found),
         }
     }
+}
+
+pub(crate) fn unreadable(error: io::Error) -> PullError {
+    PullError::Unreachable(format!("{error}: check the path and the medium"))
 }
 
 /// Reads a `git bundle` up to the pack, and returns the tip of `branch`.
@@ -56,7 +63,7 @@ pub fn read_header(reader: &mut impl BufRead, branch: &str) -> Result<String, Pu
         .split(b'\n')
         .map(|line| line.map(|line| String::from_utf8_lossy(&line).into_owned()));
     let mut next =
-        || lines.next().and_then(Result::ok).ok_or_else(|| fail("this is not a whole bundle".into()));
+        || lines.next().ok_or_else(|| fail("this is not a whole bundle".into()))?.map_err(unreadable);
     if !matches!(next()?.as_str(), "# v2 git bundle" | "# v3 git bundle") {
         return Err(fail("this is not a bundle".into()));
     }

@@ -40,8 +40,11 @@ pub type Sink<'a> = dyn FnMut(&[u8]) -> Result<(), PullError> + 'a;
 
 impl Cache {
     pub fn open(folder: &Path) -> Result<Self, PullError> {
-        let manifest = record::read(&folder.join("manifest.json")).ok().flatten().unwrap_or_default();
-        let mut cache = Self { folder: folder.into(), manifest };
+        let manifest = record::read(&folder.join("manifest.json")).unwrap_or_else(|error| {
+            tracing::debug!("the Git cache is fetched again, since its manifest cannot be read: {error}");
+            None
+        });
+        let mut cache = Self { folder: folder.into(), manifest: manifest.unwrap_or_default() };
         let intact = |(name, digest): (&String, &Digest)| {
             hash(&cache.packs().join(name)).is_ok_and(|found| found == *digest)
         };
@@ -205,7 +208,8 @@ fn remove(path: &Path) -> io::Result<()> {
     match fs::symlink_metadata(path) {
         Ok(found) if found.is_dir() => fs::remove_dir_all(path),
         Ok(_) => fs::remove_file(path),
-        Err(_) => Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        Err(error) => Err(error),
     }
 }
 

@@ -3,6 +3,8 @@
 //! A device needs one branch's tip and a proof of its descent, never a clone. So this crate speaks
 //! the few requests of Git's wire protocol that give just that, and leaves packs and objects to
 //! libgit2. The cache is a folder of packs, with no refs, locks or shallow file to go wrong.
+//!
+//! Debug events hold only commit ids, numbers and an [`Address`], never a host's own words, which may quote a token.
 
 mod address;
 mod budget;
@@ -12,6 +14,7 @@ mod compat;
 mod error;
 mod follower;
 pub mod objects;
+mod token;
 mod transport;
 pub mod wire;
 
@@ -19,4 +22,5 @@ pub use address::Address;
 pub use compat::{bounds, record, web};
 pub use error::PullError;
 pub use follower::{Follower, Position, Reach, Snapshot, check_branch};
-pub use transport::{Access, Remote, Token};
+pub use token::Token;
+pub use transport::{Access, Remote};

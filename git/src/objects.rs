@@ -6,7 +6,7 @@ use std::{
     sync::Once,
 };
 
-use git2::{ConfigLevel, ObjectType, Odb, Oid, Repository, RepositoryOpenFlags};
+use git2::{ConfigLevel, ErrorCode, ObjectType, Odb, Oid, Repository, RepositoryOpenFlags};
 use trimtab_fleet::{
     Tree,
     limits::{self, MIB},
@@ -102,8 +102,21 @@ impl Objects {
         Repository::from_odb(odb).map(Self).map_err(unreadable)
     }
 
-    pub(crate) fn tip(&self, branch: &str) -> Option<String> {
-        self.0.refname_to_id(&format!("refs/heads/{branch}")).ok().map(|id| id.to_string())
+    /// `None` if there is no such branch.
+    pub(crate) fn tip(&self, branch: &str) -> Result<Option<String>, PullError> {
+        match self.0.refname_to_id(&format!("refs/heads/{branch}")) {
+            Err(error) if error.code() == ErrorCode::NotFound => Ok(None),
+            found => found.map(|id| Some(id.to_string())).map_err(unreadable),
+        }
+    }
+
+    /// `None` where the history at hand ends: the commit is not here, or is no commit that a device would read.
+    pub(crate) fn parent(&self, id: &str) -> Result<Option<Commit>, PullError> {
+        let is_here = || self.0.odb().and_then(|odb| Ok(odb.exists(Oid::from_str(id)?))).unwrap_or(true);
+        match self.commit(id) {
+            Err(error) if error.is_verdict() || !is_here() => Ok(None),
+            found => found.map(Some),
+        }
     }
 
     pub fn commit(&self, id: &str) -> Result<Commit, PullError> {
@@ -136,21 +149,21 @@ impl Objects {
         Ok(walk.tree)
     }
 
-    pub(crate) fn descent(&self, tip: &Commit, floor: &Floor) -> Descent {
+    pub(crate) fn descent(&self, tip: &Commit, floor: &Floor) -> Result<Descent, PullError> {
         let (mut pending, mut seen, mut complete) = (vec![tip.clone()], HashSet::new(), true);
         while let Some(commit) = pending.pop() {
             // Comparing substance matters if a host once served the floor's commit under another id.
             if commit.substance() == floor.substance || commit.parents.contains(&floor.commit) {
-                return Descent::Proven;
+                return Ok(Descent::Proven);
             }
             for parent in commit.parents.iter().rev().filter(|parent| seen.insert((*parent).clone())) {
-                match self.commit(parent) {
-                    Ok(parent) => pending.push(parent),
-                    Err(_) => complete = false,
+                match self.parent(parent)? {
+                    Some(parent) => pending.push(parent),
+                    None => complete = false,
                 }
             }
         }
-        if complete { Descent::Disproven } else { Descent::Open(seen.len()) }
+        Ok(if complete { Descent::Disproven } else { Descent::Open(seen.len()) })
     }
 }
 

@@ -38,5 +38,6 @@ mod secrets;
 mod server;
 mod services;
 mod trust;
+mod unreadable_repo;
 mod update;
 mod verify;

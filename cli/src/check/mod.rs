@@ -7,33 +7,36 @@ use std::sync::Arc;
 use anyhow::Result;
 use trimtab_fleet::{Desired, Fleet, Place, Problem, Problems, Renderer, Tree, text::counted, trust::Policy};
 
+use self::history::History;
 use crate::{
     agent_need,
-    findings::{Findings, Weight},
+    findings::{Findings, Level},
+    parallel::{bounded, in_chunks},
     published::Published,
     repo::Repo,
-    survey::{bounded, in_shares},
 };
 
 pub fn run(repo: &Repo) -> Result<()> {
     let (tree, mut problems) = (Arc::new(repo.work_tree()?), Problems::default());
     let fleet = Fleet::read_what_it_can(tree.clone(), &mut problems);
     let is_whole = problems.is_empty();
-    let (mut findings, published) = (Findings::from(problems), Published::find(repo));
+    let (mut findings, mut history) = (Findings::from(problems), History::of(repo));
+    let published = history.read(Published::find);
     if published.is_empty() && tree.under("trust").next().is_none() {
         let problem =
             Place::file("trust").problem("no policy says who may sign: run `trimtab init . --key KEY`");
-        findings.note(Weight::Warning, problem);
+        findings.note(Level::Warning, problem);
     } else if let Err(problem) = check_trust(&tree, &published) {
-        findings.note(Weight::Error, problem);
-    } else if let Some(problem) = history::refusal_of_tip(repo) {
-        findings.note(Weight::Warning, problem);
+        findings.note(Level::Error, problem);
+    } else if let Some(problem) = history.read(history::refusal_of_tip) {
+        findings.note(Level::Warning, problem);
     }
-    private_keys(repo)?.into_iter().for_each(|problem| findings.note(Weight::Warning, problem));
+    private_keys(repo)?.into_iter().for_each(|problem| findings.note(Level::Warning, problem));
     if let Some(fleet) = &fleet {
-        history::check_pins(repo, fleet, &mut findings);
+        history.read(|repo| history::check_pins(repo, fleet, &mut findings));
         findings.absorb(bounded(|| check_devices(fleet, is_whole))?);
     }
+    history.failure.into_iter().for_each(|problem| findings.note(Level::Warning, problem));
     findings.show(&tree)?;
     say!(
         "The fleet is valid for {}.",
@@ -46,27 +49,27 @@ pub fn run(repo: &Repo) -> Result<()> {
 /// Of a fleet that is not whole, much would seem idle or unused that is not.
 fn check_devices(fleet: &Fleet, is_whole: bool) -> Findings {
     let ids: Vec<_> = fleet.devices().map(|device| device.id.as_str()).collect();
-    let shares = in_shares(&ids, |ids| {
+    let chunks = in_chunks(&ids, |ids| {
         let (mut renderer, mut findings) = (Renderer::new(fleet), Findings::default());
         for id in ids {
             match renderer.render(id) {
-                Ok(desired) if is_whole => findings.note_for(id, Weight::Warning, doubts(desired)),
+                Ok(desired) if is_whole => findings.note_for(id, Level::Warning, device_warnings(desired)),
                 Ok(_) => {}
-                Err(problems) => findings.note_for(id, Weight::Error, problems.iter().cloned()),
+                Err(problems) => findings.note_for(id, Level::Error, problems.iter().cloned()),
             }
         }
         findings
     });
     let mut findings = Findings::default();
-    shares.into_iter().for_each(|share| findings.absorb(share));
+    chunks.into_iter().for_each(|share| findings.absorb(share));
     // A var that is mistyped where it is used would seem unused.
     if is_whole && findings.errors() == 0 {
-        fleet.warnings().into_iter().for_each(|warning| findings.note(Weight::Warning, warning));
+        fleet.warnings().into_iter().for_each(|warning| findings.note(Level::Warning, warning));
     }
     findings
 }
 
-fn doubts(Desired { resources, retired, keyring, mut warnings, .. }: Desired) -> Vec<Problem> {
+fn device_warnings(Desired { resources, retired, keyring, mut warnings, .. }: Desired) -> Vec<Problem> {
     if resources.is_empty() && !retired {
         warnings.push(Place::file("roles").problem("no role gives this device anything: check its labels"));
     }

@@ -60,7 +60,7 @@ pub fn run(options: &Options) -> Result<()> {
     let line =
         announcement.and_then(|stdout| BufReader::new(stdout).lines().next()?.ok()).unwrap_or_default();
     let Some((link, (address, _))) =
-        line.strip_prefix("Dashboard: ").and_then(|link| Some((link, link.split_once("/?")?)))
+        line.split_whitespace().find_map(|link| Some((link, link.split_once("/?")?)))
     else {
         bail!(
             "the server did not start: {}",

@@ -24,7 +24,7 @@ pub struct Change {
 
 /// The commits that devices may have or get, besides the tree that is planned.
 #[derive(Default)]
-pub struct Past {
+pub struct History {
     /// From the one to compare with back. A device keeps the newest that is valid for it.
     pub line: Vec<Fleet>,
     /// By the text of the pin.
@@ -48,7 +48,7 @@ pub struct Comparer<'a> {
 }
 
 impl<'a> Comparer<'a> {
-    pub fn new(past: &'a Past, after: &'a Fleet) -> Self {
+    pub fn new(past: &'a History, after: &'a Fleet) -> Self {
         let with_renderer = |fleet| (fleet, Renderer::new(fleet));
         Self {
             line: past.line.iter().map(with_renderer).collect(),

@@ -7,11 +7,11 @@ use trimtab_fleet::{Fleet, text::counted, version::AgentNeed};
 
 use super::{
     action::Action,
-    changes::{self, Caveat, Change, Comparer, Past},
+    changes::{self, Caveat, Change, Comparer, History},
 };
 use crate::{
-    findings::{Findings, Weight},
-    survey::in_shares,
+    findings::{Findings, Level},
+    parallel::in_chunks,
 };
 
 /// Stands for each device's own id, in a group whose changes differ in nothing else.
@@ -44,9 +44,9 @@ pub struct Totals {
 }
 
 #[derive(Default)]
-struct Sorter(HashMap<Vec<Change>, Group>);
+struct Grouping(HashMap<Vec<Change>, Group>);
 
-impl Sorter {
+impl Grouping {
     fn add(&mut self, group: Group) {
         let without_context = |change: &Change| Change {
             diff: change.diff.iter().filter(|line| !line.starts_with(' ')).cloned().collect(),
@@ -60,7 +60,7 @@ impl Sorter {
 }
 
 impl Plan {
-    pub fn of(past: &Past, after: &Fleet, only: Option<&str>) -> (Self, Findings) {
+    pub fn of(past: &History, after: &Fleet, only: Option<&str>) -> (Self, Findings) {
         let before = past.line.first();
         let ids: BTreeSet<_> = before
             .into_iter()
@@ -69,29 +69,30 @@ impl Plan {
             .map(|device| device.id.as_str())
             .collect();
         let ids: Vec<_> = ids.into_iter().filter(|id| only.is_none_or(|only| only == *id)).collect();
-        let shares = in_shares(&ids, |ids| {
-            let (mut comparer, mut sorter, mut findings) =
-                (Comparer::new(past, after), Sorter::default(), Findings::default());
+        let chunks = in_chunks(&ids, |ids| {
+            let (mut comparer, mut grouping, mut findings) =
+                (Comparer::new(past, after), Grouping::default(), Findings::default());
             for id in ids {
                 match comparer.of_device(id) {
                     Ok(changes) if changes.is_empty() => {}
                     Ok(changes) => {
-                        sorter.add(Group { devices: vec![id.into()], changes: without_id(changes, id) })
+                        grouping.add(Group { devices: vec![id.into()], changes: without_id(changes, id) })
                     }
-                    Err(problems) => findings.note_for(id, Weight::Error, problems.iter().cloned()),
+                    Err(problems) => findings.note_for(id, Level::Error, problems.iter().cloned()),
                 }
             }
-            (sorter, findings, comparer.caveats)
+            (grouping, findings, comparer.caveats)
         });
         let (mut masked, mut findings, mut caveats) =
-            (Sorter::default(), Findings::default(), BTreeMap::new());
-        for (sorter, found, own) in shares {
+            (Grouping::default(), Findings::default(), BTreeMap::new());
+        for (grouping, found, own) in chunks {
             own.into_iter().for_each(|(caveat, count)| *caveats.entry(caveat).or_default() += count);
-            sorter.0.into_values().for_each(|group| masked.add(group));
+            grouping.0.into_values().for_each(|group| masked.add(group));
             findings.absorb(found);
         }
         // A device that is alone gets its id back, and may then turn out to be like others that merely mention it.
-        let (mut all, mut groups): (Sorter, Vec<_>) = (Sorter::default(), masked.0.into_values().collect());
+        let (mut all, mut groups): (Grouping, Vec<_>) =
+            (Grouping::default(), masked.0.into_values().collect());
         groups.sort_by(|a, b| a.devices.cmp(&b.devices));
         for mut group in groups {
             let name = if let [only] = &group.devices[..] { only } else { OWN_ID };

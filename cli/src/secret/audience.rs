@@ -12,7 +12,7 @@ use crate::{published::Published, repo::Repo};
 pub fn check_signed(repo: &Repo, signed: Option<&str>) -> Result<()> {
     let head = repo.git.resolve("HEAD")?;
     let (commit, trust) = repo.committed(&head, Part::TRUST)?;
-    let chain = Published::find(repo).chain_of(&trust)?;
+    let chain = Published::find(repo)?.chain_of(&trust)?;
     let (policy, _) = chain.last();
     // Not the device's rules: under `releases_only`, a signer's own commit on main is no release.
     if commit.signer().is_some_and(|key| key.is_ok_and(|key| policy.signers.contains(&key))) {

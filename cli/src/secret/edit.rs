@@ -10,7 +10,7 @@ use trimtab_fleet::{
     text::{counted, is_plain_name},
 };
 
-use crate::{git::output, repo::Repo};
+use crate::{git::answer, repo::Repo};
 
 /// Changes to `secrets/`. None is written until all are known, so a failure leaves it as it was.
 pub struct Edit<'a> {
@@ -210,10 +210,13 @@ impl<'a> Edit<'a> {
         }
         // What Git ignores is missing from the fleet as we read it, so its key would be made again and lost.
         let paths: String = self.writes.iter().take(100).map(|(path, _)| format!("{path}\n")).collect();
-        if let Ok(ignored) = output(&mut repo.git.command(["check-ignore", "--stdin"]), paths.as_bytes()) {
+        if repo.git.is_in_repo()
+            && let Some(ignored) =
+                answer(&mut repo.git.command(["check-ignore", "--stdin"]), paths.as_bytes())?
+        {
             bail!(
                 "Git ignores {}, so devices would never get it: take it out of the ignore rules",
-                String::from_utf8_lossy(&ignored).lines().next().unwrap_or_default()
+                ignored.lines().next().unwrap_or_default()
             );
         }
         self.writes.iter().try_for_each(|(path, text)| repo.write(path, text))?;

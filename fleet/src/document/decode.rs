@@ -23,6 +23,9 @@ enum Fault {
     /// To be prefixed with the key.
     #[error("{0}")]
     Value(String),
+    /// A number or a flag, as it is written, where a string belongs.
+    #[error("{0} must be a string")]
+    Unquoted(String),
     #[error("unknown key {0}")]
     UnknownKey(String, &'static [&'static str]),
 }
@@ -62,6 +65,9 @@ impl<'a> Field<'a> {
         match fault {
             Fault::Located(problem) => problem,
             Fault::Value(message) => self.node.at.problem(format!("{} {message}", self.key)),
+            Fault::Unquoted(written) => {
+                self.node.at.problem(format!("{0} must be a string: write {0} = \"{written}\"", self.key))
+            }
             Fault::UnknownKey(key, known) => {
                 self.node.place_of(&key).problem(unknown_key(&key, &[known, self.taken].concat()))
             }
@@ -90,7 +96,7 @@ impl<'a> Field<'a> {
             Value::Bool(flag) => flag.to_string(),
             Value::List(_) | Value::Table(_) => return Err(self.mismatch("a string", "\"…\"")),
         };
-        Err(Fault::Value(format!("must be a string: write {} = \"{written}\"", self.key)))
+        Err(Fault::Unquoted(written))
     }
 }
 
@@ -189,13 +195,9 @@ impl<'a> de::SeqAccess<'a> for Items<'a> {
         let Some(node) = self.items.next() else { return Ok(None) };
         seed.deserialize(Field { node, key: self.key, taken: &[] }).map(Some).map_err(|fault| {
             // "write command = "8080"" would be wrong advice for one item of a list.
-            let fault = match (fault, &node.value) {
-                (Fault::Value(message), Value::Integer(_) | Value::Float(_) | Value::Bool(_))
-                    if message.starts_with("must be a string") =>
-                {
-                    Fault::Value("must hold only strings: put each item in quotes".into())
-                }
-                (fault, _) => fault,
+            let fault = match fault {
+                Fault::Unquoted(_) => Fault::Value("must hold only strings: put each item in quotes".into()),
+                fault => fault,
             };
             Fault::Located(Field { node, key: self.key, taken: &[] }.locate(fault))
         })

@@ -178,7 +178,7 @@ fn render(
     let resources = problems.or(resources.unwrap_or_default())?;
 
     if let Some(node) = agent.get("auto_approve") {
-        warnings.extend(remedies::doubts(&settings.auto_approve, &resources, &node.at));
+        warnings.extend(remedies::auto_approve_warnings(&settings.auto_approve, &resources, &node.at));
     }
 
     let mut parts: Vec<_> =

@@ -26,9 +26,9 @@ pub fn of(draft: &Draft, found: &Expansion) -> Result<Vec<ResourceId>, Problem> 
     Ok(remedies)
 }
 
-/// An id that is like nothing on this device may be meant for others, so it is no cause for doubt.
-pub fn doubts(approved: &[ResourceId], resources: &[Resource], at: &Place) -> Vec<Problem> {
-    let doubt = |id: &ResourceId| {
+/// An id that is like nothing on this device may be meant for others, so it is no cause for a warning.
+pub fn auto_approve_warnings(approved: &[ResourceId], resources: &[Resource], at: &Place) -> Vec<Problem> {
+    let warning = |id: &ResourceId| {
         let remedies: Vec<_> =
             resources.iter().flat_map(|resource| &resource.remedies).map(ToString::to_string).collect();
         let fix = match closest(&id.to_string(), remedies.iter().map(String::as_str)) {
@@ -40,5 +40,5 @@ pub fn doubts(approved: &[ResourceId], resources: &[Resource], at: &Place) -> Ve
         };
         Some(at.problem(format!("`auto_approve` names {id}, which is no remedy: {fix}")))
     };
-    approved.iter().filter_map(doubt).collect()
+    approved.iter().filter_map(warning).collect()
 }

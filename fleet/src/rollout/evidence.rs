@@ -12,7 +12,7 @@ use crate::{
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Hearing {
+pub enum Connectivity {
     Online,
     /// The server has not been up for long enough to know.
     Awaited,
@@ -24,7 +24,7 @@ pub enum Hearing {
 /// What the server knows of a device.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Observation<'a> {
-    pub hearing: Hearing,
+    pub hearing: Connectivity,
     pub report: Option<&'a Report>,
     /// For how long it has been seen healthy in the state that it reports.
     pub soaked: Duration,
@@ -35,7 +35,7 @@ pub struct Observation<'a> {
 /// When a device was last online.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Heard {
+pub(super) enum LastOnline {
     BeforeOffer,
     /// After the offer of an earlier state that no later wave has, which may be what silenced it.
     SinceEarlierState,
@@ -44,38 +44,39 @@ pub(super) enum Heard {
 
 /// What is remembered of one device and one state, from the moment of the offer.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Mark {
+pub(super) struct Evidence {
     pub wave: usize,
     pub digest: Option<Digest>,
-    pub heard: Heard,
+    #[serde(rename = "heard")]
+    pub last_online: LastOnline,
     /// Its part in a halt. A device that recovers, tries again or leaves the wave does not undo that.
     pub failure: Option<String>,
     /// The wave halted while this state was on offer, so it is offered no more.
     pub frozen: bool,
 }
 
-/// One gate's marks, by device. Those of earlier waves have passed their own gate, and can still halt this one.
-pub(super) type Marks = BTreeMap<String, Mark>;
+/// One gate's evidence, by device. Those of earlier waves have passed their own gate, and can still halt this one.
+pub(super) type EvidenceByDevice = BTreeMap<String, Evidence>;
 
-impl Mark {
+impl Evidence {
     /// For a device of `wave` that is offered `digest`.
     pub fn after(before: Option<&Self>, wave: usize, digest: Option<Digest>) -> Self {
-        let heard = match before {
+        let last_online = match before {
             Some(same) if same.digest == digest => return Self { wave, ..same.clone() },
-            Some(other) if other.counts() => Heard::SinceEarlierState,
-            _ => Heard::BeforeOffer,
+            Some(other) if other.counts() => LastOnline::SinceEarlierState,
+            _ => LastOnline::BeforeOffer,
         };
-        Self { wave, digest, heard, failure: None, frozen: false }
+        Self { wave, digest, last_online, failure: None, frozen: false }
     }
 
     pub fn counts(&self) -> bool {
-        self.heard != Heard::BeforeOffer
+        self.last_online != LastOnline::BeforeOffer
     }
 
     /// Takes `seen` in, and says why the device has failed, if it has.
     pub fn note(&mut self, seen: &Observation) -> Option<String> {
-        if seen.hearing == Hearing::Online {
-            self.heard = Heard::AfterOffer;
+        if seen.hearing == Connectivity::Online {
+            self.last_online = LastOnline::AfterOffer;
         }
         self.failure.clone().or_else(|| self.fresh_failure(seen))
     }
@@ -84,11 +85,11 @@ impl Mark {
         let Some(digest) = self.digest else {
             return Some("the commit is invalid for it: run `trimtab check`".into());
         };
-        if self.counts() && seen.hearing == Hearing::Silent {
+        if self.counts() && seen.hearing == Connectivity::Silent {
             return Some("it went silent after the offer".into());
         }
-        // Of a device that was offline before the offer, the last words are old news.
-        let report = seen.report.filter(|_| self.heard == Heard::AfterOffer)?;
+        // Of a device that was offline before the offer, the last report is out of date.
+        let report = seen.report.filter(|_| self.last_online == LastOnline::AfterOffer)?;
         let reason = |axis: &str| {
             Some(report.status.reasons.get(axis).map_or("it is not well".into(), |text| clipped(text, 300)))
         };

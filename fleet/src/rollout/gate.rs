@@ -1,4 +1,4 @@
-//! Judging one wave: whether the next may have what it has.
+//! Evaluating one wave: whether the next may have what it has.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Release, Tally,
-    evidence::{Heard, Hearing, Mark, Marks, Observation},
+    evidence::{Connectivity, Evidence, EvidenceByDevice, LastOnline, Observation},
 };
 use crate::{text::counted, wave::Rule};
 
@@ -77,32 +77,33 @@ impl Gate<'_> {
             && !(self.stays)(id)
     }
 
-    /// The marks that are not of this wave's present devices, as far as they still say something of `new`.
-    fn carried(&self, before: &Marks) -> Marks {
-        let holds = |id: &str, mark: &Mark| match self.new.devices.get(id).filter(|_| self.is_bound(id)) {
+    /// The evidence that are not of this wave's present devices, as far as they still say something of `new`.
+    fn carried(&self, before: &EvidenceByDevice) -> EvidenceByDevice {
+        let holds = |id: &str, entry: &Evidence| match self.new.devices.get(id).filter(|_| self.is_bound(id))
+        {
             Some(placement) => {
-                placement.digest == mark.digest && (mark.wave < self.wave || mark.failure.is_some())
+                placement.digest == entry.digest && (entry.wave < self.wave || entry.failure.is_some())
             }
-            None => mark.failure.is_some(),
+            None => entry.failure.is_some(),
         };
         before
             .iter()
-            .filter(|(id, mark)| holds(id, mark))
-            .map(|(id, mark)| (id.clone(), mark.clone()))
+            .filter(|(id, entry)| holds(id, entry))
+            .map(|(id, entry)| (id.clone(), entry.clone()))
             .collect()
     }
 
-    /// Returns the marks for next time, too.
-    pub fn judge<'o>(
+    /// Returns the evidence for next time, too.
+    pub fn evaluate<'o>(
         &self,
         observe: &impl Fn(&str) -> Observation<'o>,
-        before: &Marks,
-    ) -> (Verdict, Tally, Marks) {
-        let (mut tally, mut marks, needs_proof) =
+        before: &EvidenceByDevice,
+    ) -> (Verdict, Tally, EvidenceByDevice) {
+        let (mut tally, mut evidence, needs_proof) =
             (Tally::default(), self.carried(before), self.needs_proof(observe));
         let mut onward = self.members.iter().chain(self.later.iter().map(|(id, _)| id));
         if !needs_proof && !onward.any(|id| self.is_affected(id) && self.is_established(id)) {
-            return (Verdict::Passed, tally, Marks::new());
+            return (Verdict::Passed, tally, EvidenceByDevice::new());
         }
         let (mut failures, mut soaks_left, mut clone) = (Vec::<Failure>::new(), Vec::new(), None);
         for &id in self.members.iter().filter(|id| needs_proof && self.is_affected(id)) {
@@ -110,30 +111,34 @@ impl Gate<'_> {
                 tally.absent += 1;
                 continue;
             };
-            let (seen, mut mark) = (observe(id), Mark::after(before.get(id), self.wave, placement.digest));
-            let is_well = seen.report.is_some_and(|report| report.digest == mark.digest && report.is_sound());
-            match (mark.note(&seen), seen.hearing) {
+            let (seen, mut entry) =
+                (observe(id), Evidence::after(before.get(id), self.wave, placement.digest));
+            let is_well =
+                seen.report.is_some_and(|report| report.digest == entry.digest && report.is_sound());
+            match (entry.note(&seen), seen.hearing) {
                 (Some(failure), _) => failures.push((id, failure)),
                 (None, _) if seen.is_cloned => (tally.absent, clone) = (tally.absent + 1, Some(id)),
-                (None, Hearing::Online) if is_well => match self.rule().soak.get().checked_sub(seen.soaked) {
-                    None | Some(Duration::ZERO) => tally.passed += 1,
-                    Some(left) => soaks_left.push(left),
-                },
-                (None, Hearing::Late | Hearing::Silent) if !mark.counts() => tally.absent += 1,
+                (None, Connectivity::Online) if is_well => {
+                    match self.rule().soak.get().checked_sub(seen.soaked) {
+                        None | Some(Duration::ZERO) => tally.passed += 1,
+                        Some(left) => soaks_left.push(left),
+                    }
+                }
+                (None, Connectivity::Late | Connectivity::Silent) if !entry.counts() => tally.absent += 1,
                 (None, _) => tally.pending += 1,
             }
-            marks.insert(id.into(), mark);
+            evidence.insert(id.into(), entry);
         }
         (tally.failed, tally.soaking) = (failures.len(), soaks_left.len());
         let total = tally.passed + tally.soaking + tally.pending + tally.failed;
         let needed = self.rule().share_of(total).max(self.rule().min_devices.get() as usize);
 
-        let halt = self.halt(self.wave, total, &failures, &mut marks);
+        let halt = self.halt(self.wave, total, &failures, &mut evidence);
         let halt = halt
-            .or_else(|| (0..self.wave).find_map(|wave| self.look_back(wave, observe, before, &mut marks)));
-        let verdict = match halt.or_else(|| standing_halt(&marks)) {
+            .or_else(|| (0..self.wave).find_map(|wave| self.look_back(wave, observe, before, &mut evidence)));
+        let verdict = match halt.or_else(|| standing_halt(&evidence)) {
             Some(reason) => {
-                marks.iter_mut().for_each(|(id, mark)| mark.frozen |= !before.contains_key(id));
+                evidence.iter_mut().for_each(|(id, entry)| entry.frozen |= !before.contains_key(id));
                 Verdict::Halted(reason)
             }
             None if !needs_proof || tally.passed >= needed => Verdict::Passed,
@@ -142,7 +147,7 @@ impl Gate<'_> {
                 Verdict::Waiting(self.explain(&tally, needed, soaks_left) + &aside.unwrap_or_default())
             }
         };
-        (verdict, tally, marks)
+        (verdict, tally, evidence)
     }
 
     fn rule(&self) -> &Rule {
@@ -150,17 +155,25 @@ impl Gate<'_> {
     }
 
     /// Whether so many of the `total` devices of `wave` have failed that its share is out of reach.
-    fn halt(&self, wave: usize, total: usize, failures: &[Failure], marks: &mut Marks) -> Option<String> {
+    fn halt(
+        &self,
+        wave: usize,
+        total: usize,
+        failures: &[Failure],
+        evidence: &mut EvidenceByDevice,
+    ) -> Option<String> {
         let (id, failure) =
             failures.first().filter(|_| failures.len() > total - self.rules[wave].share_of(total))?;
         let mut is_news = false;
         for (id, failure) in failures {
             // One that has not heard of this state yet gets its chance with it, and so do the others.
-            if let Some(mark) = marks.get_mut(*id).filter(|mark| mark.heard != Heard::SinceEarlierState) {
-                is_news |= mark.failure.replace(failure.clone()).is_none();
+            if let Some(entry) =
+                evidence.get_mut(*id).filter(|entry| entry.last_online != LastOnline::SinceEarlierState)
+            {
+                is_news |= entry.failure.replace(failure.clone()).is_none();
             }
         }
-        marks.values_mut().for_each(|mark| mark.frozen |= is_news);
+        evidence.values_mut().for_each(|entry| entry.frozen |= is_news);
         Some(format!("{} of {} failed; {id}: {failure}", failures.len(), counted(total, "device")))
     }
 
@@ -169,18 +182,18 @@ impl Gate<'_> {
         &self,
         wave: usize,
         observe: &impl Fn(&str) -> Observation<'o>,
-        before: &Marks,
-        marks: &mut Marks,
+        before: &EvidenceByDevice,
+        evidence: &mut EvidenceByDevice,
     ) -> Option<String> {
         let (mut total, mut failures) = (0, Vec::new());
         for id in before.keys() {
-            if let Some(mark) = marks.get_mut(id).filter(|mark| mark.wave == wave) {
-                let failure = mark.note(&observe(id));
-                total += usize::from(mark.counts() || failure.is_some());
+            if let Some(entry) = evidence.get_mut(id).filter(|entry| entry.wave == wave) {
+                let failure = entry.note(&observe(id));
+                total += usize::from(entry.counts() || failure.is_some());
                 failures.extend(failure.map(|failure| (id.as_str(), failure)));
             }
         }
-        let reason = self.halt(wave, total, &failures, marks)?;
+        let reason = self.halt(wave, total, &failures, evidence)?;
         Some(format!("since wave {} passed, {reason}", self.rules[wave].name))
     }
 
@@ -202,9 +215,9 @@ impl Gate<'_> {
 }
 
 /// A halt lasts while no commit has changed the state of a device that caused it.
-fn standing_halt(marks: &Marks) -> Option<String> {
-    marks.iter().find_map(|(id, mark)| {
-        let failure = mark.failure.as_ref()?;
+fn standing_halt(evidence: &EvidenceByDevice) -> Option<String> {
+    evidence.iter().find_map(|(id, entry)| {
+        let failure = entry.failure.as_ref()?;
         Some(format!(
             "{id} failed, and no commit has mended that ({failure}): revert, or run `trimtab rollout resume`"
         ))

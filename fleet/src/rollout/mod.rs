@@ -12,13 +12,13 @@ use std::{cmp::Ordering, sync::Arc};
 use serde::{Deserialize, Serialize};
 pub use trimtab_protocol::rollout::{Stage, State, Tally};
 
-use self::{
-    evidence::{Heard, Marks},
-    gate::{Gate, Verdict},
-};
 pub use self::{
-    evidence::{Hearing, Observation},
+    evidence::{Connectivity, Connectivity as Hearing, Observation},
     release::{Placement, Release},
+};
+use self::{
+    evidence::{EvidenceByDevice, LastOnline},
+    gate::{Gate, Verdict},
 };
 use crate::{
     text::short_commit,
@@ -34,9 +34,9 @@ pub struct Rollout {
     /// Nothing is known of what was open before.
     rebuilding: bool,
     /// By wave.
-    marks: Vec<Marks>,
-    /// By wave, from the last judgement. The rest has none.
-    judged: Vec<Option<(Verdict, Tally)>>,
+    evidence: Vec<EvidenceByDevice>,
+    /// By wave, from the last evaluation. The rest has none.
+    verdicts: Vec<Option<(Verdict, Tally)>>,
 }
 
 /// A [`Rollout`] without its releases, which are large and seldom change.
@@ -46,10 +46,11 @@ pub struct Stored {
     open: Vec<Option<String>>,
     held: bool,
     rebuilding: bool,
-    marks: Vec<Marks>,
+    #[serde(rename = "marks")]
+    evidence: Vec<EvidenceByDevice>,
 }
 
-/// The outcome of the last judgement. It is small, and changes far more often than [`Stored`].
+/// The outcome of the last evaluation. It is small, and changes far more often than [`Stored`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Verdicts(Vec<Option<(Verdict, Tally)>>);
 
@@ -57,7 +58,7 @@ impl Rollout {
     /// Closed, until [`Rollout::rebuild`].
     pub fn new(tip: Arc<Release>) -> Self {
         let open = vec![None; tip.waves.len() + 1];
-        Self { tip, open, held: false, rebuilding: true, marks: Vec::new(), judged: Vec::new() }
+        Self { tip, open, held: false, rebuilding: true, evidence: Vec::new(), verdicts: Vec::new() }
     }
 
     pub fn stored(&self) -> Stored {
@@ -66,24 +67,24 @@ impl Rollout {
             open: self.open.iter().map(|release| commit_of(release).map(String::from)).collect(),
             held: self.held,
             rebuilding: self.rebuilding,
-            marks: self.marks.clone(),
+            evidence: self.evidence.clone(),
         }
     }
 
     pub fn verdicts(&self) -> Verdicts {
-        Verdicts(self.judged.clone())
+        Verdicts(self.verdicts.clone())
     }
 
-    pub fn with_verdicts(self, Verdicts(judged): Verdicts) -> Self {
-        Self { judged, ..self }
+    pub fn with_verdicts(self, Verdicts(verdicts): Verdicts) -> Self {
+        Self { verdicts, ..self }
     }
 
     /// Advance it or give it its verdicts before asking for an offer: only then does it know what is halted.
     pub fn restore(stored: Stored, releases: &[Arc<Release>]) -> Option<Self> {
         let find = |commit: &str| releases.iter().find(|release| release.commit == commit).cloned();
-        let Stored { tip, open, held, rebuilding, marks } = stored;
+        let Stored { tip, open, held, rebuilding, evidence } = stored;
         let open = open.iter().map(|commit| find(commit.as_deref()?)).collect();
-        let mut rollout = Self { tip: find(&tip)?, open, held, rebuilding, marks, judged: Vec::new() };
+        let mut rollout = Self { tip: find(&tip)?, open, held, rebuilding, evidence, verdicts: Vec::new() };
         rollout.fit();
         Some(rollout)
     }
@@ -182,14 +183,14 @@ impl Rollout {
         Ok(())
     }
 
-    /// Ends a hold, and has every halted wave judged afresh.
+    /// Ends a hold, and has every halted wave evaluated afresh.
     pub fn resume(&mut self) {
         self.held = false;
-        let halted: Vec<_> = (0..self.marks.len()).filter(|wave| self.is_halted(*wave)).collect();
+        let halted: Vec<_> = (0..self.evidence.len()).filter(|wave| self.is_halted(*wave)).collect();
         for wave in halted {
-            self.marks[wave].retain(|_, mark| mark.wave < wave);
-            for mark in self.marks[wave].values_mut() {
-                (mark.heard, mark.failure, mark.frozen) = (Heard::BeforeOffer, None, false);
+            self.evidence[wave].retain(|_, entry| entry.wave < wave);
+            for entry in self.evidence[wave].values_mut() {
+                (entry.last_online, entry.failure, entry.frozen) = (LastOnline::BeforeOffer, None, false);
             }
         }
     }
@@ -220,8 +221,8 @@ impl Rollout {
         }
         let (done, is_halted) = (format!("passed wave {name} with commit {short}"), self.is_halted(wave));
         // What the operator has overruled must not halt the next wave.
-        if let Some(marks) = self.marks.get_mut(wave) {
-            marks.retain(|_, mark| mark.wave < wave && !is_halted);
+        if let Some(evidence) = self.evidence.get_mut(wave) {
+            evidence.retain(|_, entry| entry.wave < wave && !is_halted);
         }
         self.rebuilding = false;
         self.pass(wave);
@@ -229,30 +230,30 @@ impl Rollout {
     }
 
     fn pass(&mut self, wave: usize) {
-        self.marks.resize(self.open.len(), Marks::new());
-        let mut witnesses = std::mem::take(&mut self.marks[wave]);
-        self.marks[wave + 1].append(&mut witnesses);
+        self.evidence.resize(self.open.len(), EvidenceByDevice::new());
+        let mut passed = std::mem::take(&mut self.evidence[wave]);
+        self.evidence[wave + 1].append(&mut passed);
         self.open[wave + 1] = self.open[wave].clone();
         self.fit();
     }
 
-    /// Judges every gate, and opens what it can.
+    /// Evaluates every gate, and opens what it can.
     pub fn advance<'o>(&mut self, observe: impl Fn(&str) -> Observation<'o>) {
         self.held &= self.has_waves();
         if !self.held {
             self.open[0] = Some(self.tip.clone());
             self.fit();
         }
-        while let Some(wave) = self.judge(&observe).filter(|_| !self.held && !self.rebuilding) {
+        while let Some(wave) = self.evaluate(&observe).filter(|_| !self.held && !self.rebuilding) {
             self.pass(wave);
         }
     }
 
     /// Returns the last wave that has passed. Going from the back, a commit is not overtaken as it passes.
-    fn judge<'o>(&mut self, observe: &impl Fn(&str) -> Observation<'o>) -> Option<usize> {
-        let none = Marks::new();
+    fn evaluate<'o>(&mut self, observe: &impl Fn(&str) -> Observation<'o>) -> Option<usize> {
+        let none = EvidenceByDevice::new();
         let rules: Vec<_> = (0..).map_while(|wave| self.rule(wave)).collect();
-        let judged = self.open.windows(2).enumerate().map(|(wave, pair)| {
+        let verdicts = self.open.windows(2).enumerate().map(|(wave, pair)| {
             let new = pair[0].as_deref().filter(|_| commit_of(&pair[0]) != commit_of(&pair[1]))?;
             let (members, later) = self.at_and_after(wave);
             // What the tip pins or retires stays where it is, whatever an older commit says.
@@ -266,11 +267,11 @@ impl Rollout {
                 later: &later,
                 stays: &stays,
             };
-            let (verdict, tally, marks) = gate.judge(observe, self.marks.get(wave).unwrap_or(&none));
-            Some((Some((verdict, tally)), marks))
+            let (verdict, tally, evidence) = gate.evaluate(observe, self.evidence.get(wave).unwrap_or(&none));
+            Some((Some((verdict, tally)), evidence))
         });
-        (self.judged, self.marks) = judged.map(Option::unwrap_or_default).unzip();
-        self.judged.iter().rposition(|judged| matches!(judged, Some((Verdict::Passed, _))))
+        (self.verdicts, self.evidence) = verdicts.map(Option::unwrap_or_default).unzip();
+        self.verdicts.iter().rposition(|verdicts| matches!(verdicts, Some((Verdict::Passed, _))))
     }
 
     /// The devices of `wave`, and those of later waves with whether a commit in play has them in `wave`.
@@ -291,7 +292,7 @@ impl Rollout {
     }
 
     fn is_halted(&self, wave: usize) -> bool {
-        matches!(self.judged.get(wave), Some(Some((Verdict::Halted(_), _))))
+        matches!(self.verdicts.get(wave), Some(Some((Verdict::Halted(_), _))))
     }
 
     /// The newest commit that `id` may take. A halt or a hold leaves only what every wave has.
@@ -300,7 +301,11 @@ impl Rollout {
         let wave = self.wave_of(id);
         let own = self.open.get(wave)?;
         let is_stopped = (self.is_halted(wave)
-            && self.marks.get(wave).and_then(|marks| marks.get(id)).is_some_and(|mark| mark.frozen))
+            && self
+                .evidence
+                .get(wave)
+                .and_then(|evidence| evidence.get(id))
+                .is_some_and(|entry| entry.frozen))
             || (wave + 1..self.open.len())
                 .any(|later| self.is_halted(later) && commit_of(&self.open[later]) == commit_of(own));
         let release = if self.held || is_stopped { self.open.last()? } else { own };
@@ -323,16 +328,16 @@ impl Rollout {
 
     pub fn stages(&self) -> Vec<Stage> {
         let stage = |(wave, release)| {
-            let judged = self.judged.get(wave).cloned().flatten();
+            let verdicts = self.verdicts.get(wave).cloned().flatten();
             Stage {
                 name: self.name_of(wave).into(),
                 commit: commit_of(release).map(String::from),
                 halted: self.is_halted(wave),
-                reason: judged.as_ref().and_then(|(verdict, _)| match verdict {
+                reason: verdicts.as_ref().and_then(|(verdict, _)| match verdict {
                     Verdict::Waiting(reason) | Verdict::Halted(reason) => Some(reason.clone()),
                     Verdict::Passed => None,
                 }),
-                evidence: judged.map(|(_, tally)| tally),
+                evidence: verdicts.map(|(_, tally)| tally),
             }
         };
         self.open.iter().enumerate().map(stage).collect()

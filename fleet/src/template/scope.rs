@@ -34,12 +34,12 @@ pub struct Scope<'a> {
 #[derive(Clone, Debug)]
 struct Secrets {
     keyring: Keyring,
-    shown: Shown,
+    exposure: Exposure,
     used: Arc<Mutex<BTreeSet<String>>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Shown {
+enum Exposure {
     StandIns,
     /// For a second try, where a filter such as `int` fails on a stand-in.
     Numbers,
@@ -56,10 +56,12 @@ impl Object for Secrets {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         let name = key.as_str().filter(|name| self.keyring.require(name).is_ok())?;
         self.used().insert(name.into());
-        match self.shown {
-            Shown::StandIns => Some(Value::from(format!("<secret:{name}>"))),
-            Shown::Numbers => Some(Value::from("1")),
-            Shown::Values => self.keyring.get(name).ok().map(|secret| Value::from(secret.expose().as_str())),
+        match self.exposure {
+            Exposure::StandIns => Some(Value::from(format!("<secret:{name}>"))),
+            Exposure::Numbers => Some(Value::from("1")),
+            Exposure::Values => {
+                self.keyring.get(name).ok().map(|secret| Value::from(secret.expose().as_str()))
+            }
         }
     }
 
@@ -82,7 +84,8 @@ impl<'a> Scope<'a> {
             ("labels", Value::from(Serde(labels))),
             ("device", Value::from_pairs([("id", device)])),
         ]);
-        let secrets = Secrets { keyring: keyring.clone(), shown: Shown::StandIns, used: Arc::default() };
+        let secrets =
+            Secrets { keyring: keyring.clone(), exposure: Exposure::StandIns, used: Arc::default() };
         Self { tree: templates.tree(), templates, role, names, secrets }
     }
 
@@ -92,7 +95,7 @@ impl<'a> Scope<'a> {
         names.extend(item.map(|item| ("item", item.clone())));
         let secrets = Secrets {
             keyring: self.secrets.keyring.clone(),
-            shown: if revealed { Shown::Values } else { Shown::StandIns },
+            exposure: if revealed { Exposure::Values } else { Exposure::StandIns },
             used: Arc::default(),
         };
         Self { names, secrets, ..*self }
@@ -127,8 +130,8 @@ impl<'a> Scope<'a> {
         Digest::of_value(&(&self.names, &texts, ciphertexts))
     }
 
-    fn context(&self, shown: Shown) -> Value {
-        let secrets = ("secrets", Value::from_object(Secrets { shown, ..self.secrets.clone() }));
+    fn context(&self, exposure: Exposure) -> Value {
+        let secrets = ("secrets", Value::from_object(Secrets { exposure, ..self.secrets.clone() }));
         Value::from_pairs(self.names.clone().into_iter().chain([secrets]))
     }
 
@@ -184,7 +187,7 @@ impl<'a> Scope<'a> {
                 .at
                 .problem(format!("{key} is an expression already: remove the {{{{ }}}} around it")));
         }
-        match self.templates.evaluate(&source, self.context(self.secrets.shown)) {
+        match self.templates.evaluate(&source, self.context(self.secrets.exposure)) {
             Ok(value) if value.is_undefined() => Err(node.at.problem(self.undefined(source.trim()))),
             Ok(value) if holds_undefined(&value) => Err(node.at.problem(format!(
                 "{UNDEFINED_INSIDE} what {key} gives: check its names, or add `| default(…)`"
@@ -202,10 +205,10 @@ impl<'a> Scope<'a> {
         let misfits = |result: &Result<String, Error>| {
             result.as_ref().is_err_and(|error| error.kind() == ErrorKind::InvalidOperation)
         };
-        let mut result = render(self.context(self.secrets.shown));
-        if misfits(&result) && self.used_secrets() && self.secrets.shown == Shown::StandIns {
+        let mut result = render(self.context(self.secrets.exposure));
+        if misfits(&result) && self.used_secrets() && self.secrets.exposure == Exposure::StandIns {
             // The second try finds other mistakes. Only the device can tell whether the value suits the filter.
-            let second = render(self.context(Shown::Numbers));
+            let second = render(self.context(Exposure::Numbers));
             result = if misfits(&second) { Ok(String::new()) } else { second }.map(|_| "<secret>".into());
         }
         result.map_err(|error| self.problem(&error, at, source))

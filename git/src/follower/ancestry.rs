@@ -61,12 +61,12 @@ impl History<'_> {
         while let Some(parent) =
             line.last().filter(|commit| !last(commit)).and_then(|commit| commit.parents.first())
         {
-            let mut found = self.objects.commit(parent);
-            while found.is_err() && self.depth as usize <= line.len() && self.deepen()? {
-                found = self.objects.commit(parent);
+            let mut found = self.objects.parent(parent)?;
+            while found.is_none() && self.depth as usize <= line.len() && self.deepen()? {
+                found = self.objects.parent(parent)?;
             }
             match found {
-                Ok(parent) if line.len() <= FURTHEST => line.push(parent),
+                Some(parent) if line.len() <= FURTHEST => line.push(parent),
                 _ => break,
             }
         }
@@ -75,7 +75,7 @@ impl History<'_> {
 
     fn descends(&mut self, commit: &Commit, from: &Floor) -> Result<bool, PullError> {
         loop {
-            match self.objects.descent(commit, from) {
+            match self.objects.descent(commit, from)? {
                 Descent::Open(_) if self.deepen()? => {}
                 descent => return Ok(descent == Descent::Proven),
             }
@@ -116,7 +116,7 @@ impl Follower {
             work(floor, &mut History { tip, objects, source, budget: &budget, depth: 1 })
         };
         let result = attempt(remote);
-        remote.conclude(result, &budget)
+        remote.finish(result, &budget)
     }
 
     fn verified(&self) -> Result<&Floor, PullError> {
@@ -197,6 +197,6 @@ impl Follower {
                 written.and(packed.map_err(|error| PullError::Unreachable(error.message().into())))
             }),
         };
-        remote.conclude(result, &budget)
+        remote.finish(result, &budget)
     }
 }

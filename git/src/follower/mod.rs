@@ -1,6 +1,7 @@
-//! Following a branch: fetch its tip, judge it, and raise the trust floor.
+//! Following a branch: fetch its tip, verify it, and raise the trust floor.
 
 mod ancestry;
+mod floor;
 
 use std::{
     fs::File,
@@ -9,26 +10,21 @@ use std::{
     sync::Arc,
 };
 
-use serde::{Deserialize, Serialize};
 use trimtab_fleet::{
     Tree, settings,
     text::clipped,
     trust::{self, Anchor, Commit, Floor, Step},
 };
-use trimtab_sys::record;
 
 pub use self::ancestry::Reach;
 use crate::{
     Access, Address, PullError, Remote,
     budget::Budget,
-    bundle,
+    bundle::{self, unreadable},
     cache::Cache,
     objects::{Descent, Objects, Part},
     wire::Want,
 };
-
-/// Kept twice: losing the floor would let a host roll a device back.
-const FLOOR_FILE: &str = "floor.json";
 
 /// A commit that has passed the trust rules. Only a [`Follower`] makes one.
 #[derive(Clone, Debug)]
@@ -85,19 +81,12 @@ impl Snapshot {
     }
 }
 
-#[derive(Serialize, Deserialize)]
-struct StoredFloor {
-    branch: String,
-    #[serde(flatten)]
-    floor: Floor,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    taken: Option<Floor>,
-}
-
 pub struct Follower {
     anchor: Anchor,
     folder: PathBuf,
     floor: Option<Floor>,
+    /// How many more reads of the stored floor may fail. `None` once it is read, or given up for lost.
+    floor_tries_left: Option<u8>,
     /// The commit that the device has taken, which waves may keep behind the floor.
     taken: Option<Floor>,
     /// The floor is from another branch. Its policy holds, but its epoch and commit do not.
@@ -107,7 +96,7 @@ pub struct Follower {
     cache: PathBuf,
     /// Tips that were turned down, so that a poll does not fetch them again. They go by source too:
     /// what one host sends for a tip says nothing about another.
-    verdicts: Vec<((String, String), PullError)>,
+    refusals: Vec<((String, String), PullError)>,
 }
 
 /// Refuses what could not be a branch, before it is put into a request.
@@ -125,24 +114,20 @@ pub fn check_branch(name: &str) -> Result<(), String> {
 impl Follower {
     /// Keeps the trust floor and the cache in `folder`.
     pub fn open(folder: &Path, anchor: Anchor) -> Self {
-        let stored = record::read_twice::<StoredFloor>(&folder.join(FLOOR_FILE)).unwrap_or_else(|error| {
-            tracing::warn!("the trust floor is lost, and trust starts again from the fleet ID: {error}");
-            None
-        });
-        let stored = stored.filter(|stored| stored.floor.fleet == anchor.fleet);
-        let moved = stored.as_ref().is_some_and(|stored| stored.branch != anchor.branch);
-        let taken = stored.as_ref().filter(|_| !moved).and_then(|stored| stored.taken.clone());
-        let floor = stored.map(|stored| stored.floor);
-        Self {
+        let mut follower = Self {
             anchor,
             folder: folder.into(),
-            floor,
-            taken,
-            moved,
+            floor: None,
+            floor_tries_left: Some(floor::READ_TRIES + 1),
+            taken: None,
+            moved: false,
             durable: true,
             cache: folder.join("cache"),
-            verdicts: Vec::new(),
-        }
+            refusals: Vec::new(),
+        };
+        // The first pull tries again, and reports a failure.
+        let _ = follower.load_floor();
+        follower
     }
 
     /// The furthest that it has verified.
@@ -162,30 +147,30 @@ impl Follower {
 
     /// `None` if the tip is still `known`, the commit of the last snapshot that the caller dealt with.
     pub fn pull(&mut self, remote: &mut Remote, known: Option<&str>) -> Result<Option<Snapshot>, PullError> {
+        self.load_floor()?;
         let (budget, source) = (self.budget(remote.access().timeout), remote.access().address.to_string());
         let result = match remote.access().address.clone() {
             Address::Local(path) => Objects::open(&path).and_then(|objects| {
-                let tip = objects.tip(&self.anchor.branch);
-                self.consider(&source, tip, known, |this, tip| this.judge(tip, &objects, |_| Ok(None)))
+                let tip = objects.tip(&self.anchor.branch)?;
+                self.check_tip(&source, tip, known, |this, tip| this.verify(tip, &objects, |_| Ok(None)))
             }),
             Address::Http { .. } | Address::Ssh(_) => {
                 remote.tip(&self.anchor.branch, &budget).and_then(|tip| {
-                    self.consider(&source, tip, known, |this, tip| this.fetch(tip, remote, &budget))
+                    self.check_tip(&source, tip, known, |this, tip| this.fetch(tip, remote, &budget))
                 })
             }
         };
-        remote.conclude(result, &budget)
+        remote.finish(result, &budget)
     }
 
     /// As [`Follower::pull`], from a file that `trimtab bundle` wrote.
     pub fn import(&mut self, path: &Path, known: Option<&str>) -> Result<Option<Snapshot>, PullError> {
-        let unreadable =
-            |error: std::io::Error| PullError::Unreachable(format!("{error}: check the path and the medium"));
+        self.load_floor()?;
         let budget = self.budget(Access::DEFAULT_TIMEOUT);
         let imported = File::open(path).map(BufReader::new).map_err(unreadable).and_then(|mut reader| {
-            bundle::read_enclosures(&mut reader).map_err(unreadable)?;
+            bundle::list_files(&mut reader).map_err(unreadable)?;
             let tip = bundle::read_header(&mut reader, &self.anchor.branch)?;
-            self.consider("", Some(tip), known, |this, tip| {
+            self.check_tip("the bundle", Some(tip), known, |this, tip| {
                 let cache = Cache::open(&this.cache)?;
                 cache.receive(true, &budget, |sink| {
                     while let bytes @ [_, ..] = reader.fill_buf().map_err(unreadable)? {
@@ -195,7 +180,7 @@ impl Follower {
                     }
                     Ok(())
                 })?;
-                this.judge(tip, &cache.objects()?, |_| Ok(None))
+                this.verify(tip, &cache.objects()?, |_| Ok(None))
             })
         });
         imported.map_err(|error| {
@@ -209,19 +194,19 @@ impl Follower {
 
     /// Lets tips that were turned down be fetched again, for a host that has been mended.
     pub fn forget_verdicts(&mut self) {
-        self.verdicts.clear();
+        self.refusals.clear();
     }
 
     fn budget(&self, timeout: std::time::Duration) -> Budget {
         Budget::new(timeout, self.cache.parent().unwrap_or(&self.cache))
     }
 
-    fn consider(
+    fn check_tip(
         &mut self,
         source: &str,
         tip: Option<String>,
         known: Option<&str>,
-        examine: impl FnOnce(&mut Self, &str) -> Result<Snapshot, PullError>,
+        verify: impl FnOnce(&mut Self, &str) -> Result<Snapshot, PullError>,
     ) -> Result<Option<Snapshot>, PullError> {
         let tip = tip.ok_or_else(|| {
             PullError::Unreachable(format!(
@@ -231,16 +216,19 @@ impl Follower {
         })?;
         if known == Some(&tip) && !self.moved && self.floor.as_ref().is_some_and(|floor| floor.commit == tip)
         {
+            tracing::debug!("the tip of {source} is still {tip}");
             return Ok(None);
         }
         let case = (source.to_owned(), tip.clone());
-        if let Some((_, verdict)) = self.verdicts.iter().find(|(judged, _)| *judged == case) {
-            return Err(verdict.clone());
+        if let Some((_, refusal)) = self.refusals.iter().find(|(refused, _)| *refused == case) {
+            tracing::debug!("the tip {tip} of {source} was turned down before, and is not fetched again");
+            return Err(refusal.clone());
         }
-        let result = examine(self, &tip);
-        if let Some(verdict) = result.as_ref().err().filter(|error| error.is_verdict()) {
-            self.verdicts.truncate(31);
-            self.verdicts.insert(0, (case, verdict.clone()));
+        tracing::debug!("verifying the tip {tip} of {source}");
+        let result = verify(self, &tip);
+        if let Some(refusal) = result.as_ref().err().filter(|error| error.is_verdict()) {
+            self.refusals.truncate(31);
+            self.refusals.insert(0, (case, refusal.clone()));
         }
         result.map(Some)
     }
@@ -261,7 +249,7 @@ impl Follower {
             if cache.base() != Some(tip) {
                 receive(Want { tip, have: cache.base(), depth: 1, commits_only: false })?;
             }
-            this.judge(tip, &cache.objects()?, |depth| {
+            this.verify(tip, &cache.objects()?, |depth| {
                 receive(Want { tip, have: Some(tip), depth, commits_only: true })?;
                 cache.objects().map(Some)
             })
@@ -271,6 +259,7 @@ impl Follower {
             Err(PullError::Unreachable(_))
                 if cache.base().is_some() && !link_failed && budget.check_time().is_ok() =>
             {
+                tracing::debug!("the fetch does not fit the cache, so it is repeated with an empty one");
                 cache.clear()?;
                 attempt(self, &cache, &mut link_failed)
             }
@@ -281,7 +270,7 @@ impl Follower {
     }
 
     /// `deepen` gives the objects with the tip's history to a depth, or `None` if there is no more to get.
-    fn judge(
+    fn verify(
         &mut self,
         tip: &str,
         objects: &Objects,
@@ -293,10 +282,15 @@ impl Follower {
         let tree = objects.tree(&commit, Part::FLEET)?;
         let next = match (endorsement.step(floor.filter(|_| !self.moved), settings::epoch(&tree)?)?, floor) {
             (Step::Level(next), Some(floor)) => {
+                tracing::debug!(
+                    "its policy and epoch are the floor's, so it must descend from {}",
+                    floor.commit
+                );
                 prove_descent(&commit, floor, objects, deepen).map(|()| next)?
             }
             (Step::Ahead(next) | Step::Level(next), _) => next,
         };
+        tracing::debug!("{tip} is verified under policy {}, in epoch {}", next.policy, next.epoch);
         self.raise(next.clone())?;
         Ok(Snapshot::new(next, &commit, tree))
     }
@@ -309,25 +303,6 @@ impl Follower {
         }
         Ok(())
     }
-
-    fn store(&self, floor: &Floor, taken: Option<&Floor>) -> Result<(), PullError> {
-        if !self.durable {
-            return Ok(());
-        }
-        let stored =
-            StoredFloor { branch: self.anchor.branch.clone(), floor: floor.clone(), taken: taken.cloned() };
-        let path = self.folder.join(FLOOR_FILE);
-        record::write_twice(&path, &stored).map_err(|error| PullError::disk(&path, error))
-    }
-
-    fn raise(&mut self, floor: Floor) -> Result<(), PullError> {
-        if self.moved || self.floor.as_ref() != Some(&floor) {
-            self.store(&floor, self.taken.as_ref())?;
-        }
-        (self.floor, self.moved) = (Some(floor), false);
-        self.verdicts.clear();
-        Ok(())
-    }
 }
 
 fn prove_descent(
@@ -336,10 +311,11 @@ fn prove_descent(
     objects: &Objects,
     mut deepen: impl FnMut(u32) -> Result<Option<Objects>, PullError>,
 ) -> Result<(), PullError> {
-    let (mut descent, mut depth) = (objects.descent(tip, floor), 1u32);
+    let (mut descent, mut depth) = (objects.descent(tip, floor)?, 1u32);
     while let Descent::Open(_) = descent {
         depth = depth.saturating_mul(4);
-        let Some(deeper) = deepen(depth)?.map(|objects| objects.descent(tip, floor)) else { break };
+        let Some(objects) = deepen(depth)? else { break };
+        let deeper = objects.descent(tip, floor)?;
         if deeper == descent {
             return Err(PullError::Older(
                 "the host does not send the history that links its tip to the commit already verified: serve a full clone and push again, or raise `epoch`".into(),

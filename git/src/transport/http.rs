@@ -7,8 +7,8 @@ use reqwest::{
 use tokio::runtime::Handle;
 use trimtab_sys::web;
 
-use super::{Access, Token};
-use crate::{PullError, budget::Budget, wire::Incoming};
+use super::Access;
+use crate::{PullError, Token, budget::Budget, wire::Incoming};
 
 const GREETING: &str = "/info/refs?service=git-upload-pack";
 const REDIRECTS: usize = 10;
@@ -59,6 +59,8 @@ impl Connection {
             };
             url =
                 location.to_str().ok().and_then(|location| url.join(location).ok()).ok_or_else(malformed)?;
+            let token = if self.token_for(&url).is_some() { "with" } else { "without" };
+            tracing::debug!("following a redirect, {token} a token");
         }
         Err(PullError::Unreachable(format!("the host redirects more than {REDIRECTS} times: check `repo`")))
     }

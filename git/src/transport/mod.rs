@@ -4,54 +4,17 @@ mod http;
 mod ssh;
 mod tunnel;
 
-use std::{
-    fs,
-    ops::ControlFlow,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{ops::ControlFlow, path::PathBuf, time::Duration};
 
 use tokio::runtime::Handle;
-use trimtab_fleet::{secrets::Concealed, text::clipped};
+use trimtab_fleet::text::clipped;
 use trimtab_sys::web;
 
 use crate::{
-    Address, PullError,
+    Address, PullError, Token,
     budget::Budget,
-    wire::{self, Commits, Dialect, Incoming, Packets, Want},
+    wire::{self, Capabilities, Commits, Incoming, Packets, Want},
 };
-
-/// `TOKEN`, or `USER:TOKEN` for a host that cares about the user.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Token(Concealed<String>);
-
-impl Token {
-    pub fn new(text: &str) -> Self {
-        Self(Concealed::new(text.trim().into()))
-    }
-
-    pub fn read(path: &Path) -> Result<Self, String> {
-        let text = fs::read_to_string(path)
-            .map_err(|error| format!("cannot read `token_file` {}: {error}", path.display()))?;
-        Ok(Self::new(text.trim_start_matches('\u{feff}')))
-    }
-
-    pub(crate) fn user_and_password(&self) -> String {
-        let text = self.0.expose();
-        if text.contains(':') { text.clone() } else { format!("x-access-token:{text}") }
-    }
-
-    /// A host may quote what it was sent.
-    fn scrub(&self, message: String) -> String {
-        let (basic, text) = (self.basic(), self.0.expose());
-        let forms =
-            [basic.trim_start_matches("Basic "), text.split_once(':').map_or(text, |(_, password)| password)];
-        forms
-            .into_iter()
-            .filter(|form| !form.is_empty())
-            .fold(message, |message, form| message.replace(form, "<token>"))
-    }
-}
 
 /// A repository and the means to read it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -92,7 +55,7 @@ pub struct Remote {
     access: Access,
     runtime: Handle,
     /// Kept between polls for HTTP, where it saves a request and a handshake.
-    session: Option<(Connection, Dialect)>,
+    session: Option<(Connection, Capabilities)>,
     received: u64,
 }
 
@@ -152,7 +115,7 @@ impl Remote {
         &self,
         branch: &str,
         budget: &Budget,
-    ) -> Result<(Connection, Dialect, Option<String>), PullError> {
+    ) -> Result<(Connection, Capabilities, Option<String>), PullError> {
         let mut connection = match &self.access.address {
             Address::Http { url, .. } => {
                 Connection::Http(http::Connection::new(url, &self.access, &self.runtime)?)
@@ -162,8 +125,10 @@ impl Remote {
             }
             Address::Local(_) => return Err(PullError::Unreachable("a local repo is read in place".into())),
         };
-        let (dialect, tip) = connection.ask(None, budget, |packets| wire::read_greeting(packets, branch))?;
-        Ok((connection, dialect, tip))
+        let (capabilities, tip) =
+            connection.ask(None, budget, |packets| wire::read_greeting(packets, branch))?;
+        tracing::debug!("connected, and the host offers {capabilities:?}");
+        Ok((connection, capabilities, tip))
     }
 
     pub(crate) fn tip(&mut self, branch: &str, budget: &Budget) -> Result<Option<String>, PullError> {
@@ -171,21 +136,24 @@ impl Remote {
             connection
                 .ask(Some(wire::list_request(branch)), budget, |packets| wire::read_tip(packets, branch))
         };
-        if let Some((mut connection, dialect)) = self.session.take().filter(|(_, dialect)| dialect.version_2)
+        if let Some((mut connection, capabilities)) =
+            self.session.take().filter(|(_, capabilities)| capabilities.version_2)
         {
             match list(&mut connection) {
                 Ok(tip) => {
-                    self.session = Some((connection, dialect));
+                    self.session = Some((connection, capabilities));
                     return Ok(tip);
                 }
                 // The host may have moved or changed since it greeted us.
-                Err(PullError::Unreachable(_)) => {}
+                Err(PullError::Unreachable(_)) => {
+                    tracing::debug!("the kept connection fails, so a new one is made")
+                }
                 Err(error) => return Err(error),
             }
         }
-        let (mut connection, dialect, tip) = self.connect(branch, budget)?;
-        let tip = if dialect.version_2 { list(&mut connection)? } else { tip };
-        self.session = Some((connection, dialect));
+        let (mut connection, capabilities, tip) = self.connect(branch, budget)?;
+        let tip = if capabilities.version_2 { list(&mut connection)? } else { tip };
+        self.session = Some((connection, capabilities));
         Ok(tip)
     }
 
@@ -195,26 +163,29 @@ impl Remote {
         budget: &Budget,
         mut sink: impl FnMut(&[u8]) -> Result<(), PullError>,
     ) -> Result<(), PullError> {
-        let (mut connection, dialect) = match self.session.take() {
+        let (mut connection, capabilities) = match self.session.take() {
             Some(session) => session,
-            None => self.connect("", budget).map(|(connection, dialect, _)| (connection, dialect))?,
+            None => {
+                self.connect("", budget).map(|(connection, capabilities, _)| (connection, capabilities))?
+            }
         };
+        tracing::debug!("fetching {want:?}");
         let mut commits = want.commits_only.then(Commits::default);
-        connection.ask(Some(wire::fetch_request(&dialect, want)), budget, |packets| {
+        connection.ask(Some(wire::fetch_request(&capabilities, want)), budget, |packets| {
             wire::read_pack(packets, |bytes| match &mut commits {
                 Some(commits) => commits.feed(bytes),
                 None => sink(bytes).map(ControlFlow::Continue),
             })
         })?;
         // An SSH connection is spent after a pack in version 0, and after one that was not read to its end.
-        if matches!(connection, Connection::Http(_)) || (dialect.version_2 && !want.commits_only) {
-            self.session = Some((connection, dialect));
+        if matches!(connection, Connection::Http(_)) || (capabilities.version_2 && !want.commits_only) {
+            self.session = Some((connection, capabilities));
         }
         commits.map_or(Ok(()), |commits| sink(&commits.into_pack()))
     }
 
     /// Ends the pull: lets go of any ssh process, and names the repo in a failure to reach it.
-    pub(crate) fn conclude<T>(
+    pub(crate) fn finish<T>(
         &mut self,
         result: Result<T, PullError>,
         budget: &Budget,

@@ -18,13 +18,16 @@ use crate::PullError;
 
 /// What a host can do, from its greeting.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Dialect {
+pub struct Capabilities {
     pub version_2: bool,
     shallow: bool,
     filter: bool,
     /// In version 0, the options of [`V0_OPTIONS`] that the host offers.
     options: Vec<&'static str>,
 }
+
+/// Its name in version 0.1.0.
+pub type Dialect = Capabilities;
 
 const V0_OPTIONS: [&str; 4] = ["side-band-64k", "ofs-delta", "no-progress", "thin-pack"];
 
@@ -48,7 +51,7 @@ pub fn is_commit_id(text: &str) -> bool {
 pub fn read_greeting(
     packets: &mut Packets<impl Incoming>,
     branch: &str,
-) -> Result<(Dialect, Option<String>), PullError> {
+) -> Result<(Capabilities, Option<String>), PullError> {
     let mut first = packets.text()?;
     if first.as_deref().is_some_and(|line| line.starts_with("# service=")) {
         while packets.text()?.is_some() {}
@@ -57,16 +60,16 @@ pub fn read_greeting(
     if first.as_deref() == Some("version 1") {
         first = packets.text()?;
     }
-    let Some(first) = first else { return Ok((Dialect::default(), None)) };
-    let mut dialect = Dialect { version_2: first == "version 2", ..Dialect::default() };
+    let Some(first) = first else { return Ok((Capabilities::default(), None)) };
+    let mut capabilities = Capabilities { version_2: first == "version 2", ..Capabilities::default() };
     let mut note = |capability: &str| match capability {
         "object-format=sha256" => Err(PullError::Unreachable(
             "the repo uses SHA-256 objects: create it with SHA-1, Git's default".into(),
         )),
         _ => {
-            dialect.shallow |= capability == "shallow";
-            dialect.filter |= capability == "filter";
-            dialect.options.extend(V0_OPTIONS.iter().find(|option| **option == capability));
+            capabilities.shallow |= capability == "shallow";
+            capabilities.filter |= capability == "filter";
+            capabilities.options.extend(V0_OPTIONS.iter().find(|option| **option == capability));
             Ok(())
         }
     };
@@ -77,16 +80,16 @@ pub fn read_greeting(
             line.strip_prefix("fetch=").unwrap_or(&line).split(' ').try_for_each(&mut note)?;
         }
     } else {
-        let (reference, capabilities) = first.split_once('\0').ok_or_else(|| not_git(first.as_bytes()))?;
-        capabilities.split(' ').try_for_each(&mut note)?;
+        let (reference, offered) = first.split_once('\0').ok_or_else(|| not_git(first.as_bytes()))?;
+        offered.split(' ').try_for_each(&mut note)?;
         tip = tip_in(reference, branch).or(read_tip(packets, branch)?);
-        if !dialect.options.contains(&"side-band-64k") {
+        if !capabilities.options.contains(&"side-band-64k") {
             return Err(PullError::Unreachable(
                 "the host's Git lacks side-band-64k: serve the repo with a current Git".into(),
             ));
         }
     }
-    Ok((dialect, tip))
+    Ok((capabilities, tip))
 }
 
 /// Version 2 only. Its answer costs the same however many refs the repo has.
@@ -117,10 +120,10 @@ pub(crate) fn tip_in(line: &str, branch: &str) -> Option<String> {
 }
 
 /// The whole negotiation in one request: with at most one commit held, there is nothing to find out.
-pub fn fetch_request(dialect: &Dialect, want: Want) -> Vec<u8> {
-    let filter = want.commits_only && dialect.filter;
+pub fn fetch_request(capabilities: &Capabilities, want: Want) -> Vec<u8> {
+    let filter = want.commits_only && capabilities.filter;
     let mut limits = String::new();
-    if dialect.shallow && want.depth > 0 {
+    if capabilities.shallow && want.depth > 0 {
         limits.extend(want.have.map(|have| line(&format!("shallow {have}"))));
         limits += &line(&format!("deepen {}", want.depth));
     }
@@ -128,13 +131,13 @@ pub fn fetch_request(dialect: &Dialect, want: Want) -> Vec<u8> {
     // A host that cannot be told where our history ends would take all of it as held.
     let have = want
         .have
-        .filter(|_| dialect.shallow || want.depth == 0)
+        .filter(|_| capabilities.shallow || want.depth == 0)
         .map(|have| line(&format!("have {have}")))
         .unwrap_or_default();
     let wanted = |option: &&str| *option != "thin-pack" || !want.commits_only;
     let (tip, done) = (want.tip, line("done"));
 
-    let request = if dialect.version_2 {
+    let request = if capabilities.version_2 {
         let options: String = V0_OPTIONS[1..].iter().copied().filter(wanted).map(line).collect();
         [
             &line("command=fetch"),
@@ -148,9 +151,12 @@ pub fn fetch_request(dialect: &Dialect, want: Want) -> Vec<u8> {
         ]
         .concat()
     } else {
-        let options = V0_OPTIONS.into_iter().filter(|option| dialect.options.contains(option)).filter(wanted);
-        let options: Vec<_> =
-            options.chain(dialect.shallow.then_some("shallow")).chain(filter.then_some("filter")).collect();
+        let options =
+            V0_OPTIONS.into_iter().filter(|option| capabilities.options.contains(option)).filter(wanted);
+        let options: Vec<_> = options
+            .chain(capabilities.shallow.then_some("shallow"))
+            .chain(filter.then_some("filter"))
+            .collect();
         [&line(&format!("want {tip} {}", options.join(" "))), &limits, FLUSH, &have, &done].concat()
     };
     request.into()
