@@ -1,7 +1,16 @@
-use trimtab_tests::{Lab, assert_has, eventually, is_alive};
+use trimtab_tests::{Device, Lab, assert_has, eventually, is_alive};
 
 /// Notes each start and each SIGHUP, with the configuration that it found.
 const WORKER: &str = r#"command = ["sh", "-c", "trap 'echo reload $(cat conf) >>seen' HUP; echo start $(cat conf) >>seen; while :; do sleep 0.05; done"]"#;
+
+/// A check that the agent makes once in each `interval`, and that leaves a line each time.
+const CLOCK: &str = "run.clock = { command = [\"true\"], unless = [\"sh\", \"-c\", \"echo >>passes\"] }\n";
+
+/// For showing that something does not happen again. The role must have [`CLOCK`].
+fn let_passes_go_by(device: &Device) {
+    let before = device.read("passes").len();
+    eventually(|| device.read("passes").len(), |count| *count >= before + 10);
+}
 
 fn role(lab: &Lab, conf: &str, rest: &str) -> String {
     lab.role(&format!("file.\"/conf\".content = \"{conf}\"\n[service.worker]\n{WORKER}\n{rest}"));
@@ -80,14 +89,21 @@ fn a_new_definition_restarts_and_stopped_stops() {
 fn a_service_that_exits_soon_after_its_start_is_not_healthy_and_its_fix_applies_at_once() {
     let lab = Lab::local();
     let device = lab.device("d");
-    lab.role(r#"service.flaky.command = ["sh", "-c", "sleep 0.3; exit 3"]"#);
+    lab.setting("budget", "{ repairs = 4 }");
+    lab.role(&format!(
+        r#"{CLOCK}service.flaky.command = ["sh", "-c", "echo start >>starts; sleep 0.3; exit 3"]"#
+    ));
     lab.push();
     let report = device.once();
     assert_eq!((report.code, report.axis("health")), (1, "degraded"));
     assert_has(report.reason("health"), "service:flaky keeps stopping, and last exited with status 3");
 
+    // A new agent has the whole budget again.
+    lab.write("d/root/starts", "");
     let _agent = device.run();
-    device.wait_for(|report| report.axis("health") == "degraded");
+    device.wait_for(|report| report.axis("health") == "degraded" && report.axis("sync") == "escalated");
+    let_passes_go_by(&device);
+    assert_eq!(device.read("starts").lines().count(), 4);
     lab.role(r#"service.flaky.command = ["sleep", "600"]"#);
     device.wait_until_well_at(&lab.push());
 }
@@ -121,15 +137,20 @@ fn a_missing_program_and_an_existing_unit_under_a_root_each_get_a_reason() {
 fn a_service_that_rewrites_its_own_config_is_reported_and_not_restarted_without_end() {
     let lab = Lab::local();
     let device = lab.device("d");
-    lab.role(r#"
+    lab.setting("budget", "{ repairs = 6 }");
+    lab.role(&(CLOCK.to_owned() + r#"
         file."/conf".content = ""
-        service.s = { command = ["sh", "-c", "echo mine >>conf; exec sleep 600"], restart_on = ["file:/conf"] }"#);
+        service.s = { command = ["sh", "-c", "echo start >>starts; echo mine >>conf; exec sleep 600"], restart_on = ["file:/conf"] }"#));
     lab.push();
     let _agent = device.run();
     device.wait_for(|report| {
         report.axis("sync") == "drifted"
             && report.reason("sync").contains("file:/conf: another program keeps changing it")
     });
+    device.wait_for(|report| report.axis("sync") == "escalated");
+    let_passes_go_by(&device);
+    let starts = device.read("starts").lines().count();
+    assert!((2..=6).contains(&starts), "it was started {starts} times");
 }
 
 #[test]
