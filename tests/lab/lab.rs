@@ -5,13 +5,12 @@ use std::{
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::{Command, Stdio},
-    sync::OnceLock,
 };
 
 use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::TempDir;
 
-use crate::{Device, Process, test_host::TestHost};
+use crate::{Device, Process, binaries, test_host::TestHost};
 
 /// So that tests wait for milliseconds, and not for minutes.
 const QUICK: &str = "\n[agent]\ninterval = \"200ms\"\npoll = \"200ms\"\nsettle = \"20s\"\n";
@@ -32,34 +31,6 @@ pub struct Ran {
     pub code: i32,
     pub out: String,
     pub err: String,
-}
-
-pub fn project() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
-}
-
-/// Cargo does not build one package's binaries for another's tests, so this does. `TRIMTAB_BINARIES` names others, such as `dist/x86_64`.
-pub fn binaries() -> &'static Path {
-    static FOLDER: OnceLock<PathBuf> = OnceLock::new();
-    FOLDER.get_or_init(|| {
-        if let Some(folder) = std::env::var_os("TRIMTAB_BINARIES") {
-            return project().join(folder);
-        }
-        let folder = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned();
-        let mut build = Command::new(env!("CARGO"));
-        build
-            .current_dir(project())
-            .args(["build", "--quiet", "--bins"])
-            .args(folder.ends_with("release").then_some("--release"));
-        // Build scripts watch some of the variables that Cargo gives a test, and would all run again.
-        for (name, _) in std::env::vars()
-            .filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
-        {
-            build.env_remove(name);
-        }
-        assert!(build.status().unwrap().success(), "the binaries do not build");
-        folder
-    })
 }
 
 impl Lab {
@@ -119,6 +90,11 @@ impl Lab {
         );
     }
 
+    /// In a local lab: from now on, this is the program of its name. What already runs goes on.
+    pub fn use_program(&self, program: &Path) {
+        self.sh(&format!("mkdir -p .programs; ln -sf '{}' .programs", program.display()));
+    }
+
     /// Kills everything in the test host, and boots the same disk again.
     pub fn reboot(&mut self) {
         let host = self.host.as_ref().unwrap();
@@ -144,9 +120,8 @@ impl Lab {
             format!("export HOME={0} GIT_CONFIG_NOSYSTEM=1; cd {0}; umask 022\n{script}", self.inside);
         let mut command = self.host.as_ref().map_or_else(|| Command::new("env"), TestHost::exec);
         if self.host.is_none() {
-            command
-                .env_clear()
-                .env("PATH", format!("{}:{}", binaries().display(), std::env::var("PATH").unwrap()));
+            let (built, rest) = (binaries().display(), std::env::var("PATH").unwrap());
+            command.env_clear().env("PATH", format!("{}/.programs:{built}:{rest}", self.inside));
         }
         command.args(["bash", "-euo", "pipefail", "-c", &script]).stdin(Stdio::null());
         command

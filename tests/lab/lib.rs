@@ -13,6 +13,7 @@ mod lab;
 mod meter;
 mod ordeal;
 mod process;
+mod programs;
 mod server;
 mod test_host;
 
@@ -29,10 +30,11 @@ pub use self::{
     file_host::FileHost,
     git_host::{Behaviour, GitHost},
     impostor::Impostor,
-    lab::{Lab, Ran, binaries, project},
+    lab::{Lab, Ran},
     meter::{Meter, median},
     ordeal::cut_off_updates,
     process::Process,
+    programs::{binaries, first_release, project},
     server::Server,
 };
 

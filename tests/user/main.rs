@@ -40,4 +40,5 @@ mod services;
 mod trust;
 mod unreadable_repo;
 mod update;
+mod upgrade;
 mod verify;
