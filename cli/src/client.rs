@@ -70,6 +70,8 @@ impl Client {
             segments.pop_if_empty().extend(["api", "v1"]).extend(path);
         }
         url.query_pairs_mut().clear().extend_pairs(query);
+        // Not the URL, which may have come with a password.
+        tracing::debug!("asking {server}: {method} {}", url.path());
         let answer = self.runtime.block_on(async {
             let response = self
                 .client
@@ -82,6 +84,7 @@ impl Client {
         });
         let (code, body) =
             answer.map_err(|error| anyhow!("cannot reach {server}: {}", web::explain(&error)))?;
+        tracing::debug!("it answers {code}, with {} bytes", body.len());
         match (code, serde_json::from_slice::<Value>(&body).ok().filter(Value::is_object)) {
             (StatusCode::OK, Some(value)) => Ok(value),
             (StatusCode::OK, None) => bail!("{server} does not answer as a Trimtab server: check --server"),

@@ -3,6 +3,7 @@
 use std::{
     ffi::OsStr,
     io::Write,
+    iter,
     path::{Path, PathBuf},
     process::{Command, Output, Stdio},
 };
@@ -32,7 +33,11 @@ fn finish(command: &mut Command, input: &[u8]) -> Result<Output> {
         .with_context(|| format!("cannot run {} (is it installed?)", command.get_program().display()))?;
     // If it does not read its input, its own message says more than a broken pipe.
     let _ = child.stdin.take().map(|mut stdin| stdin.write_all(input));
-    Ok(child.wait_with_output()?)
+    let ended = child.wait_with_output()?;
+    // Secrets pass only through input and output, which are not logged.
+    let words = || iter::once(command.get_program()).chain(command.get_args()).collect::<Vec<_>>();
+    tracing::debug!("ran {:?}: {}", words(), ended.status);
+    Ok(ended)
 }
 
 fn succeeded(command: &Command, ended: Output) -> Result<Vec<u8>> {

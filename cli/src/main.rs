@@ -101,6 +101,7 @@ fn main() -> ExitCode {
         Some(word) if word == "demo-server" => return trimtab_server::main(arguments()),
         _ => {}
     }
+    trimtab_sys::log::init_quiet();
     run(Cli::parse()).unwrap_or_else(|error| {
         match error.downcast_ref::<Problems>() {
             Some(problems) => problems.iter().for_each(|problem| remark!("{problem}")),

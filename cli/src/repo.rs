@@ -154,7 +154,12 @@ impl Repo {
     /// `None` if the commit is no valid fleet.
     pub fn fleet_at(&self, commit: &str) -> Result<Option<Fleet>> {
         let read = self.committed(commit, Part::FLEET).and_then(|(_, tree)| Ok(Fleet::read(tree)?));
-        unless_refused(read).with_context(|| format!("cannot read commit {}", short_commit(commit)))
+        let fleet =
+            unless_refused(read).with_context(|| format!("cannot read commit {}", short_commit(commit)))?;
+        if fleet.is_none() {
+            tracing::debug!("commit {commit} is passed over, since it is no valid fleet");
+        }
+        Ok(fleet)
     }
 
     /// Judges a commit as a new device of this fleet would. Without `branch`, a release for any branch will do.

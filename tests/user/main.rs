@@ -24,6 +24,7 @@ mod limits;
 mod links;
 mod manual;
 mod operator;
+mod operator_log;
 mod probes;
 mod provisioning;
 mod prune;
