@@ -1,6 +1,6 @@
 //! The trust floor on disk: the furthest commit that was verified, below which no host may take the device.
 
-use std::path::PathBuf;
+use std::{fmt::Display, io, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 use trimtab_fleet::trust::Floor;
@@ -11,7 +11,7 @@ use crate::PullError;
 
 /// How many pulls fail for a floor that cannot be read, before it counts as lost.
 /// A passing fault must not lower the floor, and a lasting one must not keep every new commit out.
-pub(super) const READ_TRIES: u8 = 5;
+const READ_TRIES: u8 = 5;
 
 #[derive(Serialize, Deserialize)]
 struct StoredFloor {
@@ -28,29 +28,47 @@ impl Follower {
         self.folder.join("floor.json")
     }
 
-    /// Reads the floor, unless that is done. No tip may be verified while this fails.
-    pub(super) fn load_floor(&mut self) -> Result<(), PullError> {
-        let Some(tries_left) = self.floor_tries_left.take() else { return Ok(()) };
-        let path = self.floor_file();
-        match record::read_twice::<StoredFloor>(&path) {
+    /// Counts failed reads across restarts, for an agent that is started anew for each pull.
+    fn failures_file(&self) -> PathBuf {
+        self.folder.join("floor-failures.json")
+    }
+
+    /// Fails only if the floor may be whole, and a later read may work.
+    pub(super) fn read_floor(&mut self) -> io::Result<()> {
+        match record::read_twice::<StoredFloor>(&self.floor_file()) {
             Ok(stored) => {
                 if let Some(stored) = stored.filter(|stored| stored.floor.fleet == self.anchor.fleet) {
                     self.moved = stored.branch != self.anchor.branch;
                     (self.floor, self.taken) = (Some(stored.floor), stored.taken.filter(|_| !self.moved));
                 }
             }
-            Err(ReadError::Io(error)) if tries_left > 0 => {
-                self.floor_tries_left = Some(tries_left - 1);
-                return Err(PullError::Unreachable(format!(
-                    "cannot read the trust floor {} ({error}): check the disk, and the file's owner",
-                    path.display()
-                )));
-            }
-            Err(error) => {
-                tracing::warn!("the trust floor is lost, and trust starts again from the fleet ID: {error}")
-            }
+            Err(ReadError::Io(error)) => return Err(error),
+            Err(error) => warn_of_loss(&error),
         }
+        self.floor_failures = None;
+        let _ = record::remove(&self.failures_file());
         Ok(())
+    }
+
+    /// Reads the floor, unless that is done. No tip may be verified while this fails.
+    pub(super) fn load_floor(&mut self) -> Result<(), PullError> {
+        let Some(own_failures) = self.floor_failures else { return Ok(()) };
+        let Err(error) = self.read_floor() else { return Ok(()) };
+        // The count may be as unreadable as the floor. This process's own then has to do.
+        let failures = own_failures.max(record::read(&self.failures_file()).ok().flatten().unwrap_or(0));
+        if failures >= READ_TRIES {
+            warn_of_loss(&error);
+            self.floor_failures = None;
+            return Ok(());
+        }
+        self.floor_failures = Some(failures + 1);
+        if self.durable {
+            let _ = record::write(&self.failures_file(), &(failures + 1));
+        }
+        Err(PullError::Unreachable(format!(
+            "cannot read the trust floor {} ({error}): check the disk, and the file's owner",
+            self.floor_file().display()
+        )))
     }
 
     pub(super) fn store(&self, floor: &Floor, taken: Option<&Floor>) -> Result<(), PullError> {
@@ -67,10 +85,14 @@ impl Follower {
         if self.moved || self.floor.as_ref() != Some(&floor) {
             self.store(&floor, self.taken.as_ref())?;
         }
-        (self.floor, self.moved, self.floor_tries_left) = (Some(floor), false, None);
+        (self.floor, self.moved, self.floor_failures) = (Some(floor), false, None);
         self.refusals.clear();
         Ok(())
     }
+}
+
+fn warn_of_loss(error: &dyn Display) {
+    tracing::warn!("the trust floor is lost, and trust starts again from the fleet ID: {error}");
 }
 
 #[cfg(test)]
@@ -117,5 +139,17 @@ mod tests {
         let (mut follower, _) = with_unreadable_floor(folder.path());
         let failures = (0..10).filter(|_| follower.load_floor().is_err()).count();
         assert_eq!((failures, follower.floor()), (READ_TRIES.into(), None));
+    }
+
+    #[test]
+    fn failed_reads_add_up_across_restarts_until_one_works() {
+        let folder = tempfile::tempdir().unwrap();
+        let anchor = with_unreadable_floor(folder.path()).0.anchor;
+        let fails = || Follower::open(folder.path(), anchor.clone()).load_floor().is_err();
+        assert!(fails() && fails());
+        fs::copy(folder.path().join("whole"), folder.path().join("floor.json.copy")).unwrap();
+        assert!(!fails());
+        fs::remove_file(folder.path().join("floor.json.copy")).unwrap();
+        assert_eq!((0..10).filter(|_| fails()).count(), usize::from(READ_TRIES));
     }
 }

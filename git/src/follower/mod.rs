@@ -85,8 +85,8 @@ pub struct Follower {
     anchor: Anchor,
     folder: PathBuf,
     floor: Option<Floor>,
-    /// How many more reads of the stored floor may fail. `None` once it is read, or given up for lost.
-    floor_tries_left: Option<u8>,
+    /// How many pulls could not read the stored floor. `None` once it is read, or given up for lost.
+    floor_failures: Option<u8>,
     /// The commit that the device has taken, which waves may keep behind the floor.
     taken: Option<Floor>,
     /// The floor is from another branch. Its policy holds, but its epoch and commit do not.
@@ -118,7 +118,7 @@ impl Follower {
             anchor,
             folder: folder.into(),
             floor: None,
-            floor_tries_left: Some(floor::READ_TRIES + 1),
+            floor_failures: Some(0),
             taken: None,
             moved: false,
             durable: true,
@@ -126,7 +126,7 @@ impl Follower {
             refusals: Vec::new(),
         };
         // The first pull tries again, and reports a failure.
-        let _ = follower.load_floor();
+        let _ = follower.read_floor();
         follower
     }
 
