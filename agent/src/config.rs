@@ -18,9 +18,17 @@ use trimtab_fleet::{
     text::{PLAIN_NAME, is_plain_name},
     trust::Anchor,
 };
-use trimtab_git::{Access, Address, Token, check_branch, web};
+use trimtab_git::{Access, Address, Token, check_branch};
 
-use crate::host::facts::IdSource;
+use crate::host::{
+    Host, Machine, Network,
+    clock::Clock,
+    download::Downloads,
+    facts::IdSource,
+    init::{Builtin, Init, Systemd},
+    root::Root,
+    task::Executor,
+};
 
 pub const DEFAULT_FILE: &str = "/etc/trimtab/agent.toml";
 pub const DEFAULT_STATE_DIR: &str = "/var/lib/trimtab";
@@ -52,17 +60,6 @@ struct Keys {
     hints: Option<bool>,
 }
 
-/// When the time of day can be believed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Clock {
-    /// Once it has been synchronised in this boot.
-    #[default]
-    Auto,
-    Trusted,
-    Unknown,
-}
-
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum InitChoice {
@@ -91,8 +88,7 @@ pub struct Config {
     repo: Address,
     token_file: Option<PathBuf>,
     known_hosts: Option<PathBuf>,
-    ca_file: Option<PathBuf>,
-    proxy: Option<Concealed<String>>,
+    pub network: Network,
 }
 
 pub fn schema() -> serde_json::Value {
@@ -105,6 +101,7 @@ impl Config {
         let text = format!("repo = \"/\"\nfleet = \"{}\"\ndevice = \"device\"", Digest::of(b""));
         Self::read(DEFAULT_FILE, text.as_bytes(), Path::new(DEFAULT_FILE))
     }
+
     pub fn load(file: &Path) -> Result<Self> {
         let bytes = fs::read(file).with_context(|| {
             format!(
@@ -178,8 +175,7 @@ impl Config {
             ssh_key: located(keys.ssh_key),
             join_token_file: located(keys.join_token_file),
             known_hosts: located(keys.known_hosts),
-            ca_file: located(keys.ca_file),
-            proxy: keys.proxy.map(Concealed::new),
+            network: Network { ca_file: located(keys.ca_file), proxy: keys.proxy.map(Concealed::new) },
         })
     }
 
@@ -192,28 +188,46 @@ impl Config {
         format!("{}{MIRROR_PATH}", self.server.as_ref()?).parse().ok()
     }
 
-    /// The files without which the device cannot pull.
-    pub fn lifelines(&self) -> Vec<PathBuf> {
-        let named = [&self.token_file, &self.ssh_key, &self.known_hosts, &self.ca_file].into_iter().flatten();
-        named.chain([&self.file]).cloned().chain(std::env::current_exe()).collect()
+    pub fn machine(&self) -> Machine {
+        Machine {
+            root: Root::new(&self.root),
+            state_dir: self.state_dir.clone(),
+            systemd: self.systemd,
+            downloads: Downloads(self.state_dir.join("downloads")),
+            network: self.network.clone(),
+        }
     }
 
-    /// Reads `ca_file` now, so that a replaced one needs no restart.
-    pub fn web(&self) -> Result<web::Options, String> {
-        Ok(web::Options {
-            ca: self.ca_file.as_deref().map(web::read_ca).transpose()?.unwrap_or_default(),
-            proxy: self.proxy.clone(),
-        })
+    /// Makes a host for each engine that asks for one.
+    pub fn hosts(&self, executor: Executor) -> Box<dyn Fn() -> Host> {
+        let config = self.clone();
+        Box::new(move || config.host(executor.clone()))
     }
 
-    /// The provisioned source. Reads `token_file` now, for the same reason.
+    pub fn host(&self, executor: Executor) -> Host {
+        let machine = self.machine();
+        let init: Box<dyn Init> = match self.systemd {
+            true => Box::new(Systemd::new(executor.clone())),
+            false => Box::new(Builtin::new(
+                self.state_dir.join("services"),
+                machine.root.clone(),
+                executor.clone(),
+            )),
+        };
+        let named =
+            [&self.token_file, &self.ssh_key, &self.known_hosts, &self.network.ca_file].into_iter().flatten();
+        let lifelines = named.chain([&self.file]).cloned().chain(std::env::current_exe()).collect();
+        Host::new(machine, init, executor, lifelines)
+    }
+
+    /// The provisioned source. Reads `token_file` now, so that a replaced one needs no restart.
     pub fn access(&self) -> Result<Access, String> {
         Ok(Access {
             address: self.repo.clone(),
             token: self.token_file.as_deref().map(Token::read).transpose()?,
             ssh_key: self.ssh_key.clone(),
             known_hosts: self.known_hosts.clone(),
-            web: self.web()?,
+            web: self.network.options()?,
             timeout: self.fetch_timeout,
         })
     }

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use trimtab_fleet::{report::ReportSigner, secrets};
-use trimtab_git::record;
+use trimtab_sys::record;
 
 use crate::host::random;
 
@@ -30,7 +30,7 @@ struct Stored {
 impl Stored {
     fn generate() -> Self {
         Self {
-            report_seed: hex::encode(random::<32>()),
+            report_seed: hex::encode(random::bytes::<32>()),
             age: secrets::Identity::generate().to_file().expose().clone(),
         }
     }
@@ -54,12 +54,12 @@ impl Identity {
             match record::read_twice(&path) {
                 Ok(Some(stored)) => return Ok(stored),
                 Ok(None) => {}
-                Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                Err(error @ record::ReadError::Damaged(_)) => {
                     tracing::warn!(
                         "{error}, so the device gets new keys: put `trimtab-agent identity` into the inventory again"
                     );
                 }
-                Err(error) => return Err(error),
+                Err(error) => return Err(error.into()),
             }
             let stored = Stored::generate();
             record::write_twice(&path, &stored).map(|()| stored)

@@ -1,32 +1,40 @@
-//! The Trimtab agent.
+//! The Trimtab agent. Each module uses only those below it in this list.
 //!
 //! ```text
-//! pull → verify → admit → render ─┐   latest value only
-//!   for each resource:            └─► observe → plan → hold? → act → observe,  then prune ─► report
+//! pull → verify → admit → render → deployment ─► for each resource: observe → plan → gate → apply ─► report
 //! ```
 
-mod apply;
-mod cli;
-mod command;
-mod config;
-mod course;
-mod errands;
-mod hints;
-mod history;
-mod host;
-mod identity;
-mod kind;
-mod last_words;
-mod prober;
-mod pull;
-mod reconcile;
-mod reporter;
-mod steward;
-mod store;
-mod update;
-mod verb;
+#[cfg(test)]
+mod simulation;
 
-pub use cli::{command_line, main};
-pub use command::provision::Provision;
+mod cli;
+
+mod daemon;
+
+mod self_update;
+
+mod cycle;
+
+mod pull;
+
+mod report;
+
+mod deployment;
+
+mod resource;
+
+mod engine;
+
+mod watch;
+
+mod config;
+
+mod identity;
+
+mod state;
+
+mod host;
+
+pub use cli::{command_line, main, provision::Provision};
 pub use config::schema as config_schema;
 pub use host::download::download;

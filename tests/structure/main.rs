@@ -9,9 +9,15 @@ use std::{fs, io};
 use source::Files;
 use trimtab_tests::project;
 
-const CRATES: &[&str] = &["protocol", "sys", "fleet", "git", "server", "cli"];
+/// Every folder of the project that has a `src/`, so that a new crate is checked without being listed.
+fn crates() -> Vec<String> {
+    let names =
+        fs::read_dir(project()).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let has = |name: &str, part: &str| project().join(name).join(part).exists();
+    names.filter(|name| has(name, "Cargo.toml") && has(name, "src")).collect()
+}
 
-fn faults(crates: &[&str], files: Files) -> Vec<String> {
+fn faults(crates: &[String], files: Files) -> Vec<String> {
     let (mut faults, mut everything) = (Vec::new(), Vec::new());
     for folder in crates {
         let modules = source::read(folder, files);
@@ -26,7 +32,11 @@ fn faults(crates: &[&str], files: Files) -> Vec<String> {
 
 #[test]
 fn the_source_keeps_its_layout() {
-    let faults = faults(CRATES, &|file| match fs::read_to_string(project().join(file)) {
+    // A rule about a folder that has been moved would hold for ever.
+    for folder in ["agent/src/engine", "agent/src/resource", "server/src/http"] {
+        assert!(project().join(folder).is_dir(), "{folder} is gone: change the rule that names it");
+    }
+    let faults = faults(&crates(), &|file| match fs::read_to_string(project().join(file)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => None,
         text => Some(text.unwrap()),
     });
@@ -35,7 +45,7 @@ fn the_source_keeps_its_layout() {
 
 /// The faults of one crate, whose files are named from its `src/`.
 fn faults_of(folder: &str, files: &[(&str, &str)]) -> Vec<String> {
-    faults(&[folder], &|wanted| {
+    faults(&[folder.into()], &|wanted| {
         files
             .iter()
             .find(|(file, _)| wanted == format!("{folder}/src/{file}"))

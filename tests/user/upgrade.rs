@@ -23,12 +23,20 @@ struct Addition {
 }
 
 /// Add a row for each new key or kind.
-const ADDITIONS: &[Addition] = &[Addition {
-    file: ("groups/verbose.toml", "match = {}\nagent.log_level = \"debug\""),
-    prepare: ":",
-    is_applied: ":",
-    is_undone: ":",
-}];
+const ADDITIONS: &[Addition] = &[
+    Addition {
+        file: ("groups/verbose.toml", "match = {}\nagent.log_level = \"debug\""),
+        prepare: ":",
+        is_applied: ":",
+        is_undone: ":",
+    },
+    Addition {
+        file: ("roles/kernel/role.toml", "match = {}\nsysctl.\"vm.swappiness\".value = 10"),
+        prepare: "mkdir -p proc/sys/vm; echo 60 >proc/sys/vm/swappiness",
+        is_applied: "grep -qx 10 proc/sys/vm/swappiness && grep -rq 'vm.swappiness = 10' etc/sysctl.d",
+        is_undone: "grep -qx 60 proc/sys/vm/swappiness && test ! -e etc/sysctl.d",
+    },
+];
 
 /// Every kind that works without root, and a secret.
 const ROLE: &str = r#"

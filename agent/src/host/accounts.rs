@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fs};
 
 use trimtab_fleet::spec::access::Account;
 
-use super::root::Root;
+use super::{explain, if_exists, root::Root};
 
 #[derive(Clone, Copy)]
 pub enum Table {
@@ -28,24 +28,28 @@ impl Table {
     }
 
     /// A `root` without account files of its own goes by the machine's.
-    fn rows(self, root: &Root) -> Vec<Vec<String>> {
+    fn rows(self, root: &Root) -> Result<Vec<Vec<String>>, String> {
         let path = match self {
             Self::Users => "/etc/passwd",
             Self::Groups => "/etc/group",
         };
-        rows(&fs::read(root.outside(path)).or_else(|_| fs::read(path)).unwrap_or_default())
+        let bytes = if_exists(fs::read(root.outside(path)))
+            .transpose()
+            .or_else(|| if_exists(fs::read(path)).transpose());
+        Ok(rows(&bytes.transpose().map_err(|error| explain(path, &error))?.unwrap_or_default()))
+    }
+
+    /// `None` if the device has no such account.
+    pub fn find(self, root: &Root, account: &str) -> Result<Option<u32>, String> {
+        let number = |text: &str| text.parse().ok().filter(|&id| id != u32::MAX);
+        if let Some(id) = number(account) {
+            return Ok(Some(id));
+        }
+        Ok(self.rows(root)?.into_iter().find(|row| row[0] == account).and_then(|row| number(row.get(2)?)))
     }
 
     pub fn id(self, root: &Root, account: &Account) -> Result<u32, String> {
-        let number = |text: &str| text.parse().ok().filter(|&id| id != u32::MAX);
-        let listed = || {
-            self.rows(root)
-                .into_iter()
-                .find(|row| row[0] == account.as_str())
-                .and_then(|row| number(row.get(2)?))
-        };
-        number(account.as_str())
-            .or_else(listed)
+        self.find(root, account.as_str())?
             .ok_or_else(|| format!("the device has no {} {account}: create it, or name another", self.noun()))
     }
 
@@ -54,6 +58,7 @@ impl Table {
         let number = id.to_string();
         self.rows(root)
             .into_iter()
+            .flatten()
             .find(|row| row.get(2) == Some(&number))
             .map_or(number, |mut row| row.swap_remove(0))
     }
@@ -62,7 +67,7 @@ impl Table {
 pub fn user(root: &Root, account: &Account) -> Result<User, String> {
     let uid = Table::Users.id(root, account)?;
     let row = Table::Users
-        .rows(root)
+        .rows(root)?
         .into_iter()
         .find(|row| row.get(2) == Some(&uid.to_string()))
         .unwrap_or_default();
@@ -75,9 +80,8 @@ pub fn user(root: &Root, account: &Account) -> Result<User, String> {
         uid,
         gid: row.get(3).and_then(|gid| gid.parse().ok()).unwrap_or(uid),
         home: row.get(5).cloned().unwrap_or_else(|| "/".into()),
-
         groups: Table::Groups
-            .rows(root)
+            .rows(root)?
             .into_iter()
             .filter(lists_user)
             .filter_map(|group| group.get(2)?.parse().ok())
@@ -97,13 +101,13 @@ pub struct Login {
     pub shell: String,
     /// Its own group too.
     pub groups: BTreeSet<String>,
-    pub password: Option<String>,
+    /// Only root can read it, so a failure counts only for a role that declares a password.
+    pub password: Result<Option<String>, String>,
 }
 
 /// `None` if there is no such user.
 pub fn login(name: &str) -> Result<Option<Login>, String> {
-    let table =
-        |path: &str| fs::read(path).map(|bytes| rows(&bytes)).map_err(|error| super::explain(path, &error));
+    let table = |path: &str| fs::read(path).map(|bytes| rows(&bytes)).map_err(|error| explain(path, &error));
     let Some(row) = table("/etc/passwd")?.into_iter().find(|row| row[0] == name) else { return Ok(None) };
     let damaged = || format!("the line of {name} in /etc/passwd is damaged: mend it with `pwck`");
     let [_, _, uid, gid, _, home, shell] = <[String; 7]>::try_from(row).map_err(|_| damaged())?;
@@ -111,14 +115,15 @@ pub fn login(name: &str) -> Result<Option<Login>, String> {
         group.get(2) == Some(&gid)
             || group.get(3).is_some_and(|members| members.split(',').any(|member| member == name))
     };
-    let shadow = table("/etc/shadow").unwrap_or_default().into_iter().find(|row| row[0] == name);
+    let shadow = if_exists(fs::read("/etc/shadow")).map_err(|error| explain("/etc/shadow", &error));
+    let shadow = shadow.map(|bytes| rows(&bytes.unwrap_or_default()).into_iter().find(|row| row[0] == name));
     Ok(Some(Login {
         groups: table("/etc/group")?
             .into_iter()
             .filter(has_user)
             .map(|mut group| group.swap_remove(0))
             .collect(),
-        password: shadow.and_then(|row| row.get(1).cloned()),
+        password: shadow.map(|row| row.and_then(|row| row.get(1).cloned())),
         uid: uid.parse().map_err(|_| damaged())?,
         gid: gid.parse().map_err(|_| damaged())?,
         home,

@@ -2,8 +2,9 @@
 
 use std::{
     collections::BTreeMap,
-    fs::File,
+    fs::{File, Permissions},
     io::{self, BufReader, Cursor, Read, Seek},
+    os::unix::fs::PermissionsExt,
     path::Path,
 };
 
@@ -206,9 +207,16 @@ pub fn extract_program(file: &mut File, name: &str, target: &Path) -> io::Result
     read(file, 0, name, &mut |path, member| match member {
         Member::File { bytes, .. } if !found && path.rsplit('/').next() == Some(name) => {
             found = true;
-            super::release::write_file(target, true, bytes)?.sync_all()
+            write_file(target, true, bytes)?.sync_all()
         }
         _ => Ok(()),
     })?;
     if found { Ok(()) } else { Err(refusal(format!("it has no file called {name}"))) }
+}
+
+/// An archive's owners and set-user-ID bits are not taken over.
+pub fn write_file(path: &Path, executable: bool, bytes: &mut dyn Read) -> io::Result<File> {
+    let mut file = File::create_new(path)?;
+    io::copy(bytes, &mut file)?;
+    file.set_permissions(Permissions::from_mode(if executable { 0o755 } else { 0o644 })).map(|()| file)
 }

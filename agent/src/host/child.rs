@@ -171,13 +171,13 @@ pub fn ending(status: ExitStatus) -> String {
 impl Output {
     /// The rest of a sentence that starts with the program's name.
     pub fn failure(&self) -> String {
-        match self.last_words() {
+        match self.last_line() {
             "" => ending(self.status),
             words => format!("{}, saying \"{words}\"", ending(self.status)),
         }
     }
     /// The line most likely to say what went wrong.
-    pub fn last_words(&self) -> &str {
+    pub fn last_line(&self) -> &str {
         [&self.stderr, &self.stdout]
             .into_iter()
             .find_map(|text| text.lines().rfind(|line| !line.trim().is_empty()))

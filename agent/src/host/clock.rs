@@ -1,13 +1,49 @@
-//! The time of day, which only maintenance windows and the end of a pause ask for.
+//! Time. Every wait is measured in uptime. Only maintenance windows and the end of a pause ask for the time of day.
 
 use std::{
+    fs,
     path::Path,
     sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
 };
 
 use jiff::Timestamp;
+use rustix::time::{ClockId, clock_gettime};
+use schemars::JsonSchema;
+use serde::Deserialize;
 
-use crate::config::Clock;
+/// When the time of day can be believed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Clock {
+    /// Once it has been synchronised in this boot.
+    #[default]
+    Auto,
+    Trusted,
+    Unknown,
+}
+
+pub fn boot_id() -> String {
+    #[cfg(test)]
+    if let Some(boot) = super::simulated::with(|simulated| format!("boot-{}", simulated.boots)) {
+        return boot;
+    }
+    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().into()
+}
+
+/// Time since boot.
+pub fn uptime() -> Duration {
+    #[cfg(test)]
+    if let Some(uptime) = super::simulated::with(|simulated| simulated.uptime) {
+        return uptime;
+    }
+    clock_gettime(ClockId::Boottime).try_into().unwrap_or_default()
+}
+
+/// The clock of systemd's timestamps. It stands still while the device is suspended.
+pub fn monotonic() -> Duration {
+    clock_gettime(ClockId::Monotonic).try_into().unwrap_or_default()
+}
 
 /// `None` while it cannot be believed.
 pub fn time_of_day(clock: Clock) -> Option<Timestamp> {

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use trimtab_fleet::{Digest, spec::artifact::Artifact};
 use trimtab_git::{record, web};
 
-use super::{blocking, explain, room};
+use super::{explain, room, task::blocking};
 
 const STALL: Duration = Duration::from_secs(60);
 /// How much may be lost to a power cut.

@@ -17,6 +17,8 @@ use rustix::{
 use serde::{Deserialize, Serialize};
 use trimtab_fleet::{Digest, limits};
 
+use super::fault_point;
+
 pub(super) const HANDLE: OFlags = OFlags::PATH.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
 /// A name in a directory that exists. The name itself may not.
@@ -150,12 +152,14 @@ impl Entry {
     fn replace(&self, make: impl FnOnce(&str) -> io::Result<()>) -> io::Result<()> {
         let draft = self.draft_name();
         self.discard_draft();
-        let placed =
-            make(&draft).and_then(|()| Ok(sys::renameat(&self.folder, &draft, &self.folder, &self.name)?));
+        let placed = make(&draft)
+            .and_then(|()| fault_point())
+            .and_then(|()| Ok(sys::renameat(&self.folder, &draft, &self.folder, &self.name)?));
         placed.inspect_err(|_| self.discard_draft()).and_then(|()| self.sync_folder())
     }
 
     fn sync_folder(&self) -> io::Result<()> {
+        fault_point()?;
         tolerating(
             &[Errno::INVAL, Errno::NOSYS],
             sys::fsync(self.open(".", OFlags::RDONLY | OFlags::DIRECTORY, 0)?),

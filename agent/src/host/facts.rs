@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use trimtab_fleet::report::Facts;
 
-use super::Machine;
+use super::machine::Machine;
 
 /// What gives each device of one image an id of its own.
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]

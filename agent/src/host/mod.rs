@@ -2,93 +2,72 @@
 
 pub mod accounts;
 pub mod archive;
-pub mod builtin;
-pub mod bus;
 pub mod child;
 pub mod clock;
-pub mod compose;
-pub mod container;
-pub mod custom;
+pub mod containers;
 pub mod download;
-pub mod engine;
 pub mod entry;
 pub mod facts;
+pub mod init;
 mod machine;
 pub mod notify;
 pub mod packages;
 pub mod program;
-pub mod release;
+pub mod random;
 pub mod room;
 pub mod root;
-pub mod systemd;
+#[cfg(test)]
+pub mod simulated;
+pub mod task;
 pub mod traffic;
-pub mod unit;
-pub mod users;
 mod zstd;
 
-use std::{fs, io, path::PathBuf, time::Duration};
+use std::{collections::BTreeSet, fs, io, path::PathBuf};
 
-use rustix::time::{ClockId, clock_gettime};
-use tempfile::TempDir;
-use tokio::runtime::Handle;
+use rustix::process::Pid;
 
-pub use self::machine::Machine;
-use self::{builtin::Builtin, root::Root, systemd::Systemd};
-use crate::config::Config;
+#[cfg(test)]
+pub use self::simulated::fault_point;
+pub use self::{
+    clock::{boot_id, uptime},
+    machine::{Machine, Network},
+};
+use self::{init::Init, root::Root, task::Executor};
 
-pub const APP_LOCK: &str = "/run/lock/trimtab.lock";
+pub const RESTART_LOCK: &str = "/run/lock/trimtab.lock";
 
+/// The device, as the loop's own thread sees it.
 pub struct Host {
     pub root: Root,
     pub machine: Machine,
+    pub init: Box<dyn Init>,
     /// `None` under a `root`, and where there is none that the agent knows.
     pub packages: Option<packages::Manager>,
-    pub runtime: Handle,
-    /// When the agent asked for a reboot.
-    pub going_down: Option<Duration>,
-    pub init: Init,
+    pub executor: Executor,
     pub boot: String,
+    /// The files without which the agent cannot pull.
     lifelines: Vec<PathBuf>,
-    scratch: Option<TempDir>,
 }
 
-pub enum Init {
-    Systemd(Systemd),
-    Builtin(Builtin),
+/// What a pass wants to hear about, so that drift is found before the next regular pass.
+#[derive(Debug, Default)]
+pub struct Interests {
+    /// As any program would name them.
+    pub paths: BTreeSet<PathBuf>,
+    pub units: BTreeSet<String>,
+    pub processes: Vec<Pid>,
 }
 
 impl Host {
-    pub fn new(config: &Config, runtime: &Handle) -> Self {
-        let (root, boot) = (Root::new(&config.root), boot_id());
-        let init = if config.systemd {
-            Init::Systemd(Systemd::new(runtime.clone()))
-        } else {
-            Init::Builtin(Builtin::new(config.state_dir.join("services"), root.clone(), boot.clone()))
-        };
+    pub fn new(machine: Machine, init: Box<dyn Init>, executor: Executor, lifelines: Vec<PathBuf>) -> Self {
+        let (root, boot) = (machine.root.clone(), boot_id());
         let packages = packages::Manager::detect().filter(|_| root.prefix().is_none());
-        let (machine, runtime) = (Machine::new(config), runtime.clone());
-        Self {
-            root,
-            machine,
-            packages,
-            runtime,
-            going_down: None,
-            init,
-            boot,
-            lifelines: config.lifelines(),
-            scratch: None,
-        }
-    }
-
-    /// A temporary folder, for what a dry run must write.
-    pub fn scratch(&mut self) -> Result<PathBuf, String> {
-        let folder = self.scratch.take().map_or_else(tempfile::tempdir, Ok);
-        Ok(self.scratch.insert(folder.map_err(|error| explain("a temporary folder", &error))?).path().into())
+        Self { root, machine, init, packages, executor, boot, lifelines }
     }
 
     /// Whether an application holds the lock that puts off restarts and reboots.
     pub fn is_locked(&self) -> bool {
-        let file = self.root.entry(APP_LOCK).and_then(|entry| entry.reader());
+        let file = self.root.entry(RESTART_LOCK).and_then(|entry| entry.reader());
         file.is_ok_and(|file| matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock)))
     }
 
@@ -99,40 +78,25 @@ impl Host {
     }
 }
 
-pub fn boot_id() -> String {
-    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().into()
+/// Marks a write to the disk. Here the simulation lets the write fail, or ends the agent.
+#[cfg(not(test))]
+pub fn fault_point() -> io::Result<()> {
+    Ok(())
 }
 
-/// Time since boot, by which the agent measures every wait.
-pub fn uptime() -> Duration {
-    clock(ClockId::Boottime)
+/// `None` only if the thing does not exist. Every other failure stays one.
+pub fn if_exists<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        result => result.map(Some),
+    }
 }
 
-fn clock(id: ClockId) -> Duration {
-    clock_gettime(id).try_into().unwrap_or_default()
-}
-
-pub fn random<const N: usize>() -> [u8; N] {
-    let mut bytes = [0; N];
-    aws_lc_rs::rand::fill(&mut bytes).expect("the kernel gives random bytes");
-    bytes
-}
-
-/// From 0 to 1.
-pub fn chance() -> f64 {
-    f64::from(u16::from_le_bytes(random())) / f64::from(u16::MAX)
-}
-
-/// `period`, give or take a tenth, so that devices that start together drift apart.
-pub fn jittered(period: Duration) -> Duration {
-    period.mul_f64(0.9 + 0.2 * chance())
-}
-
-/// Does file work that takes long on a thread of its own.
-pub async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, String> + Send + 'static,
-) -> Result<T, String> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| error.to_string())?
+/// The entries of a folder. One that does not exist has none.
+pub fn list(folder: &std::path::Path) -> io::Result<Vec<fs::DirEntry>> {
+    if_exists(fs::read_dir(folder))?.into_iter().flatten().collect()
 }
 
 pub fn explain(path: &str, error: &io::Error) -> String {

@@ -6,7 +6,7 @@ use std::{
         linux::net::SocketAddrExt,
         unix::net::{SocketAddr, UnixDatagram},
     },
-    sync::{LazyLock, Mutex, PoisonError},
+    sync::{Arc, LazyLock, Mutex, PoisonError},
     time::Duration,
 };
 
@@ -17,6 +17,9 @@ static FEED_EVERY: LazyLock<Option<Duration>> = LazyLock::new(|| {
 });
 /// When the watchdog was last fed. `None` once it is meant to bite.
 static FED: Mutex<Option<Duration>> = Mutex::new(Some(Duration::ZERO));
+
+/// Each [`must_end`] holds a clone.
+static WATCHED: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
 
 fn send(message: &str) -> Option<()> {
     let socket = env::var("NOTIFY_SOCKET").ok()?;
@@ -37,11 +40,16 @@ pub fn patience() -> Duration {
 
 /// Only the loop's own thread calls this, so a loop that hangs gets the agent restarted.
 pub fn progress() {
-    let Some(period) = *FEED_EVERY else { return };
+    let Some(period) = FEED_EVERY.filter(|_| Arc::strong_count(&WATCHED) == 1) else { return };
     let mut fed = FED.lock().unwrap_or_else(PoisonError::into_inner);
     if fed.is_some_and(|at| uptime() >= at + period / 2) && send("WATCHDOG=1").is_some() {
         *fed = Some(uptime());
     }
+}
+
+/// Has the watchdog cover work beside the loop that takes only a moment: it is not fed while the result is held.
+pub fn must_end() -> impl Send {
+    WATCHED.clone()
 }
 
 /// For when something beside the loop hangs.

@@ -7,11 +7,11 @@ use trimtab_fleet::{
     spec::{Argv, command::Context},
     tree::Content,
 };
-use trimtab_git::record;
+use trimtab_sys::record;
 
 use super::{
-    Machine,
     child::{self, Output},
+    machine::Machine,
     root::Root,
 };
 

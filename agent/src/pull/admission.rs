@@ -4,24 +4,24 @@ use trimtab_fleet::{text::short_commit, wave};
 use trimtab_git::{PullError, Reach};
 
 use super::{Puller, candidate::Candidate};
-use crate::reporter::Word;
+use crate::report::ServerStatus;
 
 impl Puller {
     /// Takes what it may. Returns why that is not the tip, if the tip waits.
-    pub(super) fn admit(&mut self, word: &Word) -> Result<Option<String>, PullError> {
+    pub(super) fn admit(&mut self, heard: &ServerStatus) -> Result<Option<String>, PullError> {
         let Some(tip) = self.tip.clone() else { return Ok(None) };
         if let Some(pin) = &tip.pin {
             let explain = |error: PullError| match error.is_verdict() {
                 true => PullError::Invalid(format!("the device's `pin` cannot be used: {error}")),
                 false => error,
             };
-            return self.take_ancestor(pin.as_str(), Reach::Any, word).map(|()| None).map_err(explain);
+            return self.take_ancestor(pin.as_str(), Reach::Any, heard).map(|()| None).map_err(explain);
         }
-        let open = word.guidance().and_then(|guidance| guidance.open.as_deref());
+        let open = heard.guidance().and_then(|guidance| guidance.open.as_deref());
         if open == Some(&tip.commit) || self.is_ungated(&tip) {
             return self.take(&tip).map(|()| None);
         }
-        let declined = match open.map(|open| self.take_ancestor(open, Reach::NotOlder, word)) {
+        let declined = match open.map(|open| self.take_ancestor(open, Reach::NotOlder, heard)) {
             None | Some(Ok(()) | Err(PullError::Older(_))) => String::new(),
             Some(Err(error)) if error.is_verdict() => format!(", and what is open cannot be used: {error}"),
             Some(Err(error)) => return Err(error),
@@ -31,17 +31,19 @@ impl Puller {
         }
         let commit = short_commit(&tip.commit);
         tip.state?;
-        Ok(Some(match word {
-            Word::Spoken { guidance, .. } => {
+        Ok(Some(match heard {
+            ServerStatus::Answered { guidance, .. } => {
                 format!("commit {commit} is not open to wave {} yet{declined}", guidance.wave)
             }
-            Word::Absent => format!(
+            ServerStatus::Absent => format!(
                 "commit {commit} waits for its wave, and only a status server can open that: set `server`"
             ),
-            Word::Awaited => {
+            ServerStatus::Awaited => {
                 format!("commit {commit} waits for its wave, and the status server has not answered yet")
             }
-            Word::Silent(error) => format!("commit {commit} waits for its wave, and the agent {error}"),
+            ServerStatus::Silent(error) => {
+                format!("commit {commit} waits for its wave, and the agent {error}")
+            }
         }))
     }
 
@@ -52,7 +54,7 @@ impl Puller {
         tip.is_free || self.state_dir.is_none() || tip.equals(own) || !has_waves()
     }
 
-    fn take_ancestor(&mut self, name: &str, reach: Reach, word: &Word) -> Result<(), PullError> {
+    fn take_ancestor(&mut self, name: &str, reach: Reach, heard: &ServerStatus) -> Result<(), PullError> {
         let own = self.pulled.in_force.clone().filter(|own| own.desired.device == self.config.device);
         if own.as_ref().is_some_and(|own| own.commit.starts_with(name)) {
             return Ok(());
@@ -62,7 +64,7 @@ impl Puller {
         }
         let desired = own.as_ref().map(|own| &own.desired);
         let (fetched, _) =
-            self.sources.pull(desired, word, |remote| match self.follower.ancestor(remote, name, reach) {
+            self.sources.pull(desired, heard, |remote| match self.follower.ancestor(remote, name, reach) {
                 // That follows from signed commits alone, so no other source need be asked.
                 Err(error) if error.is_verdict() => Ok(Some(Err(error))),
                 result => result.map(|snapshot| Some(Ok(snapshot))),

@@ -8,7 +8,7 @@ use trimtab_git::{
     bounds::{Voice, within_bounds},
 };
 
-use crate::store::in_force::InForce;
+use crate::state::in_force::InForce;
 
 #[derive(Clone)]
 pub struct Candidate {

@@ -13,16 +13,19 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use tokio::{runtime::Handle, sync::watch};
-use trimtab_fleet::{secrets::Identity, settings::AgentSettings, status::Source, update::Update};
-use trimtab_git::{Follower, PullError, Snapshot, record};
+use trimtab_fleet::{
+    secrets::Identity, settings::AgentSettings, status::Source, text::short_commit, update::Update,
+};
+use trimtab_git::{Follower, PullError, Snapshot};
+use trimtab_sys::record;
 
 use self::{candidate::Candidate, sources::Sources};
 use crate::{
     config::Config,
-    course,
-    host::{Machine, uptime},
-    reporter::Word,
-    store::in_force::InForce,
+    deployment::{self, Contact},
+    host::uptime,
+    report::ServerStatus,
+    state::in_force::InForce,
 };
 
 /// The time between polls while the server would send a hint.
@@ -40,14 +43,6 @@ pub struct Pulled {
     pub update: Option<Update>,
     /// What was found damaged at the start.
     pub damage: Vec<String>,
-}
-
-/// The last poll.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Contact {
-    /// As an uptime.
-    pub began: Duration,
-    pub answered: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -103,9 +98,9 @@ pub struct Puller {
     tip: Option<Candidate>,
     /// The last commit behind this tip that was asked for and cannot be used.
     declined: Option<(String, PullError)>,
-    words: watch::Receiver<Word>,
+    server_status: watch::Receiver<ServerStatus>,
     /// What the server had said at the last poll.
-    heeded: Word,
+    heeded: ServerStatus,
     failures: u32,
     logged: bool,
 }
@@ -116,7 +111,7 @@ impl Puller {
         config: &Config,
         identity: &Identity,
         runtime: &Handle,
-        words: watch::Receiver<Word>,
+        server_status: watch::Receiver<ServerStatus>,
         scratch: Option<&Path>,
     ) -> Self {
         let mut pulled = Pulled::load(&config.state_dir, identity);
@@ -128,8 +123,8 @@ impl Puller {
             known: in_force.map(|state| state.commit.clone()),
             tip: None,
             declined: None,
-            words,
-            heeded: Word::Awaited,
+            server_status,
+            heeded: ServerStatus::Awaited,
             config: config.clone(),
             identity: identity.clone(),
             follower: match scratch {
@@ -167,25 +162,25 @@ impl Puller {
         Contact { began: uptime(), answered: self.poll().outcome.source != Source::Unreachable }
     }
 
-    /// Whether this agent can fetch, verify and render the tip from nothing, as well as the last one could.
+    /// Whether this agent can fetch, verify and render the tip from nothing, as well as the last one could, whose `source` was `before`.
     pub fn rehearse(
         config: &Config,
         identity: &Identity,
         runtime: &Handle,
-        words: watch::Receiver<Word>,
+        server_status: watch::Receiver<ServerStatus>,
+        before: &str,
     ) -> bool {
         let Ok(scratch) = tempfile::tempdir() else { return false };
-        let mut puller = Self::new(config, identity, runtime, words, Some(scratch.path()));
+        let mut puller = Self::new(config, identity, runtime, server_status, Some(scratch.path()));
         puller.known = None;
         let source = puller.poll().outcome.source;
         // A tip that is refused or invalid may be so for every agent, and the next may be its fix.
-        source == Source::Current
-            || (source != Source::Unreachable
-                && std::env::var(crate::update::TRIAL).is_ok_and(|before| before == source.as_str()))
+        source == Source::Current || (source != Source::Unreachable && before == source.as_str())
     }
 
     pub fn poll(&mut self) -> &Pulled {
-        self.heeded = self.words.borrow().clone();
+        let _span = tracing::debug_span!("pull").entered();
+        self.heeded = self.server_status.borrow().clone();
         let known = self.known.as_deref();
         let desired = self.pulled.in_force.as_ref().map(|state| &state.desired);
         let (result, warnings) =
@@ -194,23 +189,23 @@ impl Puller {
     }
 
     pub fn import(&mut self, bundle: &Path) -> &Pulled {
+        let _span = tracing::debug_span!("pull", bundle = %bundle.display()).entered();
         let result = self.follower.import(bundle, self.known.as_deref());
         self.conclude(result, Vec::new(), true);
         if let Some(state) = &self.pulled.in_force {
-            self.pulled.outcome.warnings =
-                enclosures::import(bundle, &state.desired, &Machine::new(&self.config));
+            self.pulled.outcome.warnings = enclosures::import(bundle, &state.desired, &self.config.machine());
         }
         &self.pulled
     }
 
-    pub fn awaits_word(&self) -> bool {
-        *self.words.borrow() == Word::Awaited
+    pub fn awaits_server(&self) -> bool {
+        *self.server_status.borrow() == ServerStatus::Awaited
     }
 
     /// Whether the server has said something since the last poll that could change its outcome.
     pub fn has_hint(&self) -> bool {
-        let word = self.words.borrow().clone();
-        let Some(new) = word.guidance() else { return false };
+        let heard = self.server_status.borrow().clone();
+        let Some(new) = heard.guidance() else { return false };
         let (old, outcome) = (self.heeded.guidance(), &self.pulled.outcome);
         let is_stuck =
             outcome.waits.is_some() || outcome.source != Source::Current || !outcome.warnings.is_empty();
@@ -219,8 +214,8 @@ impl Puller {
 
     pub fn next_poll_in(&self) -> Duration {
         let settings = self.pulled.settings();
-        let is_hinted = matches!(&*self.words.borrow(),
-            Word::Spoken { guidance, on_line: true } if guidance.following && guidance.tip == self.known);
+        let is_hinted = matches!(&*self.server_status.borrow(),
+            ServerStatus::Answered { guidance, on_line: true } if guidance.following && guidance.tip == self.known);
         let may_stretch =
             is_hinted && settings.poll_may_stretch && self.pulled.outcome.source == Source::Current;
         let poll = if may_stretch { STRETCHED } else { settings.poll.get() };
@@ -235,7 +230,6 @@ impl Puller {
     ) -> &Pulled {
         let admitted = result.and_then(|snapshot| {
             snapshot.iter().for_each(|snapshot| self.consider(snapshot, bundled));
-
             self.admit(&self.heeded.clone())
         });
         let (waits, error) = admitted.map_or_else(|error| (None, Some(error)), |waits| (waits, None));
@@ -253,6 +247,13 @@ impl Puller {
             warnings: warnings.into_iter().map(scrub).collect(),
             waits: waits.map(scrub),
         };
+        let commit = self.pulled.in_force.as_ref().map_or("none", |state| short_commit(&state.commit));
+        let why = outcome
+            .reason
+            .as_ref()
+            .or(outcome.waits.as_ref())
+            .map_or("it is the one to follow", String::as_str);
+        tracing::debug!("the source is {}, and the newest commit taken is {commit}: {why}", outcome.source);
         let changed = outcome != self.pulled.outcome;
         if changed || !std::mem::replace(&mut self.logged, true) {
             outcome.reason.iter().chain(&outcome.warnings).for_each(|text| tracing::warn!("{text}"));
@@ -268,7 +269,8 @@ impl Puller {
 
     fn consider(&mut self, snapshot: &Snapshot, bundled: bool) {
         let mut tip = Candidate::new(snapshot, &self.config.device, &self.identity, bundled);
-        let good = || InForce::load(&self.config.state_dir.join(course::GOOD), &self.identity).ok().flatten();
+        let good =
+            || InForce::load(&self.config.state_dir.join(deployment::GOOD), &self.identity).ok().flatten();
         tip.is_free |= !self.is_ungated(&tip) && tip.equals(good().as_ref());
         (self.known, self.declined) = (Some(tip.commit.clone()), None);
         self.tip = Some(tip);

@@ -12,13 +12,14 @@ use std::{
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 use trimtab_fleet::{Desired, Digest, settings::SecretRef};
-use trimtab_git::{Access, PullError, Remote, Token, record};
+use trimtab_git::{Access, PullError, Remote, Token};
+use trimtab_sys::record::{self, ReadError};
 
 use crate::{
     config::Config,
     host::{traffic, uptime},
-    reporter::Word,
-    store::sweep,
+    report::ServerStatus,
+    state::sweep,
 };
 
 const PROVEN_FILE: &str = "sources.json";
@@ -59,10 +60,11 @@ pub struct Sources {
     runtime: Handle,
     /// Where to write.
     folder: PathBuf,
-    proven: Vec<Declared>,
+    /// `None` until they could be read.
+    proven: Option<Vec<Declared>>,
     links: Vec<Link>,
     audit: Option<Audit>,
-    /// When the mirror's word was last checked against another source.
+    /// When the mirror's answer was last checked against another source.
     mirror_audited: Duration,
 }
 
@@ -81,13 +83,11 @@ struct Audit {
 
 impl Sources {
     pub fn open(config: &Config, runtime: &Handle, folder: &Path) -> Self {
-        let proven =
-            record::read_twice(&config.state_dir.join(PROVEN_FILE)).ok().flatten().unwrap_or_default();
         Self {
             config: config.clone(),
             runtime: runtime.clone(),
             folder: folder.into(),
-            proven,
+            proven: None,
             links: Vec::new(),
             audit: None,
             mirror_audited: uptime(),
@@ -110,17 +110,24 @@ impl Sources {
     pub fn pull<T>(
         &mut self,
         desired: Option<&Desired>,
-        word: &Word,
+        heard: &ServerStatus,
         mut pull: impl FnMut(&mut Remote) -> Pull<T>,
     ) -> (Pull<T>, Vec<String>) {
+        if self.proven.is_none() {
+            self.proven = match record::read_twice(&self.config.state_dir.join(PROVEN_FILE)) {
+                Ok(proven) => Some(proven.unwrap_or_default()),
+                Err(ReadError::Io(error)) if error.raw_os_error() != Some(libc::EIO) => None,
+                Err(_) => Some(Vec::new()),
+            };
+        }
         let listed = desired.map(declared).unwrap_or_default();
-        let (mirror, candidates) = (self.mirror(word), self.candidates(&listed, word));
+        let (mirror, candidates) = (self.mirror(heard), self.candidates(&listed, heard));
         self.links.retain(|link| {
             let own = link.remote.access();
             mirror.as_ref() == Some(own)
                 || candidates.iter().any(|candidate| candidate.access.as_ref() == Ok(own))
         });
-        let is_trusted = word.guidance().is_some_and(|guidance| guidance.following)
+        let is_trusted = heard.guidance().is_some_and(|guidance| guidance.following)
             && uptime() < self.mirror_audited + MIRROR_AUDIT;
         match mirror.map(|mirror| self.link(mirror).ask(&mut pull)) {
             None => self.pull_others(listed, candidates, pull),
@@ -137,25 +144,27 @@ impl Sources {
         }
     }
 
-    fn mirror(&self, word: &Word) -> Option<Access> {
+    fn mirror(&self, heard: &ServerStatus) -> Option<Access> {
         Some(Access {
-            token: Some(Token::new(word.guidance()?.mirror.as_ref()?)),
-            web: self.config.web().ok()?,
+            token: Some(Token::new(heard.guidance()?.mirror.as_ref()?)),
+            web: self.config.network.options().ok()?,
             timeout: self.config.fetch_timeout,
             ..Access::new(self.config.mirror()?)
         })
     }
 
     /// agent.toml's source. If that is the mirror, only the server's token opens it.
-    fn provisioned(&self, word: &Word) -> Result<Access, String> {
+    fn provisioned(&self, heard: &ServerStatus) -> Result<Access, String> {
         let access = self.config.access()?;
-        match word {
+        match heard {
             _ if !self.config.pulls_from_mirror() => Ok(access),
-            Word::Silent(error) => Err(format!("`repo` is the server's mirror, and the agent {error}")),
-            Word::Spoken { .. } => {
+            ServerStatus::Silent(error) => {
+                Err(format!("`repo` is the server's mirror, and the agent {error}"))
+            }
+            ServerStatus::Answered { .. } => {
                 Err("`repo` is the server's mirror, and it serves none: start it with --mirror".into())
             }
-            Word::Awaited | Word::Absent => {
+            ServerStatus::Awaited | ServerStatus::Absent => {
                 Err("`repo` is the server's mirror, and it has not answered yet".into())
             }
         }
@@ -215,9 +224,9 @@ impl Sources {
     }
 
     /// Never empty, and it starts with one entry for each of `listed`.
-    fn candidates(&self, listed: &[Result<Declared, String>], word: &Word) -> Vec<Candidate> {
+    fn candidates(&self, listed: &[Result<Declared, String>], heard: &ServerStatus) -> Vec<Candidate> {
         let of = |source: &Declared| Candidate { source: Some(source.clone()), access: self.access(source) };
-        let provisioned = || Candidate { source: None, access: self.provisioned(word) };
+        let provisioned = || Candidate { source: None, access: self.provisioned(heard) };
         let unreadable = |reason: &String| Candidate { source: None, access: Err(reason.clone()) };
         let mut candidates: Vec<_> =
             listed.iter().map(|source| source.as_ref().map_or_else(unreadable, of)).collect();
@@ -225,7 +234,7 @@ impl Sources {
             .is_empty()
             .then(provisioned)
             .into_iter()
-            .chain(self.proven.iter().map(of))
+            .chain(self.proven.iter().flatten().map(of))
             .chain([provisioned()])
         {
             if !candidates.iter().any(|candidate| candidate.access == fallback.access) {
@@ -237,7 +246,7 @@ impl Sources {
 
     /// Notes that `source` has given an accepted tip. Old sources are dropped once every listed one has.
     fn prove(&mut self, source: Option<Declared>, listed: &[Result<Declared, String>]) {
-        let mut proven = self.proven.clone();
+        let Some(mut proven) = self.proven.clone() else { return };
         if let Some(source) = source.clone().filter(|source| !proven.contains(source)) {
             proven.insert(0, source);
             proven.truncate(MOST_PROVEN);
@@ -247,7 +256,7 @@ impl Sources {
         if all_work && (!listed.is_empty() || source.is_none()) {
             proven.retain(|source| listed.iter().flatten().any(|listed| listed == source));
         }
-        if proven == self.proven {
+        if Some(&proven) == self.proven.as_ref() {
             return;
         }
         if let Err(error) = record::write_twice(&self.folder.join(PROVEN_FILE), &proven) {
@@ -260,7 +269,7 @@ impl Sources {
             .flatten();
         let names: Vec<_> = texts.map(|text| Digest::of(text.as_bytes()).to_string()).collect();
         sweep(&self.folder.join(FILES), |name| names.iter().any(|needed| needed == name));
-        self.proven = proven;
+        self.proven = Some(proven);
     }
 
     fn link(&mut self, access: Access) -> &mut Link {
@@ -287,7 +296,7 @@ impl Sources {
             }
             Ok::<_, String>(path)
         };
-        let mut web = self.config.web()?;
+        let mut web = self.config.network.options()?;
         web.ca.extend(source.ca.iter().flat_map(|ca| format!("\n{ca}").into_bytes()));
         Ok(Access {
             address: source.url.parse().map_err(|message| format!("a source's url {message}"))?,
@@ -304,6 +313,7 @@ impl Sources {
 impl Link {
     fn ask<T>(&mut self, pull: impl FnOnce(&mut Remote) -> Pull<T>) -> Pull<T> {
         if let Some((error, _)) = self.penalty.as_ref().filter(|(_, until)| uptime() < *until) {
+            tracing::debug!("a source is not asked yet, since it has failed lately");
             return Err(error.clone());
         }
         let result = pull(&mut self.remote);

@@ -15,6 +15,7 @@ pub mod reboot;
 pub mod run;
 pub mod runbook;
 pub mod service;
+pub mod sysctl;
 pub mod user;
 
 // What the kinds are made of.
@@ -54,4 +55,5 @@ table::kinds! {
     "runbook" => Runbook(runbook::Runbook),
     "reboot" => Reboot by reboot::Reboot,
     "custom" => Custom(custom::Custom),
+    "sysctl" => Sysctl(sysctl::Sysctl),
 }

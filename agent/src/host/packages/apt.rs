@@ -3,7 +3,8 @@
 use std::{
     fs::{self, File},
     os::unix::process::CommandExt,
-    process::Command,
+    path::Path,
+    process::{Command, ExitStatus},
     time::Duration,
 };
 
@@ -30,7 +31,27 @@ const OPTIONS: [&str; 11] = [
     // A device without a clock finds every index to be from the future.
     "-oAcquire::Max-FutureTime=2000000000",
 ];
-const WOULD_REMOVE: &str = "it would also remove";
+
+/// Why apt cannot do what was asked, with a message for the status.
+#[derive(Clone)]
+enum Refusal {
+    /// Newer indexes may have what it lacks.
+    Lacking(String),
+    /// A source no longer has a file that its index lists.
+    Unfetched(String),
+    /// Newer indexes would not help.
+    Other(String),
+}
+
+impl From<Refusal> for String {
+    fn from(refusal: Refusal) -> Self {
+        let (Refusal::Lacking(message) | Refusal::Unfetched(message) | Refusal::Other(message)) = refusal;
+        message
+    }
+}
+
+/// For one request, its word on apt's command line if it needs one.
+type Choice = Result<Option<String>, Refusal>;
 
 struct Apt {
     machine: Machine,
@@ -42,46 +63,44 @@ struct Apt {
 
 pub async fn transact(machine: Machine, Transaction { requests, index }: Transaction) -> Receipt {
     let mut apt = Apt { machine, index, refreshed: false, complaint: None };
-    let results = apt.carry_out(&requests).await;
+    let results = apt.carry_out(&requests).await.unwrap_or_else(|error| vec![Err(error); requests.len()]);
     Receipt { results, refreshed: apt.refreshed && apt.complaint.is_none() }
 }
 
 impl Apt {
-    async fn carry_out(&mut self, requests: &[(String, Goal)]) -> Vec<Result<(), String>> {
+    /// Fails as a whole only if dpkg's database cannot be read.
+    async fn carry_out(&mut self, requests: &[(String, Goal)]) -> Result<Vec<Result<(), String>>, String> {
         let fetching = requests.iter().all(|(_, goal)| matches!(goal, Goal::Fetch(_)));
         let mut outcome = if fetching { Ok(()) } else { self.recover().await };
         if self.index == Index::Outdated && requests.iter().any(|(_, goal)| pattern(goal).is_some()) {
             self.refresh().await;
         }
-        let mut words = self.choose(requests).await;
+        let mut words = self.choose(requests).await?;
         while let chosen = words.iter().flatten().flatten().map(String::as_str).collect::<Vec<_>>()
             && !chosen.is_empty()
         {
             let mode = if fetching { "--download-only" } else { "--reinstall" };
             outcome = self.change("apt-get", &[&OPTIONS[..], &[mode, "install"], &chosen].concat()).await;
             // A mirror drops a file as soon as it has a newer one.
-            if !(outcome.as_ref().is_err_and(|error| error.contains("Failed to fetch"))
-                && self.refresh().await)
-            {
+            if !(matches!(outcome, Err(Refusal::Unfetched(_))) && self.refresh().await) {
                 break;
             }
-            words = self.choose(requests).await;
+            words = self.choose(requests).await?;
         }
 
-        let after = Database::default().read().unwrap_or_default();
-        let result = |((name, goal), word): (&(String, Goal), Result<Option<_>, String>)| match word {
+        let after = Database::default().read()?;
+        let result = |((name, goal), word): (&(String, Goal), Choice)| match word {
             Ok(None) if *goal == Goal::Prune => Ok(()),
-
             Err(reason) => Err(reason),
             // Another package's script may have failed.
             Ok(_) if is_met(name, goal, &after) => Ok(()),
             Ok(_) => outcome.clone(),
         };
-        requests.iter().zip(words).map(result).collect()
+        Ok(requests.iter().zip(words).map(|request| Ok(result(request)?)).collect())
     }
 
     /// apt refuses to work after dpkg was cut off. A failure here must not keep out the version that mends it.
-    async fn recover(&self) -> Result<(), String> {
+    async fn recover(&self) -> Result<(), Refusal> {
         let is_sound = || {
             let now = Database::default().read();
             now.is_ok_and(|now| !now.unfinished && now.packages.values().all(|found| found.flaw.is_none()))
@@ -108,26 +127,24 @@ impl Apt {
         self.complaint = self
             .change("apt-get", &[&OPTIONS[..], &["-oAPT::Update::Error-Mode=any", "update"]].concat())
             .await
-            .err();
+            .err()
+            .map(String::from);
         true
     }
 
-    /// For each request, its word on apt's command line if it needs one.
-    async fn choose(&mut self, requests: &[(String, Goal)]) -> Vec<Result<Option<String>, String>> {
-        let now = Database::default().read().unwrap_or_default();
+    async fn choose(&mut self, requests: &[(String, Goal)]) -> Result<Vec<Choice>, String> {
+        let now = Database::default().read()?;
         loop {
             let mut words = Vec::new();
             for (name, goal) in requests {
                 words.push(match pattern(goal) {
                     _ if *goal == Goal::Recover || is_met(name, goal, &now) => Ok(None),
-                    Some(pattern) => self.resolve(name, pattern).await.map(Some),
+                    Some(pattern) => self.resolve(name, pattern).await.map(Some).map_err(Refusal::Lacking),
                     None => Ok(Some(format!("{name}-"))),
                 });
             }
             self.drop_misfits(requests, &mut words).await;
-            let is_lacking = |word: &Result<_, String>| {
-                word.as_ref().is_err_and(|reason| !reason.starts_with(WOULD_REMOVE))
-            };
+            let is_lacking = |word: &Choice| matches!(word, Err(Refusal::Lacking(_)));
             if !words.iter().any(is_lacking) || !self.refresh().await {
                 // What cannot be had may be the replacement of what is pruned.
                 let failed = requests
@@ -136,9 +153,11 @@ impl Apt {
                     .find(|((_, goal), word)| pattern(goal).is_some() && word.is_err());
                 if let Some(((name, _), _)) = failed {
                     let pruned = words.iter_mut().zip(requests).filter(|(_, (_, goal))| *goal == Goal::Prune);
-                    pruned.for_each(|(word, _)| *word = Err(format!("it stays until {name} can be had")));
+                    pruned.for_each(|(word, _)| {
+                        *word = Err(Refusal::Other(format!("it stays until {name} can be had")))
+                    });
                 }
-                return words;
+                return Ok(words);
             }
         }
     }
@@ -182,7 +201,7 @@ impl Apt {
 
     /// Takes out the fewest words that it can find, without which the rest work together. A package that is pruned
     /// is the first to be left as it is. For any other word that is an error.
-    async fn drop_misfits(&self, requests: &[(String, Goal)], words: &mut [Result<Option<String>, String>]) {
+    async fn drop_misfits(&self, requests: &[(String, Goal)], words: &mut [Choice]) {
         let mut open: Vec<(usize, String)> =
             words.iter().enumerate().filter_map(|(index, word)| Some((index, word.clone().ok()??))).collect();
         let Err(error) = self.simulate(&open).await else { return };
@@ -206,18 +225,16 @@ impl Apt {
         }
     }
 
-    async fn simulate(&self, words: &[(usize, String)]) -> Result<(), String> {
+    async fn simulate(&self, words: &[(usize, String)]) -> Result<(), Refusal> {
         let words: Vec<_> = words.iter().map(|(_, word)| word.as_str()).collect();
         if words.is_empty() {
             return Ok(());
         }
         let command = self.command("apt-get", &[&OPTIONS[..], &["--simulate", "install"], &words].concat());
-        let output = child::run(command, QUERY_TIMEOUT).await?;
+        let output = child::run(command, QUERY_TIMEOUT).await.map_err(Refusal::Lacking)?;
         if !output.status.success() {
-            return Err(format!(
-                "apt-get says \"{}\"",
-                telling_line(&format!("{}\n{}", output.stdout, output.stderr))
-            ));
+            let line = telling_line(&format!("{}\n{}", output.stdout, output.stderr));
+            return Err(Refusal::Lacking(format!("apt-get says \"{line}\"")));
         }
         let bare = |name: &str| name.split(':').next().map(String::from);
         let is_asked = |name: &&str| {
@@ -226,7 +243,9 @@ impl Apt {
         let removed = output.stdout.lines().filter_map(|line| line.strip_prefix("Remv ")?.split(' ').next());
         match removed.filter(|name| !is_asked(name)).collect::<Vec<_>>().join(", ") {
             others if others.is_empty() => Ok(()),
-            others => Err(format!("{WOULD_REMOVE} {others}: declare that absent too, if it may go")),
+            others => Err(Refusal::Other(format!(
+                "it would also remove {others}: declare that absent too, if it may go"
+            ))),
         }
     }
 
@@ -241,8 +260,22 @@ impl Apt {
         command
     }
 
-    /// Runs in a scope of its own and prints to a file, so that it ends cleanly even if it restarts the agent.
-    async fn change(&self, program: &str, arguments: &[&str]) -> Result<(), String> {
+    async fn change(&self, program: &str, arguments: &[&str]) -> Result<(), Refusal> {
+        let path = self.machine.state_dir.join("apt.log");
+        if self.run_logged(program, arguments, &path).await.map_err(Refusal::Other)?.success() {
+            return Ok(());
+        }
+        let line = telling_line(&String::from_utf8_lossy(&fs::read(&path).unwrap_or_default()));
+        let message = format!("{program} says \"{line}\": see {}", path.display());
+        Err(if line.contains("Failed to fetch") {
+            Refusal::Unfetched(message)
+        } else {
+            Refusal::Other(message)
+        })
+    }
+
+    /// Runs in a scope of its own and prints to `path`, so that it ends cleanly even if it restarts the agent.
+    async fn run_logged(&self, program: &str, arguments: &[&str], path: &Path) -> Result<ExitStatus, String> {
         let limit = format!("--property=RuntimeMaxSec={}", TIMEOUT.as_secs());
         let mut command = if self.machine.systemd {
             self.command(
@@ -252,9 +285,8 @@ impl Apt {
         } else {
             self.command(program, arguments)
         };
-        let path = self.machine.state_dir.join("apt.log");
         // A full disk must not keep a package from being removed.
-        if let Ok(log) = File::create(&path).and_then(|_| File::options().append(true).open(&path)) {
+        if let Ok(log) = File::create(path).and_then(|_| File::options().append(true).open(path)) {
             command.stdout(log.try_clone().map_err(|error| explain("`state_dir`", &error))?).stderr(log);
         }
         command.process_group(0);
@@ -262,28 +294,19 @@ impl Apt {
             .spawn()
             .map_err(|error| format!("cannot run {program}: {error}"))?;
         let deadline = uptime() + TIMEOUT;
-        let status = loop {
+        loop {
             if let Ok(status) = tokio::time::timeout(Duration::from_secs(1), process.wait()).await {
-                break status.map_err(|error| format!("cannot wait for {program}: {error}"))?;
+                return status.map_err(|error| format!("cannot wait for {program}: {error}"));
             }
-            if fs::metadata(&path).is_ok_and(|log| log.len() > LOG_BYTES) {
-                let _ = File::create(&path);
+            if fs::metadata(path).is_ok_and(|log| log.len() > LOG_BYTES) {
+                let _ = File::create(path);
             }
             if uptime() > deadline {
                 let group = process.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
                 let _ = group.map(|group| kill_process_group(group, Signal::KILL));
                 return Err(format!("{program} did not finish in an hour: see {}", path.display()));
             }
-        };
-        if status.success() {
-            return Ok(());
         }
-        let log = fs::read(&path).unwrap_or_default();
-        Err(format!(
-            "{program} says \"{}\": see {}",
-            telling_line(&String::from_utf8_lossy(&log)),
-            path.display()
-        ))
     }
 }
 

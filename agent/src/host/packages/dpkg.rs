@@ -12,7 +12,7 @@ use std::{
 use rustix::process::{Flock, FlockType, fcntl_getlk};
 
 use super::{Found, Inventory};
-use crate::host::explain;
+use crate::host::{explain, list};
 
 pub const STATUS: &str = "/var/lib/dpkg/status";
 /// Numbered changes that dpkg has not merged into [`STATUS`] yet.
@@ -33,7 +33,7 @@ pub struct Database(Vec<Stamp>, Arc<Inventory>);
 
 impl Database {
     pub fn read(&mut self) -> Result<Arc<Inventory>, String> {
-        let entries = fs::read_dir(JOURNAL).into_iter().flatten().flatten();
+        let entries = list(Path::new(JOURNAL)).map_err(|error| explain(JOURNAL, &error))?.into_iter();
         let numbered =
             entries.filter(|entry| entry.file_name().as_encoded_bytes().iter().all(u8::is_ascii_digit));
         let mut files: Vec<PathBuf> = numbered.map(|entry| entry.path()).collect();

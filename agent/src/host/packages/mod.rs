@@ -3,15 +3,15 @@
 mod apt;
 mod dpkg;
 
-use std::{collections::BTreeMap, path::Path, sync::Arc};
+use std::{cell::RefCell, collections::BTreeMap, path::Path, sync::Arc};
 
 use trimtab_fleet::spec::package::Pattern;
 
-use super::Machine;
+use super::machine::Machine;
 
 /// A second manager is another variant, and the match arms that the compiler then asks for.
 pub enum Manager {
-    Apt(dpkg::Database),
+    Apt(RefCell<dpkg::Database>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -66,7 +66,7 @@ pub struct Receipt {
 
 impl Manager {
     pub fn detect() -> Option<Self> {
-        Path::new(dpkg::STATUS).exists().then(|| Self::Apt(dpkg::Database::default()))
+        Path::new(dpkg::STATUS).exists().then(|| Self::Apt(RefCell::default()))
     }
 
     /// A file that changes with every transaction.
@@ -77,9 +77,9 @@ impl Manager {
     }
 
     /// Runs no program.
-    pub fn inventory(&mut self) -> Result<Arc<Inventory>, String> {
+    pub fn inventory(&self) -> Result<Arc<Inventory>, String> {
         match self {
-            Self::Apt(database) => database.read(),
+            Self::Apt(database) => database.borrow_mut().read(),
         }
     }
 

@@ -1,0 +1,156 @@
+//! Whether the repo, trust, the clock and the server work with some settings.
+
+use std::{path::Path, time::Duration};
+
+use anyhow::Result;
+use serde::Serialize;
+use trimtab_fleet::{duration::roughly, report::Introduction, status::Source};
+
+use crate::{
+    config::Config,
+    host::{clock::time_of_day, task::runtime},
+    identity::Identity,
+    pull::Puller,
+    report::{Reporter, ServerStatus, inquire},
+};
+
+/// In seconds.
+const CLOCK_SLACK: u64 = 120;
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Verdict {
+    Works,
+    /// It needs something that is yet to come.
+    Waits,
+    Fails,
+    Unchecked,
+}
+
+#[derive(Serialize)]
+struct Check {
+    result: Verdict,
+    detail: String,
+}
+
+#[derive(Serialize)]
+pub struct Checks {
+    repo: Check,
+    trust: Check,
+    clock: Check,
+    server: Check,
+    /// The newest that the repo or the server has.
+    #[serde(skip)]
+    pub policy: Option<u32>,
+}
+
+impl Verdict {
+    fn because(self, detail: impl Into<String>) -> Check {
+        Check { result: self, detail: detail.into() }
+    }
+}
+
+impl Checks {
+    /// A device makes its keys, and asks to join. An image leaves no trace anywhere.
+    pub fn of(config: &Config, is_image: bool, scratch: &Path) -> Result<Self> {
+        let (runtime, identity) = (runtime()?, Identity::load_or_create(&config.state_dir)?);
+        let asked = config.server.as_ref().map(|server| (server, runtime.block_on(inquire(config, server))));
+        let introduction = asked.as_ref().and_then(|(_, answer)| answer.as_ref().ok());
+        let mut reporter = Reporter::new(config, &identity).filter(|_| !is_image && introduction.is_some());
+        reporter.iter_mut().for_each(|reporter| runtime.block_on(reporter.greet()));
+        let server_status = reporter.as_ref().map_or_else(ServerStatus::absent, Reporter::server_status);
+        let server = match (&asked, &*server_status.borrow()) {
+            (None, _) => Verdict::Unchecked.because("there is none, so the device reports to nobody"),
+            (Some((url, Err(error))), _) => Verdict::Fails.because(format!("{url}: {error}")),
+            (Some((url, _)), ServerStatus::Silent(error)) => {
+                let verdict = if reporter.as_ref().is_some_and(Reporter::is_refused) {
+                    Verdict::Waits
+                } else {
+                    Verdict::Fails
+                };
+                verdict.because(error.trim_start_matches(&format!("cannot report to {url}: ")))
+            }
+            (Some((url, _)), ServerStatus::Answered { .. }) => {
+                Verdict::Works.because(format!("{url} knows this device"))
+            }
+            (Some((url, _)), _) if config.join_token_file.is_some() => {
+                Verdict::Works.because(format!("{url} is this fleet's, and takes the join token"))
+            }
+            (Some((url, _)), _) => Verdict::Waits.because(format!(
+                "{url} is this fleet's, but without --join-token no device can ask to join"
+            )),
+        };
+
+        let has_ticket = server_status.borrow().guidance().is_some_and(|guidance| guidance.mirror.is_some());
+        let (repo, trust, policy) = if config.pulls_from_mirror() && !has_ticket {
+            let repo = match introduction.map(|introduction| introduction.mirror) {
+                Some(true) => {
+                    Verdict::Waits.because("the server's mirror opens to a device once it is accepted")
+                }
+                Some(false) => {
+                    Verdict::Fails.because("the server has no mirror: start it with --mirror, or give --repo")
+                }
+                None => Verdict::Unchecked.because("it is the server's mirror"),
+            };
+            (repo, Verdict::Unchecked.because("the device verifies the first commit that it gets"), None)
+        } else {
+            pull(Puller::new(config, &identity.age, &runtime, server_status, Some(scratch)), is_image)
+        };
+        let policy = policy.or(introduction.map(|introduction| introduction.policy));
+        let clock = if is_image {
+            Verdict::Unchecked.because("each device has its own")
+        } else {
+            clock(config, introduction)
+        };
+        Ok(Self { repo, trust, clock, server, policy })
+    }
+
+    fn all(&self) -> [(&'static str, &Check); 4] {
+        [("repo", &self.repo), ("trust", &self.trust), ("clock", &self.clock), ("server", &self.server)]
+    }
+
+    pub fn can_pull(&self) -> bool {
+        self.repo.result == Verdict::Works
+    }
+
+    pub fn have_failed(&self) -> bool {
+        self.all().iter().any(|(_, check)| check.result == Verdict::Fails)
+    }
+
+    pub fn lines(&self) -> [String; 4] {
+        self.all().map(|(name, Check { result, detail })| {
+            format!("{name:7} {}: {detail}", ["works", "waits", "FAILS", "unchecked"][*result as usize])
+        })
+    }
+}
+
+fn pull(mut puller: Puller, is_image: bool) -> (Check, Check, Option<u32>) {
+    let outcome = puller.poll().outcome.clone();
+    let (reason, answers) = (outcome.reason.unwrap_or_default(), Verdict::Works.because("it answers"));
+    let signed = "the tip is signed by one of this fleet's signers";
+    match outcome.source {
+        Source::Unreachable => {
+            (Verdict::Fails.because(reason), Verdict::Unchecked.because("there is no commit to verify"), None)
+        }
+        Source::Refused => (answers, Verdict::Fails.because(reason), None),
+        Source::Invalid if !is_image => (
+            Verdict::Waits.because(format!("it answers, but {reason}")),
+            Verdict::Works.because(signed),
+            puller.policy(),
+        ),
+        Source::Invalid | Source::Current => (answers, Verdict::Works.because(signed), puller.policy()),
+    }
+}
+
+fn clock(config: &Config, server: Option<&Introduction>) -> Check {
+    const MATTERS: &str = "signatures need no clock, but maintenance windows do";
+    let off = server
+        .map(|server| jiff::Timestamp::now().as_second().abs_diff(server.time))
+        .filter(|off| *off > CLOCK_SLACK);
+    match (off, time_of_day(config.clock)) {
+        (Some(off), _) => Verdict::Waits
+            .because(format!("it is {} from the server's; {MATTERS}", roughly(Duration::from_secs(off)))),
+        (None, None) => Verdict::Waits.because(format!("it is not synchronised; {MATTERS}")),
+        (None, Some(_)) => Verdict::Works.because("the time is known"),
+    }
+}

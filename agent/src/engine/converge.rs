@@ -1,0 +1,391 @@
+//! The steps that every job goes through: observe, plan, gate, apply, and observe again.
+
+use std::{any::Any, rc::Rc, time::Duration};
+
+use trimtab_fleet::{
+    Digest,
+    resource::Resource,
+    status::{Cause, Sync},
+};
+
+use super::{
+    Intent, Pass,
+    background::{BackgroundAction, Collected},
+    conclude::End,
+    job::{Blocker, Job, Memory, Readiness},
+    kind::{Kind, Leftover, Outcome, Unobserved},
+    plan::{Action, Effect, Mismatch, Pace, Verb, download_of},
+    target::{AnyPlan, Target, Typed},
+};
+use crate::{
+    host::{
+        random::chance,
+        task::{Applied, FailureClass},
+        uptime,
+    },
+    state::ownership::OwnershipRecord,
+};
+
+/// More than any plan needs. It ends a fight with another program.
+const MOST_ACTIONS: usize = 8;
+const UNDONE: &str = "another program may be undoing it";
+
+impl Pass<'_> {
+    /// Works on one job, and returns how it stands for those that need it.
+    pub fn converge(&mut self, job: Job, kind: &impl Kind) -> Readiness {
+        self.run_job(job, &mut Typed::new(kind)).1
+    }
+
+    /// For a declared resource whose record is an [`OwnershipRecord`], which this keeps.
+    pub fn converge_owned(
+        &mut self,
+        resource: &Resource,
+        blocker: Option<Blocker>,
+        kind: &impl Kind,
+    ) -> Readiness {
+        self.run_owned(resource, blocker, &mut Typed::new(kind))
+    }
+
+    /// As [`Pass::converge_owned`], for a kind that works on its resources in [`Kind::end_pass`].
+    pub fn converge_late(&mut self, resource: &Resource, kind: &impl Kind) {
+        let readiness = self.converge_owned(resource, self.unmet_need(resource), kind);
+        self.readiness.insert(resource.id.clone(), readiness);
+    }
+
+    /// For a leftover whose record is an [`OwnershipRecord`].
+    pub fn converge_leftover(&mut self, leftover: &Leftover, kind: &impl Kind) -> Readiness {
+        let watchers =
+            self.records.ownership(&leftover.id).map(|record| record.watchers.clone()).unwrap_or_default();
+        self.converge(Job::pruning(&leftover.id, &watchers), kind)
+    }
+
+    fn run_owned(
+        &mut self,
+        resource: &Resource,
+        blocker: Option<Blocker>,
+        target: &mut dyn Target,
+    ) -> Readiness {
+        let (id, key, spec) = (&resource.id, resource.id.to_string(), Some(resource.digest));
+        let is_known = self.records.ownership(id).is_some_and(|record| record.spec == spec);
+        let cause =
+            if is_known { self.records.due(id).map_or(Cause::Local, |due| due.cause) } else { Cause::Commit };
+        let blocker =
+            blocker.or_else(|| self.provider_underway().filter(|_| !is_known && !self.traits(id).provides));
+        self.records.update(&key, |record: &mut OwnershipRecord| {
+            (record.keep, record.watchers) = (resource.keep, resource.watchers.clone())
+        });
+
+        let changed_at = self.last_change(|other| resource.needs.contains(other));
+        let memory = self.remember(&key, spec);
+        if changed_at > Some(memory.observations.began) {
+            memory.observations = Default::default();
+        }
+        let was_supplied = memory.is_supplied;
+        let (sync, readiness) = self.run_job(Job::declared(resource, cause, blocker), target);
+        // What it replaces can be pruned now.
+        if !is_known && !was_supplied && self.is_supplied(id) {
+            self.look_again(Duration::ZERO);
+        }
+        if sync == Readiness::Ready {
+            self.records.update(&key, |record: &mut OwnershipRecord| record.spec = spec);
+        }
+        readiness
+    }
+
+    /// A new spec starts with a clean slate: what was broken must not delay its own fix.
+    fn remember(&mut self, key: &str, spec: Option<Digest>) -> &mut Box<Memory> {
+        let memory = self.memory.jobs.entry(key.into()).or_default();
+        if memory.spec != spec {
+            **memory = Memory { spec, ..Memory::default() };
+        }
+        memory.pass = self.memory.pass;
+        memory
+    }
+
+    /// Returns the job's readiness before and after its health has been weighed.
+    fn run_job(&mut self, mut job: Job, target: &mut dyn Target) -> (Readiness, Readiness) {
+        let _span = tracing::debug_span!("resource", id = %job.id).entered();
+        std::mem::swap(self.remember(&job.key, job.spec), &mut job.memory);
+        job.memory.id.get_or_insert_with(|| job.id.clone());
+        job.version = job.memory.version.take();
+
+        let (end, left) = match self.collect(&mut job, target) {
+            Some(verb) => (End::running(&verb), job.open_drift()),
+            None => match (self.assess(&mut job, target), job.blocker.clone()) {
+                (Ok(plan), _) => self.work(&mut job, target, plan),
+                (Err(Unobserved::Pending), _) => (End::Busy("is being observed".into()), job.open_drift()),
+                (Err(Unobserved::Failed(_)), Some(blocker)) => (End::Waiting(blocker), Vec::new()),
+                (Err(Unobserved::Failed(error)), None) => {
+                    (End::Stuck(unobserved(&error), Readiness::Failed), Vec::new())
+                }
+            },
+        };
+        let (is_in_sync, is_busy) = (matches!(end, End::InSync), matches!(end, End::Busy(_) | End::Changing));
+        let outcome =
+            Outcome { observed: None, is_in_sync, is_busy, readiness: self.conclude(&mut job, end, &left) };
+        let readiness = target.health(self, &mut job, &outcome);
+        if let Some(sentence) = self.findings.evidence.ill.get(job.id) {
+            self.explain(format_args!("is degraded: {sentence}"));
+        }
+        if self.intent == Intent::Enforce {
+            target.maintain(self, &mut job, &outcome);
+        } else if !is_in_sync {
+            self.forecast.unapplied.insert(job.id.clone());
+        }
+
+        self.findings.busy |= job.is_outdated;
+        self.findings.versions.extend(job.version.clone().map(|version| (job.id.to_string(), version)));
+        job.memory.version = job.version;
+        self.memory.jobs.insert(job.key, job.memory);
+        (outcome.readiness, readiness)
+    }
+
+    fn assess(&mut self, job: &mut Job, target: &mut dyn Target) -> Result<AnyPlan, Unobserved> {
+        self.records.check(&job.key).and_then(|()| self.records.check(job.id.name()))?;
+        let plan = target.assess(self, job)?;
+        for Mismatch { want, have, .. } in &plan.mismatches {
+            self.explain(format_args!("wants {want}, has {have}"));
+        }
+        Ok(plan)
+    }
+
+    /// Takes in the result of the job's background action. Returns the verb of one that is still running.
+    fn collect(&mut self, job: &mut Job, target: &dyn Target) -> Option<Verb> {
+        let (BackgroundAction { action, spec, overtaken, .. }, result) =
+            match self.memory.background.collect(&job.key, job.spec) {
+                Collected::Nothing => return None,
+                Collected::Running(verb) => return Some(verb),
+                Collected::Ended(ended, result) => (ended, result),
+            };
+        let (verb, told) =
+            (action.verb(), result.as_ref().map(drop).map_err(|failure| failure.message.as_str()));
+        self.record(job, &verb, told);
+        job.memory.observations = Default::default();
+        if spec != job.spec {
+            return None;
+        }
+        target.ended(self, job, &*action, told, overtaken);
+        match result {
+            Ok(()) if self.intent == Intent::Fetch => job.memory.is_prefetched = true,
+            Ok(()) if overtaken || verb.pace == Pace::Queued => {}
+            Ok(()) => {
+                if verb.effect == Effect::Refresh {
+                    self.records.clear_due(job.id);
+                }
+                job.memory.just_done = Some(action);
+            }
+            Err(failure) => {
+                if failure.class == FailureClass::NeedsPerson {
+                    job.memory.backoff.escalate();
+                }
+                self.fail(job, &*action, failure.message);
+            }
+        }
+        None
+    }
+
+    /// An action is seen to its end even if its resource has gone from the commit meanwhile.
+    pub(super) fn collect_strays(&mut self) {
+        let is_stray =
+            |key: &&String| self.memory.jobs.get(*key).is_none_or(|job| job.pass != self.memory.pass);
+        let strays = self.memory.background.0.iter().filter(|(key, _)| is_stray(key));
+        for (key, id) in strays.map(|(key, running)| (key.clone(), running.id.clone())).collect::<Vec<_>>() {
+            match self.memory.background.collect(&key, None) {
+                Collected::Nothing => {}
+                Collected::Running(Verb { name, .. }) => {
+                    self.findings.sync.note(Sync::Waiting, format!("{id} has `{name}` under way"));
+                    (self.findings.busy, self.findings.unfinished) = (true, true);
+                }
+                Collected::Ended(ended, result) => {
+                    self.findings.ended(&ended.action.verb(), &id, result.map_err(|failure| failure.message));
+                    // Another job may have waited for it.
+                    self.look_again(Duration::ZERO);
+                }
+            }
+        }
+    }
+
+    /// Returns how it ended, and the mismatches that are left.
+    fn work(&mut self, job: &mut Job, target: &mut dyn Target, mut plan: AnyPlan) -> (End, Vec<Mismatch>) {
+        let just_done = job.memory.just_done.take_if(|_| !job.is_outdated);
+        if let Some(Verb { name, pace, .. }) =
+            just_done.filter(|done| comes_next(&plan, &**done)).map(|done| done.verb())
+        {
+            let have = plan.mismatches.first().map_or("", |mismatch| &mismatch.have);
+            let reason = match pace {
+                Pace::Slow => format!("`{name}` ended well, but afterwards it has {have}"),
+                Pace::Instant | Pace::Queued => format!("{name} had no effect; {UNDONE}"),
+            };
+            self.set_back(job, reason, None);
+        }
+        job.memory.is_supplied =
+            plan.obstacle.is_none() && plan.actions.iter().all(|action| download_of(action).is_none());
+        for _ in 0..MOST_ACTIONS {
+            job.note_drift(&plan.mismatches);
+            let action = match self.choose(job, target, &mut plan) {
+                Ok(action) => action,
+                Err(end) => return (end, plan.mismatches),
+            };
+            let verb = action.verb();
+            match self.apply(job, target, &action) {
+                Err(error) => return (self.fail(job, &*action, error), plan.mismatches),
+                Ok(Some(end)) => return (end, plan.mismatches),
+                Ok(None) => {}
+            }
+            plan = match self.assess(job, target) {
+                Ok(next) => next,
+                Err(Unobserved::Pending) => return (End::Changing, plan.mismatches),
+                Err(Unobserved::Failed(error)) => {
+                    return (self.set_back(job, unobserved(&error), None), plan.mismatches);
+                }
+            };
+            if comes_next(&plan, &*action) {
+                let reason = format!("{} had no effect; {}", verb.name, verb.futile.unwrap_or(UNDONE));
+                return (
+                    self.set_back(job, reason, verb.futile.map(|_| plan.mismatches.clone())),
+                    plan.mismatches,
+                );
+            }
+        }
+        (
+            self.set_back(job, "it keeps changing, so another program may be managing it".into(), None),
+            plan.mismatches,
+        )
+    }
+
+    /// The action to apply now, or else how the job ends without one.
+    fn choose(
+        &mut self,
+        job: &mut Job,
+        target: &dyn Target,
+        plan: &mut AnyPlan,
+    ) -> Result<Rc<dyn Action>, End> {
+        let Some(first) = plan.actions.first() else {
+            return Err(match (plan.obstacle.take(), job.blocker.clone()) {
+                (Some(_), Some(blocker)) => End::Waiting(blocker),
+                (Some(obstacle), None) => End::Stuck(obstacle, Readiness::Failed),
+                (None, _) => plan.underway.map_or(End::InSync, End::Underway),
+            });
+        };
+        let action = match (self.intent, download_of(first)) {
+            (Intent::Enforce, _) => first.clone(),
+            (Intent::Fetch, Some(download)) if !job.memory.is_prefetched => download,
+            _ if job.is_outdated && self.intent == Intent::Predict => return Err(End::Changing),
+            _ => {
+                self.foresee(job, target, &plan.actions);
+                return Err(End::Untouched(first.verb().name));
+            }
+        };
+        if let Some(end) = self.gate(job, &action, &plan.mismatches).or(plan.wait.take().map(End::Delayed)) {
+            return Err(end);
+        }
+        if job.is_outdated {
+            return Err(End::Changing);
+        }
+        if job.memory.observations.is_old() {
+            job.memory.observations = Default::default();
+            // It still lacks what it has been waiting for.
+            self.findings.evidence.stalled.insert(job.id.clone());
+            return Err(End::Underway("is changing state"));
+        }
+        Ok(action)
+    }
+
+    /// Only in a prediction does a change that has not happened trigger anything.
+    fn foresee(&mut self, job: &Job, target: &dyn Target, actions: &[Rc<dyn Action>]) {
+        if self.intent != Intent::Predict {
+            return;
+        }
+        for action in actions {
+            let _ = self.trigger_watchers(job, &action.verb());
+            target.foresee(self, &**action);
+            self.findings.ended(&action.verb(), job.id, Ok(()));
+        }
+        self.forecast.provides |= self.traits(job.id).provides;
+    }
+
+    /// Returns how the job ends, unless the action's effect can be observed at once.
+    fn apply(
+        &mut self,
+        job: &mut Job,
+        target: &dyn Target,
+        action: &Rc<dyn Action>,
+    ) -> Result<Option<End>, String> {
+        let verb = action.verb();
+        self.explain(format_args!("applies `{}`", verb.name));
+        // A procedure's steps are all called alike, and its first failure stops it anyway.
+        if !verb.is_step {
+            job.memory.backoff.trying(verb.name, uptime(), &self.desired.settings.budget, chance());
+        }
+        if self.intent == Intent::Fetch {
+            self.findings.downloads.push((job.id.clone(), action.clone()));
+        }
+        // Before, so that a crash cannot lose the trigger. `record` does it again, for a process that started in between.
+        let applied = self.trigger_watchers(job, &verb).and_then(|()| target.apply(self, job, &**action));
+        self.host.init.invalidate();
+        match applied {
+            Ok(Applied::Running(task)) => {
+                let running = BackgroundAction {
+                    id: job.id.clone(),
+                    action: action.clone(),
+                    spec: job.spec,
+                    overtaken: false,
+                    task,
+                };
+                self.memory.background.0.insert(job.key.clone(), running);
+                Ok(Some(End::running(&verb)))
+            }
+            Ok(Applied::Done) => {
+                target.ended(self, job, &**action, Ok(()), false);
+                self.record(job, &verb, Ok(()));
+                Ok((verb.pace != Pace::Instant).then_some(End::Underway("is changing state")))
+            }
+            Err(error) => {
+                self.record(job, &verb, Err(&error));
+                Err(error)
+            }
+        }
+    }
+
+    /// Notes an action that has ended.
+    fn record(&mut self, job: &mut Job, verb: &Verb, result: Result<(), &str>) {
+        if result.is_ok() && !verb.is_preparation() {
+            let _ = self.trigger_watchers(job, verb);
+            self.memory.changed_at.insert(job.id.clone(), uptime());
+            self.findings.evidence.changed |= job.drift_cause() == Cause::Commit;
+        }
+        let memory = &mut job.memory;
+        if result.is_ok() {
+            memory.underway_since = None;
+            memory.episode.iter_mut().for_each(|episode| episode.has_acted = true);
+        }
+        if !verb.revives {
+            memory.lacks_supply = result.is_err() && verb.supplies;
+        }
+        memory.is_struggling = result.is_err() && !verb.revives;
+        // A retry that fails as before is no news, and logging it would wear the flash.
+        if !result.is_err_and(|error| memory.backoff.last_error() == Some(error)) {
+            self.findings.ended(verb, job.id, result.map_err(String::from));
+        }
+    }
+
+    fn fail(&mut self, job: &mut Job, action: &dyn Action, error: String) -> End {
+        let end = self.set_back(job, action.failure(&error), None);
+        job.memory.backoff.set_last_error(error);
+        end
+    }
+
+    fn set_back(&mut self, job: &mut Job, reason: String, futile_for: Option<Vec<Mismatch>>) -> End {
+        let mismatches = futile_for.clone().unwrap_or_default();
+        job.memory.backoff.failed(uptime(), reason.clone(), futile_for);
+        self.backing_off(job, "", &mismatches).unwrap_or(End::Stuck(reason, Readiness::Failed))
+    }
+}
+
+fn comes_next(plan: &AnyPlan, action: &dyn Action) -> bool {
+    plan.actions.first().is_some_and(|first| (**first).equals(action as &dyn Any))
+}
+
+fn unobserved(error: &str) -> String {
+    format!("could not observe it: {error}")
+}

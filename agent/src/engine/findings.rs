@@ -1,0 +1,184 @@
+//! What one pass found and did.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+    time::Duration,
+};
+
+use trimtab_fleet::{
+    gap::Gap,
+    report::Step,
+    resource::ResourceId,
+    secrets::Keyring,
+    status::{Action, Drift, Health, Sync},
+    text::clipped,
+};
+
+use super::plan::{self, Verb};
+use crate::host::Interests;
+
+const SENTENCE: usize = 400;
+const COMMAND: usize = 200;
+
+pub type Downloads = Vec<(ResourceId, Rc<dyn plan::Action>)>;
+
+#[derive(Default)]
+pub struct Findings {
+    pub sync: Axis<Sync>,
+    pub health: Axis<Health>,
+    /// Drift that is still open.
+    pub open: Vec<Drift>,
+    /// Drift that was repaired, or was first found to resist.
+    pub news: Vec<Drift>,
+    /// What was done, or in a prediction what would be.
+    pub actions: Vec<Action>,
+    pub versions: BTreeMap<String, String>,
+    /// What this pass has found wrong, and has not put right.
+    pub faults: BTreeMap<ResourceId, Fault>,
+    pub gaps: Vec<Gap>,
+    /// What has become of approved remedies.
+    pub steps: Vec<Step>,
+    /// Something is under way whose end is worth waiting for.
+    pub busy: bool,
+    /// The uptime at which to look again, if that is before the next regular pass.
+    pub wake: Option<Duration>,
+    pub warnings: Vec<String>,
+    pub interests: Interests,
+    /// An action or an observation is running in the background.
+    pub unfinished: bool,
+    /// Downloads that were begun ahead of their commit.
+    pub downloads: Downloads,
+    pub evidence: Evidence,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Fault {
+    pub sentence: String,
+    pub escalated: bool,
+}
+
+/// What speaks for and against the state itself.
+#[derive(Clone, Debug, Default)]
+pub struct Evidence {
+    /// What is degraded, with the sentence that says so.
+    pub ill: BTreeMap<ResourceId, String>,
+    /// What may yet turn out either way.
+    pub undecided: BTreeSet<ResourceId>,
+    /// What is not as declared, or not well.
+    pub unready: BTreeSet<ResourceId>,
+    /// What waits for another resource.
+    pub waiting: BTreeSet<ResourceId>,
+    /// What lacks a download, a secret or leave to go on, through no fault of what the state does.
+    pub stalled: BTreeSet<ResourceId>,
+    /// The part of that which a pause, a window or a lock holds.
+    pub held: BTreeSet<ResourceId>,
+    /// An action has changed the device for the commit's sake.
+    pub changed: bool,
+    /// Procedures that have begun a step that is not reversible.
+    pub past_return: Vec<ResourceId>,
+}
+
+/// The worst value seen, with the first reason for it.
+#[derive(Debug, Default)]
+pub struct Axis<T> {
+    pub value: T,
+    reason: String,
+    others: usize,
+}
+
+impl<T: Copy + Ord + Default> Axis<T> {
+    pub fn note(&mut self, value: T, reason: String) {
+        if value > self.value {
+            *self = Self { value, reason, others: 0 };
+        } else if value == self.value {
+            self.others += 1;
+        }
+    }
+
+    /// As `note`, and among equals its reason is the one that is given.
+    pub fn lead(&mut self, value: T, reason: String) {
+        if value == self.value {
+            (self.reason, self.others) = (reason, self.others + 1);
+        } else {
+            self.note(value, reason);
+        }
+    }
+
+    pub fn reason(&self) -> Option<String> {
+        (self.value != T::default()).then(|| match self.others {
+            0 => self.reason.clone(),
+            others => format!("{} (and {others} more)", self.reason),
+        })
+    }
+}
+
+impl Findings {
+    pub fn action(&mut self, verb: &str, resource: &impl ToString, result: Result<(), String>) {
+        let (verb, resource) = (verb.into(), resource.to_string());
+        self.actions.push(Action { verb, resource, ok: result.is_ok(), error: result.err() });
+    }
+
+    pub(super) fn ended(&mut self, verb: &Verb, id: &ResourceId, result: Result<(), String>) {
+        self.action(verb.name, &verb.object.map_or_else(|| id.to_string(), String::from), result);
+    }
+
+    /// `value` is `Drifted` or `Escalated`.
+    pub fn fault(&mut self, id: &ResourceId, value: Sync, sentence: String) {
+        let first = || Fault { sentence: sentence.clone(), escalated: false };
+        self.faults.entry(id.clone()).or_insert_with(first).escalated |= value == Sync::Escalated;
+        self.sync.note(value, sentence);
+    }
+
+    /// Takes in what was found outside the pass.
+    pub fn absorb(&mut self, notes: Self) {
+        if let Some(reason) = notes.sync.reason() {
+            self.sync.lead(notes.sync.value, reason);
+        }
+        notes.wake.into_iter().for_each(|wake| self.wake_at(wake));
+        (self.busy, self.unfinished) = (self.busy || notes.busy, self.unfinished || notes.unfinished);
+        self.actions.extend(notes.actions);
+        self.warnings.extend(notes.warnings);
+        self.versions.extend(notes.versions);
+        self.interests.paths.extend(notes.interests.paths);
+    }
+
+    pub fn judge(&mut self, id: &ResourceId, health: Health, sentence: String) {
+        match health {
+            Health::Healthy => {}
+            Health::Progressing => drop(self.evidence.undecided.insert(id.clone())),
+            Health::Degraded => {
+                self.evidence.ill.insert(id.clone(), sentence.clone());
+                // The symptom stays the same while what the loop does about it changes.
+                self.faults.entry(id.clone()).or_default().sentence.clone_from(&sentence);
+            }
+        }
+        self.health.note(health, sentence);
+    }
+
+    pub fn wake_at(&mut self, uptime: Duration) {
+        self.wake = Some(self.wake.map_or(uptime, |earlier| earlier.min(uptime)));
+    }
+
+    /// Every text that leaves a pass goes through here, since some of it came from other programs.
+    pub fn scrubbed(mut self, keyring: &Keyring) -> Self {
+        let drift =
+            self.open.iter_mut().chain(&mut self.news).flat_map(|drift| [&mut drift.want, &mut drift.have]);
+        let errors = self.actions.iter_mut().filter_map(|action| action.error.as_mut());
+        for text in [&mut self.sync.reason, &mut self.health.reason]
+            .into_iter()
+            .chain(drift)
+            .chain(errors)
+            .chain(self.versions.values_mut())
+            .chain(self.evidence.ill.values_mut())
+            .chain(self.gaps.iter_mut().map(|gap| &mut gap.reason))
+            .chain(self.steps.iter_mut().filter_map(|step| step.reason.as_mut()))
+        {
+            *text = clipped(&keyring.scrub(text), SENTENCE);
+        }
+        for remedy in self.gaps.iter_mut().flat_map(|gap| &mut gap.remedies) {
+            remedy.does = clipped(&remedy.does, COMMAND);
+        }
+        self
+    }
+}

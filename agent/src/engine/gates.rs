@@ -1,0 +1,97 @@
+//! Every reason not to apply an action yet, in words.
+
+use std::{rc::Rc, time::Duration};
+
+use trimtab_fleet::{duration::roughly, status::Cause, window::Disturbance};
+
+use super::{
+    Pass,
+    backoff::Delay,
+    conclude::End,
+    job::{Blocker, Job, Readiness},
+    plan::{Action, Mismatch, download_of},
+};
+use crate::host::{RESTART_LOCK, uptime};
+
+impl Pass<'_> {
+    pub(super) fn gate(
+        &mut self,
+        job: &Job,
+        action: &Rc<dyn Action>,
+        mismatches: &[Mismatch],
+    ) -> Option<End> {
+        let verb = action.verb();
+        if let Some(reason) = self.conditions.pause(Some(job.id)) {
+            return Some(End::Held(reason));
+        }
+        if let Some(blocker) = job.blocker.as_ref().filter(|blocker| !self.does_without(job, action, blocker))
+        {
+            return Some(End::Waiting(blocker.clone()));
+        }
+        // The old process need not sit out the new one's back-off.
+        if verb.revives && job.memory.is_struggling {
+            return None;
+        }
+        self.backing_off(job, verb.name, mismatches).or_else(|| {
+            let disturbance =
+                verb.disturbs.filter(|_| !(self.conditions.undoing && job.cause == Cause::Commit))?;
+            self.barred(disturbance, verb.name).map(End::Held)
+        })
+    }
+
+    /// Whether `action` may go ahead in spite of `blocker`. What has run before is kept running on what the
+    /// device has, while something new cannot be had.
+    fn does_without(&self, job: &Job, action: &Rc<dyn Action>, blocker: &Blocker) -> bool {
+        let Some(resource) = self.declared.get(job.id) else { return false };
+        // A download does not have to wait for what is being pruned.
+        if !self.declared.contains_key(&blocker.id) {
+            return download_of(action).is_some();
+        }
+        let is_revival = action.verb().revives && self.is_established(job.id);
+        let has_old_form =
+            |need: Blocker| (self.kinds.of(&need.id).has_usable_old_form)(self, &need, job, is_revival);
+        self.unmet_needs(resource).chain([blocker.clone()]).all(has_old_form)
+    }
+
+    pub(super) fn backing_off(&mut self, job: &Job, verb: &str, mismatches: &[Mismatch]) -> Option<End> {
+        let budget = self.desired.settings.budget;
+        let reason = |failure: Option<&str>| match failure {
+            Some(failure) => failure.into(),
+            None if self.traits(job.id).is_editable => {
+                "another program keeps changing it: find that program, or manage less of it".into()
+            }
+            None => format!("{verb} does not last, however often it is done: find what undoes it"),
+        };
+        let (end, wake) = match job.memory.backoff.delay(verb, mismatches, uptime(), &budget)? {
+            Delay::BackingOff { failure, until } => (End::Stuck(reason(failure), Readiness::Failed), until),
+            Delay::Escalated { failure, until } => {
+                let (reason, rarely) = (reason(failure), roughly(budget.rarely()));
+                let reason =
+                    format!("it is tried only every {rarely}, or on `trimtab-agent resume`: {reason}");
+                (End::Escalated(reason), until)
+            }
+            // The content is right, so what needs it can go on.
+            Delay::Futile { reason } => return Some(End::Stuck(reason.into(), Readiness::Ready)),
+        };
+        self.explain(format_args!("backs off for {}", roughly(wake.saturating_sub(uptime()))));
+        self.findings.wake_at(wake);
+        Some(end)
+    }
+
+    /// Why a window or an application's lock forbids `disturbance` now, as the rest of a sentence.
+    pub(super) fn barred(&mut self, disturbance: Disturbance, verb: &str) -> Option<String> {
+        if let Some(reason) = self.conditions.window(disturbance) {
+            return Some(format!("{reason}, to {verb}"));
+        }
+        if !self.host.is_locked() {
+            return None;
+        }
+        let since = self.memory.locked.map_or_else(uptime, |(since, _)| since);
+        self.memory.locked = Some((since, self.memory.pass));
+        let waited = uptime().saturating_sub(since);
+        self.findings
+            .wake_at(uptime() + (waited / 4).clamp(Duration::from_millis(250), Duration::from_secs(10)));
+        (waited < self.desired.settings.lock.get())
+            .then(|| format!("waits to {verb}, since an application holds {RESTART_LOCK}"))
+    }
+}

@@ -1,0 +1,88 @@
+//! Reading a unit's state from the properties that systemd shows.
+
+use std::{collections::HashMap, time::Duration};
+
+use super::unit::{Load, Run, Unit};
+
+#[rustfmt::skip]
+pub const PROPERTIES: [&str; 19] = [
+    "Id", "LoadState", "ActiveState", "SubState", "UnitFileState", "InvocationID", "Job", "Type", "Result", "CanReload", "ReloadResult",
+    "NeedDaemonReload", "ConditionResult", "ConditionTimestampMonotonic", "ExecMainStatus", "ExecMainExitTimestampMonotonic",
+    "ActiveEnterTimestampMonotonic", "StateChangeTimestampMonotonic", "InactiveExitTimestampMonotonic",
+];
+
+pub type Properties = HashMap<&'static str, String>;
+
+/// One set for each unit, from what `systemctl show` prints.
+pub fn from_text(shown: &str) -> Vec<Properties> {
+    let property = |line: &str| {
+        let (name, value) = line.split_once('=')?;
+        Some((PROPERTIES.into_iter().find(|wanted| *wanted == name)?, value.into()))
+    };
+    shown.split("\n\n").map(|block| block.lines().filter_map(property).collect()).collect()
+}
+
+/// `now` is from before the question, so that a slow answer makes no unit seem to have lasted longer than it has.
+pub fn parse(properties: &Properties, now: Duration) -> Result<Unit, String> {
+    let get = |name: &str| properties.get(name).map_or("", String::as_str);
+    let stamp = |name: &str| get(name).parse().ok().filter(|&micros| micros > 0).map(Duration::from_micros);
+    let ending = || match (get("Result"), get("ExecMainStatus")) {
+        ("exit-code", "0") => "failed in one of its commands".to_owned(),
+        ("exit-code" | "success", status) => format!("exited with status {status}"),
+        ("signal" | "core-dump", signal) => format!("was killed by signal {signal}"),
+        (result, _) => format!("failed with result {result}"),
+    };
+    let (oneshot, has_job) = (get("Type") == "oneshot", !matches!(get("Job"), "" | "0"));
+    let run = match (get("ActiveState"), get("SubState")) {
+        ("activating", sub) if sub.contains("auto-restart") => Run::Respawning(ending()),
+        ("deactivating" | "maintenance", _) => Run::Stopping { overdue: false },
+        ("reloading" | "refreshing", _) => Run::Reloading,
+        ("active", _) if has_job => Run::Reloading,
+        ("activating", _) => Run::Starting,
+        _ if has_job => Run::Starting,
+        ("active", "running") if get("Id").ends_with(".service") => Run::Running,
+        ("active", _) => Run::Active,
+        ("failed", _) => Run::Failed(ending()),
+        ("inactive", _)
+            if get("ConditionResult") == "no" && stamp("ConditionTimestampMonotonic").is_some() =>
+        {
+            Run::Failed("was skipped, as a condition in its unit is not met".into())
+        }
+        ("inactive", _)
+            if oneshot && get("Result") == "success" && stamp("ExecMainExitTimestampMonotonic").is_some() =>
+        {
+            Run::Finished
+        }
+        ("inactive", _) => Run::Stopped,
+        (state, _) => return Err(format!("systemctl shows the unknown state \"{state}\"")),
+    };
+    let began = match run {
+        Run::Running => "ActiveEnterTimestampMonotonic",
+        Run::Starting if get("ActiveState") == "activating" => "InactiveExitTimestampMonotonic",
+        _ => "StateChangeTimestampMonotonic",
+    };
+    // While a job only waits in the queue, the last change of state may be weeks old.
+    let since = stamp(began).filter(|_| run != Run::Starting || get("ActiveState") == "activating");
+    Ok(Unit {
+        load: match get("LoadState") {
+            "loaded" => Load::Loaded,
+            "not-found" => Load::Missing,
+            "masked" => Load::Masked,
+            _ => Load::Broken,
+        },
+        enabled: match get("UnitFileState") {
+            "enabled" => Some(true),
+            "disabled" | "enabled-runtime" => Some(false),
+            _ => None,
+        },
+        invocation: Some(get("InvocationID").to_owned())
+            .filter(|id| !id.is_empty() && !matches!(get("ActiveState"), "inactive" | "failed")),
+        run,
+        since: since.map_or(Duration::ZERO, |began| now.saturating_sub(began)),
+        oneshot,
+        can_reload: get("CanReload") == "yes",
+        reload_failed: !matches!(get("ReloadResult"), "" | "success"),
+        unread_changes: get("NeedDaemonReload") == "yes",
+        redefined: false,
+    })
+}

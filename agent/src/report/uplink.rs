@@ -1,0 +1,277 @@
+//! Talking to the server: over the line where there is one, and else in plain requests.
+
+use std::time::Duration;
+
+use reqwest::{
+    Client, StatusCode, Upgraded,
+    header::{CONNECTION, CONTENT_TYPE, UPGRADE},
+};
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout},
+};
+use trimtab_fleet::{
+    report::{self, Answer, Greeting, Guidance, Heartbeat, Purpose, Report},
+    text::{clipped, is_plain_name},
+};
+use trimtab_git::{
+    web::line::{self, Line},
+    wire::is_commit_id,
+};
+use trimtab_sys::{record, web};
+
+use super::{
+    enrolment,
+    request::{TIMEOUT, ask, complaint},
+    server_status::ServerStatus,
+};
+use crate::{config::Config, host::boot_id, identity::Identity};
+
+const OPENED_FILE: &str = "opened.json";
+/// A proxy that passes no upgrade is not asked at every heartbeat.
+const LINE_RETRY: Duration = Duration::from_secs(900);
+/// On the line, one heartbeat in this many is answered.
+const PINGS: u64 = 10;
+const MOST_ORDERS: usize = 8;
+const LONGEST_ID: usize = 300;
+
+pub struct Uplink {
+    config: Config,
+    server: String,
+    identity: Identity,
+    /// False for a dry run.
+    is_live: bool,
+    client: Option<Client>,
+    line: Option<Line<Upgraded>>,
+    line_after: Instant,
+    nonce: String,
+    counter: u64,
+    /// Kept for a server that has lost its database. The device itself never acts on it.
+    opened: Option<String>,
+    heard: watch::Sender<ServerStatus>,
+    /// Since when the server has been turning this device away.
+    pub refused_since: Option<Instant>,
+}
+
+impl Uplink {
+    pub fn new(config: &Config, identity: &Identity, is_live: bool) -> Option<Self> {
+        Some(Self {
+            server: config.server.clone()?,
+            config: config.clone(),
+            identity: identity.clone(),
+            is_live,
+            client: None,
+            line: None,
+            line_after: Instant::now(),
+            nonce: String::new(),
+            counter: 0,
+            opened: record::read(&config.state_dir.join(OPENED_FILE)).ok().flatten(),
+            heard: watch::channel(ServerStatus::Awaited).0,
+            refused_since: None,
+        })
+    }
+
+    pub fn server_status(&self) -> watch::Receiver<ServerStatus> {
+        self.heard.subscribe()
+    }
+
+    /// A failure shows in the server's status.
+    pub async fn greet(&mut self) {
+        let (fleet, device, opened) =
+            (self.config.anchor.fleet, self.config.device.clone(), self.opened.clone());
+        let greeting = Greeting { fleet, device, nonce: String::new(), boot: boot_id(), counter: 0, opened };
+        let body = |nonce, counter| serde_json::to_vec(&Greeting { nonce, counter, ..greeting.clone() });
+        let _ = self.post(report::GREETING_PATH, Purpose::Greeting, body).await;
+    }
+
+    pub async fn report(&mut self, mut report: Report) -> Result<(), String> {
+        report.progress.iter_mut().for_each(|progress| progress.opened.clone_from(&self.opened));
+        let body = |nonce, counter| serde_json::to_vec(&Report { nonce, counter, ..report.clone() });
+        if self.line.is_some() {
+            self.counter += 1;
+            let body = body(self.nonce.clone(), self.counter).unwrap_or_default();
+            let frame = [&self.identity.signer.sign(Purpose::Report, &body)[..], &body].concat();
+            if self.exchange(line::REPORT, &frame).await {
+                return Ok(());
+            }
+        }
+        self.post(report::PATH, Purpose::Report, body).await
+    }
+
+    fn heartbeat(&mut self) -> Vec<u8> {
+        self.counter += 1;
+        Heartbeat::new(&self.identity.signer, &self.nonce, self.counter).to_bytes()
+    }
+
+    /// False if the server needs a whole report.
+    pub async fn beat(&mut self) -> bool {
+        let heartbeat = self.heartbeat();
+        if self.line.is_some() {
+            let kind = if self.counter.is_multiple_of(PINGS) { line::PING } else { line::HEARTBEAT };
+            return self.exchange(kind, &heartbeat).await;
+        }
+        let url = format!("{}{}/{}", self.server, report::HEARTBEAT_PATH, self.config.device);
+        let Ok(client) = self.client() else { return false };
+        match ask(client.post(url).body(heartbeat)).await {
+            Ok((StatusCode::OK, answer)) => {
+                self.heed(answer.guidance);
+                true
+            }
+            _ => false,
+        }
+    }
+
+    /// Upgrades the connection that the last report went over, if there is no line yet.
+    pub async fn open_line(&mut self) {
+        if self.line.is_some() || Instant::now() < self.line_after {
+            return;
+        }
+        let Ok(client) = self.client() else { return };
+        let request = client
+            .get(format!("{}{}/{}", self.server, report::LINE_PATH, self.config.device))
+            .header(CONNECTION, "upgrade")
+            .header(UPGRADE, line::PROTOCOL)
+            .header(report::SIGNATURE_HEADER, report::to_header(&self.heartbeat()));
+        match timeout(TIMEOUT, request.send()).await {
+            Ok(Ok(response)) if response.status() == StatusCode::SWITCHING_PROTOCOLS => {
+                self.line = response.upgrade().await.ok().map(Line::new);
+                self.heed(None);
+            }
+            Ok(Ok(response))
+                if response.status() != StatusCode::CONFLICT && !response.status().is_server_error() =>
+            {
+                self.line_after = Instant::now() + LINE_RETRY
+            }
+            _ => {}
+        }
+    }
+
+    /// Takes hints, and ends only when the line does.
+    pub async fn listen(&mut self) {
+        if self.line.is_none() {
+            return std::future::pending().await;
+        }
+        // An answer that nobody waits for is a complaint.
+        self.next_answer().await;
+        self.hang_up();
+    }
+
+    async fn next_answer(&mut self) -> Option<Answer> {
+        loop {
+            let (kind, body) = self.line.as_mut()?.receive().await.ok()?;
+            let answer =
+                || if body.is_empty() { Some(Answer::default()) } else { serde_json::from_slice(&body).ok() };
+            match kind {
+                line::ANSWER => return answer(),
+                line::HINT => self.heed(answer()?.guidance),
+                _ => {}
+            }
+        }
+    }
+
+    /// False if the line has ended. Whatever was wrong, a plain request will then find out.
+    async fn exchange(&mut self, kind: u8, body: &[u8]) -> bool {
+        let attempt = async {
+            self.line.as_mut()?.send(kind, body).await.ok()?;
+            if kind == line::HEARTBEAT { Some(Answer::default()) } else { self.next_answer().await }
+        };
+        match timeout(TIMEOUT, attempt).await {
+            Ok(Some(Answer { error: None, nonce: None, guidance })) => self.heed(guidance),
+            _ => self.hang_up(),
+        }
+        self.line.is_some()
+    }
+
+    fn hang_up(&mut self) {
+        self.line = None;
+        self.heed(None);
+    }
+
+    /// Without `guidance`, the last still holds.
+    fn heed(&mut self, guidance: Option<Guidance>) {
+        let Some(mut guidance) = guidance.or_else(|| self.heard.borrow().guidance().cloned()) else { return };
+        guidance.open.take_if(|commit| !is_commit_id(commit));
+        guidance.remedies.retain(|order| is_plain_name(&order.approval));
+        guidance.remedies.truncate(MOST_ORDERS);
+        for text in guidance.remedies.iter_mut().flat_map(|order| [&mut order.resource, &mut order.remedy]) {
+            *text = clipped(text, LONGEST_ID);
+        }
+        if !is_plain_name(&guidance.wave) {
+            guidance.wave = "?".into();
+        }
+        if guidance.open.is_some() && guidance.open != self.opened && self.is_live {
+            self.opened.clone_from(&guidance.open);
+            let _ = record::write(&self.config.state_dir.join(OPENED_FILE), &self.opened);
+        }
+        self.say(ServerStatus::Answered { guidance, on_line: self.line.is_some() });
+    }
+
+    fn say(&self, heard: ServerStatus) {
+        self.heard.send_if_modified(|last| std::mem::replace(last, heard.clone()) != heard);
+    }
+
+    fn client(&mut self) -> Result<Client, String> {
+        match &self.client {
+            Some(client) => Ok(client.clone()),
+            None => Ok(self.client.insert(web::client(&self.config.network.options()?)?).clone()),
+        }
+    }
+
+    async fn post(
+        &mut self,
+        path: &str,
+        purpose: Purpose,
+        body: impl Fn(String, u64) -> serde_json::Result<Vec<u8>>,
+    ) -> Result<(), String> {
+        let attempt = async {
+            let client = self.client()?;
+            // The first request of a process, and the first after the server restarts, only earns a nonce.
+            for _ in 0..2 {
+                self.counter += 1;
+                let body = body(self.nonce.clone(), self.counter).map_err(|error| error.to_string())?;
+                let signature = report::to_header(&self.identity.signer.sign(purpose, &body));
+                let request =
+                    client.post(format!("{}{path}", self.server)).header(report::SIGNATURE_HEADER, signature);
+                match ask(request.header(CONTENT_TYPE, "application/json").body(body)).await? {
+                    (StatusCode::OK, answer) => return Ok(answer.guidance.unwrap_or_default()),
+                    (StatusCode::CONFLICT, Answer { nonce: Some(nonce), .. }) if nonce.len() <= 256 => {
+                        self.nonce = nonce
+                    }
+                    (code @ StatusCode::FORBIDDEN, answer) if self.is_live => {
+                        self.refused_since.get_or_insert_with(Instant::now);
+                        return Err(self.enrol(&client).await?.unwrap_or_else(|| complaint(code, answer)));
+                    }
+                    (code, answer) => return Err(complaint(code, answer)),
+                }
+            }
+            Err("it refuses its own nonce: check that only one server answers at that address".into())
+        };
+        let result = attempt.await.map_err(|error| format!("cannot report to {}: {error}", self.server));
+        match &result {
+            Ok(guidance) => {
+                self.refused_since = None;
+                self.heed(Some(guidance.clone()));
+            }
+            Err(error) => {
+                self.client = None;
+                self.say(ServerStatus::Silent(error.clone()));
+            }
+        }
+        result.map(drop)
+    }
+
+    /// Says how the request to join went. `None` without a join token.
+    async fn enrol(&mut self, client: &Client) -> Result<Option<String>, String> {
+        let Some(request) = enrolment::request(client, &self.config, &self.identity)? else {
+            return Ok(None);
+        };
+        Ok(Some(match ask(request).await? {
+            (StatusCode::ACCEPTED, _) => format!(
+                "the device waits to be accepted, with the key {}: run `trimtab device accept {}`, and push",
+                self.identity.signer.public().fingerprint(),
+                self.config.device
+            ),
+            (code, answer) => complaint(code, answer),
+        }))
+    }
+}

@@ -1,0 +1,51 @@
+//! The kinds of resource. Each is a folder with one implementation of [`crate::engine::Kind`], and a row in the table here.
+
+mod app;
+mod compose;
+mod container;
+mod custom;
+mod package;
+pub mod path;
+mod probe;
+mod reboot;
+mod run;
+mod runbook;
+mod service;
+mod sysctl;
+mod user;
+
+use trimtab_fleet::spec::Kind;
+
+use crate::engine::{Driver, Kinds};
+
+/// A row gives the kinds of the fleet format, and the type that converges them. The compiler asks for a missing one.
+macro_rules! table {
+    ($($($kind:ident)|+ => $driver:ty,)*) => {
+        pub static KINDS: Kinds = Kinds {
+            all: &[$(&Driver::of::<$driver>()),*],
+            driver: |kind| {
+                let rows = [$(matches!(kind, $(Kind::$kind)|+)),*];
+                match kind {
+                    $($(Kind::$kind)|+)|* => KINDS.all[rows.iter().take_while(|is_own| !**is_own).count()],
+                }
+            },
+        };
+    };
+}
+
+// A reboot comes last, so that at the end of a pass it sees all the work that the others have begun.
+table! {
+    Dir | File | Link => path::Path,
+    Service => service::Service,
+    Probe => probe::Probe,
+    Package => package::Package,
+    User => user::User,
+    App => app::App,
+    Container => container::Container,
+    Compose => compose::Compose,
+    Run => run::Run,
+    Runbook => runbook::Runbook,
+    Custom => custom::Custom,
+    Sysctl => sysctl::Sysctl,
+    Reboot => reboot::Reboot,
+}

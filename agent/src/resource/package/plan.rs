@@ -1,0 +1,54 @@
+//! What one package needs.
+
+use std::rc::Rc;
+
+use trimtab_fleet::spec::package::Package;
+
+use crate::{
+    engine::{Action, Effect, Plan, Verb},
+    host::packages::{Found, Goal},
+};
+
+impl Action for Goal {
+    fn verb(&self) -> Verb {
+        let (name, effect) = match self {
+            Self::Install(_) => ("install", Effect::Change),
+            Self::Repair(_) => ("repair", Effect::Change),
+            Self::Recover => ("recover", Effect::Prepare),
+            Self::Fetch(_) => ("download", Effect::Download),
+            Self::Remove | Self::Prune => ("remove", Effect::Change),
+        };
+        Verb { supplies: true, ..Verb::slow(name, effect) }
+    }
+
+    fn download(&self) -> Option<Rc<dyn Action>> {
+        if let Self::Install(pattern) = self { Some(Rc::new(Self::Fetch(pattern.clone()))) } else { None }
+    }
+}
+
+/// Without `want`, it is being pruned.
+pub fn plan(want: Option<&Package>, found: Option<&Found>) -> Plan<Goal> {
+    let have = match found {
+        None => "absent".into(),
+        Some(Found { version, flaw: None }) => format!("version {version}"),
+        Some(Found { version, flaw: Some(flaw) }) => format!("version {version}, {flaw}"),
+    };
+    match want {
+        None | Some(Package::Absent) if found.is_none() => Plan::default(),
+        None => Plan::closing("absent", have, [Goal::Prune]),
+        Some(Package::Absent) => Plan::closing("absent", have, [Goal::Remove]),
+        Some(Package::Present { version }) => {
+            let fits = |found: &&Found| version.as_ref().is_none_or(|pattern| pattern.allows(&found.version));
+            let goal = match found.filter(fits) {
+                Some(Found { flaw: None, .. }) => return Plan::default(),
+                Some(_) => Goal::Repair(version.clone()),
+                None => Goal::Install(version.clone()),
+            };
+            Plan::closing(
+                version.as_ref().map_or("installed".into(), |pattern| format!("version {pattern}")),
+                have,
+                [goal],
+            )
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! The packages of one pass change together, in one transaction.
+
+use std::{sync::mpsc, time::Duration};
+
+use tokio::sync::oneshot;
+use trimtab_fleet::Digest;
+
+use crate::{
+    engine::Pass,
+    host::{
+        packages::{Goal, Index, Transaction},
+        task::{Applied, Failure, Task},
+        uptime,
+    },
+    state::records::Flag,
+};
+
+/// The flag that says that the sources have changed since the indexes were fetched.
+const OUTDATED: &str = "package-index";
+/// A retry for a package that no source has fetches the indexes again only after this long. They cost megabytes.
+const INDEX_LIFE: Duration = Duration::from_secs(6 * 3600);
+
+type Promise = oneshot::Sender<Result<(), Failure>>;
+
+/// What this pass has asked for so far.
+#[derive(Default)]
+struct Requests(Vec<((String, Goal), Promise)>);
+
+/// What is known of the lists of available packages.
+#[derive(Default)]
+struct Indexes {
+    /// When they were last fetched, and under which desired state.
+    fetched: Option<(Duration, Digest)>,
+    /// From a transaction that began after the last change to a source, the state under which it has fetched them.
+    news: Option<mpsc::Receiver<Digest>>,
+}
+
+pub fn request(pass: &Pass, name: &str, goal: &Goal) -> Applied {
+    let (promise, task) = Task::promised();
+    pass.scratch::<Requests>().borrow_mut().0.push(((name.into(), goal.clone()), promise));
+    Applied::Running(task)
+}
+
+/// The names that the next transaction has so far.
+pub fn requested(pass: &Pass) -> Vec<String> {
+    pass.scratch::<Requests>().borrow().0.iter().map(|((name, _), _)| name.clone()).collect()
+}
+
+pub fn source_changing(pass: &mut Pass) {
+    pass.records.put_anyway(OUTDATED, Flag);
+    pass.shared::<Indexes>().borrow_mut().news = None;
+}
+
+/// Takes in that a transaction has fetched the indexes.
+pub fn note_refresh(pass: &mut Pass) {
+    let indexes = pass.shared::<Indexes>();
+    let Some(state) = indexes.borrow().news.as_ref().and_then(|news| news.try_recv().ok()) else { return };
+    indexes.borrow_mut().fetched = Some((uptime(), state));
+    pass.records.remove::<Flag>(OUTDATED);
+}
+
+/// It runs to its end whatever becomes of its resources, since one that is cut off leaves packages half there.
+pub fn begin(pass: &mut Pass) {
+    let (requests, promises): (Vec<_>, Vec<_>) = pass.scratch::<Requests>().take().0.into_iter().unzip();
+    let Some(manager) = pass.host.packages.as_ref().filter(|_| !requests.is_empty()) else { return };
+    let (indexes, state, (refreshed, news)) =
+        (pass.shared::<Indexes>(), pass.desired.digest, mpsc::channel());
+    let index = match indexes.borrow().fetched {
+        _ if pass.records.get::<Flag>(OUTDATED).is_some() => Index::Outdated,
+        Some((at, under)) if under == state && uptime() < at + INDEX_LIFE => Index::Recent,
+        _ => Index::Doubtful,
+    };
+    indexes.borrow_mut().news = Some(news);
+    let work = manager.transact(pass.host.machine.clone(), Transaction { requests, index });
+    let task = pass.host.executor.spawn(async move {
+        let receipt = work.await;
+        if receipt.refreshed {
+            let _ = refreshed.send(state);
+        }
+        for (promise, result) in promises.into_iter().zip(receipt.results) {
+            let _ = promise.send(result.map_err(Failure::from));
+        }
+    });
+    task.detach();
+}

@@ -1,0 +1,74 @@
+//! What the agent can do to a path.
+
+use std::io;
+
+use trimtab_fleet::tree::Content;
+
+use crate::{
+    engine::{self, Effect, Pace, Verb},
+    host::{entry::NewMeta, explain, fault_point, root::Root},
+};
+
+const FUTILE: &str =
+    "its file system ignores modes and owners, as FAT does, or the agent is not root: remove that key";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// Has the file's own `validate` look at what is about to be written.
+    Validate(Content),
+    Write(Content, NewMeta),
+    CreateDir(NewMeta),
+    Link(String),
+    Remove,
+    SetOwner {
+        uid: Option<u32>,
+        gid: Option<u32>,
+    },
+    SetMode(u32),
+}
+
+impl engine::Action for Action {
+    fn verb(&self) -> Verb {
+        let change = |name| Verb::new(name, Effect::Change, Pace::Instant);
+        let adjust = |name| Verb { futile: Some(FUTILE), ..Verb::new(name, Effect::Adjust, Pace::Instant) };
+        match self {
+            Self::Validate(_) => Verb { supplies: true, ..Verb::slow("validate", Effect::Prepare) },
+            Self::Write(..) => change("write"),
+            Self::CreateDir(_) => change("create-dir"),
+            Self::Link(_) => change("link"),
+            Self::Remove => change("remove"),
+            Self::SetOwner { .. } => adjust("set-owner"),
+            Self::SetMode(_) => adjust("set-mode"),
+        }
+    }
+
+    fn failure(&self, error: &str) -> String {
+        match self {
+            Self::Validate(_) => format!("the new content is not valid: {error}"),
+            _ => format!("cannot {}: {error}", self.verb().name),
+        }
+    }
+}
+
+impl Action {
+    /// Whether the path holds something else afterwards.
+    pub fn replaces(&self) -> bool {
+        matches!(self, Self::Write(..) | Self::CreateDir(_) | Self::Link(_) | Self::Remove)
+    }
+
+    pub fn carry_out(&self, root: &Root, path: &str) -> Result<(), String> {
+        let carry_out = || -> io::Result<()> {
+            let entry = fault_point().and_then(|()| root.entry(path))?;
+            match self {
+                Self::Validate(_) => Ok(()),
+                Self::Write(content, meta) => entry.write(content.bytes(), *meta),
+                Self::CreateDir(meta) => entry.make_dir(*meta),
+                Self::Link(target) => entry.make_link(target),
+                Self::Remove => entry.remove(),
+                Self::SetOwner { uid, gid } => entry.set_owner(*uid, *gid),
+                Self::SetMode(mode) => entry.set_mode(*mode),
+            }
+        };
+        carry_out().map_err(|error| explain(path, &error))
+    }
+}

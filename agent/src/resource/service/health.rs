@@ -1,0 +1,75 @@
+//! How a declared service is doing.
+
+use trimtab_fleet::{
+    spec::service::{Service, State},
+    status::Health,
+};
+
+use super::{
+    exits::{ExitCounter, STEADY},
+    plan::is_changing,
+};
+use crate::{
+    engine::{Job, Pass, Readiness},
+    host::{
+        init::unit::{Load, Run, Unit},
+        uptime,
+    },
+};
+
+/// Notes the service's health, and returns how that leaves it for what needs it. `sync` is how its job has ended.
+pub fn judge(pass: &mut Pass, job: &mut Job, want: &Service, unit: &Unit, sync: Readiness) -> Readiness {
+    let (id, settle, is_changing) = (job.id, pass.desired.settings.settle.get(), is_changing(want, unit));
+    let log = || pass.host.init.log_location(id.name());
+    // systemd cannot say how long a job has only waited in its queue.
+    let unit = Unit {
+        since: if is_changing { unit.since.max(job.underway_for()) } else { unit.since },
+        ..unit.clone()
+    };
+    if let (Some(_), Run::Failed(how)) = (&want.schedule, &unit.run) {
+        pass.findings.judge(id, Health::Degraded, format!("{id} {how} on its last run: see {}", log()));
+    }
+    if want.state != State::Running {
+        if is_changing && unit.since < settle {
+            pass.look_again(unit.since);
+        }
+        return Readiness::Ready;
+    }
+    let exits = job.memory::<ExitCounter>();
+    let (health, how) = match sync == Readiness::Underway && !exits.is_looping() && !is_changing {
+        true => (Health::Progressing, "is starting".into()),
+        false => exits.health(&unit, settle),
+    };
+    let hint = match health {
+        Health::Degraded if unit.load == Load::Missing => ", since the device has no such unit".into(),
+        Health::Degraded => format!(": see {}", log()),
+        Health::Healthy | Health::Progressing => String::new(),
+    };
+    pass.findings.judge(id, health, format!("{id} {how}{hint}"));
+    match (health, &unit.run) {
+        (Health::Progressing, Run::Running) if sync == Readiness::Ready => {
+            pass.findings.busy = true;
+            pass.findings.wake_at(uptime() + STEADY.saturating_sub(unit.since));
+            Readiness::Ready
+        }
+        (Health::Progressing, _) => {
+            pass.look_again(unit.since);
+            Readiness::Underway
+        }
+        (Health::Degraded, _) => Readiness::Failed,
+        (Health::Healthy, _) => Readiness::Ready,
+    }
+}
+
+/// For a service that should be running, and that the init system has said nothing about in this pass.
+pub fn judge_unseen(pass: &mut Pass, job: &mut Job, is_busy: bool) {
+    let (id, exits) = (job.id, job.memory::<ExitCounter>());
+    let (health, how) = match (is_busy, exits.is_looping()) {
+        (false, _) => (Health::Degraded, "cannot be observed".into()),
+        (true, true) => {
+            (Health::Degraded, format!("{}: see {}", exits.fault(), pass.host.init.log_location(id.name())))
+        }
+        (true, false) => (Health::Progressing, "is starting".into()),
+    };
+    pass.findings.judge(id, health, format!("{id} {how}"));
+}

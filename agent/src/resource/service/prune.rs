@@ -1,0 +1,98 @@
+//! What pruning does to a service. Only one that exists because of the fleet is ended. A unit that the
+//! device brought runs on, whatever the fleet had laid over it: it may be sshd.
+
+use trimtab_fleet::{
+    Desired, Digest,
+    resource::{Resource, ResourceId, Secrecy},
+    spec::{
+        Kind, Spec,
+        service::{Service, UNIT_FOLDERS, unit_file_names},
+    },
+};
+
+use super::record::{self, Found};
+use crate::{
+    engine::Pass,
+    host::entry::Node,
+    resource::path::{Original, PathRecord},
+    state::records::Records,
+};
+
+const GENERATED: [&str; 3] =
+    ["/run/systemd/generator", "/run/systemd/generator.early", "/run/systemd/generator.late"];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Undoing {
+    /// Stop it and disable it.
+    End,
+    /// Our definition comes off a unit of the device's, which restarts on its own if it runs.
+    HandBack,
+    /// Take back the agent's own mask, and change nothing else.
+    Unmask,
+}
+
+/// What is to be done, if anything, and the unit's files that the agent has created.
+pub fn undoing(pass: &Pass, id: &ResourceId) -> (Option<Undoing>, Vec<String>) {
+    let (record, (ours, brought)) =
+        (record::of(pass.records, id).cloned().unwrap_or_default(), unit_files(pass, id.name()));
+    let undoing = match () {
+        () if record.keep => None,
+        () if !pass.host.init.has_unit_files() || (!brought && (record.defined || !ours.is_empty())) => {
+            Some(Undoing::End)
+        }
+        () if record.defined => Some(Undoing::HandBack),
+        () => record.masked_by_us.then_some(Undoing::Unmask),
+    };
+    (undoing, ours)
+}
+
+/// The unit's files that the agent created, and whether the device has one of its own. In doubt it has.
+fn unit_files(pass: &Pass, service: &str) -> (Vec<String>, bool) {
+    let (root, mut ours, mut brought) = (&pass.host.root, Vec::new(), false);
+    let units =
+        unit_paths(UNIT_FOLDERS.iter().chain(&GENERATED), service).chain([format!("/etc/init.d/{service}")]);
+    // An alias counts as the file that it leads to.
+    for path in units.filter_map(|path| root.locate(&path, true).ok()) {
+        match pass.records.get::<PathRecord>(&path) {
+            Some(record) if record.original == Original::Nothing && !record.keep => ours.push(path),
+            // A special file is /dev/null, where a mask leads.
+            _ => brought |= !matches!(root.observe(&path), Ok(Node::Absent | Node::Special)),
+        }
+    }
+    (ours, brought)
+}
+
+fn unit_paths<'a>(folders: impl Iterator<Item = &'a &'a str>, service: &str) -> impl Iterator<Item = String> {
+    folders.flat_map(move |folder| {
+        unit_file_names(service).into_iter().map(move |name| format!("{folder}/{name}"))
+    })
+}
+
+/// A rollback must undo more than pruning does: a firewall of the device's own that `bad` has started would stay
+/// up. So such a unit stays declared, as the agent first found it.
+pub fn as_it_was_found(
+    records: &Records,
+    resource: &Resource,
+    good: &Desired,
+    bad: &Desired,
+) -> Option<Resource> {
+    let has = |state: &Desired, id: &ResourceId| state.resources.iter().any(|resource| resource.id == *id);
+    let mut files = unit_paths(UNIT_FOLDERS.iter(), resource.id.name())
+        .filter_map(|path| ResourceId::new(Kind::File, &path).ok());
+    if !matches!(resource.spec, Spec::Service(Service { definition: None, .. }))
+        || files.any(|file| has(bad, &file) && !has(good, &file))
+    {
+        return None;
+    }
+    let Found { state, enabled } = record::of(records, &resource.id)?.found?;
+    let spec = Spec::Service(Service::existing(state?, enabled));
+    let (watchers, remedies) = Default::default();
+    Some(Resource {
+        digest: Digest::of_value(&spec),
+        spec,
+        secrecy: Secrecy::Open,
+        watchers,
+        remedies,
+        ..resource.clone()
+    })
+}

@@ -1,0 +1,246 @@
+//! The real engine and deployment on a simulated device, through random commits, drift and faults.
+//!
+//! `TRIMTAB_RUNS` sets the number of runs, each from its own seed.
+
+mod commits;
+mod init;
+mod world;
+
+use std::{fs, os::unix::fs::PermissionsExt, time::Duration};
+
+use trimtab_fleet::status::{Health, Status, Sync};
+
+use self::{
+    commits::{Commit, FIREWALL, ORIGINAL, TAKEN, WORKER},
+    init::{CONFIG, POISON, WEB},
+    world::World,
+};
+use crate::host::simulated::{self, ENVIRONMENT, Environment};
+
+/// Longer than an escalation and all the retries of a rolled-back commit take.
+const PATIENCE: Duration = Duration::from_secs(4 * 3600);
+
+/// A number below `bound`, from the run's seed.
+fn roll(bound: u64) -> u64 {
+    simulated::with(|environment| environment.below(bound)).unwrap()
+}
+
+fn maybe(number: u64) -> Option<u64> {
+    (roll(3) > 0).then_some(number)
+}
+
+struct Run {
+    world: World,
+    /// The budget: at most this many repairs within this time.
+    repairs: (usize, Duration),
+    /// When this agent has written the configuration under the commit in force.
+    writes: Vec<Duration>,
+    last: Status,
+    seen: Seen,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Seen {
+    passes: usize,
+    escalation: bool,
+}
+
+impl Run {
+    /// Moves on to the next pass, or else by `at_most`, and checks what the agent then says.
+    fn step(&mut self, at_most: Duration) {
+        let world = &mut self.world;
+        let soon = world
+            .has_background_work()
+            .then(|| Duration::from_millis(1 + roll(400)))
+            .filter(|_| !world.machine.get().is_hung);
+        let wait = world.next_pass.saturating_sub(world.now).min(at_most);
+        world.advance(soon.map_or(wait, |soon| soon.min(wait)), soon.is_some_and(|soon| soon <= wait));
+        if world.now < world.next_pass {
+            return;
+        }
+        let Some(status) = world.turn() else { return self.writes.clear() };
+        self.check_budget(&status);
+        if (status.sync, status.health) == (Sync::Synced, Health::Healthy) {
+            self.check_device(self.commit_of(&status));
+        }
+        self.seen = Seen {
+            passes: self.seen.passes + 1,
+            escalation: self.seen.escalation || status.sync == Sync::Escalated,
+        };
+        self.last = status;
+    }
+
+    fn commit_of(&self, status: &Status) -> &Commit {
+        self.world.commits.iter().find(|commit| Some(&commit.id) == status.commit.as_ref()).unwrap()
+    }
+
+    /// By a count of its own, of the writes that the device has had.
+    fn check_budget(&mut self, status: &Status) {
+        let ((most, per), now) = (self.repairs, self.world.now);
+        let is_new = status.commit == self.last.commit && status.actions != self.last.actions;
+        self.writes.retain(|at| status.commit == self.last.commit && now < *at + per);
+        self.writes.extend(
+            status
+                .actions
+                .last()
+                .filter(|last| is_new && last.verb == "write" && last.resource.ends_with(CONFIG))
+                .map(|_| now),
+        );
+        assert!(
+            self.writes.len() <= most,
+            "a file was written {} times, which is over its budget",
+            self.writes.len()
+        );
+    }
+
+    /// That the device is as `commit` says. What a hung init system hides is not held against the agent.
+    fn check_device(&self, commit: &Commit) {
+        let read = |path| fs::read_to_string(self.world.path(path)).ok();
+        assert_eq!(read(CONFIG).as_ref(), Some(&commit.config), "the configuration is not the commit's");
+        assert_eq!(fs::metadata(self.world.path(CONFIG)).unwrap().permissions().mode() & 0o777, 0o640);
+        assert_eq!(
+            read(TAKEN),
+            Some(commit.taken.map_or(ORIGINAL.into(), |number| number.to_string())),
+            "a file is not given back"
+        );
+        let machine = &mut self.world.machine.get();
+        let unit_file = machine.on_disk(WORKER);
+        match commit.worker {
+            Some(number) => {
+                assert!(unit_file.as_ref().is_some_and(|text| text.contains(&format!("\"job-{number}\""))))
+            }
+            None => assert_eq!(unit_file, None, "a unit file is not pruned"),
+        }
+        for (name, wanted) in [(WEB, Some(commit.config.clone())), (WORKER, unit_file)]
+            .into_iter()
+            .filter(|_| !machine.is_hung)
+            .collect::<Vec<_>>()
+        {
+            let service = machine.service(name);
+            assert_eq!(service.running_on, wanted, "{name} does not run on what the commit says");
+            assert_eq!(
+                (service.is_enabled, service.is_masked),
+                (wanted.is_some(), false),
+                "{name} is not enabled as the commit says"
+            );
+        }
+    }
+
+    fn until(&mut self, what: &str, is_reached: impl Fn(&Self) -> bool) {
+        let deadline = self.world.now + PATIENCE;
+        self.last = Status::default();
+        while self.last.commit.is_none() || !is_reached(self) {
+            assert!(self.world.now < deadline, "it has not {what}: {:#?}", self.last);
+            self.step(PATIENCE);
+        }
+    }
+
+    /// Until the newest commit is in place, and has had the time to pass its trial.
+    fn converge(&mut self) {
+        let is_well = |run: &Self| {
+            run.last.is_well() && run.commit_of(&run.last).id == run.world.commits.last().unwrap().id
+        };
+        self.until("converged", is_well);
+        let settled = self.world.now + Duration::from_secs(120);
+        self.until("stayed converged", |run| is_well(run) && run.world.now > settled);
+    }
+
+    /// A trigger that cannot be written is kept in memory, so a full disk and a kill together may lose a restart.
+    /// Each run has one of the two.
+    fn suffer(&mut self) {
+        let (end, calm, is_killed) =
+            (self.world.now + Duration::from_secs(60 + roll(400)), 200 + roll(20_000), roll(2) == 0);
+        let rate = roll(200);
+        simulated::with(|all| *if is_killed { &mut all.killing } else { &mut all.failing } = rate);
+        self.world.machine.get().failing = roll(50);
+        let mut next_event = self.world.now;
+        while self.world.now < end {
+            if self.world.now >= next_event {
+                next_event = self.world.now + Duration::from_millis(1 + roll(calm));
+                self.happen(is_killed);
+            }
+            self.step(next_event - self.world.now);
+        }
+        simulated::with(|all| (all.killing, all.failing) = (0, 0));
+        let machine = &mut self.world.machine.get();
+        (machine.failing, machine.is_hung) = (0, false);
+    }
+
+    fn happen(&mut self, is_killed: bool) {
+        let world = &mut self.world;
+        match roll(20) {
+            0..=2 => {
+                let flaw = [POISON, FIREWALL].get(roll(8) as usize).unwrap_or(&"fine");
+                world.push(&format!("{flaw} {}", roll(3)), maybe(roll(3)), maybe(roll(3)));
+                self.writes.clear();
+            }
+            3 | 4 if is_killed => {
+                if roll(3) == 0 {
+                    world.reboot()
+                } else {
+                    world.kill()
+                }
+                self.writes.clear();
+            }
+            5..=8 => {
+                world.machine.get().is_hung = roll(3) == 0;
+                world.next_pass = world.now;
+            }
+            _ => {
+                world.drift();
+                // Half of the hints are lost.
+                world.next_pass = if roll(2) == 0 { world.now } else { world.next_pass };
+            }
+        }
+    }
+}
+
+fn simulate(seed: u64) -> Seen {
+    ENVIRONMENT.set(Some(Environment { seed, ..Environment::default() }));
+    let (most, per) = (2 + roll(8), 10 + roll(200));
+    let world = World::new(format!(
+        "settle = \"20s\"\nconfirm = \"1m\"\nbudget = {{ repairs = {most}, per = \"{per}s\" }}"
+    ));
+    let mut run = Run {
+        world,
+        repairs: (most as usize, Duration::from_secs(per)),
+        writes: Vec::new(),
+        last: Status::default(),
+        seen: Seen::default(),
+    };
+    run.world.push("fine", maybe(0), maybe(0));
+    run.converge();
+
+    run.suffer();
+    let Commit { config, worker, taken, .. } = run.world.commits.last().unwrap().clone();
+    if !config.starts_with("fine") {
+        run.world.push("fine", worker, taken);
+    }
+    run.converge();
+
+    let good = run.world.commits.last().unwrap().clone();
+    run.world.push(&format!("{} at last", [POISON, FIREWALL][roll(2) as usize]), maybe(3), maybe(3));
+    run.until("rolled back", |run| {
+        (run.last.sync, run.last.health) == (Sync::RolledBack, Health::Healthy)
+            && run.world.next_pass >= run.world.now + world::INTERVAL
+    });
+    run.check_device(&good);
+
+    run.world.push("fine at last", None, None);
+    run.converge();
+    run.seen
+}
+
+#[test]
+fn every_run_tells_the_truth_keeps_its_budget_converges_and_rolls_back() {
+    let runs = std::env::var("TRIMTAB_RUNS").map_or(20, |runs| runs.parse().unwrap());
+    let outcome =
+        |seed| std::panic::catch_unwind(|| simulate(seed)).unwrap_or_else(|_| panic!("seed {seed} fails"));
+    let all: Vec<_> = (0..runs).map(outcome).collect();
+    let (passes, escalated) = (
+        all.iter().map(|seen| seen.passes).sum::<usize>(),
+        all.iter().filter(|seen| seen.escalation).count(),
+    );
+    println!("{runs} runs converged, in {passes} passes; {escalated} had an escalation");
+    assert!(escalated > 0 && escalated < all.len(), "the faults are too mild or too harsh to show anything");
+}
