@@ -20,6 +20,9 @@ use crate::host::simulated::{self, ENVIRONMENT, Environment};
 /// Longer than an escalation and all the retries of a rolled-back commit take.
 const PATIENCE: Duration = Duration::from_secs(4 * 3600);
 
+/// Of a fight. It is more than any budget allows.
+const ROUNDS: u32 = 20;
+
 /// A number below `bound`, from the run's seed.
 fn roll(bound: u64) -> u64 {
     simulated::with(|environment| environment.below(bound)).unwrap()
@@ -31,10 +34,6 @@ fn maybe(number: u64) -> Option<u64> {
 
 struct Run {
     world: World,
-    /// The budget: at most this many repairs within this time.
-    repairs: (usize, Duration),
-    /// When this agent has written the configuration under the commit in force.
-    writes: Vec<Duration>,
     last: Status,
     seen: Seen,
 }
@@ -58,8 +57,7 @@ impl Run {
         if world.now < world.next_pass {
             return;
         }
-        let Some(status) = world.turn() else { return self.writes.clear() };
-        self.check_budget(&status);
+        let Some(status) = world.turn() else { return };
         if (status.sync, status.health) == (Sync::Synced, Health::Healthy) {
             self.check_device(self.commit_of(&status));
         }
@@ -74,23 +72,19 @@ impl Run {
         self.world.commits.iter().find(|commit| Some(&commit.id) == status.commit.as_ref()).unwrap()
     }
 
-    /// By a count of its own, of the writes that the device has had.
-    fn check_budget(&mut self, status: &Status) {
-        let ((most, per), now) = (self.repairs, self.world.now);
-        let is_new = status.commit == self.last.commit && status.actions != self.last.actions;
-        self.writes.retain(|at| status.commit == self.last.commit && now < *at + per);
-        self.writes.extend(
-            status
-                .actions
-                .last()
-                .filter(|last| is_new && last.verb == "write" && last.resource.ends_with(CONFIG))
-                .map(|_| now),
-        );
-        assert!(
-            self.writes.len() <= most,
-            "a file was written {} times, which is over its budget",
-            self.writes.len()
-        );
+    /// Another program undoes each repair of a file for the time `per`. Returns how often the agent has repaired it.
+    fn fight(&mut self, per: Duration) -> u64 {
+        let (file, mut repairs) = (self.world.path(CONFIG), 0);
+        for _ in 0..ROUNDS {
+            fs::write(&file, "another program's").unwrap();
+            let end = self.world.now + per / (ROUNDS + 1);
+            self.world.next_pass = self.world.now;
+            while self.world.now < end {
+                self.step(end - self.world.now);
+            }
+            repairs += u64::from(fs::read_to_string(&file).unwrap() != "another program's");
+        }
+        repairs
     }
 
     /// That the device is as `commit` says. What a hung init system hides is not held against the agent.
@@ -172,7 +166,6 @@ impl Run {
             0..=2 => {
                 let flaw = [POISON, FIREWALL].get(roll(8) as usize).unwrap_or(&"fine");
                 world.push(&format!("{flaw} {}", roll(3)), maybe(roll(3)), maybe(roll(3)));
-                self.writes.clear();
             }
             3 | 4 if is_killed => {
                 if roll(3) == 0 {
@@ -180,7 +173,6 @@ impl Run {
                 } else {
                     world.kill()
                 }
-                self.writes.clear();
             }
             5..=8 => {
                 world.machine.get().is_hung = roll(3) == 0;
@@ -201,13 +193,7 @@ fn simulate(seed: u64) -> Seen {
     let world = World::new(format!(
         "settle = \"20s\"\nconfirm = \"1m\"\nbudget = {{ repairs = {most}, per = \"{per}s\" }}"
     ));
-    let mut run = Run {
-        world,
-        repairs: (most as usize, Duration::from_secs(per)),
-        writes: Vec::new(),
-        last: Status::default(),
-        seen: Seen::default(),
-    };
+    let mut run = Run { world, last: Status::default(), seen: Seen::default() };
     run.world.push("fine", maybe(0), maybe(0));
     run.converge();
 
@@ -217,6 +203,12 @@ fn simulate(seed: u64) -> Seen {
         run.world.push("fine", worker, taken);
     }
     run.converge();
+
+    if roll(2) == 0 {
+        let repairs = run.fight(Duration::from_secs(per));
+        assert!(repairs <= most, "a file was repaired {repairs} times, which is over its budget of {most}");
+        run.converge();
+    }
 
     let good = run.world.commits.last().unwrap().clone();
     run.world.push(&format!("{} at last", [POISON, FIREWALL][roll(2) as usize]), maybe(3), maybe(3));

@@ -7,6 +7,8 @@ use std::{
 
 use trimtab_sys::record;
 
+use crate::host::list;
+
 const MOST_FILES: usize = 100;
 /// So that a program that fights over one file cannot push out every other edit.
 const MOST_OF_ONE_PATH: usize = 5;
@@ -23,7 +25,7 @@ impl Saved {
     pub fn keep(&self, path: &str, bytes: &[u8]) -> io::Result<PathBuf> {
         let flat = path.trim_start_matches('/').replace('/', "_");
         let label = &flat[flat.ceil_char_boundary(flat.len().saturating_sub(200))..];
-        let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
+        let entries = list(&self.0)?.into_iter();
         let mut earlier: Vec<_> = entries
             .filter_map(|entry| {
                 let name = entry.file_name().into_string().ok()?;

@@ -9,7 +9,7 @@ use crate::host::{
     accounts::{self, Table},
     child,
     entry::NewMeta,
-    explain,
+    explain, list,
     root::Root,
 };
 
@@ -32,7 +32,7 @@ pub async fn apply(root: &Root, name: &str, action: &Action) -> Result<(), Strin
                 "--user-group".into()
             });
             flags.extend(user.system.then(|| "--system".into()));
-            flags.extend(user.uid.is_none().then(|| free_uid(root, name, user)).flatten());
+            flags.extend(user.uid.is_none().then(|| free_uid(root, name, user)).transpose()?.flatten());
             flags.push(if has_home(user) { "--create-home" } else { "--no-create-home" }.into());
             let usual = if user.system { "/usr/sbin/nologin" } else { "/bin/bash" };
             let shell = Path::new(usual).exists().then(|| usual.to_owned().try_into().ok()).flatten();
@@ -74,14 +74,14 @@ pub async fn apply(root: &Root, name: &str, action: &Action) -> Result<(), Strin
 }
 
 /// A home outlives its account. So a user that comes back gets its old id, and no other user gets that id.
-fn free_uid(root: &Root, name: &str, user: &User) -> Option<String> {
+fn free_uid(root: &Root, name: &str, user: &User) -> Result<Option<String>, String> {
     let is_free = |uid: &u32| (100..60_000).contains(uid) && Table::Users.name(root, *uid) == uid.to_string();
     let owner = |home: &Path| home.metadata().ok().map(|home| home.uid()).filter(is_free);
     let own = owner(Path::new(&user.home.as_deref().map_or(format!("/home/{name}"), String::from)));
-    let others =
-        std::fs::read_dir("/home").into_iter().flatten().flatten().filter_map(|home| owner(&home.path()));
+    let homes = list(Path::new("/home")).map_err(|error| explain("/home", &error))?;
+    let others = homes.iter().filter_map(|home| owner(&home.path()));
     let above = others.max().filter(|uid| *uid >= 1000 && !user.system);
-    own.map(|uid| format!("--uid={uid}")).or(above.map(|uid| format!("--key=UID_MIN={}", uid + 1)))
+    Ok(own.map(|uid| format!("--uid={uid}")).or(above.map(|uid| format!("--key=UID_MIN={}", uid + 1))))
 }
 
 /// Whether an account that the agent creates gets a home directory.
