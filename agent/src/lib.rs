@@ -36,5 +36,5 @@ mod state;
 mod host;
 
 pub use cli::{command_line, main, provision::Provision};
-pub use config::schema as config_schema;
+pub use config::{schema as config_schema, vet_packaged as vet_agent_toml};
 pub use host::download::download;

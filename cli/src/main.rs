@@ -13,6 +13,7 @@ mod findings;
 mod gap;
 mod generate;
 mod git;
+mod guard;
 mod init;
 mod keys;
 mod outline;

@@ -11,6 +11,7 @@ pub fn of(resource: &Resource) -> Text {
     let mut text = lines(&resource.spec.attributes(), "");
     let common = serde_json::json!({
         "keep": resource.keep.then_some(true),
+        "ends_agent": resource.ends_agent.then_some(true),
         "severity": Some(resource.severity).filter(|severity| *severity != Severity::default()),
         "remedies": Some(&resource.remedies).filter(|remedies| !remedies.is_empty()),
     });

@@ -79,6 +79,11 @@ impl Fleet {
         self.agent_need.as_deref()
     }
 
+    /// The files that it was read from.
+    pub fn tree(&self) -> &Tree {
+        &self.tree
+    }
+
     pub fn name(&self) -> &str {
         &self.file.name
     }

@@ -63,6 +63,12 @@ impl Keyring {
         self.0.get(name).filter(|entry| !entry.granted)?.value.as_ref().err().map(String::as_str)
     }
 
+    /// These secrets, for a state that also uses values of `other`: [`Keyring::scrub`] then removes both.
+    pub fn also_scrubbing(&self, other: &Self) -> Self {
+        let others = other.0.iter().map(|(name, entry)| (format!("other {name}"), entry.clone()));
+        Self::new(others.chain((*self.0).clone()).collect())
+    }
+
     /// Removes every known value, and every line of one, from text that came from the device.
     pub fn scrub(&self, text: &str) -> String {
         let values = self.0.values().filter_map(|entry| entry.value.as_ref().ok());

@@ -3,6 +3,7 @@
 //! Everything here is pure: it reads no network, clock or device. A [`Tree`] of files becomes a
 //! [`Fleet`], and a fleet renders one device's [`Desired`] state.
 
+mod content;
 pub mod document;
 pub mod duration;
 mod excerpt;
@@ -15,10 +16,12 @@ mod keyring;
 pub mod limits;
 mod lint;
 pub mod matching;
+pub mod means;
 mod path;
 mod problem;
 mod render;
 pub mod resource;
+mod risky_settings;
 mod role;
 pub mod rollout;
 pub mod schema;

@@ -9,7 +9,7 @@ use crate::{Fleet, Place, Problem, document::Node, matching::Match, role::Role, 
 impl Fleet {
     /// What is valid, but probably not meant, whichever device one looks at.
     pub fn warnings(&self) -> Vec<Problem> {
-        [idle(self), near_misses(self), unused_vars(self)].concat()
+        [idle(self), near_misses(self), unused_vars(self), self.risky_settings()].concat()
     }
 }
 

@@ -28,6 +28,8 @@ pub struct Resource {
     pub watchers: Vec<Watcher>,
     /// Never pruned.
     pub keep: bool,
+    /// It may take away what the agent needs. No part of `digest`.
+    pub ends_agent: bool,
     pub severity: Severity,
     /// All are declared. As `severity`, they are no part of `digest`: changing them changes nothing on the device.
     pub remedies: Vec<ResourceId>,

@@ -9,7 +9,7 @@ use crate::{
     spec::{Kind, kind_file::Kinds, reference::SHARED_KEYS},
     template::Inputs,
     tree::is_aside,
-    version::AgentNeed,
+    version::{AgentNeed, AgentVersion},
 };
 
 #[derive(Clone, Debug)]
@@ -68,7 +68,7 @@ fn read(tree: &Tree, kinds: &Kinds, folder: String, problems: &mut Problems) -> 
     let selector = Match::take_from(&mut document)?;
     let vars = document.take_table("vars")?;
     // Even an empty table of a kind is an unknown key to an agent that does not have the kind.
-    let agent_need = AgentNeed::greatest(Kind::ALL.into_iter().filter_map(|kind| {
+    let of_kinds = AgentNeed::greatest(Kind::ALL.into_iter().filter_map(|kind| {
         let (version, at) = (kind.properties().since?, document.get(kind.name())?.at.clone());
         Some(AgentNeed { version, feature: format!("the kind `{}`", kind.name()), at })
     }));
@@ -97,6 +97,11 @@ fn read(tree: &Tree, kinds: &Kinds, folder: String, problems: &mut Problems) -> 
         }
     }
     declarations.sort_by_key(|declaration| declaration.body.at.line);
+    let of_keys = declarations.iter().filter_map(|declaration| {
+        let at = declaration.body.get("ends_agent")?.at.clone();
+        Some(AgentNeed { version: AgentVersion::new(0, 2, 0), feature: "the key `ends_agent`".into(), at })
+    });
+    let agent_need = AgentNeed::greatest(of_keys.chain(of_kinds));
     Ok(Role { folder, selector, vars, declarations, broken, is_partial, agent_need })
 }
 

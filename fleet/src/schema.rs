@@ -85,7 +85,7 @@ fn resource(kind: Kind) -> Value {
     parts.push(
         json!({"when": {"type": ["string", "boolean"]}, "each": whole::<String>(), "keep": whole::<bool>()}),
     );
-    parts.push(json!({"severity": whole::<Severity>()}));
+    parts.push(json!({"severity": whole::<Severity>(), "ends_agent": whole::<bool>()}));
     let mut schema = table(parts, &[]);
     allow_templates(&mut schema);
     schema

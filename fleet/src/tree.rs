@@ -1,55 +1,33 @@
-//! The files of one commit or work tree, held in memory.
+//! The files of one commit or work tree.
 
-use std::{collections::BTreeMap, fmt, ops::Bound, sync::Arc};
+use std::{collections::BTreeMap, ops::Bound};
 
-use serde::Serialize;
-
-use crate::{Digest, Place, Problem};
+pub use crate::content::Content;
+use crate::{Place, Problem};
 
 /// The top-level names that the format reads. The rest of a repository is the users' own.
 pub const ROOTS: [&str; 7] = ["fleet.toml", "trust", "devices", "groups", "roles", "kinds", "secrets"];
 
-/// Bytes and their hash. Only the hash is ever printed or serialised.
-#[derive(Clone, Serialize)]
-#[serde(transparent)]
-pub struct Content {
-    digest: Digest,
-    #[serde(skip)]
-    bytes: Arc<[u8]>,
+/// Decides which files of one tree are held in memory, by a reader that can leave the others on the disk.
+#[derive(Default)]
+pub struct Allowance {
+    used: u64,
 }
 
-impl Content {
-    pub fn new(bytes: impl Into<Arc<[u8]>>) -> Self {
-        let bytes = bytes.into();
-        Self { digest: Digest::of(&bytes), bytes }
-    }
+impl Allowance {
+    const ONE_FILE: u64 = 64 << 10;
+    const IN_ALL: u64 = 512 << 10;
 
-    pub fn bytes(&self) -> &[u8] {
-        &self.bytes
-    }
-
-    pub fn digest(&self) -> Digest {
-        self.digest
-    }
-}
-
-impl From<String> for Content {
-    fn from(text: String) -> Self {
-        Self::new(text.into_bytes())
-    }
-}
-
-impl PartialEq for Content {
-    fn eq(&self, other: &Self) -> bool {
-        self.digest == other.digest
-    }
-}
-
-impl Eq for Content {}
-
-impl fmt::Debug for Content {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "content {}", self.digest.short())
+    /// What the format itself parses is always held. Only the files that a role or a kind brings along may be stored.
+    pub fn holds(&mut self, path: &str, size: u64) -> bool {
+        let mut names = path.splitn(3, '/');
+        let is_brought = matches!(names.next(), Some("roles" | "kinds"))
+            && names.nth(1).is_some_and(|name| !matches!(name, "role.toml" | "kind.toml"));
+        let fits = size <= Self::ONE_FILE && self.used + size <= Self::IN_ALL;
+        if is_brought && fits {
+            self.used += size;
+        }
+        fits || !is_brought
     }
 }
 
@@ -108,6 +86,13 @@ impl Tree {
         from_prefix.map_while(move |(path, file)| Some((path.as_str(), path.strip_prefix(&prefix)?, file)))
     }
 
+    /// Names a stored file that could not be read. What was made of the tree meanwhile says nothing about it.
+    pub fn read_failure(&self) -> Option<String> {
+        self.iter().find_map(|(path, file)| {
+            Some(format!("{path} cannot be read ({})", file.content.read_failure()?))
+        })
+    }
+
     /// A problem for each entry that is not plain file content.
     pub fn problems(&self) -> impl Iterator<Item = Problem> {
         let odd = self.oddities.iter().map(|(path, oddity)| {
@@ -118,9 +103,9 @@ impl Tree {
                 Oddity::Special => "this is not a regular file: remove it",
             })
         });
-        let pointers = self
-            .iter()
-            .filter(|(_, file)| file.bytes().starts_with(b"version https://git-lfs.github.com/spec/"));
+        let pointers = self.iter().filter(|(_, file)| {
+            file.content.start().starts_with(b"version https://git-lfs.github.com/spec/")
+        });
         odd.chain(pointers.map(|(path, _)| {
             Place::file(path).problem(
                 "this is a Git LFS pointer, and devices do not fetch from LFS: commit the file itself",

@@ -34,6 +34,12 @@ impl Window {
         self.covers.contains(&disturbance)
     }
 
+    /// How long it is open each day.
+    pub(crate) fn minutes(&self) -> i32 {
+        let Hours { from, until } = self.at;
+        if from < until { until - from } else { 24 * 60 - from + until }
+    }
+
     pub fn is_open(&self, now: Timestamp) -> bool {
         let Ok(zone) = TimeZoneDatabase::bundled().get(&self.tz.0) else { return true };
         let local = zone.to_datetime(now);

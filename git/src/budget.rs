@@ -8,6 +8,7 @@ use std::{
 
 use tokio::runtime::Handle;
 use trimtab_fleet::limits::{FETCH_BYTES, MIB};
+use trimtab_sys::{reserve, web::Busy};
 
 use crate::PullError;
 
@@ -20,16 +21,40 @@ pub struct Budget {
     /// What the cache's disk can spare, if that is less than [`FETCH_BYTES`].
     room: Option<u64>,
     spent: Cell<u64>,
+    excuse: Cell<Option<Excuse>>,
+}
+
+/// A cause of failure that says nothing against the link or the credentials.
+#[derive(Clone, Copy)]
+pub enum Excuse {
+    Busy(Busy),
+    /// This machine killed ssh, or had no memory to start it.
+    Starved,
 }
 
 impl Budget {
     /// A pull may take half of the free space, so that no host can fill the disk even for a moment.
+    /// A small one is always tried, since the reserve may hold it.
     pub fn new(timeout: Duration, disk: &Path) -> Self {
         let free = rustix::fs::statvfs(disk).ok().filter(|disk| disk.f_blocks > 0);
         let room = free
-            .map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) / 2)
+            .map(|disk| (disk.f_bavail.saturating_mul(disk.f_frsize) / 2).max(reserve::LARGEST_PART / 2))
             .filter(|room| *room < FETCH_BYTES);
-        Self { timeout, deadline: Instant::now() + timeout, room, spent: Cell::new(0) }
+        Self {
+            timeout,
+            deadline: Instant::now() + timeout,
+            room,
+            spent: Cell::new(0),
+            excuse: Cell::new(None),
+        }
+    }
+
+    pub fn excuse(&self, excuse: Excuse) {
+        self.excuse.set(Some(excuse));
+    }
+
+    pub fn take_excuse(&self) -> Option<Excuse> {
+        self.excuse.take()
     }
 
     pub fn spend(&self, bytes: usize) -> Result<(), PullError> {

@@ -5,23 +5,31 @@
 //! moves in only once its commit is verified, so what a hostile host sends never stays.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashSet},
     fs::{self, File},
-    io::{self, Write},
+    io,
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
-use git2::{Indexer, Oid};
+use git2::{ObjectType, Oid};
 use serde::{Deserialize, Serialize};
 use trimtab_fleet::{Digest, text::clipped};
 use trimtab_sys::record;
 
-use crate::{PullError, budget::Budget, objects::Objects, wire::Scanner};
+use crate::{
+    PullError,
+    budget::Budget,
+    objects::Objects,
+    pack::{Store, Writer},
+    wire::Scanner,
+};
 
 /// Each pack is an open file while the cache is read. Merging them rewrites the whole tree, so
 /// fewer would wear the flash faster.
 const MOST_PACKS: usize = 8;
+/// On a disk with no room to merge them.
+const MOST_UNMERGED: usize = 64;
 const RESOLVING: Duration = Duration::from_secs(300);
 
 #[derive(Default, Serialize, Deserialize)]
@@ -70,10 +78,15 @@ impl Cache {
         self.manifest.base.as_deref()
     }
 
+    /// Whether the disk could take it anew. If not, it is all that lets a small commit arrive.
+    pub fn would_fit(&self, budget: &Budget) -> bool {
+        pack_sizes(&self.packs()).map_or(true, |sizes| budget.check_room(sizes.iter().sum()).is_ok())
+    }
+
     pub fn clear(&mut self) -> Result<(), PullError> {
         self.manifest = Manifest::default();
         remove(&self.folder)
-            .and_then(|()| fs::create_dir_all(self.packs()))
+            .and_then(|()| record::make_folder(&self.packs()))
             .map_err(|error| PullError::disk(&self.folder, error))
     }
 
@@ -91,12 +104,17 @@ impl Cache {
     }
 
     /// What is kept and what has come in.
+    fn folders(&self) -> Vec<PathBuf> {
+        let folders = [self.folder.clone(), self.incoming().join("tip"), self.incoming().join("history")];
+        folders.into_iter().filter(|folder| folder.is_dir()).collect()
+    }
+
     pub fn objects(&self) -> Result<Objects, PullError> {
-        let (tip, history) = (self.incoming().join("tip"), self.incoming().join("history"));
-        let folders = [&self.folder, &tip, &history];
-        Objects::in_folders(
-            &folders.map(PathBuf::as_path).into_iter().filter(|folder| folder.is_dir()).collect::<Vec<_>>(),
-        )
+        Objects::in_folders(&self.folders().iter().map(PathBuf::as_path).collect::<Vec<_>>())
+    }
+
+    fn store(&self) -> Store {
+        Store::open(&self.folders(), &self.folder)
     }
 
     /// Indexes the pack that `fetch` writes. History is for one proof, and is never kept.
@@ -107,44 +125,26 @@ impl Cache {
         fetch: impl FnOnce(&mut Sink) -> Result<(), PullError>,
     ) -> Result<(), PullError> {
         let folder = self.incoming().join(if history { "history/pack" } else { "tip/pack" });
-        remove(&folder)
-            .and_then(|()| fs::create_dir_all(&folder))
-            .map_err(|error| PullError::disk(&folder, error))?;
-        let objects = self.objects()?;
-        let failed =
-            |message: &str| budget.check_time().err().unwrap_or_else(|| pack_error(message, &folder));
-        let odb = objects.0.odb().map_err(|error| failed(error.message()))?;
-        let mut indexer =
-            Indexer::new(Some(&odb), &folder, 0o600, false).map_err(|error| failed(error.message()))?;
-        indexer.progress(|_| budget.check_time().is_ok());
-        let (mut size, mut scanner) = (0, Scanner::default());
+        let failed = |error| pack_error(&error, &folder);
+        let mut writer = remove(&folder).and_then(|()| Writer::create(&folder)).map_err(failed)?;
+        let mut scanner = Scanner::default();
         fetch(&mut |bytes| {
-            size += bytes.len() as u64;
-            budget.check_room(size)?;
+            budget.check_room(writer.size() + bytes.len() as u64)?;
             scanner.feed(bytes)?;
-            indexer.write_all(bytes).map_err(|error| failed(&error.to_string()))
+            writer.receive(bytes).map_err(failed)
         })?;
-        // Long chains of deltas take time that grows with their square.
-        let deadline = Instant::now() + RESOLVING;
-        indexer.progress(move |_| Instant::now() < deadline);
-        indexer.commit().map(drop).map_err(|error| match Instant::now() < deadline {
-            true => failed(error.message()),
-            false => PullError::Refused(format!(
-                "its pack takes over {} s to unpack: run `git gc` on the host, and push again",
-                RESOLVING.as_secs()
-            )),
-        })
+        writer.index(&self.store(), Instant::now() + RESOLVING).map_err(failed)
     }
 
     /// Makes a verified commit the base. A failure only makes the next fetch larger.
-    pub fn keep(&mut self, commit: &str) {
-        if let Err(error) = self.try_keep(commit) {
+    pub fn keep(&mut self, commit: &str, budget: &Budget) {
+        if let Err(error) = self.try_keep(commit, budget) {
             tracing::warn!("the Git cache could not be updated, and is emptied: {error}");
             let _ = self.clear();
         }
     }
 
-    fn try_keep(&mut self, commit: &str) -> io::Result<()> {
+    fn try_keep(&mut self, commit: &str, budget: &Budget) -> io::Result<()> {
         let (arrived, kept) = (self.incoming().join("tip/pack"), self.packs());
         if !arrived.is_dir() {
             return Ok(());
@@ -155,9 +155,17 @@ impl Cache {
         if kept_sizes.len() >= MOST_PACKS
             || (largest > 0 && kept_sizes.iter().sum::<u64>() + new_bytes > 2 * largest)
         {
-            source = self.incoming().join("merged");
-            self.merge(commit, &source).map_err(io::Error::other)?;
-            self.manifest.files.clear();
+            let merged = self.incoming().join("merged");
+            match self.merge(commit, &merged, budget) {
+                // An empty cache would make the next fetch too large for this disk.
+                Err(error)
+                    if error.kind() == io::ErrorKind::StorageFull && kept_sizes.len() < MOST_UNMERGED => {}
+                result => {
+                    result?;
+                    source = merged;
+                    self.manifest.files.clear();
+                }
+            }
         }
         for entry in fs::read_dir(source)? {
             let entry = entry?;
@@ -173,13 +181,25 @@ impl Cache {
     }
 
     /// Writes one pack with `commit` and its tree.
-    fn merge(&self, commit: &str, folder: &Path) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
-        fs::create_dir_all(folder)?;
-        let objects = self.objects()?;
-        let mut builder = objects.0.packbuilder()?;
-        builder.insert_commit(Oid::from_str(commit)?)?;
-        Ok(builder.write(folder, 0o600)?)
+    fn merge(&self, commit: &str, folder: &Path, budget: &Budget) -> io::Result<()> {
+        let objects = self.objects().map_err(io::Error::other)?;
+        let ids = reachable(&objects.repo, commit).map_err(io::Error::other)?;
+        Writer::create(folder)?.gather(&self.store(), ids.into_iter(), |size| budget.check_room(size).is_ok())
     }
+}
+
+/// A commit, and its trees and files.
+fn reachable(repo: &git2::Repository, commit: &str) -> Result<HashSet<Oid>, git2::Error> {
+    let commit = repo.find_commit(Oid::from_str(commit)?)?;
+    let (mut ids, mut trees) = (HashSet::from([commit.id(), commit.tree_id()]), vec![commit.tree_id()]);
+    while let Some(tree) = trees.pop() {
+        for entry in &repo.find_tree(tree)? {
+            // A commit in a tree is a submodule's.
+            let is_new = entry.kind() != Some(ObjectType::Commit) && ids.insert(entry.id());
+            trees.extend((is_new && entry.kind() == Some(ObjectType::Tree)).then(|| entry.id()));
+        }
+    }
+    Ok(ids)
 }
 
 impl Drop for Cache {
@@ -213,13 +233,19 @@ fn remove(path: &Path) -> io::Result<()> {
     }
 }
 
-fn pack_error(message: &str, folder: &Path) -> PullError {
-    if message.contains("No space left") {
-        PullError::disk(folder, "it is full")
-    } else {
-        PullError::Unreachable(format!(
+fn pack_error(error: &io::Error, folder: &Path) -> PullError {
+    match error.kind() {
+        _ if error.raw_os_error().is_some() => PullError::disk(folder, error),
+        io::ErrorKind::TimedOut => PullError::Refused(format!(
+            "its pack takes over {} s to unpack: run `git gc` on the host, and push again",
+            RESOLVING.as_secs()
+        )),
+        io::ErrorKind::OutOfMemory => PullError::Unreachable(
+            "neither the disk nor the memory has room to unpack a large file: free some space".into(),
+        ),
+        _ => PullError::Unreachable(format!(
             "the pack is damaged ({}): check the source and the link",
-            clipped(message.split(';').next().unwrap_or(message), 200)
-        ))
+            clipped(&error.to_string(), 200)
+        )),
     }
 }

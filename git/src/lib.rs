@@ -1,7 +1,7 @@
 //! Pulls a fleet repo and hands out snapshots that have passed the trust rules.
 //!
 //! A device needs one branch's tip and a proof of its descent, never a clone. So this crate speaks
-//! the few requests of Git's wire protocol that give just that, and leaves packs and objects to
+//! the few requests of Git's wire protocol that give just that, and leaves commits and trees to
 //! libgit2. The cache is a folder of packs, with no refs, locks or shallow file to go wrong.
 //!
 //! Debug events hold only commit ids, numbers and an [`Address`], never a host's own words, which may quote a token.
@@ -14,6 +14,7 @@ mod compat;
 mod error;
 mod follower;
 pub mod objects;
+mod pack;
 mod token;
 mod transport;
 pub mod wire;

@@ -2,8 +2,9 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    path::Path,
-    sync::Once,
+    io,
+    path::{Path, PathBuf},
+    sync::{Arc, Once},
 };
 
 use git2::{ConfigLevel, ErrorCode, ObjectType, Odb, Oid, Repository, RepositoryOpenFlags};
@@ -11,11 +12,14 @@ use trimtab_fleet::{
     Tree,
     limits::{self, MIB},
     text::{clipped, short_commit},
-    tree::{Content, File, Oddity, ROOTS},
+    tree::{Allowance, Content, File, Oddity, ROOTS},
     trust::{Commit, Floor},
 };
 
-use crate::PullError;
+use crate::{
+    PullError,
+    pack::{Hasher, Store},
+};
 
 /// Replaces libgit2's process-wide defaults, which suit a workstation and trust their input.
 #[allow(unsafe_code)]
@@ -31,8 +35,9 @@ fn configure_libgit2() {
             }
             // The check protects from a repo's hooks and filters, and libgit2 runs none.
             let _ = git2::opts::set_verify_owner_validation(false);
-            let _ = git2::opts::set_mwindow_size(4 << 20);
-            let _ = git2::opts::set_mwindow_mapped_limit(32 << 20);
+            // What is mapped of a pack counts as the program's memory.
+            let _ = git2::opts::set_mwindow_size(256 << 10);
+            let _ = git2::opts::set_mwindow_mapped_limit(2 << 20);
             libgit2_sys::git_libgit2_opts(
                 libgit2_sys::GIT_OPT_SET_PACK_MAX_OBJECTS as _,
                 limits::PACK_OBJECTS as usize,
@@ -45,7 +50,11 @@ fn configure_libgit2() {
     });
 }
 
-pub struct Objects(pub(crate) Repository);
+pub struct Objects {
+    pub(crate) repo: Repository,
+    /// Where its packs and loose objects are.
+    folders: Vec<PathBuf>,
+}
 
 /// What a walk from a tip found out about the floor's commit.
 #[derive(Debug, PartialEq, Eq)]
@@ -71,9 +80,13 @@ impl Part {
 }
 
 fn unreadable(error: git2::Error) -> PullError {
+    damaged(error.message())
+}
+
+fn damaged(cause: &str) -> PullError {
     PullError::Unreachable(format!(
         "a Git object is missing or damaged ({}): run `git fsck` on the repo",
-        clipped(error.message(), 200)
+        clipped(cause, 200)
     ))
 }
 
@@ -82,7 +95,7 @@ impl Objects {
     pub fn open(path: &Path) -> Result<Self, PullError> {
         configure_libgit2();
         Repository::open_ext(path, RepositoryOpenFlags::NO_SEARCH, std::iter::empty::<&Path>())
-            .map(Self)
+            .map(|repo| Self { folders: vec![repo.commondir().join("objects")], repo })
             .map_err(|error| {
                 PullError::Unreachable(format!(
                     "it does not open as a Git repo ({}): check `repo`",
@@ -99,12 +112,13 @@ impl Objects {
             let name = folder.to_str().ok_or_else(|| PullError::disk(folder, "its name is not UTF-8"))?;
             odb.add_disk_alternate(name).map_err(unreadable)?;
         }
-        Repository::from_odb(odb).map(Self).map_err(unreadable)
+        let folders = folders.iter().map(|folder| folder.into()).collect();
+        Ok(Self { repo: Repository::from_odb(odb).map_err(unreadable)?, folders })
     }
 
     /// `None` if there is no such branch.
     pub(crate) fn tip(&self, branch: &str) -> Result<Option<String>, PullError> {
-        match self.0.refname_to_id(&format!("refs/heads/{branch}")) {
+        match self.repo.refname_to_id(&format!("refs/heads/{branch}")) {
             Err(error) if error.code() == ErrorCode::NotFound => Ok(None),
             found => found.map(|id| Some(id.to_string())).map_err(unreadable),
         }
@@ -112,7 +126,7 @@ impl Objects {
 
     /// `None` where the history at hand ends: the commit is not here, or is no commit that a device would read.
     pub(crate) fn parent(&self, id: &str) -> Result<Option<Commit>, PullError> {
-        let is_here = || self.0.odb().and_then(|odb| Ok(odb.exists(Oid::from_str(id)?))).unwrap_or(true);
+        let is_here = || self.repo.odb().and_then(|odb| Ok(odb.exists(Oid::from_str(id)?))).unwrap_or(true);
         match self.commit(id) {
             Err(error) if error.is_verdict() || !is_here() => Ok(None),
             found => found.map(Some),
@@ -120,7 +134,7 @@ impl Objects {
     }
 
     pub fn commit(&self, id: &str) -> Result<Commit, PullError> {
-        let odb = self.0.odb().map_err(unreadable)?;
+        let odb = self.repo.odb().map_err(unreadable)?;
         let oid = Oid::from_str(id).map_err(unreadable)?;
         let refuse = |what: &str| {
             PullError::Refused(format!("{} is {what}: push an ordinary commit", short_commit(id)))
@@ -135,13 +149,25 @@ impl Objects {
     }
 
     pub fn tree(&self, commit: &Commit, part: Part) -> Result<Tree, PullError> {
-        let odb = self.0.odb().map_err(unreadable)?;
+        self.read_tree(commit, part, None)
+    }
+
+    /// With `scratch`, a folder for passing files, the bulk of the content stays where it is.
+    pub(crate) fn read_tree(
+        &self,
+        commit: &Commit,
+        part: Part,
+        scratch: Option<&Path>,
+    ) -> Result<Tree, PullError> {
+        let odb = self.repo.odb().map_err(unreadable)?;
         let mut walk = Walk {
-            repo: &self.0,
+            repo: &self.repo,
             odb,
             part,
             tree: Tree::default(),
             contents: HashMap::new(),
+            store: scratch.map(|scratch| Arc::new(Store::open(&self.folders, scratch))),
+            allowance: Allowance::default(),
             bytes: 0,
             entries: 0,
         };
@@ -172,14 +198,18 @@ struct Walk<'a> {
     odb: Odb<'a>,
     part: Part,
     tree: Tree,
-    contents: HashMap<Oid, Content>,
+    /// By id, and whether it may stay on the disk.
+    contents: HashMap<(Oid, bool), Content>,
+    store: Option<Arc<Store>>,
+    allowance: Allowance,
     bytes: u64,
     entries: usize,
 }
 
 impl Walk<'_> {
     /// Every use of an object counts, so a tree that repeats itself a billion times stops early.
-    fn charge(&mut self, id: Oid, path: &str) -> Result<(), PullError> {
+    /// Returns the object's size.
+    fn charge(&mut self, id: Oid, path: &str) -> Result<u64, PullError> {
         let size = self.odb.read_header(id).map_err(unreadable)?.0 as u64;
         self.bytes += size + path.len() as u64;
         if size > limits::FILE_BYTES {
@@ -188,7 +218,7 @@ impl Walk<'_> {
         if self.bytes > self.part.bytes {
             return Err(too_large(path, format!("{} MiB in all", self.part.bytes / MIB)));
         }
-        Ok(())
+        Ok(size)
     }
 
     fn folder(&mut self, id: Oid, prefix: &str, depth: usize) -> Result<(), PullError> {
@@ -227,13 +257,37 @@ impl Walk<'_> {
     }
 
     fn content(&mut self, id: Oid, path: &str) -> Result<Content, PullError> {
-        self.charge(id, path)?;
-        if let Some(content) = self.contents.get(&id) {
+        let size = self.charge(id, path)?;
+        let store = self.store.as_ref().filter(|_| !self.allowance.holds(path, size));
+        let key = (id, store.is_some());
+        if let Some(content) = self.contents.get(&key) {
             return Ok(content.clone());
         }
-        let content = Content::new(self.repo.find_blob(id).map_err(unreadable)?.content());
-        self.contents.insert(id, content.clone());
+        let stored = store.map_or(Ok(None), |store| stored(store, id));
+        // libgit2 also finds what a local repo borrows from another.
+        let content = match stored.map_err(|error| damaged(&error.to_string()))? {
+            Some(content) => content,
+            None => Content::new(self.repo.find_blob(id).map_err(unreadable)?.content()),
+        };
+        self.contents.insert(key, content.clone());
         Ok(content)
+    }
+}
+
+/// Reads a file once, to check it against its id. Later reads are checked against the digest from this one.
+fn stored(store: &Arc<Store>, id: Oid) -> io::Result<Option<Content>> {
+    let Some(object) = store.object(id)?.filter(|object| object.kind == ObjectType::Blob) else {
+        return Ok(None);
+    };
+    let (hasher, store) = (Hasher::new()?, store.clone());
+    let mut first = hasher.watch(object)?;
+    let content = Content::stored(&mut first, move || {
+        Ok(Box::new(store.object(id)?.ok_or_else(|| io::Error::other("its Git object is gone"))?))
+    })?;
+    if first.id()? == id {
+        Ok(Some(content))
+    } else {
+        Err(io::Error::other(format!("{id} has another hash")))
     }
 }
 

@@ -3,13 +3,18 @@
 use std::{
     fs::{self, DirBuilder, File},
     io::{self, Write},
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    os::{
+        fd::AsFd,
+        unix::fs::{DirBuilderExt, PermissionsExt},
+    },
     path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 use trimtab_protocol::Digest;
+
+use crate::{draft::Draft, fault, reserve};
 
 const FORMAT: u32 = 1;
 
@@ -55,7 +60,7 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, ReadError> {
 fn read_checked(path: &Path) -> Result<Option<Box<RawValue>>, ReadError> {
     let bytes = match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        result => result?,
+        result => result.inspect_err(|error| fault::note(path, error))?,
     };
     match serde_json::from_slice::<Envelope>(&bytes) {
         Ok(Envelope { format, sha256, data }) if sha256 == Digest::of(data.get().as_bytes()) => {
@@ -112,22 +117,23 @@ pub fn mend_twice(path: &Path) -> Option<String> {
 
 /// Replaces `path` atomically and durably, readable by its owner alone.
 pub fn write_bytes(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let folder = folder_of(path);
-    make_folder(folder)?;
-    // A fixed name, so that what an interruption leaves is reused and does not pile up.
-    let draft = path.with_added_extension("new");
-    let written = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft).and_then(
-        |mut file| {
-            file.write_all(bytes)?;
-            file.sync_all()?;
-            fs::rename(&draft, path)
-        },
-    );
-    if written.is_err() {
-        let _ = fs::remove_file(&draft);
-    }
-    written?;
-    File::open(folder)?.sync_all()
+    write_with(path, &mut |file| file.write_all(bytes))
+}
+
+/// As [`write_bytes`], with what `fill` writes. If that fails, `path` stays as it is.
+pub fn write_with(path: &Path, fill: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let mut write = || {
+        let name = Path::new(path.file_name().ok_or(io::ErrorKind::InvalidInput)?);
+        make_folder(folder_of(path))?;
+        let folder = File::open(folder_of(path))?;
+        // A fixed name, so that what an interruption leaves does not pile up.
+        let mut draft = Draft::create(&folder, name.with_added_extension("new"))?;
+        fill(&mut draft)?;
+        draft.finish()?.sync_all()?;
+        draft.place(name)?;
+        folder.sync_all()
+    };
+    write().inspect(|()| fault::note_written()).inspect_err(|error| fault::note(path, error))
 }
 
 pub fn remove(path: &Path) -> io::Result<()> {
@@ -147,8 +153,15 @@ pub fn make_folder(folder: &Path) -> io::Result<()> {
         if parent != folder {
             make(parent, 0o755)?;
         }
-        DirBuilder::new().mode(mode).recursive(true).create(folder)?;
-        File::open(parent)?.sync_all()
+        let create = || match DirBuilder::new().mode(mode).recursive(true).create(folder) {
+            Err(error) if reserve::is_full(&error) && reserve::take_folder(folder) => {
+                fs::set_permissions(folder, fs::Permissions::from_mode(mode))
+            }
+            result => result,
+        };
+        let parent = File::open(parent)?;
+        reserve::with_room(parent.as_fd(), create)?;
+        parent.sync_all()
     }
     make(folder, 0o700)
 }

@@ -35,3 +35,18 @@ pub fn serve_https(lab: &Lab, device: &Device) {
         device.set(key, value);
     }
 }
+
+/// As [`serve_https`], from units that start at every boot.
+pub fn serve_https_across_boots(lab: &Lab, device: &Device) {
+    serve_https(lab, device);
+    for (name, command) in
+        [("git-backend", "fcgiwrap -c 2 -s unix:/run/git.sock"), ("git-host", "nginx -c /lab/nginx.conf")]
+    {
+        let unit = format!("[Service]\nExecStart={command}\n[Install]\nWantedBy=multi-user.target\n");
+        lab.write(&format!("{name}.service"), &unit);
+    }
+    lab.sh("systemctl stop git-host git-backend; rm -f /run/git.sock; cp git-*.service /etc/systemd/system
+        systemctl daemon-reload; systemctl -q enable --now git-host git-backend");
+    let ask = || lab.try_sh("curl -skf -u pull:s3cret https://localhost:8443/origin.git/HEAD").code;
+    eventually(ask, |code| *code == 0);
+}

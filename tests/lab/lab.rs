@@ -105,9 +105,22 @@ impl Lab {
     /// Waits until the test host has shut itself down, and boots it again.
     #[track_caller]
     pub fn wait_for_reboot(&mut self) {
-        let init = self.host.as_ref().unwrap().root().with_file_name("comm");
-        crate::eventually(|| fs::read_to_string(&init).unwrap_or_default(), |name| name != "systemd\n");
+        crate::eventually(|| self.is_up(), |is_up| !is_up);
         self.reboot();
+    }
+
+    /// False once the test host has shut itself down.
+    pub fn is_up(&self) -> bool {
+        let init = self.folder.parent().unwrap().with_file_name("comm");
+        fs::read_to_string(init).is_ok_and(|name| name == "systemd\n")
+    }
+
+    /// As [`Lab::reboot`], for a host that may go down again at any moment.
+    pub fn try_reboot(&mut self) {
+        let host = self.host.as_ref().unwrap();
+        if host.try_reboot() {
+            self.folder = host.root().join("lab");
+        }
     }
 
     /// A program of this machine, on the test host's network.

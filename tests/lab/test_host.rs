@@ -59,6 +59,13 @@ impl TestHost {
         self.up();
     }
 
+    /// For a host that may go down again before it is up. False if it has.
+    pub fn try_reboot(&self) -> bool {
+        let has_worked = |arguments: &[&str]| tool().args(arguments).output().unwrap().status.success();
+        has_worked(&["up", &self.0, self.1]);
+        has_worked(&["exec", &self.0, "true"])
+    }
+
     pub fn root(&self) -> PathBuf {
         run(&["root", &self.0]).into()
     }

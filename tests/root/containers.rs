@@ -1,10 +1,10 @@
 use trimtab_tests::{Conformance, Device, Lab, Server, Stage, assert_has, eventually};
 
-const IMAGE: &str = "localhost:5000/box";
-const IDLE: &str = r#"["sh", "-c", "trap exit TERM; sleep 900 & wait"]"#;
+pub const IMAGE: &str = "localhost:5000/box";
+pub const IDLE: &str = r#"["sh", "-c", "trap exit TERM; sleep 900 & wait"]"#;
 
 /// A registry on loopback with the tags 1, 2 and 3, which the engine does not have yet.
-fn lab_with(engine: &str) -> Lab {
+pub fn lab_with(engine: &str) -> Lab {
     let lab = Lab::in_test_host();
     lab.write("registry.yml", "version: 0.1\nstorage: {filesystem: {rootdirectory: /lab/registry}}\nhttp: {addr: '127.0.0.1:5000'}\n");
     lab.sh(r#"printf '[containers]\ncgroups="disabled"\ndefault_ulimits=[]\n[engine]\ncgroup_manager="cgroupfs"\nruntime="crun"\n' >/etc/containers/containers.conf

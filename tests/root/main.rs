@@ -3,13 +3,18 @@
 
 mod adoption;
 mod arm;
+mod card;
 mod conformance;
 mod containers;
 mod disks;
+mod guard;
+mod lifeline;
 mod main_job;
 mod packages;
 mod power;
 mod reboots;
+mod rescue;
+mod retention;
 mod slow_systemd;
 mod stability;
 mod sysctl;

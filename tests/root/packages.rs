@@ -1,7 +1,7 @@
 use trimtab_tests::{Conformance, Device, Lab, Stage, assert_has, eventually};
 
 /// `deb NAME VERSION [FIELD [POSTINST]]` adds a package to the repo in `$repo`, and indexes that.
-const DEB: &str = r#"
+pub const DEB: &str = r#"
     deb() {
         mkdir -p p/DEBIAN p/etc ${repo:=/lab/debs}; echo "$1 $2" >p/etc/$1.conf; echo /etc/$1.conf >p/DEBIAN/conffiles
         printf 'Package: %s\nVersion: %s\nArchitecture: all\nMaintainer: Test <test@example.com>\nDescription: test\n%s\n' $1 $2 "${3:-}" >p/DEBIAN/control
@@ -10,9 +10,9 @@ const DEB: &str = r#"
         (cd $repo; for file in *.deb; do dpkg-deb -f $file | grep .; echo "Filename: ./$file"; echo "Size: $(stat -c %s $file)"; echo "SHA256: $(sha256sum $file | cut -c-64)"; echo; done >Packages)
     }
 "#;
-const INSTALLED: &str = "echo $(dpkg-query -W -f '${Package}=${Version}:${db:Status-Status}\\n' 't-*' 2>/dev/null | grep -v -e not-installed -e config-files)";
+pub const INSTALLED: &str = "echo $(dpkg-query -W -f '${Package}=${Version}:${db:Status-Status}\\n' 't-*' 2>/dev/null | grep -v -e not-installed -e config-files)";
 
-fn lab_with(packages: &str) -> Lab {
+pub fn lab_with(packages: &str) -> Lab {
     let lab = Lab::in_test_host();
     lab.sh(&format!("{DEB}\nrm -f /etc/apt/sources.list.d/*; echo 'deb [trusted=yes] copy:/lab/debs ./' >/etc/apt/sources.list\n{packages}"));
     lab

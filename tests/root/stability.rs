@@ -121,7 +121,7 @@ fn a_self_update_happens_inside_the_agents_unit() {
 
 #[test]
 #[ignore = "needs root"]
-fn on_a_full_disk_the_agent_says_so_and_goes_on_repairing() {
+fn on_a_full_disk_with_no_reserve_left_the_agent_says_so_and_goes_on_repairing() {
     let lab = Lab::in_test_host();
     let device = Device::new(&lab, "pi");
     lab.sh("mkdir pi/small; mount -t tmpfs -o size=1m tmpfs pi/small; cp -a pi/state/. pi/small");
@@ -132,7 +132,7 @@ fn on_a_full_disk_the_agent_says_so_and_goes_on_repairing() {
     };
     publish("one");
     device.converge();
-    lab.sh("cat /dev/zero >pi/small/filler || :; rm conf");
+    lab.sh("rm -r pi/small/reserve; cat /dev/zero >pi/small/filler || :; rm conf");
     let next = publish("two");
     let report = device.once();
     assert_eq!(

@@ -82,3 +82,20 @@ fn content_that_fails_validation_is_not_written_and_restarts_nothing() {
     publish("good");
     device.converge_by(&[]);
 }
+
+#[test]
+fn an_edit_of_a_file_that_an_earlier_commit_has_removed_starts_from_its_original() {
+    let lab = Lab::local();
+    let device = lab.device("d");
+    lab.write("d/root/conf", "theirs\n");
+    for (role, text) in [
+        ("file.\"/conf\".state = \"absent\"", ""),
+        ("file.\"/conf\" = { edit = \"line\", content = \"ours\" }", "theirs\nours\n"),
+        ("dir.\"/other\" = {}", "theirs\n"),
+    ] {
+        lab.role(role);
+        lab.push();
+        device.converge();
+        assert_eq!(device.read("conf"), text);
+    }
+}

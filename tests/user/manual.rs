@@ -35,7 +35,7 @@ fn backdrop(example: &str) -> String {
 fn with_each_example(judge: impl Fn(&Lab, &str)) {
     let lab = Lab::local();
     lab.device("d").declare("labels = { kind = \"kiosk\", site = \"berlin\" }\nvars.port = 80");
-    lab.sh("cd fleet; for name in wifi mirror_token deploy_key; do echo value | trimtab secret set $name 2>&1; done");
+    lab.sh("cd fleet; for name in wifi wifi_next mirror_token deploy_key; do echo value | trimtab secret set $name 2>&1; done");
     let commit = lab.push();
     let identity = lab.sh("trimtab-agent identity --config d/agent.toml");
     let keys: Vec<_> = identity.split('"').collect();

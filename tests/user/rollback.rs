@@ -118,7 +118,7 @@ fn a_failed_download_condemns_nothing() {
     lab.setting("budget", "{ repairs = 100 }");
     let commit = lab.push();
     let _agent = device.run();
-    device.wait_for(|report| report.reason("health").contains("probe:up exited"));
+    device.wait_for(|report| report.json["gaps"].to_string().contains("probe:up exited"));
     lab.sh("mv tool files");
     device.wait_until_well_at(&commit);
     assert!(!device.log().contains("rolled back"), "{}", device.log());

@@ -90,7 +90,7 @@ fn thirty_agents_take_good_commits_in_three_waves_and_bad_ones_only_as_canaries(
     let bad = lab.push();
     let rollout = server.wait_for_rollout(|rollout| rollout["state"] == "halted");
     assert_eq!(open(&rollout), json!([bad, good, good]));
-    assert_has(&server.cli("rollout status"), "was rolled back: probe:broken");
+    assert_has(&server.cli("rollout status"), " rolled back: probe:broken");
     canaries
         .iter()
         .for_each(|canary| drop(server.wait_for(&canary.id, |seen| seen.axis("sync") == "rolled-back")));

@@ -98,8 +98,7 @@ fn a_service_that_exits_soon_after_its_start_is_not_healthy_and_its_fix_applies_
     assert_eq!((report.code, report.axis("health")), (1, "degraded"));
     assert_has(report.reason("health"), "service:flaky keeps stopping, and last exited with status 3");
 
-    // A new agent has the whole budget again.
-    lab.write("d/root/starts", "");
+    // The next agent has only what is left of the budget.
     let _agent = device.run();
     device.wait_for(|report| report.axis("health") == "degraded" && report.axis("sync") == "escalated");
     let_passes_go_by(&device);

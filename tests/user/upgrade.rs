@@ -36,6 +36,12 @@ const ADDITIONS: &[Addition] = &[
         is_applied: "grep -qx 10 proc/sys/vm/swappiness && grep -rq 'vm.swappiness = 10' etc/sysctl.d",
         is_undone: "grep -qx 60 proc/sys/vm/swappiness && test ! -e etc/sysctl.d",
     },
+    Addition {
+        file: ("roles/last/role.toml", "match = {}\nfile.\"/last\" = { content = \"x\", ends_agent = true }"),
+        prepare: ":",
+        is_applied: "test -e last",
+        is_undone: "test ! -e last",
+    },
 ];
 
 /// Every kind that works without root, and a secret.

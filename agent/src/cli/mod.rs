@@ -27,7 +27,7 @@ use self::{adopt::Adopt, provision::Provision};
 use crate::{
     config::{Config, DEFAULT_FILE, DEFAULT_STATE_DIR},
     cycle::history::remedy_line,
-    daemon::run,
+    daemon::{run, socket},
     host::{clock::time_of_day, uptime},
     identity::Identity,
     self_update,
@@ -123,14 +123,18 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
 /// Returns what to print and the exit status. Fills in `device` as soon as it is known.
 fn execute(cli: &Cli, device: &mut String) -> Result<(String, u8)> {
     let file = cli.config.as_deref().unwrap_or(Path::new(DEFAULT_FILE));
-    let config = match (&cli.command, cli.config.is_some() || file.exists()) {
+    let is_provisioned = cli.config.is_some() || file.exists() || running_fallback(file).is_some();
+    let config = match (&cli.command, is_provisioned) {
         (Command::Provision(options), _) => return options.run(cli.config.as_deref(), cli.json),
         // Keys can be made, and a role drafted, before a device knows its fleet.
         (Command::Identity { reset }, false) => {
             return identity(Path::new(DEFAULT_STATE_DIR), None, *reset, cli.json);
         }
         (Command::Adopt(_), false) => Config::unprovisioned()?,
-        _ => Config::load(file)?,
+        // Whoever gives one of these may be trying out the file, and must hear what is wrong with it.
+        (Command::Once { .. } | Command::Plan | Command::Adopt(_), _) => Config::load(file)?,
+        (Command::Run, _) => load_or(file, Config::load_fallback)?.in_running_unit(),
+        _ => load_or(file, running_fallback)?,
     };
     device.clone_from(&config.device);
     if !matches!(cli.command, Command::Run) {
@@ -173,6 +177,19 @@ fn execute(cli: &Cli, device: &mut String) -> Result<(String, u8)> {
         describe(&status, matches!(cli.command, Command::Plan))
     };
     Ok((text, code))
+}
+
+fn load_or(file: &Path, fallback: fn(&Path) -> Option<Config>) -> Result<Config> {
+    Config::load(file).or_else(|error| {
+        let Some(config) = fallback(file) else { return Err(error) };
+        tracing::warn!("{error:#}. The last agent.toml that worked stands in for it");
+        Ok(config)
+    })
+}
+
+/// The last agent.toml that worked, if it leads to an agent that runs.
+fn running_fallback(file: &Path) -> Option<Config> {
+    Config::load_fallback(file).filter(|config| socket::ask(&config.state_dir).is_some())
 }
 
 fn identity(state_dir: &Path, device: Option<&str>, reset: bool, as_json: bool) -> Result<(String, u8)> {

@@ -22,7 +22,7 @@ use crate::{
     identity::Identity,
     pull::{Pulled, Puller},
     report::{Reporter, ServerStatus, Update},
-    state::{Lock, in_force::InForce},
+    state::{Lock, in_force::InForce, starts::Starts},
 };
 
 /// How long a dry run waits for its probes.
@@ -38,7 +38,7 @@ pub fn once(config: &Config, bundle: Option<&Path>, timeout: Duration) -> Result
     let contact = match bundle {
         Some(bundle) => {
             puller.import(bundle);
-            Contact { began: uptime(), answered: false }
+            Contact { began: uptime(), answered: false, is_unsure: false }
         }
         None => puller.contact(false),
     };
@@ -123,7 +123,8 @@ impl Run<'_> {
         let (wake, woken) = mpsc::channel();
         let wake = Arc::new(move || wake.send(()).unwrap_or_default());
         let hosts = self.config.hosts(Executor::threads(self.runtime.clone(), wake));
-        let mut cycle = Cycle::new(self.config, &self.identity.age, &pulled, self.duty, hosts);
+        let mut cycle =
+            Cycle::new(self.config, &self.identity.age, &pulled, self.duty, Starts::default(), hosts);
         let (deadline, mut events) = (uptime() + self.timeout, Vec::new());
         // Only the process that has cut the link waits for it. A later one adds to the time, and goes.
         let had_link = contact.is_some_and(|contact| contact.answered);

@@ -60,7 +60,7 @@ fn check_is_declared(config: &Config, id: &ResourceId) -> Result<()> {
     let identity = Identity::load_or_pretend(&config.state_dir)?.age;
     let (pulled, deployment) = (
         Pulled::load(&config.state_dir, &identity),
-        Deployment::open(&config.state_dir, &identity, &config.device, None),
+        Deployment::open(&config.state_dir, &identity, &config.device, None, &Default::default()),
     );
     let states = pulled.in_force.iter().chain(deployment.states());
     let ids: Vec<_> =

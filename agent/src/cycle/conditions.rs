@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use trimtab_fleet::{settings::AgentSettings, window::Disturbance};
+use trimtab_fleet::{resource::ResourceId, settings::AgentSettings, window::Disturbance};
 
 use crate::{
     config::Config,
-    engine::{Engine, Findings},
+    engine::Findings,
     host::uptime,
     state::{
         pauses::{Pause, Requests},
@@ -35,14 +35,13 @@ pub fn read_pauses(config: &Config, now: Option<Timestamp>, pauses: &mut Vec<Pau
     }
 }
 
-/// Carries out what `trimtab-agent resume` has asked for, and stores how far the pauses have run down.
-pub fn take_resets(config: &Config, now: Option<Timestamp>, engine: &mut Engine, notes: &mut Findings) {
-    if Requests::file(&config.state_dir).exists() {
-        match Requests::change(&config.state_dir, now, |stored| std::mem::take(&mut stored.resets)) {
-            Ok(resets) => resets.iter().for_each(|only| engine.reset(only.as_ref())),
-            Err(error) => notes.warnings.push(unrecorded(&error)),
-        }
+/// Returns what `trimtab-agent resume` has named, with `None` for everything. Stores how far the pauses have run down.
+pub fn take_resets(config: &Config, now: Option<Timestamp>, notes: &mut Findings) -> Vec<Option<ResourceId>> {
+    if !Requests::file(&config.state_dir).exists() {
+        return Vec::new();
     }
+    let resets = Requests::change(&config.state_dir, now, |stored| std::mem::take(&mut stored.resets));
+    resets.inspect_err(|error| notes.warnings.push(unrecorded(error))).unwrap_or_default()
 }
 
 /// What the window holds just now, and why. `began` is the uptime at which this agent started.

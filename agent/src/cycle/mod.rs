@@ -3,6 +3,7 @@
 mod conditions;
 pub mod history;
 mod log_tails;
+mod survival;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -16,16 +17,16 @@ use trimtab_fleet::{
     window::Disturbance,
 };
 
-use self::{history::History, log_tails::LogTails};
+use self::{history::History, log_tails::LogTails, survival::Survival};
 use crate::{
     config::Config,
-    deployment::{Advice, Contact, Deployment},
+    deployment::{Advice, Contact, Deployment, Start},
     engine::{Conditions, Downloads, Engine, Evidence, Findings, Intent},
     host::{Host, clock::time_of_day, uptime},
     pull::Pulled,
     report::Update,
     resource::KINDS,
-    state::{in_force::InForce, pauses::Pause},
+    state::{card::Card, in_force::InForce, pauses::Pause, starts::Starts},
 };
 
 /// How long a new commit waits to learn what was broken before it.
@@ -53,6 +54,8 @@ pub struct Cycle {
     history: History,
     log_tails: LogTails,
     pauses: Vec<Pause>,
+    card: Card,
+    survival: Survival,
     /// From the last pass.
     evidence: Option<Evidence>,
     surveying_until: Option<Duration>,
@@ -73,11 +76,19 @@ impl Cycle {
         identity: &Identity,
         pulled: &Pulled,
         duty: Duty,
+        starts: Starts,
         new_host: Box<dyn Fn() -> Host>,
     ) -> Self {
         let mut deployment =
-            Deployment::open(&config.state_dir, identity, &config.device, pulled.in_force.as_ref());
+            Deployment::open(&config.state_dir, identity, &config.device, pulled.in_force.as_ref(), &starts);
         let engine = Engine::new(new_host(), &KINDS);
+        deployment.started(
+            &engine.host().boot,
+            Start { is_restart: starts.is_restart, has_new_settings: config.is_untried() },
+        );
+        if starts.was_interrupted {
+            deployment.interrupted();
+        }
         let before = deployment.enforced(None, &engine).map(|state| state.commit.clone());
         Self {
             history: History::new(config, before, duty),
@@ -90,6 +101,8 @@ impl Cycle {
             deployment,
             log_tails: LogTails::default(),
             pauses: Vec::new(),
+            card: Card::new(&config.state_dir),
+            survival: Survival::new(starts, pulled),
             evidence: None,
             surveying_until: None,
             began: uptime(),
@@ -99,20 +112,31 @@ impl Cycle {
     /// Call it after the last turn, so that an action that was about to end is in the journal.
     pub fn finish(&mut self, turn: &Turn) {
         if let Some(state) = &turn.state {
-            self.history.add_last(&self.engine.finish(&state.desired));
+            self.history.add_last(&self.engine.finish(&state.desired, &turn.conditions));
         }
+        self.survival.end(turn.state.as_deref());
+    }
+
+    fn is_live(&self) -> bool {
+        matches!(self.duty, Duty::Run | Duty::Once)
     }
 
     /// `contact` is `None` until this process has polled.
     pub fn turn(&mut self, pulled: &Pulled, contact: Option<Contact>, orders: Vec<Order>) -> Turn {
-        let (latest, mut notes) = (pulled.in_force.as_ref(), Findings::default());
-        let mut conditions = Conditions { orders, ..self.conditions(pulled, &mut notes) };
-        let is_live = matches!(self.duty, Duty::Run | Duty::Once);
+        let (latest, mut notes, is_live) = (pulled.in_force.as_ref(), Findings::default(), self.is_live());
+        let mut conditions = Conditions { orders, ..self.conditions(pulled, contact, &mut notes) };
         // The newest commit's level counts, so that a device that has rolled back can be asked why.
         trimtab_sys::log::set_debug(
             is_live && latest.is_some_and(|latest| latest.desired.settings.log_level == LogLevel::Debug),
         );
+        if self.survival.holds_back(pulled, contact, &mut notes) {
+            let state = self.deployment.enforced(latest.map(|state| &**state), &self.engine);
+            return Turn { findings: notes, conditions, advice: Advice::default(), state };
+        }
         let (side, mut is_stepping) = (self.side.take(), false);
+        if is_live {
+            self.deployment.prepare(latest, &mut conditions);
+        }
         if let Some(latest) = latest.filter(|latest| self.deployment.is_news(latest, contact)) {
             let closed =
                 conditions.window(Disturbance::Update).filter(|_| !self.deployment.is_harmless(latest));
@@ -121,66 +145,122 @@ impl Cycle {
                 if is_live && conditions.pause(None).is_none() {
                     self.fetch_early(side, &latest.desired, &mut notes);
                 }
-            } else if let Some(runbook) = self.engine.mid_step() {
-                notes.sync.note(
-                    Sync::Waiting,
-                    format!("commit {} waits for a step of {runbook} to end", short_commit(&latest.commit)),
-                );
-                (notes.busy, is_stepping) = (true, true);
+            } else if self.waits_for_step(latest, &mut notes) {
+                is_stepping = true;
             } else if is_live {
                 self.take_up(side, latest, contact, &mut notes);
             }
         }
         let state = self.deployment.enforced(latest.map(|state| &**state), &self.engine);
         let state = if self.duty == Duty::Plan { latest.cloned() } else { state.or_else(|| latest.cloned()) };
+        let was_rejected = self.deployment.rejection().is_some();
         (conditions.undoing, conditions.on_trial) =
-            (self.deployment.rejection().is_some(), is_live && self.deployment.may_roll_back());
+            (was_rejected, is_live && self.deployment.may_roll_back());
+        conditions.last_good = self.deployment.fallback();
+        conditions.is_unproven = self.deployment.is_unproven();
+        conditions.urgent = self.deployment.tried();
+        conditions.returning_to = self.deployment.returning_to();
+        if self.duty == Duty::Plan && self.deployment.has_good() {
+            conditions.last_good = self.deployment.states().last().cloned();
+        }
 
         // `once` does not enforce a state that it is about to leave.
         let is_surveying = matches!(self.side, Some((Intent::Observe, _)));
-        let mut findings = state.as_ref().filter(|_| !is_surveying).map_or_else(Findings::default, |state| {
+        let passed = state.as_ref().filter(|_| !is_surveying);
+        let mut findings = passed.map_or_else(Findings::default, |state| {
             self.engine.pass(&state.desired, self.intent(&state.desired), &conditions)
         });
-        if is_stepping && self.engine.mid_step().is_none() {
+        if is_stepping && self.engine.steps().next().is_none() {
             notes.wake_at(uptime());
         }
-        if let Some(state) = state.as_ref().filter(|_| !is_surveying && self.duty != Duty::Plan) {
+        let mut advice = Advice::default();
+        if let Some(state) = passed.filter(|_| self.duty != Duty::Plan) {
             let states = self.deployment.states().chain(latest).chain([state]);
             let keyrings: Vec<_> = states.map(|state| &state.desired.keyring).collect();
-            self.log_tails.follow(
-                self.engine.host(),
-                &state.desired,
-                &mut findings,
-                &keyrings,
-                conditions.undoing,
-            );
-        }
-        let mut advice = Advice::default();
-        if is_live && !is_surveying && state.is_some() && self.engine.mid_step().is_none() {
-            let excused = state.iter().flat_map(|state| &state.desired.resources).filter(|resource| {
-                conditions.explanation(resource, KINDS.of(&resource.id).traits.checks).is_some()
-            });
-            findings.evidence.waiting.extend(excused.map(|resource| resource.id.clone()));
-            advice = self.deployment.review(
-                &self.engine,
-                &findings.evidence,
-                contact,
-                self.duty == Duty::Once && !findings.busy,
-            );
-            advice.wake.into_iter().for_each(|wake| notes.wake_at(wake));
-            // It takes one more pass to see a way back, or that a change has ended well.
-            if self.deployment.rejection().is_some() != conditions.undoing || findings.evidence.changed {
-                notes.busy = true;
-                notes.wake_at(uptime());
+            self.log_tails.follow(self.engine.host(), &state.desired, &mut findings, &keyrings, was_rejected);
+            if is_live {
+                self.excuse(&state.desired, &conditions, &mut findings.evidence);
+                advice = self.judge(latest, &findings, &conditions, contact, &mut notes);
             }
-            notes.warnings.extend(self.deployment.save());
-            self.evidence = Some(findings.evidence.clone());
         }
-        if let Some((value, sentence)) = self.deployment.sentence().filter(|_| self.duty != Duty::Plan) {
+        let sentence = self.deployment.sentence(&findings, was_rejected);
+        if let Some((value, sentence)) = sentence.filter(|_| self.duty != Duty::Plan) {
             findings.sync.lead(value, sentence);
+        }
+        if !is_surveying {
+            self.survival.passed(state.as_deref(), &mut findings);
         }
         findings.absorb(notes);
         Turn { findings, conditions, advice, state }
+    }
+
+    /// A step of a procedure has `settle` to end before the next commit comes, and a one-way step all the time it needs.
+    fn waits_for_step(&self, latest: &InForce, notes: &mut Findings) -> bool {
+        let until = |began: Duration| began.saturating_add(latest.desired.settings.settle.get());
+        let mut steps = self.engine.steps().map(|(id, began)| (id, began.map(until)));
+        let Some((id, until)) = steps.find(|(_, until)| until.is_none_or(|until| uptime() < until)) else {
+            return false;
+        };
+        let commit = short_commit(&latest.commit);
+        notes.sync.note(Sync::Waiting, format!("commit {commit} waits for a step of {id} to end"));
+        until.into_iter().for_each(|until| notes.wake_at(until));
+        notes.busy = true;
+        true
+    }
+
+    /// Notes what may be ill on purpose: for a pause, or for a step of a procedure that holds it.
+    fn excuse(&self, state: &Desired, conditions: &Conditions, evidence: &mut Evidence) {
+        let excused = state.resources.iter().filter(|resource| {
+            conditions.explanation(resource, KINDS.of(&resource.id).traits.checks).is_some()
+                || self.engine.steps().any(|(id, _)| resource.needs.contains(id))
+        });
+        evidence.excused.extend(excused.map(|resource| resource.id.clone()));
+    }
+
+    /// Has the deployment take in a pass, and does what it asks for.
+    fn judge(
+        &mut self,
+        latest: Option<&Arc<InForce>>,
+        findings: &Findings,
+        conditions: &Conditions,
+        contact: Option<Contact>,
+        notes: &mut Findings,
+    ) -> Advice {
+        let (was_rejected, hurried) =
+            (self.deployment.rejection().is_some(), self.duty == Duty::Once && !findings.busy);
+        // Whatever a one-way step has come to so far, it must be left to end.
+        if self.engine.steps().any(|(_, began)| began.is_none()) {
+            return Advice::default();
+        }
+        let trial = self.deployment.review(&self.engine, &findings.evidence, contact, hurried);
+        let link = self.deployment.tend_link(
+            latest.map(|state| &**state),
+            &self.engine,
+            findings,
+            conditions,
+            contact,
+        );
+        trial.wake.into_iter().chain(link.wake).for_each(|wake| notes.wake_at(wake));
+        // It takes one more pass to see a way back, or that a change has ended well, or to drop what a trial has kept.
+        if self.deployment.rejection().is_some() != was_rejected
+            || (conditions.last_good.is_some() && self.deployment.fallback().is_none())
+            || findings.evidence.changed
+            || link.is_moving
+        {
+            notes.busy = true;
+            notes.wake_at(uptime());
+        }
+        match self.deployment.save() {
+            Some(failure) => notes.warnings.push(failure),
+            // Only a record on disk keeps this from being a loop of reboots.
+            None if link.reboot => {
+                notes.action("reboot", &"device", Ok(()));
+                self.engine.host().init.reboot().detach();
+            }
+            None => {}
+        }
+        self.evidence = Some(findings.evidence.clone());
+        Advice { ask: trial.ask || link.ask, ..trial }
     }
 
     pub fn report(&mut self, pulled: &Pulled, turn: &mut Turn) -> Update {
@@ -205,13 +285,25 @@ impl Cycle {
         }
     }
 
-    fn conditions(&mut self, pulled: &Pulled, notes: &mut Findings) -> Conditions {
-        let now = time_of_day(self.config.clock);
+    fn conditions(&mut self, pulled: &Pulled, contact: Option<Contact>, notes: &mut Findings) -> Conditions {
+        let (now, has_answered) =
+            (time_of_day(self.config.clock), contact.is_some_and(|contact| contact.answered));
+        let mut conditions = Conditions {
+            now,
+            keeps_counts: self.is_live(),
+            is_single_run: self.duty != Duty::Run,
+            ..self.survival.conditions(pulled, has_answered)
+        };
         conditions::read_pauses(&self.config, now, &mut self.pauses, notes);
-        if matches!(self.duty, Duty::Run | Duty::Once) {
-            conditions::take_resets(&self.config, now, &mut self.engine, notes);
+        conditions.pauses.clone_from(&self.pauses);
+        if self.is_live() {
+            notes.warnings.extend(self.card.tend());
+            notes.warnings.extend(self.config.tend(has_answered));
+            for only in conditions::take_resets(&self.config, now, notes) {
+                self.engine.reset(only.as_ref(), &conditions);
+                self.survival.resume();
+            }
         }
-        let mut conditions = Conditions { pauses: self.pauses.clone(), ..Conditions::default() };
         // The newest commit's window counts, so that a push can open it.
         if let Some(InForce { desired, .. }) = pulled.in_force.as_deref() {
             conditions.closed = conditions::closed(&desired.settings, now, self.began, notes);

@@ -34,7 +34,7 @@ use crate::{
     pull::{Pulled, Puller},
     report::{Reporter, ServerStatus},
     self_update::{self, Updater},
-    state::Lock,
+    state::{Lock, starts::Starts},
     watch::{Hints, Pace},
 };
 
@@ -70,6 +70,7 @@ pub fn run(config: &Config) -> Result<u8> {
 
 fn serve(config: &Config) -> Result<Ending> {
     let _lock = Lock::take(&config.state_dir)?;
+    let starts = Starts::begin(&config.state_dir);
     let (identity, runtime, began) = (Identity::load_or_create(&config.state_dir)?, runtime()?, uptime());
     let (wake, woken) = mpsc::channel();
     let waker = |message: fn() -> Wake| -> Waker {
@@ -78,9 +79,12 @@ fn serve(config: &Config) -> Result<Ending> {
     };
     let reporter = Reporter::new(config, &identity);
     let server_status = reporter.as_ref().map_or_else(ServerStatus::absent, Reporter::server_status);
-    let puller = Puller::new(config, &identity.age, &runtime, server_status.clone(), None);
+    let stored = Pulled::from_stored(&config.state_dir, starts.load(&config.state_dir, &identity.age));
+    let puller = Puller::resume(config, &identity.age, &runtime, server_status.clone(), None, stored);
     let mut pulled = puller.pulled().clone();
-    let delay = pulled.in_force.as_ref().map_or(Duration::ZERO, |state| {
+    // An agent that may be about to end again cannot wait for its turn.
+    let is_urgent = starts.is_restart || starts.short_runs() > 1;
+    let delay = pulled.in_force.as_ref().filter(|_| !is_urgent).map_or(Duration::ZERO, |state| {
         (state.desired.settings.poll.get() / 4).min(SPREAD).mul_f64(chance())
     });
     let tell = wake.clone();
@@ -104,7 +108,8 @@ fn serve(config: &Config) -> Result<Ending> {
     let (latest, for_socket) = watch::channel(None);
     socket::serve(&runtime, &config.state_dir, for_socket);
 
-    let mut cycle = Cycle::new(config, &identity.age, &pulled, Duty::Run, config.hosts(executor.clone()));
+    let mut cycle =
+        Cycle::new(config, &identity.age, &pulled, Duty::Run, starts, config.hosts(executor.clone()));
     let mut updater = Updater::new(config, executor);
     let mut hints = config.hints.then(|| Hints::new(&runtime, config.systemd, &waker(|| Wake::Hint)));
     let has_pulled = std::env::var(self_update::TRIAL).ok().map(|before| {
@@ -141,10 +146,12 @@ fn serve(config: &Config) -> Result<Ending> {
         if has_pulled.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed)) && !turn.findings.unfinished {
             next[3] = Some(began + settings.settle.get());
             if next[3] <= Some(uptime()) {
+                cycle.finish(&turn);
                 return Ok(Ending::Proved);
             }
         }
         if is_replaced {
+            cycle.finish(&turn);
             return Ok(Ending::Replaced);
         }
         match sleep(&woken, next.into_iter().flatten().min().unwrap_or_default(), &mut pace) {

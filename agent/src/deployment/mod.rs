@@ -1,6 +1,9 @@
 //! Which state the device follows: the newest, the one before while a window is closed, or the last good one.
 
+mod completion;
 mod phase;
+mod rescue;
+mod stopwatch;
 mod store;
 mod trial;
 
@@ -12,19 +15,22 @@ use trimtab_fleet::{
 };
 
 use self::{
-    phase::{Event, Phase, Rejection},
+    completion::Return,
+    phase::{Event, Failure, Phase, Rejection},
+    rescue::{Rescue, SecretSet, Situation},
     store::Store,
     trial::{Case, Times, Trial, Verdict},
 };
-pub use self::{store::GOOD, trial::Contact};
-use crate::{
-    engine::{Engine, Evidence},
-    host::{random::jittered, uptime},
-    state::{in_force::InForce, records::unrecorded},
+pub use self::{
+    rescue::Start,
+    store::GOOD,
+    trial::{Advice, Contact, RETRIES},
 };
-
-/// A state that was rolled back is tried again after these multiples of `confirm`, and then never.
-pub const RETRIES: [u32; 3] = [3, 12, 48];
+use crate::{
+    engine::{Conditions, Engine, Evidence, Findings},
+    host::{random::jittered, uptime},
+    state::{in_force::InForce, records::unrecorded, starts::Starts},
+};
 
 pub struct Deployment {
     identity: Identity,
@@ -34,23 +40,18 @@ pub struct Deployment {
     way_back: Option<(String, Arc<InForce>)>,
     times: Times,
     retry_at: Option<Duration>,
-    /// When to try the way back with the other secrets, and how long it will have waited.
-    swap_at: Option<(Duration, Duration)>,
-}
-
-/// What the loop should do about a trial.
-#[derive(Default)]
-pub struct Advice {
-    pub wake: Option<Duration>,
-    /// Poll now, over a new connection.
-    pub ask: bool,
-    /// The repo has not answered since the last change, and a rollback may follow.
-    pub is_silent: bool,
+    rescue: Rescue,
 }
 
 impl Deployment {
-    pub fn open(state_dir: &Path, identity: &Identity, device: &str, newest: Option<&Arc<InForce>>) -> Self {
-        let store = Store::open(state_dir, identity, device, newest);
+    pub fn open(
+        state_dir: &Path,
+        identity: &Identity,
+        device: &str,
+        newest: Option<&Arc<InForce>>,
+        starts: &Starts,
+    ) -> Self {
+        let store = Store::open(state_dir, identity, device, newest, starts);
         let times = Times { changed: uptime(), restless: uptime() };
         Self {
             identity: identity.clone(),
@@ -59,7 +60,7 @@ impl Deployment {
             way_back: None,
             times,
             retry_at: None,
-            swap_at: None,
+            rescue: Rescue::open(state_dir, identity),
         }
     }
 
@@ -77,8 +78,8 @@ impl Deployment {
     }
 
     /// What was found damaged at the start.
-    pub fn damage(&self) -> &[String] {
-        &self.store.damage
+    pub fn damage(&self) -> impl Iterator<Item = &String> {
+        self.store.damage.iter().chain(&self.rescue.damage)
     }
 
     pub fn rejection(&self) -> Option<&Rejection> {
@@ -93,6 +94,27 @@ impl Deployment {
     /// Whether a fault would now bring a rollback.
     pub fn may_roll_back(&self) -> bool {
         self.has_good() && self.is_settling()
+    }
+
+    /// The last good state, while the applied one may yet be rolled back to it.
+    pub fn fallback(&self) -> Option<Arc<InForce>> {
+        self.store.good.clone().filter(|_| self.phase != Phase::Good)
+    }
+
+    /// What the search for a lost link has changed, and so has to change back.
+    pub fn tried(&self) -> BTreeSet<ResourceId> {
+        self.rescue.tried().clone()
+    }
+
+    /// The earlier state whose packages and accounts the device should have again.
+    pub fn returning_to(&self) -> Option<Digest> {
+        let good = self.store.good.as_ref().filter(|_| self.rejection().is_some());
+        self.rescue.returning_to().or(good.map(|good| good.desired.digest))
+    }
+
+    /// Whether the link has yet to work after a boot with the applied state.
+    pub fn is_unproven(&self) -> bool {
+        self.has_good() && self.store.applied.as_ref().is_some_and(|applied| !self.rescue.has_proved(applied))
     }
 
     pub fn has_good(&self) -> bool {
@@ -134,6 +156,7 @@ impl Deployment {
         if latest.desired.settings.mode == Mode::Report {
             // Nobody knows what the device will be like by the time that it is enforced again.
             self.store.set_good(None);
+            self.rescue.forget_before(latest);
             self.advance(Event::Observed);
         } else {
             self.advance(Event::Enforced {
@@ -142,8 +165,13 @@ impl Deployment {
                 bundled: latest.bundled,
             });
         }
+        // A retry has to show that the state works as it is.
+        if matches!(self.phase, Phase::Retrying(..) | Phase::ReportOnly) {
+            self.rescue.end_search();
+        }
+        self.rescue.note_adoption(latest);
         self.store.set_applied(latest.clone());
-        (self.way_back, self.retry_at, self.swap_at) = Default::default();
+        (self.way_back, self.retry_at) = Default::default();
         self.times = Times { changed: uptime(), restless: uptime() };
         tracing::info!("commit {} is in force", short_commit(&latest.commit));
         self.save();
@@ -151,28 +179,77 @@ impl Deployment {
 
     /// The state to converge to.
     pub fn enforced(&mut self, latest: Option<&InForce>, engine: &Engine) -> Option<Arc<InForce>> {
+        let (home, rejected) = (self.home(latest, engine)?, self.cut_off());
+        Some(self.rescue.enforced(home, rejected.as_ref(), engine))
+    }
+
+    /// The applied state, if it was rolled back for a lost link.
+    fn cut_off(&self) -> Option<Arc<InForce>> {
+        self.store.applied.clone().filter(|_| self.rejection().is_some_and(|rejection| rejection.cut_off))
+    }
+
+    /// The last good state, if the applied one cannot be loaded and nothing rules out going back.
+    fn stand_in(&self) -> Option<&Arc<InForce>> {
+        let is_past_return = self.phase.trial().is_some_and(|trial| trial.past_return.is_some());
+        self.store.good.as_ref().filter(|_| self.store.applied.is_none() && !is_past_return)
+    }
+
+    /// The state to converge to while the link works.
+    fn home(&mut self, latest: Option<&InForce>, engine: &Engine) -> Option<Arc<InForce>> {
         let (Some(bad), Some(good), Phase::RolledBack(rejection)) =
             (&self.store.applied, &self.store.good, &self.phase)
         else {
-            return self.store.applied.clone();
+            return self.store.applied.as_ref().or(self.stand_in()).cloned();
         };
         let newest = latest.unwrap_or(bad);
         if self.way_back.as_ref().is_none_or(|(commit, _)| *commit != newest.commit) {
-            let desired = if rejection.old_secrets {
-                good.desired.clone()
-            } else {
-                good.with_secrets_of(newest, &self.identity)
-            };
-            let desired = engine.way_back(desired, &bad.desired);
+            // The good state's own secrets may have been revoked.
+            let is_whole =
+                |state: &InForce| state.desired.resources.iter().all(|resource| resource.exposed().is_ok());
+            let renewed = SecretSet::of(newest).lay_over(good, &self.identity);
+            let renewed = renewed.filter(|state| is_whole(state) && !rejection.old_secrets);
+            let state = renewed.as_ref().unwrap_or(good);
             let state = InForce {
                 commit: good.commit.clone(),
-                desired,
-                excerpt: good.excerpt.clone(),
+                desired: engine.way_back(state.desired.clone(), &bad.desired),
+                excerpt: state.excerpt.clone(),
                 bundled: good.bundled,
             };
             self.way_back = Some((newest.commit.clone(), Arc::new(state)));
         }
         self.way_back.as_ref().map(|(_, state)| state.clone())
+    }
+
+    /// What an agent that may change the device notes before a pass. It adds what the deployment asks of that pass.
+    pub fn prepare(&mut self, latest: Option<&Arc<InForce>>, conditions: &mut Conditions) {
+        let is_enforcing = |state: &&Arc<InForce>| state.desired.settings.mode == Mode::Enforce;
+        let states = self.store.good.iter().chain(&self.store.applied).chain(latest);
+        self.rescue.note_secrets(states.filter(is_enforcing));
+        conditions.restarts = self.rescue.take_restarts();
+        conditions.suspects = self.rescue.suspects();
+    }
+
+    pub fn started(&mut self, boot: &str, start: Start) {
+        let followed = if self.rejection().is_some() { &self.store.good } else { &self.store.applied };
+        followed.iter().for_each(|followed| self.rescue.note_start(boot, followed, start));
+    }
+
+    /// The agent before this one was cut off, or the device has rebooted. That may be the doing of the state on trial.
+    pub fn interrupted(&mut self) {
+        let reason = self.phase.trial_mut().and_then(Trial::interrupted).filter(|_| self.has_good());
+        reason.into_iter().for_each(|reason| self.fail(reason, false));
+        self.save();
+    }
+
+    fn fail(&mut self, reason: String, cut_off: bool) {
+        let Some(InForce { commit, desired, .. }) = self.store.applied.as_deref() else { return };
+        let failure = Failure { digest: desired.digest, commit: commit.clone(), reason, cut_off };
+        let line = format!("commit {} is rolled back: {}", short_commit(commit), failure.reason);
+        self.advance(Event::Failed(failure));
+        if self.rejection().is_some() {
+            tracing::warn!("{line}");
+            self.save();
+        }
     }
 
     /// Judges the state on trial, if there is one, by the pass that has just ended.
@@ -183,105 +260,140 @@ impl Deployment {
         contact: Option<Contact>,
         hurried: bool,
     ) -> Advice {
-        let Some(applied) = self.store.applied.clone() else { return Advice::default() };
-        let Some(trial) = self.phase.trial_mut() else {
-            if evidence.changed || !evidence.undecided.is_empty() {
-                self.times.restless = uptime();
-            }
-            return self.seek_link(&applied, contact);
+        let (Some(applied), false) = (self.store.applied.clone(), self.rescue.is_trying()) else {
+            return Advice::default();
         };
+        let Some(trial) = self.phase.trial_mut() else { return Advice::default() };
         let (state, kinds, boot) = (&applied.desired, engine.kinds(), &engine.host().boot);
         let good =
             self.store.good.as_ref().map(|good| &good.desired).filter(|good| good.digest != state.digest);
-        let failed = |reason, cut_off| Event::Failed { digest: state.digest, reason, cut_off };
-        let mut advice = Advice::default();
-        let event = match trial.judge(
-            &mut self.times,
-            &Case { state, good, evidence, kinds, contact, boot, now: uptime(), hurried },
-        ) {
+        let (had_return, has_good) = (trial.past_return.is_none(), good.is_some());
+        let case = Case { state, good, evidence, kinds, contact, boot, now: uptime(), hurried };
+        let verdict = trial.judge(&mut self.times, &case);
+        let mut advice = Advice { is_silent: has_good && trial.is_silent(), ..Advice::default() };
+        if had_return && trial.past_return.is_some() {
+            self.rescue.forget_before(&applied);
+        }
+        match verdict {
             Verdict::Open { wake, ask } => {
-                advice = Advice { wake, ask, is_silent: good.is_some() && trial.is_silent() };
-                Event::Undecided
+                (advice.wake, advice.ask) = (wake, ask);
+                self.advance(Event::Undecided);
+                return advice;
             }
             Verdict::Good => {
                 self.store.set_good(Some(applied.clone()));
-                Event::Passed
+                self.advance(Event::Passed);
             }
-            Verdict::Bad(_) | Verdict::CutOff if good.is_none() => Event::Undecided,
-            Verdict::Bad(reason) => failed(reason, false),
-            Verdict::CutOff => failed(
+            Verdict::Bad(_) | Verdict::CutOff if !has_good => self.advance(Event::Undecided),
+            Verdict::Bad(reason) => self.fail(reason, false),
+            Verdict::CutOff => self.fail(
                 format!("the repo has not answered for {} since", roughly(state.settings.confirm.get())),
                 true,
             ),
-        };
-        self.advance(event);
-        if let Some(Rejection { reason, .. }) = self.rejection() {
-            tracing::warn!("commit {} is rolled back: {reason}", short_commit(&applied.commit));
-            self.save();
-            advice.wake = Some(uptime());
         }
-        advice
+        Advice { wake: self.rejection().map(|_| uptime()), ..Advice::default() }
     }
 
-    /// After a rollback that has not brought the link back. Either the new secrets are wrong or the old
-    /// ones are revoked, so it tries both in turn, ever more slowly, until the repo answers.
-    fn seek_link(&mut self, bad: &InForce, contact: Option<Contact>) -> Advice {
-        let Some(contact) = contact.filter(|_| self.rejection().is_some_and(|rejection| rejection.cut_off))
-        else {
+    /// Fights for the link, if that is lost and no trial is going to deal with it.
+    pub fn tend_link(
+        &mut self,
+        latest: Option<&InForce>,
+        engine: &Engine,
+        findings: &Findings,
+        conditions: &Conditions,
+        contact: Option<Contact>,
+    ) -> Advice {
+        let Some(home) = self.home(latest, engine).filter(|_| self.phase != Phase::ReportOnly) else {
             return Advice::default();
         };
-        // An answer to a poll that began before the way back was complete says nothing about that.
-        if contact.answered && contact.began < self.times.restless {
-            return Advice::default();
+        let is_judged = self
+            .store
+            .good
+            .as_ref()
+            .is_some_and(|good| good.desired.digest != home.desired.digest)
+            && self.phase.trial().is_some_and(|trial| trial.is_unconfirmed() && trial.past_return.is_none());
+        let (rejected, is_rolled_back, evidence) =
+            (self.cut_off(), self.rejection().is_some(), &findings.evidence);
+        let review = self.rescue.review(&Situation {
+            home: &home,
+            good: self.store.good.as_ref().filter(|_| is_rolled_back || self.phase == Phase::Good),
+            rejected: rejected.as_ref(),
+            is_rolled_back,
+            may_search: !is_judged && !latest.unwrap_or(&home).bundled,
+            evidence,
+            conditions,
+            host: engine.host(),
+            boot: &engine.host().boot,
+            contact,
+            is_calm: !evidence.changed && !evidence.is_acting && evidence.undecided.is_empty(),
+            is_in_place: rescue::is_in_place(findings),
+        });
+        if review.reprieves {
+            self.advance(Event::Reprieved);
+            self.retry_at = None;
         }
-        let secrets = |state: &InForce| {
-            Digest::of_value(
-                &state
-                    .excerpt
-                    .under("secrets")
-                    .map(|(path, _, file)| (path, &file.content))
-                    .collect::<Vec<_>>(),
-            )
-        };
-        if contact.answered || self.store.good.as_ref().is_none_or(|good| secrets(good) == secrets(bad)) {
-            self.advance(Event::LinkSettled);
-            return Advice::default();
-        }
-        let (now, confirm) = (uptime(), bad.desired.settings.confirm.get());
-        let (at, wait) = *self.swap_at.get_or_insert((now + confirm, confirm));
-        if now >= at {
-            let wait = (wait * 2).min(confirm * 36);
-            self.advance(Event::SecretsSwapped);
-            (self.way_back, self.swap_at) = (None, Some((now + wait, wait)));
-            return Advice { wake: Some(now), ..Advice::default() };
-        }
-        Advice {
-            wake: Some(at.min(now + confirm / 5)),
-            ask: now >= contact.began + confirm / 5,
-            is_silent: false,
-        }
+        review.advice
     }
 
-    /// What the `sync` axis should say about it.
-    pub fn sentence(&self) -> Option<(Sync, String)> {
-        let commit = short_commit(&self.store.applied.as_ref()?.commit);
+    /// What the `sync` axis should say about it, after a pass that has found `findings`. `was_undoing` if that was
+    /// a pass over the way back.
+    pub fn sentence(&self, findings: &Findings, was_undoing: bool) -> Option<(Sync, String)> {
+        let Some(applied) = &self.store.applied else {
+            let commit = short_commit(&self.stand_in()?.commit);
+            return Some((
+                Sync::Escalated,
+                format!("the newest state is lost, so the device follows commit {commit}"),
+            ));
+        };
+        let rescue = self.rescue.sentence();
         match &self.phase {
-            Phase::RolledBack(Rejection { reason, .. }) => {
-                Some((Sync::RolledBack, format!("commit {commit} was rolled back: {reason}")))
+            Phase::RolledBack(Rejection { commit, reason, .. }) if !self.rescue.is_trying() => {
+                let commit = short_commit(commit.as_ref().unwrap_or(&applied.commit));
+                let way_back = self.way_back.as_ref().filter(|_| was_undoing);
+                let reason =
+                    rescue.map_or_else(|| reason.clone(), |(_, rescue)| format!("{reason}; {rescue}"));
+                Some(
+                    match way_back.map(|(_, state)| Return::of(&applied.desired, &state.desired, findings)) {
+                        Some(Return::Complete) => {
+                            let lasting = self
+                                .store
+                                .good
+                                .as_ref()
+                                .and_then(|good| completion::lasting(&applied.desired, &good.desired));
+                            (
+                                Sync::RolledBack,
+                                format!(
+                                    "commit {commit} was rolled back: {reason}{}",
+                                    lasting.unwrap_or_default()
+                                ),
+                            )
+                        }
+                        Some(Return::Underway) | None => {
+                            (Sync::Waiting, format!("commit {commit} is being rolled back: {reason}"))
+                        }
+                        Some(Return::Failed(what)) => (
+                            Sync::Escalated,
+                            format!(
+                                "commit {commit} could not all be undone, as {what}; it failed since {reason}"
+                            ),
+                        ),
+                    },
+                )
             }
             Phase::Stuck { trial: Trial { past_return: Some(runbook), .. }, reason, .. } => Some((
                 Sync::Escalated,
                 format!(
-                    "commit {commit} cannot be rolled back after a one-way step of {runbook}, but {reason}"
+                    "commit {} cannot be rolled back after a one-way step of {runbook}, but {reason}",
+                    short_commit(&applied.commit)
                 ),
             )),
-            _ => None,
+            _ => rescue,
         }
     }
 
     /// Writes what has changed, or could not be written before. Returns why not.
     pub fn save(&mut self) -> Option<String> {
-        let error = self.store.save(&self.phase).err()?;
+        let error = self.store.save(&self.phase).and_then(|()| self.rescue.save()).err()?;
         Some(format!("a rollback would not outlast a reboot, since {}", unrecorded(&error)))
     }
 }

@@ -40,29 +40,34 @@ pub enum Event {
     Passed,
     /// The trial has no verdict in this pass, or has nothing to go back to.
     Undecided,
-    Failed {
-        digest: Digest,
-        reason: String,
-        cut_off: bool,
-    },
-    /// After a rollback for a lost link, there is no more reason to try other secrets.
-    LinkSettled,
-    /// After a rollback for a lost link, it is time to try the other secrets.
-    SecretsSwapped,
+    Failed(Failure),
+    /// The link has changed in a way that speaks for a state which was rolled back for losing it.
+    Reprieved,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    pub digest: Digest,
+    pub commit: String,
+    pub reason: String,
+    pub cut_off: bool,
 }
 
 /// Why a state was rolled back.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rejection {
     pub digest: Digest,
+    /// The one that failed. Later commits may ask for the same state. Agent 0.1.0 does not store it.
+    #[serde(default)]
+    pub commit: Option<String>,
     pub reason: String,
     pub retries: usize,
     /// Whether the phase was [`Phase::Retrying`] when this was stored. Only agent 0.1.0 reads it.
     pub retrying: bool,
-    /// It cut the link, and the repo has not answered since.
+    /// It was rolled back since the repo did not answer.
     #[serde(default)]
     pub cut_off: bool,
-    /// The way back has the good state's own secrets, since the newest may be what cut the link.
+    /// The way back has the good state's own secrets, since agent 0.1.0 has found that the newest cut the link.
     #[serde(default)]
     pub old_secrets: bool,
 }
@@ -80,29 +85,17 @@ impl Phase {
             }
             (Self::OnTrial(_) | Self::Retrying(..) | Self::Stuck { .. }, Event::Passed) => Self::Good,
             (Self::Stuck { trial, earlier, .. }, Event::Undecided) => Self::trying(trial, earlier),
-            (Self::OnTrial(trial), Event::Failed { digest, reason, cut_off }) => {
-                Self::failed(trial, None, digest, reason, cut_off)
+            (Self::OnTrial(trial), Event::Failed(failure)) => Self::failed(trial, None, failure),
+            (Self::Retrying(trial, earlier), Event::Failed(failure)) => {
+                Self::failed(trial, Some(earlier), failure)
             }
-            (Self::Retrying(trial, earlier), Event::Failed { digest, reason, cut_off }) => {
-                Self::failed(trial, Some(earlier), digest, reason, cut_off)
-            }
-            (Self::Stuck { trial, earlier, .. }, Event::Failed { reason, .. }) => {
+            (Self::Stuck { trial, earlier, .. }, Event::Failed(Failure { reason, .. })) => {
                 Self::Stuck { trial, earlier, reason }
             }
-            (Self::RolledBack(rejection), Event::LinkSettled) => {
-                Self::RolledBack(Rejection { cut_off: false, ..rejection })
+            (Self::RolledBack(rejection), Event::Reprieved) if rejection.cut_off => {
+                Self::RolledBack(Rejection { retries: 0, ..rejection })
             }
-            (Self::RolledBack(rejection), Event::SecretsSwapped) => {
-                Self::RolledBack(Rejection { old_secrets: !rejection.old_secrets, ..rejection })
-            }
-            (
-                phase,
-                Event::Passed
-                | Event::Undecided
-                | Event::Failed { .. }
-                | Event::LinkSettled
-                | Event::SecretsSwapped,
-            ) => phase,
+            (phase, Event::Passed | Event::Undecided | Event::Failed(_) | Event::Reprieved) => phase,
         }
     }
 
@@ -116,15 +109,22 @@ impl Phase {
     fn failed(
         trial: Trial,
         earlier: Option<Rejection>,
-        digest: Digest,
-        reason: String,
-        cut_off: bool,
+        Failure { digest, commit, reason, cut_off }: Failure,
     ) -> Self {
         if trial.past_return.is_some() {
             return Self::Stuck { trial, earlier, reason };
         }
-        let retries = earlier.map_or(0, |earlier| earlier.retries);
-        Self::RolledBack(Rejection { digest, reason, retries, retrying: false, cut_off, old_secrets: false })
+        let (retries, first) = earlier.map_or((0, None), |earlier| (earlier.retries, earlier.commit));
+        let commit = first.or(Some(commit));
+        Self::RolledBack(Rejection {
+            digest,
+            commit,
+            reason,
+            retries,
+            retrying: false,
+            cut_off,
+            old_secrets: false,
+        })
     }
 
     pub fn into_parts(self) -> (Option<Trial>, Option<Rejection>) {
@@ -174,8 +174,17 @@ mod tests {
         Event::Enforced { digest: Digest::of(state.as_bytes()), baseline: BTreeSet::new(), bundled: false }
     }
 
+    fn failure() -> Failure {
+        Failure {
+            digest: Digest::of(b"same"),
+            commit: "c".repeat(40),
+            reason: "it broke".into(),
+            cut_off: true,
+        }
+    }
+
     fn failed() -> Event {
-        Event::Failed { digest: Digest::of(b"same"), reason: "it broke".into(), cut_off: true }
+        Event::Failed(failure())
     }
 
     fn after(events: impl IntoIterator<Item = Event>) -> Phase {
@@ -196,24 +205,23 @@ mod tests {
             Event::Passed,
             Event::Undecided,
             failed(),
-            Event::LinkSettled,
-            Event::SecretsSwapped,
+            Event::Reprieved,
         ];
         let (trial, retry) =
             (after([enforced("same")]), after([enforced("same"), failed(), enforced("same")]));
         #[rustfmt::skip]
         let table = [
-            // from                                     observed     | same     | other    | passed      | undecided   | failed      | link settled | secrets swapped
-            (Phase::Empty,                              "report-only | on trial | on trial | empty       | empty       | empty       | empty       | empty"),
-            (after([Event::Observed]),                  "report-only | on trial | on trial | report-only | report-only | report-only | report-only | report-only"),
-            (trial.clone(),                             "report-only | on trial | on trial | good        | on trial    | rolled back | on trial    | on trial"),
-            (past_return(trial.clone()),                "report-only | on trial | on trial | good        | on trial    | stuck       | on trial    | on trial"),
-            (trial.clone().next(Event::Passed),         "report-only | on trial | on trial | good        | good        | good        | good        | good"),
-            (trial.clone().next(failed()),              "report-only | retrying | on trial | rolled back | rolled back | rolled back | rolled back | rolled back"),
-            (retry.clone(),                             "report-only | retrying | on trial | good        | retrying    | rolled back | retrying    | retrying"),
-            (past_return(retry.clone()),                "report-only | retrying | on trial | good        | retrying    | stuck       | retrying    | retrying"),
-            (past_return(trial).next(failed()),         "report-only | on trial | on trial | good        | on trial    | stuck       | stuck       | stuck"),
-            (past_return(retry).next(failed()),         "report-only | retrying | on trial | good        | retrying    | stuck       | stuck       | stuck"),
+            // from                                     observed     | same     | other    | passed      | undecided   | failed      | reprieved
+            (Phase::Empty,                              "report-only | on trial | on trial | empty       | empty       | empty       | empty"),
+            (after([Event::Observed]),                  "report-only | on trial | on trial | report-only | report-only | report-only | report-only"),
+            (trial.clone(),                             "report-only | on trial | on trial | good        | on trial    | rolled back | on trial"),
+            (past_return(trial.clone()),                "report-only | on trial | on trial | good        | on trial    | stuck       | on trial"),
+            (trial.clone().next(Event::Passed),         "report-only | on trial | on trial | good        | good        | good        | good"),
+            (trial.clone().next(failed()),              "report-only | retrying | on trial | rolled back | rolled back | rolled back | rolled back"),
+            (retry.clone(),                             "report-only | retrying | on trial | good        | retrying    | rolled back | retrying"),
+            (past_return(retry.clone()),                "report-only | retrying | on trial | good        | retrying    | stuck       | retrying"),
+            (past_return(trial).next(failed()),         "report-only | on trial | on trial | good        | on trial    | stuck       | stuck"),
+            (past_return(retry).next(failed()),         "report-only | retrying | on trial | good        | retrying    | stuck       | stuck"),
         ];
         for (phase, row) in table {
             let next = events.clone().map(|event| phase.clone().next(event).name());
@@ -237,16 +245,12 @@ mod tests {
     }
 
     #[test]
-    fn the_secrets_take_turns_until_the_link_is_settled() {
-        let link = |events: &[Event]| {
-            let rejection = after([enforced("same"), failed()].into_iter().chain(events.to_vec()))
-                .into_parts()
-                .1
-                .unwrap();
-            (rejection.cut_off, rejection.old_secrets)
+    fn a_reprieve_gives_the_tries_back_only_to_a_state_that_had_lost_the_link() {
+        let retries = |cut_off| {
+            let failed = || Event::Failed(Failure { cut_off, ..failure() });
+            let events = [enforced("same"), failed(), enforced("same"), failed(), Event::Reprieved];
+            after(events).into_parts().1.unwrap().retries
         };
-        assert_eq!(link(&[Event::SecretsSwapped]), (true, true));
-        assert_eq!(link(&[Event::SecretsSwapped, Event::SecretsSwapped]), (true, false));
-        assert_eq!(link(&[Event::SecretsSwapped, Event::LinkSettled]), (false, true));
+        assert_eq!([true, false].map(retries), [0, 1]);
     }
 }

@@ -15,7 +15,10 @@ use super::{
     phase::{Phase, Rejection},
     trial::Trial,
 };
-use crate::{host::fault_point, state::in_force::InForce};
+use crate::{
+    host::fault_point,
+    state::{in_force::InForce, starts::Starts},
+};
 
 const RECORD: &str = "course.json";
 const APPLIED: &str = "applied";
@@ -43,13 +46,19 @@ pub struct Store {
 
 impl Store {
     /// `newest` saves reading and rendering the same state again.
-    pub fn open(state_dir: &Path, identity: &Identity, device: &str, newest: Option<&Arc<InForce>>) -> Self {
+    pub fn open(
+        state_dir: &Path,
+        identity: &Identity,
+        device: &str,
+        newest: Option<&Arc<InForce>>,
+        starts: &Starts,
+    ) -> Self {
         let mut damage = Vec::new();
         let mut load = |place: &str| {
             let folder = state_dir.join(place);
             let state = match newest.filter(|newest| newest.is_linked_in(state_dir, &folder)) {
                 Some(newest) => Ok(Some(newest.clone())),
-                None => InForce::load(&folder, identity).map(|state| state.map(Arc::new)),
+                None => starts.load(&folder, identity).map(|state| state.map(Arc::new)),
             };
             let state = state.inspect_err(|error| {
                 damage.push(format!("the state in {place}/ is lost ({error}): check the card"))

@@ -8,10 +8,16 @@ use trimtab_fleet::{
     resource::{Resource, ResourceId},
 };
 
+use super::stopwatch::Stopwatch;
 use crate::{
     engine::{Evidence, Kinds},
     state::stored_id,
 };
+
+/// A state that was rolled back is tried again after these multiples of `confirm`, and then never.
+pub const RETRIES: [u32; 3] = [3, 12, 48];
+/// More than a few power cuts and a declared reboot come to.
+const MOST_INTERRUPTIONS: u32 = 5;
 
 /// The last poll of the repo.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +25,21 @@ pub struct Contact {
     /// As an uptime.
     pub began: Duration,
     pub answered: bool,
+    /// It got no answer, for a reason that says nothing against the link, as when the host asks for patience.
+    pub is_unsure: bool,
+}
+
+/// What the loop should do about a trial, or about a lost link.
+#[derive(Default)]
+pub struct Advice {
+    pub wake: Option<Duration>,
+    /// Poll now, over a new connection.
+    pub ask: bool,
+    /// The repo has not answered since the last change, and a rollback may follow.
+    pub is_silent: bool,
+    /// The next pass has something else to do than the last.
+    pub is_moving: bool,
+    pub reboot: bool,
 }
 
 /// What must outlast a reboot.
@@ -36,18 +57,16 @@ pub struct Trial {
     /// What a pause, a window or a lock is holding. A power cut may bring that about, without any action.
     #[serde(default, with = "stored_id")]
     held: BTreeSet<ResourceId>,
-    silence: Option<Silence>,
+    /// For how long polls have been failing.
+    silence: Option<Stopwatch>,
+    /// An action has changed the device.
+    #[serde(default)]
+    has_changed: bool,
+    /// How often the agent was interrupted during the watch.
+    #[serde(default)]
+    interruptions: u32,
     /// The runbook that has made the last good state useless.
     pub past_return: Option<ResourceId>,
-}
-
-/// For how long polls have been failing: `earlier`, and in `boot` from `since` to at least `seen`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct Silence {
-    earlier: Duration,
-    boot: String,
-    since: Duration,
-    seen: Duration,
 }
 
 /// What one process knows of a trial.
@@ -95,7 +114,7 @@ impl Trial {
     /// A trial that is still open goes on under the next commit, which is measured against the same good state.
     pub fn continued(mut self, baseline: BTreeSet<ResourceId>, linkless: bool) -> Self {
         self.baseline.extend(baseline);
-        Self { watched: false, silence: None, linkless, ..self }
+        Self { watched: false, silence: None, interruptions: 0, linkless, ..self }
     }
 
     pub fn is_watching(&self) -> bool {
@@ -104,6 +123,22 @@ impl Trial {
 
     pub fn is_silent(&self) -> bool {
         self.silence.is_some()
+    }
+
+    /// Whether the repo has yet to answer since the last change.
+    pub fn is_unconfirmed(&self) -> bool {
+        self.unconfirmed
+    }
+
+    /// The agent before this one was cut off, or the device has rebooted. Returns why that is once too often.
+    pub fn interrupted(&mut self) -> Option<String> {
+        self.interruptions += u32::from(!self.watched || self.unconfirmed);
+        (self.interruptions >= MOST_INTERRUPTIONS).then(|| {
+            format!(
+                "the agent has ended or the device has rebooted {} times before it had settled",
+                self.interruptions
+            )
+        })
     }
 
     /// Call it before the first change too, since the agent may not live to see that end.
@@ -120,7 +155,7 @@ impl Trial {
         let is_ready = !is_restless && (is_whole || case.good.is_none());
         self.held.clone_from(&evidence.held);
         if changed {
-            times.changed = now;
+            (times.changed, self.has_changed) = (now, self.has_changed || evidence.changed);
             self.arm();
         }
         if is_restless {
@@ -128,7 +163,14 @@ impl Trial {
         }
         let one_way = evidence.past_return.iter().find(|id| !case.is_unchanged(id));
         self.past_return = self.past_return.take().or(one_way.cloned());
-        if let Some(sentence) = self.regression(case).filter(|_| !self.watched && case.good.is_some()) {
+        let fatal = evidence
+            .fatal
+            .iter()
+            .find(|(id, _)| !self.baseline.contains(id))
+            .map(|(_, sentence)| &**sentence);
+        let regression = || self.regression(case).filter(|_| !self.watched);
+        let fault = fatal.or_else(regression).or_else(|| self.victim_of_half_a_release(case));
+        if let Some(sentence) = fault.filter(|_| case.good.is_some()) {
             return Verdict::Bad(sentence.into());
         }
 
@@ -139,12 +181,13 @@ impl Trial {
         }
         let confirm = state.settings.confirm.get();
         match case.contact.filter(|_| self.unconfirmed) {
+            Some(Contact { is_unsure: true, .. }) => self.silence = None,
             Some(Contact { answered: false, .. }) if self.silent_for(case, confirm) >= confirm => {
                 return Verdict::CutOff;
             }
-            Some(Contact { answered: true, began }) => {
+            Some(Contact { answered: true, began, .. }) => {
                 self.silence = None;
-                self.unconfirmed = !self.watched || began < times.restless;
+                self.unconfirmed = !self.watched || began < times.restless || evidence.is_acting;
             }
             _ => {}
         }
@@ -166,7 +209,7 @@ impl Trial {
 
     /// Something that was healthy or is new, and that has had what it needs to be well.
     fn regression<'c>(&self, case: &'c Case) -> Option<&'c str> {
-        let Evidence { ill, waiting, stalled, changed, .. } = case.evidence;
+        let Evidence { ill, waiting, stalled, excused, changed, .. } = case.evidence;
         // Nothing says which package a unit comes from, or what a probe checks.
         let may_lack_something = |id: &ResourceId| {
             stalled.iter().filter(|other| !self.baseline.contains(other)).any(|other| {
@@ -180,24 +223,34 @@ impl Trial {
         let is_early =
             |id: &ResourceId| *changed && case.kinds.of(id).traits.checks && !case.is_unchanged(id);
         let is_excused = |id: &ResourceId| {
-            [&self.baseline, waiting, stalled].iter().any(|set| set.contains(id))
+            [&self.baseline, waiting, stalled, excused].iter().any(|set| set.contains(id))
                 || may_lack_something(id)
                 || is_early(id)
         };
         ill.iter().find(|(id, _)| !is_excused(id)).map(|(_, sentence)| sentence.as_str())
     }
 
-    /// Moves on in steps up to `confirm`, so that the record is seldom written. A reboot counts as one.
+    /// A workload of the good state that has died while only a part of the new one is in place. The watch does
+    /// not limit this, since a process may first meet its new files weeks later. What is still on its way has `settle`.
+    fn victim_of_half_a_release<'c>(&self, case: &'c Case) -> Option<&'c str> {
+        let Evidence { ill, unready, undecided, waiting, stalled, held, excused, .. } = case.evidence;
+        let is_missing = |id: &ResourceId| {
+            !ill.contains_key(id)
+                && [&self.baseline, undecided, waiting, held].iter().all(|set| !set.contains(id))
+                && (self.watched || !stalled.contains(id))
+        };
+        let is_victim = |id: &ResourceId| {
+            id.kind().is_workload()
+                && case.before(id).is_some()
+                && [&self.baseline, excused].iter().all(|set| !set.contains(id))
+        };
+        let (_, sentence) = ill.iter().find(|(id, _)| is_victim(id))?;
+        (self.has_changed && self.past_return.is_none() && unready.iter().any(is_missing)).then_some(sentence)
+    }
+
     fn silent_for(&mut self, case: &Case, confirm: Duration) -> Duration {
-        let step = confirm / 10;
-        let fresh = |earlier| Silence { earlier, boot: case.boot.into(), since: case.now, seen: case.now };
-        let silence = self.silence.get_or_insert_with(|| fresh(Duration::ZERO));
-        if silence.boot != case.boot {
-            *silence = fresh(silence.earlier + silence.seen.saturating_sub(silence.since) + step);
-        } else if case.now >= silence.seen + step && silence.seen < silence.since + confirm {
-            silence.seen = case.now;
-        }
-        silence.earlier + case.now.saturating_sub(silence.since)
+        let silence = self.silence.get_or_insert_with(|| Stopwatch::start(case.boot, case.now));
+        silence.read(case.boot, case.now, confirm)
     }
 }
 

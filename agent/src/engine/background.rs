@@ -26,6 +26,7 @@ pub struct BackgroundAction {
     pub spec: Option<Digest>,
     /// Something that the resource watches has changed since.
     pub overtaken: bool,
+    pub began: Duration,
     pub task: Task<Result<(), Failure>>,
 }
 
@@ -50,7 +51,7 @@ impl BackgroundActions {
         let (deadline, mut all) = (Instant::now() + BRIEF, Vec::new());
         for (key, spec) in brief.map(|(key, running)| (key.clone(), running.spec)).collect::<Vec<_>>() {
             loop {
-                match self.collect(&key, spec) {
+                match self.collect(&key, spec, Duration::MAX) {
                     Collected::Running(_) if Instant::now() < deadline => {
                         std::thread::sleep(Duration::from_millis(5))
                     }
@@ -62,12 +63,17 @@ impl BackgroundActions {
         all
     }
 
-    /// A download for another spec than `spec` is ended, so that it does not delay its own correction.
-    pub(super) fn collect(&mut self, key: &str, spec: Option<Digest>) -> Collected {
+    /// An action must not delay its own correction. So a download for another spec than `spec` is ended, and so
+    /// is a command that is out of date and has run for `patience`.
+    pub(super) fn collect(&mut self, key: &str, spec: Option<Digest>, patience: Duration) -> Collected {
         let Some(running) = self.0.get_mut(key) else { return Collected::Nothing };
         let verb = running.action.verb();
-        let is_obsolete =
-            running.spec != spec && verb.effect == Effect::Download && running.task.is_cancellable();
+        let hangs = verb.may_hang && uptime() >= running.began.saturating_add(patience);
+        let is_obsolete = running.task.is_cancellable()
+            && match running.spec == spec {
+                true => hangs && running.overtaken,
+                false => hangs || verb.effect == Effect::Download,
+            };
         let result = match running.task.progress() {
             Progress::Ended(result) => Some(result),
             Progress::Lost => Some(Err(LOST.to_owned().into())),

@@ -4,6 +4,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
+use serde::{Deserialize, Serialize};
 use trimtab_fleet::settings::Budget;
 
 use super::plan::Mismatch;
@@ -11,7 +12,7 @@ use super::plan::Mismatch;
 const FIRST_DELAY: Duration = Duration::from_secs(1);
 const LONGEST_DELAY: Duration = Duration::from_secs(300);
 
-/// What went wrong with a resource lately. It lives in memory only, and counts in uptime.
+/// What went wrong with a resource lately. It counts in uptime.
 #[derive(Clone, Debug, Default)]
 pub struct Backoff {
     /// When the latest rounds began, oldest first.
@@ -38,6 +39,36 @@ struct Failure {
     futile_for: Option<Vec<Mismatch>>,
 }
 
+/// The part of a [`Backoff`] that outlasts the agent. Each time is an age.
+#[derive(Serialize, Deserialize)]
+pub struct StoredBackoff {
+    rounds: Vec<Duration>,
+    failures: u32,
+    last: Option<(Duration, String)>,
+    escalated: bool,
+}
+
+impl StoredBackoff {
+    /// `elapsed` has passed since it was stored. With `granted`, the next round need not wait.
+    pub fn restore(self, now: Duration, elapsed: Duration, granted: bool) -> Backoff {
+        let at = |age: Duration| now.checked_sub(age.saturating_add(elapsed));
+        let failure = |(age, reason)| Failure {
+            at: at(age).unwrap_or_default(),
+            reason,
+            error: None,
+            futile_for: None,
+        };
+        Backoff {
+            rounds: self.rounds.into_iter().filter_map(at).collect(),
+            failures: self.failures.min(u32::MAX - 1),
+            last: self.last.filter(|_| self.failures > 0).map(failure),
+            escalated: self.escalated,
+            granted,
+            ..Backoff::default()
+        }
+    }
+}
+
 /// `failure` is why the last round failed. Without one, the rounds have worked and something undoes them.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Delay<'a> {
@@ -62,6 +93,24 @@ impl Backoff {
 
     fn rounds_within(&self, budget: &Budget, now: Duration) -> u32 {
         self.rounds.iter().filter(|at| now < **at + budget.per.get()).map(|_| 1).sum()
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.failures > 0
+    }
+
+    pub fn is_worth_storing(&self, now: Duration, budget: &Budget) -> bool {
+        self.has_failed() || self.escalated || self.rounds_within(budget, now) > 0
+    }
+
+    pub fn store(&self, now: Duration, scrub: impl Fn(&str) -> String) -> StoredBackoff {
+        let last = self.last.as_ref().filter(|last| last.futile_for.is_none());
+        StoredBackoff {
+            rounds: self.rounds.iter().map(|at| now.saturating_sub(*at)).collect(),
+            failures: self.failures,
+            last: last.map(|last| (now.saturating_sub(last.at), scrub(&last.reason))),
+            escalated: self.escalated,
+        }
     }
 
     /// Call it before the verb.

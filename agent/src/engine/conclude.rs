@@ -62,6 +62,7 @@ impl Pass<'_> {
         let (how, readiness) = match end {
             End::InSync => {
                 if !job.memory.is_unstable {
+                    self.memory.has_new_counts |= job.memory.is_counted && job.memory.backoff.has_failed();
                     job.memory.backoff.in_sync(uptime(), &self.desired.settings.budget);
                 }
                 return Readiness::Ready;

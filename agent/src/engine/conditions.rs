@@ -1,7 +1,8 @@
 //! What people and applications have said about when the device may be changed.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
+use jiff::Timestamp;
 use trimtab_fleet::{
     Digest,
     report::Order,
@@ -9,7 +10,7 @@ use trimtab_fleet::{
     window::Disturbance,
 };
 
-use crate::state::pauses::Pause;
+use crate::state::{in_force::InForce, pauses::Pause};
 
 #[derive(Clone, Debug, Default)]
 pub struct Conditions {
@@ -18,12 +19,36 @@ pub struct Conditions {
     pub closed: Vec<(Disturbance, String)>,
     /// The state is a way back from a bad one, which neither a window nor a lock may delay.
     pub undoing: bool,
+    /// On a way back: the earlier state under which the device had what it should have again.
+    pub returning_to: Option<Digest>,
+    /// What the search for a lost link wants as it was. A kind puts back those that are no longer declared.
+    pub suspects: BTreeSet<ResourceId>,
+    /// What that search has changed so far. Neither a window nor a lock delays these, or what they trigger.
+    pub urgent: BTreeSet<ResourceId>,
+    /// The repo has answered the last poll.
+    pub has_link: bool,
     /// The state is new, and will be rolled back if it breaks something.
     pub on_trial: bool,
     /// Downloads that another state than this one needs.
     pub reserved: BTreeSet<Digest>,
+    /// The last good state, while another may yet be rolled back to it. What it needs must stay on the disk.
+    pub last_good: Option<Arc<InForce>>,
+    /// The link has not yet worked after a boot with this state, so what it has taken off the system may be needed again.
+    pub is_unproven: bool,
     /// The remedies that the server asks for.
     pub orders: Vec<Order>,
+    /// Workloads to restart, although nothing that they watch has changed.
+    pub restarts: Vec<ResourceId>,
+    /// The time of day, if it is known.
+    pub now: Option<Timestamp>,
+    /// What the engine counts goes to the disk.
+    pub keeps_counts: bool,
+    /// The agent is `once`.
+    pub is_single_run: bool,
+    /// The agent before this one was cut off.
+    pub follows_unclean_end: bool,
+    /// This agent has only just started, and the repo may have a fix that it has not heard of yet.
+    pub is_asking_repo: bool,
 }
 
 impl Conditions {

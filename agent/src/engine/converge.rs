@@ -98,6 +98,9 @@ impl Pass<'_> {
         if memory.spec != spec {
             **memory = Memory { spec, ..Memory::default() };
         }
+        if let Some((_, backoff)) = self.memory.inherited.remove(key).filter(|(old, _)| *old == spec) {
+            (memory.backoff, memory.is_counted) = (backoff, true);
+        }
         memory.pass = self.memory.pass;
         memory
     }
@@ -120,6 +123,7 @@ impl Pass<'_> {
                 }
             },
         };
+        self.follow_exposure(&job, &end);
         let (is_in_sync, is_busy) = (matches!(end, End::InSync), matches!(end, End::Busy(_) | End::Changing));
         let outcome =
             Outcome { observed: None, is_in_sync, is_busy, readiness: self.conclude(&mut job, end, &left) };
@@ -152,7 +156,7 @@ impl Pass<'_> {
     /// Takes in the result of the job's background action. Returns the verb of one that is still running.
     fn collect(&mut self, job: &mut Job, target: &dyn Target) -> Option<Verb> {
         let (BackgroundAction { action, spec, overtaken, .. }, result) =
-            match self.memory.background.collect(&job.key, job.spec) {
+            match self.memory.background.collect(&job.key, job.spec, self.patience()) {
                 Collected::Nothing => return None,
                 Collected::Running(verb) => return Some(verb),
                 Collected::Ended(ended, result) => (ended, result),
@@ -184,13 +188,18 @@ impl Pass<'_> {
         None
     }
 
-    /// An action is seen to its end even if its resource has gone from the commit meanwhile.
+    /// How long a command that is out of date may run on. A way back waits for none.
+    fn patience(&self) -> Duration {
+        if self.conditions.undoing { Duration::ZERO } else { self.desired.settings.settle.get() }
+    }
+
+    /// An action is seen to its end even if its resource has gone from the commit meanwhile, unless it hangs.
     pub(super) fn collect_strays(&mut self) {
         let is_stray =
             |key: &&String| self.memory.jobs.get(*key).is_none_or(|job| job.pass != self.memory.pass);
         let strays = self.memory.background.0.iter().filter(|(key, _)| is_stray(key));
         for (key, id) in strays.map(|(key, running)| (key.clone(), running.id.clone())).collect::<Vec<_>>() {
-            match self.memory.background.collect(&key, None) {
+            match self.memory.background.collect(&key, None, self.patience()) {
                 Collected::Nothing => {}
                 Collected::Running(Verb { name, .. }) => {
                     self.findings.sync.note(Sync::Waiting, format!("{id} has `{name}` under way"));
@@ -313,6 +322,10 @@ impl Pass<'_> {
     ) -> Result<Option<End>, String> {
         let verb = action.verb();
         self.explain(format_args!("applies `{}`", verb.name));
+        self.expose(job, &verb);
+        if job.drift_cause() == Cause::Local {
+            (job.memory.is_counted, self.memory.has_new_counts) = (true, true);
+        }
         // A procedure's steps are all called alike, and its first failure stops it anyway.
         if !verb.is_step {
             job.memory.backoff.trying(verb.name, uptime(), &self.desired.settings.budget, chance());
@@ -330,6 +343,7 @@ impl Pass<'_> {
                     action: action.clone(),
                     spec: job.spec,
                     overtaken: false,
+                    began: uptime(),
                     task,
                 };
                 self.memory.background.0.insert(job.key.clone(), running);
@@ -352,7 +366,12 @@ impl Pass<'_> {
         if result.is_ok() && !verb.is_preparation() {
             let _ = self.trigger_watchers(job, verb);
             self.memory.changed_at.insert(job.id.clone(), uptime());
-            self.findings.evidence.changed |= job.drift_cause() == Cause::Commit;
+            let evidence = &mut self.findings.evidence;
+            evidence.changed |= job.drift_cause() == Cause::Commit;
+            // Pruning comes late in a pass, and may be the very fix for what has just been found ill.
+            if !self.declared.contains_key(job.id) {
+                evidence.excused.extend(evidence.ill.keys().cloned());
+            }
         }
         let memory = &mut job.memory;
         if result.is_ok() {
@@ -378,6 +397,7 @@ impl Pass<'_> {
     fn set_back(&mut self, job: &mut Job, reason: String, futile_for: Option<Vec<Mismatch>>) -> End {
         let mismatches = futile_for.clone().unwrap_or_default();
         job.memory.backoff.failed(uptime(), reason.clone(), futile_for);
+        (job.memory.is_counted, self.memory.has_new_counts) = (true, true);
         self.backing_off(job, "", &mismatches).unwrap_or(End::Stuck(reason, Readiness::Failed))
     }
 }

@@ -73,6 +73,16 @@ pub struct Evidence {
     pub stalled: BTreeSet<ResourceId>,
     /// The part of that which a pause, a window or a lock holds.
     pub held: BTreeSet<ResourceId>,
+    /// What a pause or a step of a procedure may have made ill, or pruning may have cured since.
+    pub excused: BTreeSet<ResourceId>,
+    /// What is no longer declared, and is still as an earlier commit has left it.
+    pub released: BTreeSet<ResourceId>,
+    /// What keeps ending the agent, with the sentence that says so.
+    pub fatal: BTreeMap<ResourceId, String>,
+    /// The uptime at which each running service was started.
+    pub started: BTreeMap<ResourceId, Duration>,
+    /// An action is changing the device in the background.
+    pub is_acting: bool,
     /// An action has changed the device for the commit's sake.
     pub changed: bool,
     /// Procedures that have begun a step that is not reversible.

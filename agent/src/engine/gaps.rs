@@ -2,6 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
+use serde::{Deserialize, Serialize};
 use trimtab_fleet::{
     Digest,
     gap::{Gap, MOST_FAILED_REPAIRS, MOST_GAPS, Remedy},
@@ -14,10 +15,46 @@ use crate::host::uptime;
 #[derive(Debug)]
 pub struct OpenGap {
     spec: Option<Digest>,
+    /// When this agent first saw it, and how old it was by then.
     since: Duration,
+    earlier: Duration,
     /// As it was last seen.
     fault: Fault,
     pub failed_remedies: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct StoredGap {
+    spec: Option<Digest>,
+    age: Duration,
+    sentence: String,
+    escalated: bool,
+    failed_remedies: u32,
+}
+
+impl OpenGap {
+    pub fn age(&self) -> Duration {
+        self.earlier.saturating_add(uptime().saturating_sub(self.since))
+    }
+
+    pub fn store(&self, scrub: impl Fn(&str) -> String) -> StoredGap {
+        StoredGap {
+            spec: self.spec,
+            age: self.age(),
+            sentence: scrub(&self.fault.sentence),
+            escalated: self.fault.escalated,
+            failed_remedies: self.failed_remedies,
+        }
+    }
+}
+
+impl StoredGap {
+    /// `elapsed` has passed since it was stored.
+    pub fn restore(self, elapsed: Duration) -> OpenGap {
+        let Self { spec, age, sentence, escalated, failed_remedies } = self;
+        let (earlier, fault) = (age.saturating_add(elapsed), Fault { sentence, escalated });
+        OpenGap { spec, since: uptime(), earlier, fault, failed_remedies }
+    }
 }
 
 /// What one pass says of a resource.
@@ -45,12 +82,20 @@ impl Pass<'_> {
     pub(super) fn track_gaps(&mut self) {
         let spec = |id: &ResourceId| self.declared.get(id).map(|resource| resource.digest);
         let mut gaps = std::mem::take(&mut self.memory.gaps);
+        let before = gaps.len();
         gaps.retain(|id, open| open.spec == spec(id) && self.assessment(id) != Assessment::Well);
+        let kept = gaps.len();
         for (id, fault) in &self.findings.faults {
-            let fresh =
-                || OpenGap { spec: spec(id), since: uptime(), fault: fault.clone(), failed_remedies: 0 };
+            let fresh = || OpenGap {
+                spec: spec(id),
+                since: uptime(),
+                earlier: Duration::ZERO,
+                fault: fault.clone(),
+                failed_remedies: 0,
+            };
             gaps.entry(id.clone()).or_insert_with(fresh).fault.clone_from(fault);
         }
+        self.memory.has_new_counts |= before != kept || kept != gaps.len();
         self.memory.gaps = gaps;
     }
 
@@ -72,7 +117,7 @@ impl Pass<'_> {
             reason: open.fault.sentence.clone(),
             severity: severity(id),
             escalated: open.fault.escalated,
-            age_seconds: uptime().saturating_sub(open.since).as_secs().try_into().unwrap_or(u32::MAX),
+            age_seconds: open.age().as_secs().try_into().unwrap_or(u32::MAX),
             failed_repairs: tries[id].saturating_add(open.failed_remedies).min(MOST_FAILED_REPAIRS),
             remedies: self
                 .declared

@@ -28,15 +28,31 @@ impl Pass<'_> {
         {
             return Some(End::Waiting(blocker.clone()));
         }
+        if let Some(end) = self.suspected(job, &verb) {
+            return Some(end);
+        }
         // The old process need not sit out the new one's back-off.
         if verb.revives && job.memory.is_struggling {
             return None;
         }
         self.backing_off(job, verb.name, mismatches).or_else(|| {
-            let disturbance =
-                verb.disturbs.filter(|_| !(self.conditions.undoing && job.cause == Cause::Commit))?;
+            let disturbance = verb.disturbs.filter(|_| !self.is_urgent(job))?;
             self.barred(disturbance, verb.name).map(End::Held)
         })
+    }
+
+    /// Whether the job is part of a way back.
+    fn is_urgent(&self, job: &Job) -> bool {
+        let needs = self.declared.get(job.id).into_iter().flat_map(|resource| &resource.needs);
+        let trigger = || (self.kinds.of(job.id).pending_trigger)(self, job.id).map(|trigger| trigger.because);
+        let is_tried = || {
+            needs
+                .cloned()
+                .chain([job.id.clone()])
+                .chain(trigger())
+                .any(|id| self.conditions.urgent.contains(&id))
+        };
+        job.cause == Cause::Commit && (self.conditions.undoing || is_tried())
     }
 
     /// Whether `action` may go ahead in spite of `blocker`. What has run before is kept running on what the

@@ -56,7 +56,6 @@ pub struct Job<'a> {
     pub(super) memory: Box<Memory>,
 }
 
-/// Losing it costs back-off and nothing else.
 #[derive(Default)]
 pub(super) struct Memory {
     pub id: Option<ResourceId>,
@@ -65,6 +64,8 @@ pub(super) struct Memory {
     pub pass: u64,
     pub version: Option<String>,
     pub backoff: Backoff,
+    /// It has failed or drifted, so its back-off is worth a write. What a commit does at the first try is not.
+    pub is_counted: bool,
     pub observations: ObservationCache,
     /// The last action to fail only brought something from outside.
     pub lacks_supply: bool,

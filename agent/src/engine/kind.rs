@@ -27,7 +27,7 @@ use crate::{
 ///
 /// A kind needs `declared`, `observe`, `plan` and `apply`, and `undeclared` if pruning has something to undo. The
 /// rest have defaults. No kind can ask whether a pass is a dry run: a dry run calls `foresee` in the place of
-/// `apply`, and never calls `ended`, `maintain`, `forget` or `tidy`.
+/// `apply`, and never calls `ended`, `maintain`, `forget`, `tend_way_back` or `tidy`.
 pub trait Kind: Sized + 'static {
     /// All that planning needs to know about the device, its record included.
     type Observed;
@@ -91,6 +91,9 @@ pub trait Kind: Sized + 'static {
     /// Removes what it has stored and nothing needs any more. No background work is going on.
     fn tidy(_: &Pass) {}
 
+    /// Brings what it keeps for the way back up to date. Unlike `tidy`, it is called in every pass that enforces.
+    fn tend_way_back(_: &Pass) {}
+
     /// Some kind is about to replace or remove `path`, for `owner`.
     fn path_changing(_: &mut Pass, _path: &str, _owner: &ResourceId, _is_dir: bool) {}
 
@@ -122,6 +125,11 @@ pub trait Kind: Sized + 'static {
             Ok(None) => Readiness::Ready,
             Err(reason) => pass.give_up(&leftover.id, &reason),
         }
+    }
+
+    /// Whether a leftover that has been pruned still holds something for the way back. It then stays a leftover.
+    fn lingers(_: &Pass, _: &ResourceId) -> bool {
+        false
     }
 
     /// Drops the records of a leftover that has been pruned.
@@ -171,6 +179,11 @@ pub trait Kind: Sized + 'static {
 
     /// The download that it needs, and that must therefore stay on the disk.
     fn retains(_: &Resource) -> Option<Digest> {
+        None
+    }
+
+    /// For a resource of the last good state that has changed or gone: why the disk could not bring it back.
+    fn lacks_for_way_back(_: &Pass, _: &Resource) -> Option<String> {
         None
     }
 
@@ -303,12 +316,14 @@ pub struct Driver {
     pub(super) begin_pass: fn(&mut Pass),
     pub(super) end_pass: fn(&mut Pass),
     pub(super) tidy: fn(&Pass),
+    pub(super) tend_way_back: fn(&Pass),
     pub(super) path_changing: fn(&mut Pass, &str, &ResourceId, bool),
     pub(super) paths: fn(&Pass, &Resource) -> Result<Vec<(String, bool)>, String>,
     pub(super) leftovers: fn(&mut Pass) -> Vec<Leftover>,
     pub(super) in_the_way: fn(&Pass, &Resource) -> Option<Selection>,
     pub(super) awaited_replacement: fn(&Pass, &ResourceId) -> Option<ResourceId>,
     pub(super) prune: fn(&mut Pass, &Leftover) -> Readiness,
+    pub(super) lingers: fn(&Pass, &ResourceId) -> bool,
     pub(super) forget: fn(&mut Pass, &Leftover),
     pub(super) trigger: fn(&mut Pass, &Resource, Trigger, Refresh, bool) -> Result<(), String>,
     pub(super) pending_trigger: fn(&Pass, &ResourceId) -> Option<Trigger>,
@@ -317,6 +332,7 @@ pub struct Driver {
     pub(super) has_usable_old_form: fn(&Pass, &Blocker, &Job, bool) -> bool,
     pub(super) as_remedy: fn(&Resource) -> String,
     pub(super) retains: fn(&Resource) -> Option<Digest>,
+    pub(super) lacks_for_way_back: fn(&Pass, &Resource) -> Option<String>,
     pub(super) claim_download: fn(&mut Records, &ResourceId, &dyn Any),
     pub(super) on_the_way_back: fn(&Records, &Resource, &Desired, &Desired) -> Option<Resource>,
     pub(super) resume: fn(&mut Records, &ResourceId, Option<&mut dyn Any>),
@@ -332,12 +348,14 @@ impl Driver {
             begin_pass: K::begin_pass,
             end_pass: K::end_pass,
             tidy: K::tidy,
+            tend_way_back: K::tend_way_back,
             path_changing: K::path_changing,
             paths: K::paths,
             leftovers: K::leftovers,
             in_the_way: K::in_the_way,
             awaited_replacement: K::awaited_replacement,
             prune: K::prune,
+            lingers: K::lingers,
             forget: K::forget,
             trigger: K::trigger,
             pending_trigger: K::pending_trigger,
@@ -346,6 +364,7 @@ impl Driver {
             has_usable_old_form: K::has_usable_old_form,
             as_remedy: K::as_remedy,
             retains: K::retains,
+            lacks_for_way_back: K::lacks_for_way_back,
             claim_download: K::claim_download,
             on_the_way_back: K::on_the_way_back,
             resume: K::resume,

@@ -8,6 +8,8 @@ pub mod backoff;
 mod conclude;
 mod conditions;
 mod converge;
+mod counts;
+mod exposure;
 mod findings;
 mod gaps;
 mod gates;
@@ -33,13 +35,14 @@ use std::{
 };
 
 use trimtab_fleet::{
-    Desired,
-    resource::{Resource, ResourceId},
-    status::Sync,
+    Desired, Digest,
+    resource::{Refresh, Resource, ResourceId},
+    status::{Cause, Sync},
 };
 
 use self::{
-    background::BackgroundActions, gaps::OpenGap, job::Memory, remedy_run::RemedyMemory, type_map::TypeMap,
+    background::BackgroundActions, counts::Inherited, exposure::Exposures, gaps::OpenGap, job::Memory,
+    remedy_run::RemedyMemory, type_map::TypeMap,
 };
 pub use self::{
     conditions::Conditions,
@@ -79,7 +82,7 @@ pub struct Engine {
     kinds: &'static Kinds,
 }
 
-/// What lasts from pass to pass, and goes with the process.
+/// What lasts from pass to pass. Only the counts in it outlast the process.
 #[derive(Default)]
 struct EngineMemory {
     /// The uptime at which this agent started.
@@ -96,6 +99,18 @@ struct EngineMemory {
     /// When each resource was last acted on.
     changed_at: BTreeMap<ResourceId, Duration>,
     gaps: BTreeMap<ResourceId, OpenGap>,
+    exposures: Exposures,
+    /// The desired state that the exposures are about.
+    state: Option<Digest>,
+    inherited: Inherited,
+    /// The counts of the agent before have been read.
+    is_restored: bool,
+    /// The counts on disk are out of date.
+    has_new_counts: bool,
+    /// The agent is ending by itself.
+    is_closed: bool,
+    /// Why the counts of the agent before are lost.
+    damage: Option<String>,
     remedies: RemedyMemory,
     shared: TypeMap,
     temporary: OnceCell<tempfile::TempDir>,
@@ -154,6 +169,11 @@ impl Engine {
     pub fn pass(&mut self, desired: &Desired, intent: Intent, conditions: &Conditions) -> Findings {
         self.memory.pass += 1;
         let _span = tracing::debug_span!("pass", number = self.memory.pass, ?intent).entered();
+        self.memory.restore_counts(&self.host, conditions);
+        // Any commit may be the fix, also one that changes only a script that an action runs.
+        if self.memory.state.replace(desired.digest) != Some(desired.digest) {
+            self.memory.has_new_counts |= self.memory.exposures.forget(|_| true);
+        }
         let mut copy = (intent != Intent::Enforce).then(|| self.records.scratch());
         let pass = Pass {
             host: &self.host,
@@ -172,27 +192,43 @@ impl Engine {
             scratch: TypeMap::default(),
         };
         let findings = pass.run().scrubbed(&desired.keyring);
+        if self.memory.has_new_counts {
+            self.memory.store_counts(&self.host, desired, conditions);
+        }
         tracing::debug!("the device is {} and {}", findings.sync.value, findings.health.value);
         findings
     }
 
     /// Before the agent ends: gives the actions that take only a moment that moment, and says what came of them.
-    pub fn finish(&mut self, desired: &Desired) -> Findings {
+    pub fn finish(&mut self, desired: &Desired, conditions: &Conditions) -> Findings {
         let mut findings = Findings::default();
         for (ended, result) in self.memory.background.wait_for_brief() {
             findings.ended(&ended.action.verb(), &ended.id, result.map_err(|failure| failure.message));
         }
+        // The next boot may have no clock to tell how long a gap has been open in this one.
+        self.memory.is_closed = conditions.is_single_run;
+        if if conditions.is_single_run { self.memory.exposures.close() } else { !self.memory.gaps.is_empty() }
+        {
+            self.memory.store_counts(&self.host, desired, conditions);
+        }
         findings.scrubbed(&desired.keyring)
     }
 
-    /// A resource that is in the middle of one step of a procedure.
-    pub fn mid_step(&self) -> Option<&ResourceId> {
-        self.memory.background.iter().find(|running| running.action.verb().is_step).map(|running| &running.id)
+    /// The resources that are in the middle of one step of a procedure, each with the uptime at which that began.
+    /// A step that may not be cut off has none.
+    pub fn steps(&self) -> impl Iterator<Item = (&ResourceId, Option<Duration>)> {
+        let steps = self.memory.background.iter().filter(|running| running.action.verb().is_step);
+        steps.map(|running| (&running.id, running.action.verb().may_hang.then_some(running.began)))
     }
 
     /// Gives `only`, or every resource, a new budget.
-    pub fn reset(&mut self, only: Option<&ResourceId>) {
+    pub fn reset(&mut self, only: Option<&ResourceId>, conditions: &Conditions) {
+        self.memory.restore_counts(&self.host, conditions);
         let is_meant = |id: &ResourceId| only.is_none_or(|only| only == id);
+        let is_its_key = |key: &str| only.is_none_or(|only| key == only.to_string() || key == only.name());
+        self.memory.exposures.forget(is_its_key);
+        self.memory.inherited.retain(|key, _| !is_its_key(key));
+        self.memory.has_new_counts = true;
         for memory in self.memory.jobs.values_mut() {
             if let Some(id) = memory.id.as_ref().filter(|id| is_meant(id)) {
                 memory.backoff = Default::default();
@@ -234,11 +270,14 @@ impl Pass<'_> {
             self.findings.gaps = self.describe_gaps();
         }
 
-        self.findings.warnings.extend(self.records.warning());
+        self.findings.warnings.extend(self.records.warning().into_iter().chain(self.memory.damage.clone()));
+        self.findings.evidence.is_acting =
+            self.memory.background.iter().any(|running| !running.action.verb().is_preparation());
         let unready = self.readiness.iter().filter(|(_, readiness)| **readiness != Readiness::Ready);
         self.findings.evidence.unready.extend(unready.map(|(id, _)| id.clone()));
         let (number, memory) = (self.memory.pass, &mut *self.memory);
         memory.jobs.retain(|_, job| job.pass == number);
+        memory.inherited.clear();
         memory.changed_at.retain(|id, _| self.readiness.contains_key(id));
         memory.locked.take_if(|(_, last)| *last != number);
         memory.readiness = self.readiness;
@@ -254,6 +293,11 @@ impl Pass<'_> {
 
     fn converge_all(&mut self) {
         let desired = self.desired;
+        for id in &self.conditions.restarts {
+            let trigger = Trigger { because: id.clone(), cause: Cause::Commit };
+            let result = self.trigger(id, Refresh::Restart, trigger);
+            self.findings.warnings.extend(result.err());
+        }
         self.prune_first();
         for resource in &desired.resources {
             notify::progress();
@@ -272,6 +316,9 @@ impl Pass<'_> {
 
     fn visit(&mut self, resource: &Resource, blocker: Option<Blocker>) -> Readiness {
         let id = &resource.id;
+        if let Some(reason) = self.host.objection(resource) {
+            return self.give_up(id, &reason);
+        }
         let spec = match resource.exposed() {
             Ok(spec) => spec,
             Err(reason) => {

@@ -65,8 +65,10 @@ pub struct Verb {
     pub revives: bool,
     /// If it has no effect, trying again is useless, for this reason.
     pub futile: Option<&'static str>,
-    /// It is one step of a procedure. It does not count against the budget, and a new commit waits for its end.
+    /// It is one step of a procedure. It does not count against the budget, and a new commit gives it time to end.
     pub is_step: bool,
+    /// It is the fleet's own command, which may hang, and which the agent may cut off once it is not wanted any more.
+    pub may_hang: bool,
     /// What the status says that it acts on, if not the resource.
     pub object: Option<&'static str>,
 }
@@ -107,6 +109,7 @@ impl Verb {
             revives: false,
             futile: None,
             is_step: false,
+            may_hang: false,
             object: None,
         }
     }

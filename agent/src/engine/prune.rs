@@ -103,9 +103,16 @@ impl Pass<'_> {
                 going = going.or(id.kind().is_workload().then(|| id.clone()));
                 continue;
             }
-            let is_kept =
-                self.records.get::<OwnershipRecord>(&leftover.key).is_some_and(|record| record.keep);
+            let is_kept = self.host.spares(id)
+                || self.records.get::<OwnershipRecord>(&leftover.key).is_some_and(|record| record.keep);
             match if is_kept { Readiness::Ready } else { (driver.prune)(self, &leftover) } {
+                Readiness::Ready if is_enforcing && !is_kept && (driver.lingers)(self, id) => {
+                    // If it is declared again, it is new in all else.
+                    self.records.update(&leftover.key, |record: &mut OwnershipRecord| {
+                        (record.spec, record.watchers) = Default::default()
+                    });
+                    self.records.clear_due(id);
+                }
                 Readiness::Ready if is_enforcing => (driver.forget)(self, &leftover),
                 Readiness::Underway => going = Some(leftover.id),
                 Readiness::Ready | Readiness::Held | Readiness::Failed => {}
@@ -162,10 +169,12 @@ impl Pass<'_> {
 
     /// Removes the downloads, and what else the kinds have stored, that nothing needs any more.
     pub(super) fn tidy(&mut self) {
+        self.attend_way_back();
         if self.intent != Intent::Enforce || self.findings.unfinished || self.is_blank() {
             return;
         }
-        let downloads = self.kinds.downloads(self.desired).map(|(_, digest)| digest);
+        let states = self.kept_state().into_iter().chain([self.desired]);
+        let downloads = states.flat_map(|state| self.kinds.downloads(state)).map(|(_, digest)| digest);
         let needed: BTreeSet<_> = downloads.chain(self.conditions.reserved.iter().copied()).collect();
         sweep_digests(&self.host.machine.downloads.0, &needed);
         self.kinds.all.iter().for_each(|driver| (driver.tidy)(self));

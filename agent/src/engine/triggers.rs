@@ -24,6 +24,9 @@ impl Pass<'_> {
         let Some(&resource) = self.declared.get(id) else { return Ok(()) };
         self.explain(format_args!("{} triggers {id}", trigger.because));
         let key = id.to_string();
+        if trigger.cause == Cause::Commit {
+            self.memory.inherited.remove(&key);
+        }
         if let Some(memory) = self.memory.jobs.get_mut(&key) {
             // The change may be the fix, so the watcher gets its next try at once.
             if trigger.cause == Cause::Commit {

@@ -25,11 +25,20 @@ pub struct Output {
     pub stderr: String,
 }
 
+/// The agent's `PATH`. Under systemd a commit can set that, so it cannot take away the usual folders there.
+fn search_path() -> std::ffi::OsString {
+    let Some(mut path) = std::env::var_os("PATH") else { return DEFAULT_PATH.into() };
+    if std::env::var_os("INVOCATION_ID").is_some() {
+        path.push(format!(":{DEFAULT_PATH}"));
+    }
+    path
+}
+
 /// Of the agent's environment a child gets only `PATH` and `HOME`.
 pub fn clean(program: impl Into<PathBuf>) -> Command {
     let mut command = Command::new(program.into());
     command.env_clear().env("LANG", "C.UTF-8").stdin(Stdio::null());
-    command.env("PATH", std::env::var_os("PATH").unwrap_or_else(|| DEFAULT_PATH.into()));
+    command.env("PATH", search_path());
     command.envs(std::env::var_os("HOME").map(|home| ("HOME", home)));
     command
 }
@@ -188,6 +197,5 @@ impl Output {
 
 /// Whether `program` is on the agent's `PATH`.
 pub fn is_installed(program: &str) -> bool {
-    let path = std::env::var_os("PATH").unwrap_or_else(|| DEFAULT_PATH.into());
-    std::env::split_paths(&path).any(|folder| folder.join(program).is_file())
+    std::env::split_paths(&search_path()).any(|folder| folder.join(program).is_file())
 }

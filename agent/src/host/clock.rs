@@ -49,6 +49,10 @@ pub fn monotonic() -> Duration {
 pub fn time_of_day(clock: Clock) -> Option<Timestamp> {
     // The kernel withdraws its word after some hours without a server, though the clock is still good to a second.
     static WAS_SYNCHRONISED: AtomicBool = AtomicBool::new(false);
+    #[cfg(test)]
+    if let Some(seconds) = super::simulated::with(|all| Some(all.booted_at? + all.uptime.as_secs() as i64)) {
+        return Timestamp::from_second(seconds?).ok();
+    }
     let is_known = match clock {
         Clock::Trusted => true,
         Clock::Unknown => false,

@@ -35,6 +35,8 @@ pub struct Instance {
     pub age: Duration,
     /// What the image's own check says, if it has one.
     pub unhealthy: bool,
+    /// As the engine names it. podman spells out the registry and the tag.
+    pub image: String,
     /// Of the image that it runs.
     pub digest: String,
 }
@@ -63,6 +65,8 @@ struct Inspected {
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct InspectedConfig {
+    #[serde(default)]
+    image: String,
     labels: Option<BTreeMap<String, String>>,
 }
 
@@ -118,6 +122,17 @@ impl Cli {
         Ok(child::run(command, TIMEOUT).await?.status.success())
     }
 
+    /// Those of `images` that the engine does not have.
+    pub async fn lacking(&self, images: Vec<String>) -> Result<Vec<String>, String> {
+        let mut lacking = Vec::new();
+        for image in images {
+            if !self.has_image(&image).await? {
+                lacking.push(image);
+            }
+        }
+        Ok(lacking)
+    }
+
     /// Volumes stay.
     pub async fn remove(&self, container: &Instance) -> Result<(), String> {
         let _ = self.run(&["stop", &container.id]).await;
@@ -154,6 +169,7 @@ impl Cli {
             instances.push(Instance {
                 id,
                 name: name.trim_start_matches('/').into(),
+                image: config.image,
                 labels: config.labels.unwrap_or_default(),
                 // It may have ended while the engine was answering.
                 age: age.map_or(MATURE, |age: Duration| age.saturating_sub(asked.elapsed()).min(MATURE)),

@@ -3,11 +3,12 @@
 use std::{
     ffi::{OsStr, OsString},
     fs::File,
-    io::{self, Read, Write},
+    io::{self, Read},
     os::{
-        fd::{AsRawFd, OwnedFd},
+        fd::{AsFd, AsRawFd, OwnedFd},
         unix::ffi::OsStrExt,
     },
+    sync::Arc,
 };
 
 use rustix::{
@@ -15,7 +16,12 @@ use rustix::{
     io::Errno,
 };
 use serde::{Deserialize, Serialize};
-use trimtab_fleet::{Digest, limits};
+use trimtab_fleet::{Digest, limits, tree::Content};
+use trimtab_sys::{
+    draft::{Draft, copy_attributes},
+    reserve::with_room,
+    section::Section,
+};
 
 use super::fault_point;
 
@@ -125,15 +131,18 @@ impl Entry {
     }
 
     pub fn read(&self) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        self.reader()?.take(limits::FILE_BYTES + 1).read_to_end(&mut bytes)?;
-        if bytes.len() as u64 > limits::FILE_BYTES {
+        self.content()?.load().map(Vec::from)
+    }
+
+    pub fn content(&self) -> io::Result<Content> {
+        let content = content_of(self.reader()?)?;
+        if content.size() > limits::FILE_BYTES {
             return Err(io::Error::other(format!(
                 "it is over {} MiB, too large to keep a copy of",
                 limits::FILE_BYTES >> 20
             )));
         }
-        Ok(bytes)
+        Ok(content)
     }
 
     /// The same for every attempt, so that interruptions leave one file at most. It is hidden and
@@ -149,13 +158,16 @@ impl Entry {
     }
 
     /// Has `make` build the new thing under another name, then puts it in place in one step.
-    fn replace(&self, make: impl FnOnce(&str) -> io::Result<()>) -> io::Result<()> {
+    fn replace(&self, make: impl Fn(&str) -> io::Result<()>) -> io::Result<()> {
         let draft = self.draft_name();
         self.discard_draft();
-        let placed = make(&draft)
-            .and_then(|()| fault_point())
-            .and_then(|()| Ok(sys::renameat(&self.folder, &draft, &self.folder, &self.name)?));
-        placed.inspect_err(|_| self.discard_draft()).and_then(|()| self.sync_folder())
+        let place = || {
+            let placed = make(&draft)
+                .and_then(|()| fault_point())
+                .and_then(|()| Ok(sys::renameat(&self.folder, &draft, &self.folder, &self.name)?));
+            placed.inspect_err(|_| self.discard_draft())
+        };
+        with_room(self.folder.as_fd(), place).and_then(|()| self.sync_folder())
     }
 
     fn sync_folder(&self) -> io::Result<()> {
@@ -166,16 +178,17 @@ impl Entry {
         )
     }
 
-    pub fn write(&self, bytes: &[u8], meta: NewMeta) -> io::Result<()> {
-        self.replace(|draft| {
-            let mut file = self.open(draft, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL, 0o600)?;
-            file.write_all(bytes)?;
-            if let Ok(old) = self.reader() {
-                copy_attributes(&old, &file);
-            }
-            dress(&file, meta)?;
-            file.sync_all()
-        })
+    pub fn write(&self, content: &Content, meta: NewMeta) -> io::Result<()> {
+        self.discard_draft();
+        let mut draft = Draft::create(&self.folder, self.draft_name())?;
+        content.copy_to(&mut draft)?;
+        let file = draft.finish()?;
+        if let Ok(old) = self.reader() {
+            copy_attributes(&old, file);
+        }
+        dress(file, meta)?;
+        file.sync_all()?;
+        fault_point().and_then(|()| draft.place(&self.name)).and_then(|()| self.sync_folder())
     }
 
     pub fn make_dir(&self, meta: NewMeta) -> io::Result<()> {
@@ -222,6 +235,17 @@ impl Entry {
     }
 }
 
+/// What `file` holds now, up to one byte past the limit for a file. A large one stays on the disk, and open.
+pub fn content_of(file: File) -> io::Result<Content> {
+    if file.metadata()?.len() <= 1 << 20 {
+        let mut bytes = Vec::new();
+        return file.take(limits::FILE_BYTES + 1).read_to_end(&mut bytes).map(|_| Content::new(bytes));
+    }
+    let file = Arc::new(file);
+    let open = move || Section::new(&file, 0..limits::FILE_BYTES + 1);
+    Content::stored(&mut open(), move || Ok(Box::new(open())))
+}
+
 /// How FAT and its like answer a change of mode or owner, when they do not just ignore it, and a user
 /// namespace an owner that it does not have. The next observation finds the gap still open, and says so.
 const NOT_KEPT: &[Errno] = &[Errno::PERM, Errno::NOTSUP, Errno::NOSYS, Errno::INVAL];
@@ -234,14 +258,4 @@ fn tolerating(errors: &[Errno], result: rustix::io::Result<()>) -> io::Result<()
 fn dress(file: &File, NewMeta { mode, uid, gid }: NewMeta) -> io::Result<()> {
     tolerating(NOT_KEPT, sys::fchown(file, uid.map(Uid::from_raw), gid.map(Gid::from_raw)))?;
     tolerating(NOT_KEPT, sys::fchmod(file, Mode::from_raw_mode(mode)))
-}
-
-/// A rewritten file keeps its ACL and its SELinux label, where it has them.
-fn copy_attributes(old: &File, new: &File) {
-    let mut value = [0; 4096];
-    for name in ["system.posix_acl_access", "security.selinux"] {
-        if let Ok(length) = sys::fgetxattr(old, name, &mut value[..]) {
-            let _ = sys::fsetxattr(new, name, &value[..length], sys::XattrFlags::empty());
-        }
-    }
 }

@@ -8,6 +8,7 @@ pub mod containers;
 pub mod download;
 pub mod entry;
 pub mod facts;
+mod guard;
 pub mod init;
 mod machine;
 pub mod notify;
@@ -25,6 +26,7 @@ mod zstd;
 use std::{collections::BTreeSet, fs, io, path::PathBuf};
 
 use rustix::process::Pid;
+use trimtab_fleet::means::{Mean, Means};
 
 #[cfg(test)]
 pub use self::simulated::fault_point;
@@ -45,8 +47,8 @@ pub struct Host {
     pub packages: Option<packages::Manager>,
     pub executor: Executor,
     pub boot: String,
-    /// The files without which the agent cannot pull.
-    lifelines: Vec<PathBuf>,
+    /// What the agent needs in order to run and to pull.
+    means: Means,
 }
 
 /// What a pass wants to hear about, so that drift is found before the next regular pass.
@@ -59,22 +61,16 @@ pub struct Interests {
 }
 
 impl Host {
-    pub fn new(machine: Machine, init: Box<dyn Init>, executor: Executor, lifelines: Vec<PathBuf>) -> Self {
+    pub fn new(machine: Machine, init: Box<dyn Init>, executor: Executor, means: Vec<Mean>) -> Self {
         let (root, boot) = (machine.root.clone(), boot_id());
         let packages = packages::Manager::detect().filter(|_| root.prefix().is_none());
-        Self { root, machine, init, packages, executor, boot, lifelines }
+        Self { root, machine, init, packages, executor, boot, means: Means(means) }
     }
 
     /// Whether an application holds the lock that puts off restarts and reboots.
     pub fn is_locked(&self) -> bool {
         let file = self.root.entry(RESTART_LOCK).and_then(|entry| entry.reader());
         file.is_ok_and(|file| matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock)))
-    }
-
-    /// Whether the agent itself needs the managed `path`. Pruning that would take a site visit to undo.
-    pub fn is_lifeline(&self, path: &str) -> bool {
-        let real = fs::canonicalize(self.root.outside(path)).ok();
-        real.is_some() && self.lifelines.iter().any(|lifeline| fs::canonicalize(lifeline).ok() == real)
     }
 }
 

@@ -70,7 +70,7 @@ impl Program {
     pub async fn validate(mut self, machine: &Machine, path: &str, content: &Content) -> Result<(), String> {
         let folder = machine.state_dir.join("validate").join(Digest::of(path.as_bytes()).short());
         let copy = folder.join(path.rsplit('/').next().unwrap_or(path));
-        let written = record::write_bytes(&copy, content.bytes());
+        let written = record::write_with(&copy, &mut |file| content.copy_to(file));
         for word in &mut self.argv.arguments {
             *word = word.replace("%s", &copy.to_string_lossy());
         }

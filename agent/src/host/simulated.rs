@@ -9,6 +9,8 @@ pub struct Killed;
 pub struct Environment {
     pub uptime: Duration,
     pub boots: u32,
+    /// In seconds since 1970: when the device has booted, by its own clock. `None` while that is not set.
+    pub booted_at: Option<i64>,
     /// The state of a SplitMix64 generator.
     pub seed: u64,
     /// Of 1,000 writes, how many fail, and how many end the agent.

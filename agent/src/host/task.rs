@@ -203,6 +203,13 @@ impl Executor {
 }
 
 impl Applied {
+    /// Lets it run to its end unwatched.
+    pub fn detach(self) {
+        if let Self::Running(task) = self {
+            task.detach();
+        }
+    }
+
     /// For commands that have no loop.
     pub fn wait(self) -> Result<(), String> {
         match self {

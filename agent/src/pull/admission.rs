@@ -10,6 +10,10 @@ impl Puller {
     /// Takes what it may. Returns why that is not the tip, if the tip waits.
     pub(super) fn admit(&mut self, heard: &ServerStatus) -> Result<Option<String>, PullError> {
         let Some(tip) = self.tip.clone() else { return Ok(None) };
+        // Not even its pin is known.
+        if tip.is_undecided() {
+            return tip.state.map(|_| None);
+        }
         if let Some(pin) = &tip.pin {
             let explain = |error: PullError| match error.is_verdict() {
                 true => PullError::Invalid(format!("the device's `pin` cannot be used: {error}")),
@@ -41,7 +45,7 @@ impl Puller {
             ServerStatus::Awaited => {
                 format!("commit {commit} waits for its wave, and the status server has not answered yet")
             }
-            ServerStatus::Silent(error) => {
+            ServerStatus::Silent(error) | ServerStatus::Busy(error) => {
                 format!("commit {commit} waits for its wave, and the agent {error}")
             }
         }))
@@ -69,11 +73,14 @@ impl Puller {
                 Err(error) if error.is_verdict() => Ok(Some(Err(error))),
                 result => result.map(|snapshot| Some(Ok(snapshot))),
             });
+        let mut is_undecided = false;
         let taken = fetched?.map_or(Ok(()), |snapshot| {
-            self.take(&Candidate::new(&snapshot?, &self.config.device, &self.identity, false))
+            let candidate = self.render(&snapshot?, false);
+            is_undecided = candidate.is_undecided();
+            self.take(&candidate)
         });
-        self.declined =
-            taken.clone().err().filter(PullError::is_verdict).map(|verdict| (name.into(), verdict));
+        let stands = |error: &PullError| error.is_verdict() || is_undecided;
+        self.declined = taken.clone().err().filter(stands).map(|error| (name.into(), error));
         taken
     }
 

@@ -17,7 +17,7 @@ use trimtab_fleet::{
     secrets::Identity, settings::AgentSettings, status::Source, text::short_commit, update::Update,
 };
 use trimtab_git::{Follower, PullError, Snapshot};
-use trimtab_sys::record;
+use trimtab_sys::{bounds, record};
 
 use self::{candidate::Candidate, sources::Sources};
 use crate::{
@@ -25,7 +25,7 @@ use crate::{
     deployment::{self, Contact},
     host::uptime,
     report::ServerStatus,
-    state::in_force::InForce,
+    state::{card, content, in_force::InForce},
 };
 
 /// The time between polls while the server would send a hint.
@@ -58,8 +58,13 @@ pub struct Outcome {
 impl Pulled {
     /// As the last agent left it.
     pub fn load(state_dir: &Path, identity: &Identity) -> Self {
+        Self::from_stored(state_dir, InForce::load(state_dir, identity).map_err(|error| error.to_string()))
+    }
+
+    /// As [`Pulled::load`], with the newest state loaded by the caller.
+    pub fn from_stored(state_dir: &Path, stored: Result<Option<InForce>, String>) -> Self {
         let mut damage = Vec::new();
-        let in_force = InForce::load(state_dir, identity).unwrap_or_else(|error| {
+        let in_force = stored.unwrap_or_else(|error| {
             damage.push(format!(
                 "the newest stored commit cannot be used until it is pulled again ({error}): check the card"
             ));
@@ -102,6 +107,11 @@ pub struct Puller {
     /// What the server had said at the last poll.
     heeded: ServerStatus,
     failures: u32,
+    /// How many renderings in a row were cut short, and the uptime at which to try again.
+    interruptions: u32,
+    render_again: Option<Duration>,
+    /// In the last poll a source answered, whatever became of its tip.
+    was_answered: bool,
     logged: bool,
 }
 
@@ -114,10 +124,25 @@ impl Puller {
         server_status: watch::Receiver<ServerStatus>,
         scratch: Option<&Path>,
     ) -> Self {
-        let mut pulled = Pulled::load(&config.state_dir, identity);
+        let pulled = Pulled::load(&config.state_dir, identity);
+        Self::resume(config, identity, runtime, server_status, scratch, pulled)
+    }
+
+    /// As [`Puller::new`], from a `pulled` that the caller has loaded.
+    pub fn resume(
+        config: &Config,
+        identity: &Identity,
+        runtime: &Handle,
+        server_status: watch::Receiver<ServerStatus>,
+        scratch: Option<&Path>,
+        mut pulled: Pulled,
+    ) -> Self {
+        if scratch.is_none() {
+            card::use_reserve(&config.state_dir);
+        }
         let twins = ["floor.json", "identity.json", "sources.json"].iter().filter(|_| scratch.is_none());
         pulled.damage.extend(twins.filter_map(|name| record::mend_twice(&config.state_dir.join(name))));
-        let follower = Follower::open(&config.state_dir, config.anchor.clone());
+        let follower = Follower::open(&config.state_dir, config.anchor.clone()).streaming();
         let in_force = pulled.in_force.as_ref().filter(|state| state.desired.device == config.device);
         Self {
             known: in_force.map(|state| state.commit.clone()),
@@ -135,6 +160,9 @@ impl Puller {
             state_dir: scratch.is_none().then(|| config.state_dir.clone()),
             pulled,
             failures: 0,
+            interruptions: 0,
+            render_again: None,
+            was_answered: false,
             logged: false,
         }
     }
@@ -152,6 +180,7 @@ impl Puller {
         self.sources.forgive();
         self.follower.forget_verdicts();
         self.declined = None;
+        self.render_again = self.render_again.map(|_| Duration::ZERO);
     }
 
     /// Polls, over new connections if `afresh`, and says whether the repo answered.
@@ -159,7 +188,10 @@ impl Puller {
         if afresh {
             self.sources.reconnect();
         }
-        Contact { began: uptime(), answered: self.poll().outcome.source != Source::Unreachable }
+        let began = uptime();
+        let answered = self.poll().outcome.source != Source::Unreachable
+            || (self.was_answered && self.render_again.is_some());
+        Contact { began, answered, is_unsure: !answered && self.sources.is_unsure(&self.heeded) }
     }
 
     /// Whether this agent can fetch, verify and render the tip from nothing, as well as the last one could, whose `source` was `before`.
@@ -181,10 +213,20 @@ impl Puller {
     pub fn poll(&mut self) -> &Pulled {
         let _span = tracing::debug_span!("pull").entered();
         self.heeded = self.server_status.borrow().clone();
+        if self.render_again.take_if(|due| uptime() >= *due).is_some() {
+            self.declined = None;
+            self.known.take_if(|_| self.tip.as_ref().is_some_and(Candidate::is_undecided));
+        }
+        // A file that can no longer be read is had again by taking the commit anew.
+        let tip = self.tip.as_ref().and_then(|tip| tip.state.as_ref().ok());
+        if content::was_lost() || tip.is_some_and(|state| state.excerpt.read_failure().is_some()) {
+            self.known = None;
+        }
         let known = self.known.as_deref();
         let desired = self.pulled.in_force.as_ref().map(|state| &state.desired);
         let (result, warnings) =
             self.sources.pull(desired, &self.heeded, |remote| self.follower.pull(remote, known));
+        self.was_answered = result.is_ok();
         self.conclude(result, warnings, false)
     }
 
@@ -219,6 +261,9 @@ impl Puller {
         let may_stretch =
             is_hinted && settings.poll_may_stretch && self.pulled.outcome.source == Source::Current;
         let poll = if may_stretch { STRETCHED } else { settings.poll.get() };
+        let render = self.render_again.map(|due| due.saturating_sub(uptime()));
+        let waits = render.into_iter().chain(self.sources.wait_left());
+        let poll = waits.map(|left| left.max(Duration::from_secs(1))).fold(poll, Duration::min);
         self.failures.checked_sub(1).map_or(poll, |retries| poll.min(FIRST_RETRY * 2u32.pow(retries.min(16))))
     }
 
@@ -267,8 +312,16 @@ impl Puller {
         &self.pulled
     }
 
+    fn render(&mut self, snapshot: &Snapshot, bundled: bool) -> Candidate {
+        let candidate = Candidate::new(snapshot, &self.config.device, &self.identity, bundled);
+        self.interruptions = if candidate.is_undecided() { self.interruptions.saturating_add(1) } else { 0 };
+        self.render_again =
+            candidate.is_undecided().then(|| uptime() + bounds::retry_after(self.interruptions));
+        candidate
+    }
+
     fn consider(&mut self, snapshot: &Snapshot, bundled: bool) {
-        let mut tip = Candidate::new(snapshot, &self.config.device, &self.identity, bundled);
+        let mut tip = self.render(snapshot, bundled);
         let good =
             || InForce::load(&self.config.state_dir.join(deployment::GOOD), &self.identity).ok().flatten();
         tip.is_free |= !self.is_ungated(&tip) && tip.equals(good().as_ref());

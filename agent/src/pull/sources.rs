@@ -66,6 +66,8 @@ pub struct Sources {
     audit: Option<Audit>,
     /// When the mirror's answer was last checked against another source.
     mirror_audited: Duration,
+    /// The server offered its mirror when it last answered.
+    has_mirror: bool,
 }
 
 struct Candidate {
@@ -91,19 +93,33 @@ impl Sources {
             links: Vec::new(),
             audit: None,
             mirror_audited: uptime(),
+            has_mirror: config.pulls_from_mirror(),
         }
     }
 
     pub fn forgive(&mut self) {
-        self.links.iter_mut().for_each(|link| link.penalty = None);
+        for link in &mut self.links {
+            link.penalty = None;
+            link.remote.end_wait();
+        }
         self.audit = None;
     }
 
     /// Drops every connection. One that is open may get through a firewall that a new one does not.
     pub fn reconnect(&mut self) {
-        for link in &mut self.links {
-            link.remote = Remote::new(link.remote.access().clone(), self.runtime.clone());
-        }
+        self.links.iter_mut().for_each(|link| link.remote.reconnect());
+    }
+
+    /// After a pull that no source answered: whether one of them may work all the same.
+    pub fn is_unsure(&self, heard: &ServerStatus) -> bool {
+        // Without the server's answer the device has no token for the mirror.
+        (self.has_mirror && matches!(heard, ServerStatus::Busy(_)))
+            || self.links.iter().any(|link| link.remote.is_unsure())
+    }
+
+    /// Until the first source that has asked for patience may be asked again.
+    pub fn wait_left(&self) -> Option<Duration> {
+        self.links.iter().filter_map(|link| link.remote.wait_left()).min()
     }
 
     /// Asks each source until one gives a usable answer. Also returns what is wrong with the others.
@@ -122,6 +138,9 @@ impl Sources {
         }
         let listed = desired.map(declared).unwrap_or_default();
         let (mirror, candidates) = (self.mirror(heard), self.candidates(&listed, heard));
+        if heard.guidance().is_some() {
+            self.has_mirror = mirror.is_some();
+        }
         self.links.retain(|link| {
             let own = link.remote.access();
             mirror.as_ref() == Some(own)
@@ -158,7 +177,7 @@ impl Sources {
         let access = self.config.access()?;
         match heard {
             _ if !self.config.pulls_from_mirror() => Ok(access),
-            ServerStatus::Silent(error) => {
+            ServerStatus::Silent(error) | ServerStatus::Busy(error) => {
                 Err(format!("`repo` is the server's mirror, and the agent {error}"))
             }
             ServerStatus::Answered { .. } => {
@@ -319,8 +338,9 @@ impl Link {
         let result = pull(&mut self.remote);
         traffic::count(self.remote.received());
         let is_costly = |error: &PullError| !error.is_verdict() && self.remote.received() > COSTLY;
-        if let Some(error) =
-            result.as_ref().err().filter(|error| matches!(error, PullError::Rejected(_)) || is_costly(error))
+        // A host that asks for patience has set the wait itself.
+        let error = result.as_ref().err().filter(|_| self.remote.wait_left().is_none());
+        if let Some(error) = error.filter(|error| matches!(error, PullError::Rejected(_)) || is_costly(error))
         {
             self.penalty = Some((
                 error.clone(),

@@ -4,7 +4,7 @@ use reqwest::{Client, RequestBuilder};
 use trimtab_fleet::report::{self, Answer, Enrolment, Inquiry, Introduction, Purpose};
 use trimtab_sys::web;
 
-use super::request::{complaint, read};
+use super::request::{complaint, read, send};
 use crate::{config::Config, host::facts::facts, identity::Identity};
 
 /// `None` without a join token.
@@ -46,7 +46,7 @@ pub async fn inquire(config: &Config, server: &str) -> Result<Introduction, Stri
     if let Some(file) = &config.join_token_file {
         request = request.header(report::JOIN_HEADER, proof(file, &body)?);
     }
-    let (code, body) = read(request.body(body)).await?;
+    let (code, body) = read(send(request.body(body)).await?).await?;
     let refusal = |_| complaint(code, serde_json::from_slice::<Answer>(&body).unwrap_or_default());
     serde_json::from_slice(&body).map_err(refusal)
 }

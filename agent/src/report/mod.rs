@@ -181,7 +181,9 @@ impl Reporter {
                         (Some(_), Some(since)) => (since.elapsed() / 10).clamp(FIRST_RETRY, LONGEST_WHEN_REFUSED),
                     };
                     retry = if error.is_some() { (retry * 2).min(LONGEST_RETRY) } else { FIRST_RETRY };
-                    (due, complaint) = (Instant::now() + jittered(wait), error);
+                    // Devices that were told the same time must not all come back at once.
+                    let asked = self.uplink.wait_left().map(|left| left.mul_f64(1.0 + chance() / 5.0));
+                    (due, complaint) = (Instant::now() + jittered(wait).max(asked.unwrap_or_default()), error);
                 }
             }
         }

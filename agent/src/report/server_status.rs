@@ -10,6 +10,8 @@ pub enum ServerStatus {
     Awaited,
     /// Why there is none.
     Silent(String),
+    /// It can be reached, and has asked for patience.
+    Busy(String),
     Answered {
         guidance: Guidance,
         /// It can send a hint at any time.
@@ -30,7 +32,7 @@ impl ServerStatus {
     pub fn guidance(&self) -> Option<&Guidance> {
         match self {
             Self::Answered { guidance, .. } => Some(guidance),
-            Self::Absent | Self::Awaited | Self::Silent(_) => None,
+            Self::Absent | Self::Awaited | Self::Silent(_) | Self::Busy(_) => None,
         }
     }
 }

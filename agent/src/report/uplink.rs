@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use reqwest::{
-    Client, StatusCode, Upgraded,
+    Client, RequestBuilder, Response, StatusCode, Upgraded,
     header::{CONNECTION, CONTENT_TYPE, UPGRADE},
 };
 use tokio::{
@@ -22,7 +22,7 @@ use trimtab_sys::{record, web};
 
 use super::{
     enrolment,
-    request::{TIMEOUT, ask, complaint},
+    request::{TIMEOUT, answer, complaint, send},
     server_status::ServerStatus,
 };
 use crate::{config::Config, host::boot_id, identity::Identity};
@@ -30,6 +30,8 @@ use crate::{config::Config, host::boot_id, identity::Identity};
 const OPENED_FILE: &str = "opened.json";
 /// A proxy that passes no upgrade is not asked at every heartbeat.
 const LINE_RETRY: Duration = Duration::from_secs(900);
+/// How long a busy server is first left alone if it names no time.
+const FIRST_WAIT: Duration = Duration::from_secs(1);
 /// On the line, one heartbeat in this many is answered.
 const PINGS: u64 = 10;
 const MOST_ORDERS: usize = 8;
@@ -49,6 +51,7 @@ pub struct Uplink {
     /// Kept for a server that has lost its database. The device itself never acts on it.
     opened: Option<String>,
     heard: watch::Sender<ServerStatus>,
+    patience: web::Patience,
     /// Since when the server has been turning this device away.
     pub refused_since: Option<Instant>,
 }
@@ -67,12 +70,45 @@ impl Uplink {
             counter: 0,
             opened: record::read(&config.state_dir.join(OPENED_FILE)).ok().flatten(),
             heard: watch::channel(ServerStatus::Awaited).0,
+            patience: web::Patience::default(),
             refused_since: None,
         })
     }
 
     pub fn server_status(&self) -> watch::Receiver<ServerStatus> {
         self.heard.subscribe()
+    }
+
+    /// For how much longer the server has asked to be left alone.
+    pub fn wait_left(&self) -> Option<Duration> {
+        self.patience.left()
+    }
+
+    /// Whether the server, or a proxy before it, asks for patience.
+    fn is_busy(&mut self, response: &Response) -> bool {
+        // The server's own 429 names no time, and its body says which limit is reached.
+        let is_refusal = response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
+        let busy = web::Busy::of(response.status(), response.headers());
+        let Some(busy) = busy.filter(|busy| busy.wait.is_some() || !is_refusal) else { return false };
+        let reason = format!(
+            "it answers {}, and is left alone for as long as it asks: if that goes on, check its load and limits",
+            response.status()
+        );
+        self.patience.begin(busy, FIRST_WAIT, reason);
+        true
+    }
+
+    async fn ask(&mut self, request: RequestBuilder) -> Result<(StatusCode, Answer), String> {
+        self.patience.check()?;
+        let response = send(request).await?;
+        if self.is_busy(&response) {
+            self.patience.check()?;
+        }
+        // The nonce that comes before a report says nothing of whether the server has time for that.
+        if response.status().is_success() {
+            self.patience = web::Patience::default();
+        }
+        answer(response).await
     }
 
     /// A failure shows in the server's status.
@@ -112,7 +148,7 @@ impl Uplink {
         }
         let url = format!("{}{}/{}", self.server, report::HEARTBEAT_PATH, self.config.device);
         let Ok(client) = self.client() else { return false };
-        match ask(client.post(url).body(heartbeat)).await {
+        match self.ask(client.post(url).body(heartbeat)).await {
             Ok((StatusCode::OK, answer)) => {
                 self.heed(answer.guidance);
                 true
@@ -137,6 +173,7 @@ impl Uplink {
                 self.line = response.upgrade().await.ok().map(Line::new);
                 self.heed(None);
             }
+            Ok(Ok(response)) if self.is_busy(&response) => {}
             Ok(Ok(response))
                 if response.status() != StatusCode::CONFLICT && !response.status().is_server_error() =>
             {
@@ -232,7 +269,7 @@ impl Uplink {
                 let signature = report::to_header(&self.identity.signer.sign(purpose, &body));
                 let request =
                     client.post(format!("{}{path}", self.server)).header(report::SIGNATURE_HEADER, signature);
-                match ask(request.header(CONTENT_TYPE, "application/json").body(body)).await? {
+                match self.ask(request.header(CONTENT_TYPE, "application/json").body(body)).await? {
                     (StatusCode::OK, answer) => return Ok(answer.guidance.unwrap_or_default()),
                     (StatusCode::CONFLICT, Answer { nonce: Some(nonce), .. }) if nonce.len() <= 256 => {
                         self.nonce = nonce
@@ -252,6 +289,9 @@ impl Uplink {
                 self.refused_since = None;
                 self.heed(Some(guidance.clone()));
             }
+            Err(error) if self.is_live && self.wait_left().is_some() => {
+                self.say(ServerStatus::Busy(error.clone()))
+            }
             Err(error) => {
                 self.client = None;
                 self.say(ServerStatus::Silent(error.clone()));
@@ -265,7 +305,7 @@ impl Uplink {
         let Some(request) = enrolment::request(client, &self.config, &self.identity)? else {
             return Ok(None);
         };
-        Ok(Some(match ask(request).await? {
+        Ok(Some(match self.ask(request).await? {
             (StatusCode::ACCEPTED, _) => format!(
                 "the device waits to be accepted, with the key {}: run `trimtab device accept {}`, and push",
                 self.identity.signer.public().fingerprint(),

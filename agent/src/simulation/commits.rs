@@ -1,48 +1,99 @@
 //! The commits of the simulated fleet.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
-use trimtab_fleet::{Fleet, Tree};
+use trimtab_fleet::{
+    Digest, Fleet, Tree,
+    secrets::{Concealed, Identity},
+};
 
-use super::init::CONFIG;
 use crate::state::in_force::InForce;
 
 pub const DEVICE: &str = "device";
-pub const WORKER: &str = "worker";
-/// A file that the device has before the fleet takes it over.
-pub const TAKEN: &str = "etc/taken";
-pub const ORIGINAL: &str = "the device's own";
-/// While the web service runs on a configuration with this in it, the repo is out of reach.
-pub const FIREWALL: &str = "firewall";
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Commit {
-    pub id: String,
-    pub config: String,
-    /// The argument of a service that the fleet defines, if it has one.
-    pub worker: Option<u64>,
-    /// The content of [`TAKEN`], if the fleet declares it.
-    pub taken: Option<u64>,
+    /// The lines of `[agent]`.
+    pub settings: String,
+    /// The keys of each resource, by its name in the role.
+    resources: BTreeMap<String, String>,
+    /// The value of the secret `wifi`.
+    pub password: Option<String>,
 }
 
 impl Commit {
-    pub fn render(&self, settings: &str) -> Arc<InForce> {
-        let mut role = format!(
-            "match = {{}}\n[file.\"/{CONFIG}\"]\ncontent = \"{}\"\nmode = \"0640\"\n[service.web]\nrestart_on = [\"file:/{CONFIG}\"]\n",
-            self.config
-        );
-        role.extend(
-            self.worker
-                .map(|number| format!("[service.{WORKER}]\ncommand = [\"/bin/work\", \"job-{number}\"]\n")),
-        );
-        role.extend(self.taken.map(|number| format!("[file.\"/{TAKEN}\"]\ncontent = \"{number}\"\n")));
-        let files = [
-            ("fleet.toml".to_owned(), format!("format = 1\nname = \"simulated\"\n[agent]\n{settings}")),
-            (format!("devices/{DEVICE}.toml"), String::new()),
-            ("roles/all/role.toml".into(), role),
+    pub fn new(settings: &str) -> Self {
+        Self { settings: settings.into(), resources: BTreeMap::new(), password: None }
+    }
+
+    /// Takes the place of what the commit had under that name. One path has one resource, of whatever kind.
+    pub fn declare(&mut self, kind: &str, name: &str, keys: &str) {
+        self.resources.insert(name.into(), format!("{kind}.\"{name}\" = {{ {keys} }}\n"));
+    }
+
+    pub fn file(&mut self, path: &str, keys: &str) {
+        self.declare("file", &format!("/{path}"), keys);
+    }
+
+    pub fn service(&mut self, name: &str, keys: &str) {
+        self.declare("service", name, keys);
+    }
+
+    pub fn restart(&mut self, service: &str, on: &str) {
+        self.service(service, &format!("restart_on = [\"file:/{on}\"]"));
+    }
+}
+
+/// Turns commits into what the device would pull.
+pub struct Repo {
+    pub device: Identity,
+    /// The files of `secrets/` for each password, since a value is encrypted anew only when it is set.
+    secrets: BTreeMap<String, Vec<(String, String)>>,
+    pub tip: Option<Arc<InForce>>,
+    commits: usize,
+}
+
+impl Repo {
+    pub fn new() -> Self {
+        Self { device: Identity::generate(), secrets: BTreeMap::new(), tip: None, commits: 0 }
+    }
+
+    /// A commit's id is its number.
+    pub fn push(&mut self, commit: &Commit) {
+        let recipient = self.device.recipient();
+        let role: String = commit.resources.values().cloned().collect();
+        let mut files = vec![
+            (
+                "fleet.toml".to_owned(),
+                format!("format = 1\nname = \"simulated\"\n[agent]\n{}", commit.settings),
+            ),
+            (format!("devices/{DEVICE}.toml"), format!("recipient = \"{recipient}\"")),
+            ("roles/all/role.toml".into(), format!("match = {{}}\n{role}")),
         ];
-        let excerpt = Arc::new(Tree::from_iter(files.map(|(path, text)| (path, text.into_bytes()))));
-        let desired = Fleet::read(excerpt.clone()).and_then(|fleet| fleet.render(DEVICE)).unwrap();
-        Arc::new(InForce { commit: self.id.clone(), desired, excerpt, bundled: false })
+        if let Some(password) = &commit.password {
+            // The device's own key serves as the scope's.
+            let key_id = Digest::of(recipient.as_str().as_bytes()).short();
+            let encrypt = |value: &Concealed<String>| recipient.encrypt(value).unwrap();
+            let scope = || {
+                vec![
+                    ("secrets/all/scope.toml".into(), format!("match = {{}}\nrecipient = \"{recipient}\"")),
+                    (format!("secrets/all/keys/{recipient}.{key_id}.age"), encrypt(&self.device.to_file())),
+                    ("secrets/all/wifi.age".into(), encrypt(&Concealed::new(password.clone()))),
+                ]
+            };
+            files.extend_from_slice(self.secrets.entry(password.clone()).or_insert_with(scope));
+        }
+        let excerpt =
+            Arc::new(Tree::from_iter(files.into_iter().map(|(path, text)| (path, text.into_bytes()))));
+        let desired =
+            Fleet::read(excerpt.clone()).and_then(|fleet| fleet.render_on_device(DEVICE, &self.device));
+        let desired = desired.unwrap_or_else(|problems| panic!("{}\n{role}", problems.summary()));
+        self.tip = Some(Arc::new(InForce {
+            commit: format!("{:010}", self.commits),
+            desired,
+            excerpt,
+            bundled: false,
+        }));
+        self.commits += 1;
     }
 }

@@ -3,23 +3,17 @@
 //! What is stored is the device's excerpt of the fleet repo, not its rendering: the fleet format is
 //! the one that every later agent reads anyway, and secrets stay encrypted in it.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fs, io,
-    os::unix::fs::DirEntryExt,
-    path::Path,
-    sync::Arc,
-};
+use std::{collections::BTreeMap, fs, io, os::unix::fs::MetadataExt, path::Path, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use trimtab_fleet::{
     Desired, Digest, Fleet, Tree,
     secrets::Identity,
-    tree::{Content, File},
+    tree::{Allowance, File},
 };
-use trimtab_sys::record;
+use trimtab_sys::{record, reserve};
 
-use super::sweep;
+use super::content;
 use crate::host::if_exists;
 
 const MANIFEST: &str = "in-force.json";
@@ -55,66 +49,53 @@ impl InForce {
         place.join(MANIFEST).exists()
     }
 
+    /// It renders nothing.
+    pub fn stored_commit(place: &Path) -> Result<Option<String>, record::ReadError> {
+        Ok(record::read::<Manifest>(&place.join(MANIFEST))?.map(|manifest| manifest.commit))
+    }
+
     /// `place` is `state_dir` for the newest state, and a folder in it for an earlier one.
     pub fn load(place: &Path, identity: &Identity) -> Result<Option<Self>, Box<dyn std::error::Error>> {
         let Some(manifest) = record::read::<Manifest>(&place.join(MANIFEST))? else { return Ok(None) };
-        let mut tree = Tree::default();
+        let (mut tree, mut allowance) = (Tree::default(), Allowance::default());
         for (path, Stored { sha256, executable }) in manifest.files {
-            let content = if_exists(fs::read(place.join(CONTENT).join(sha256.to_string())))?;
-            let content = content
-                .map(Content::new)
+            let content = content::load(&place.join(CONTENT), sha256, |size| allowance.holds(&path, size));
+            let content = if_exists(content)?
                 .filter(|content| content.digest() == sha256)
                 .ok_or_else(|| format!("the stored {path} is damaged"))?;
             tree.insert(path, File { content, executable });
         }
         let excerpt = Arc::new(tree);
         let desired = Fleet::read(excerpt.clone())?.render_on_device(&manifest.device, identity)?;
+        excerpt.read_failure().map_or(Ok(()), Err)?;
         Ok(Some(Self { commit: manifest.commit, desired, excerpt, bundled: manifest.bundled }))
     }
 
     /// Whether `place` holds this very state, the newest: mostly its files are links to those in `state_dir`.
     pub fn is_linked_in(&self, state_dir: &Path, place: &Path) -> bool {
         let stored = |place: &Path| {
-            let entries = fs::read_dir(place.join(CONTENT)).ok()?;
-            let inodes = entries.map(|entry| entry.ok().map(|entry| (entry.file_name(), entry.ino())));
-            Some((
-                record::read::<Manifest>(&place.join(MANIFEST)).ok()??,
-                inodes.collect::<Option<BTreeSet<_>>>()?,
-            ))
+            let manifest = record::read::<Manifest>(&place.join(MANIFEST)).ok()??;
+            let inode = |file: &Stored| {
+                Some(fs::metadata(place.join(CONTENT).join(file.sha256.to_string())).ok()?.ino())
+            };
+            let inodes = manifest.files.values().map(inode).collect::<Option<Vec<_>>>()?;
+            Some((manifest, inodes))
         };
         let newest = stored(state_dir).filter(|(manifest, _)| manifest.commit == self.commit);
         newest.is_some() && newest == stored(place)
     }
 
-    /// This state with the secrets of `newer`, since the old ones may have been revoked. Its own if those do not do.
-    pub fn with_secrets_of(&self, newer: &Self, identity: &Identity) -> Desired {
-        let mut tree = Tree::default();
-        for (state, secrets) in [(self, false), (newer, true)] {
-            let files = state.excerpt.iter().filter(|(path, _)| path.starts_with("secrets/") == secrets);
-            files.for_each(|(path, file)| tree.insert(path, file.clone()));
-        }
-        let desired =
-            Fleet::read(tree).and_then(|fleet| fleet.render_on_device(&self.desired.device, identity));
-        let is_whole =
-            |desired: &Desired| desired.resources.iter().all(|resource| resource.exposed().is_ok());
-        desired.ok().filter(is_whole).unwrap_or_else(|| self.desired.clone())
-    }
-
     /// A file that the `other` place has is linked from there, and not written again.
     pub fn save(&self, place: &Path, other: Option<&Path>) -> io::Result<()> {
+        reserve::open_for_commit();
         let folder = place.join(CONTENT);
         record::make_folder(&folder)?;
-        let mut files = BTreeMap::new();
+        let (mut files, other) = (BTreeMap::new(), other.map(|other| other.join(CONTENT)));
         for (path, File { content, executable }) in self.excerpt.iter() {
-            let name = content.digest().to_string();
-            let stored = folder.join(&name);
-            let _ = other.map(|other| fs::hard_link(other.join(CONTENT).join(&name), &stored));
-            if !fs::read(&stored).is_ok_and(|bytes| bytes == content.bytes()) {
-                record::write_bytes(&stored, content.bytes())?;
-            }
+            content::save(content, &folder, other.as_deref())?;
             files.insert(path.into(), Stored { sha256: content.digest(), executable: *executable });
         }
-        let needed: BTreeSet<_> = files.values().map(|file| file.sha256.to_string()).collect();
+        let needed = files.values().map(|file| file.sha256).collect();
         fs::File::open(&folder)?.sync_all()?;
         record::write(
             &place.join(MANIFEST),
@@ -125,7 +106,7 @@ impl InForce {
                 bundled: self.bundled,
             },
         )?;
-        sweep(&folder, |name| needed.contains(name));
+        content::sweep_unneeded(&folder, &needed);
         Ok(())
     }
 }

@@ -12,7 +12,7 @@ use std::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use trimtab_fleet::report::{Event, Happening};
-use trimtab_sys::record;
+use trimtab_sys::{fault, record};
 
 use crate::host::{boot_id, if_exists, uptime};
 
@@ -63,6 +63,10 @@ impl Journal {
     }
 
     pub fn append(&self, entries: &[Entry]) -> io::Result<()> {
+        self.write(entries).inspect_err(|error| fault::note(&self.0, error))
+    }
+
+    fn write(&self, entries: &[Entry]) -> io::Result<()> {
         let path = self.0.join("newer.jsonl");
         record::make_folder(&self.0)?;
         for entries in entries.chunks(100) {

@@ -1,5 +1,7 @@
 //! What the agent keeps in `state_dir`. Each file is synced before anything relies on it.
 
+pub mod card;
+pub mod content;
 pub mod in_force;
 pub mod journal;
 pub mod ownership;
@@ -7,6 +9,7 @@ pub mod pauses;
 pub mod records;
 pub mod remedies;
 pub mod saved;
+pub mod starts;
 pub mod stored_id;
 
 use std::{

@@ -9,6 +9,7 @@ use std::{
     fs, io,
     path::{Path, PathBuf},
     rc::Rc,
+    time::Duration,
 };
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -16,7 +17,10 @@ use serde_json::value::{RawValue, to_raw_value};
 use trimtab_fleet::{Digest, tree::Content};
 use trimtab_sys::record::{self, ReadError};
 
-use crate::host::{explain, fault_point, if_exists, list};
+use crate::host::{entry::content_of, explain, fault_point, if_exists, list, uptime};
+
+/// For how long the status tells of a hand edit that is gone.
+const LOST_EDIT_SHOWN: Duration = Duration::from_secs(86_400);
 
 /// One sort of record. All of that sort make a table, which is a folder below `owned/`.
 pub trait Record: Any + PartialEq + Serialize + DeserializeOwned {
@@ -79,6 +83,8 @@ pub struct Records {
     /// What to tell a person about a record that is lost, and about the last one that could not be written.
     loss: Option<String>,
     write_failure: Option<String>,
+    /// The same about the last hand edit of which no copy was kept, and the uptime until which to tell it.
+    lost_edit: Option<(String, Duration)>,
 }
 
 impl Records {
@@ -90,6 +96,7 @@ impl Records {
             damaged: Vec::new(),
             loss: None,
             write_failure: None,
+            lost_edit: None,
         };
         for schema in schemas {
             this.table_for(schema);
@@ -291,7 +298,15 @@ impl Records {
         let unreadable = unreadable.map(|failure| {
             format!("a record of ownership cannot be read, so its resource is left alone: {failure}")
         });
-        unreadable.or_else(|| self.loss.clone()).or_else(|| self.write_failure.clone())
+        let records = unreadable.or_else(|| self.loss.clone()).or_else(|| self.write_failure.clone());
+        let edit = self.lost_edit.iter().filter(|(_, until)| uptime() < *until).map(|(text, _)| text.clone());
+        edit.chain(records).reduce(|edit, records| format!("{edit}; {records}"))
+    }
+
+    /// A hand edit of `path` has been replaced, and `error` kept it from being copied.
+    pub fn note_lost_edit(&mut self, path: &str, error: &io::Error) {
+        let text = format!("a hand edit of {path} is gone with no copy kept, since {}", unrecorded(error));
+        self.lost_edit = Some((text, uptime() + LOST_EDIT_SHOWN));
     }
 
     fn original_file(&self, path: &str) -> PathBuf {
@@ -299,14 +314,18 @@ impl Records {
     }
 
     /// Keeps a copy of the content that `path` had before the agent took it over.
-    pub fn keep_original(&self, path: &str, bytes: &[u8]) -> Result<(), String> {
-        let write = || fault_point().and_then(|()| record::write_bytes(&self.original_file(path), bytes));
+    pub fn keep_original(&self, path: &str, content: &Content) -> Result<(), String> {
+        let write = || {
+            fault_point().and_then(|()| {
+                record::write_with(&self.original_file(path), &mut |file| content.copy_to(file))
+            })
+        };
         if self.durable { write().map_err(|error| unrecorded(&error)) } else { Ok(()) }
     }
 
     /// `None` if the copy is lost or damaged. An error may pass, and is no reason to give it up.
     pub fn original(&self, path: &str, sha256: Digest) -> io::Result<Option<Content>> {
-        let content = if_exists(fs::read(self.original_file(path)))?.map(Content::new);
+        let content = if_exists(fs::File::open(self.original_file(path)))?.map(content_of).transpose()?;
         Ok(content.filter(|content| content.digest() == sha256))
     }
 
@@ -371,7 +390,7 @@ mod tests {
     fn a_scratch_copy_writes_nothing() {
         let folder = tempfile::tempdir().unwrap();
         let mut scratch = open(folder.path()).scratch();
-        scratch.put("a", Number(1)).and_then(|()| scratch.keep_original("/a", b"")).unwrap();
+        scratch.put("a", Number(1)).and_then(|()| scratch.keep_original("/a", &Content::new([]))).unwrap();
         assert_eq!(scratch.get("a"), Some(&Number(1)));
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
     }

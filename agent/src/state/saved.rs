@@ -5,8 +5,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use trimtab_fleet::tree::Content;
 use trimtab_sys::record;
 
+use super::content::is_at;
 use crate::host::list;
 
 const MOST_FILES: usize = 100;
@@ -21,8 +23,12 @@ impl Saved {
         Self(state_dir.join("saved"))
     }
 
-    /// Returns where the copy is. The oldest copies make way for it.
     pub fn keep(&self, path: &str, bytes: &[u8]) -> io::Result<PathBuf> {
+        self.keep_content(path, &Content::new(bytes))
+    }
+
+    /// Returns where the copy is. The oldest copies make way for it.
+    pub fn keep_content(&self, path: &str, content: &Content) -> io::Result<PathBuf> {
         let flat = path.trim_start_matches('/').replace('/', "_");
         let label = &flat[flat.ceil_char_boundary(flat.len().saturating_sub(200))..];
         let entries = list(&self.0)?.into_iter();
@@ -34,17 +40,15 @@ impl Saved {
             })
             .collect();
         earlier.sort_by(|a, b| b.cmp(a));
-        if let Some((.., same)) =
-            earlier.iter().find(|(_, ours, _, file)| *ours && fs::read(file).is_ok_and(|old| old == bytes))
-        {
+        if let Some((.., same)) = earlier.iter().find(|(_, ours, _, file)| *ours && is_at(content, file)) {
             return Ok(same.clone());
         }
 
         let file = self
             .0
             .join(format!("{:06}-{label}", earlier.first().map_or(1, |newest| newest.0.saturating_add(1))));
-        record::write_bytes(&file, bytes)?;
-        let (mut files, mut of_path, mut total) = (1, 1, bytes.len() as u64);
+        record::write_with(&file, &mut |copy| content.copy_to(copy))?;
+        let (mut files, mut of_path, mut total) = (1, 1, content.size());
         for (_, ours, size, old) in earlier {
             if files >= MOST_FILES || (ours && of_path >= MOST_OF_ONE_PATH) || total + size > MOST_BYTES {
                 fs::remove_file(old)?;

@@ -11,6 +11,7 @@ use self::history::History;
 use crate::{
     agent_need,
     findings::{Findings, Level},
+    guard::Guard,
     parallel::{bounded, in_chunks},
     published::Published,
     repo::Repo,
@@ -49,11 +50,15 @@ pub fn run(repo: &Repo) -> Result<()> {
 /// Of a fleet that is not whole, much would seem idle or unused that is not.
 fn check_devices(fleet: &Fleet, is_whole: bool) -> Findings {
     let ids: Vec<_> = fleet.devices().map(|device| device.id.as_str()).collect();
+    let guard = Guard::of(fleet);
     let chunks = in_chunks(&ids, |ids| {
         let (mut renderer, mut findings) = (Renderer::new(fleet), Findings::default());
         for id in ids {
             match renderer.render(id) {
-                Ok(desired) if is_whole => findings.note_for(id, Level::Warning, device_warnings(desired)),
+                Ok(desired) if is_whole => {
+                    findings.note_for(id, Level::Warning, guard.objections(&desired));
+                    findings.note_for(id, Level::Warning, device_warnings(desired));
+                }
                 Ok(_) => {}
                 Err(problems) => findings.note_for(id, Level::Error, problems.iter().cloned()),
             }

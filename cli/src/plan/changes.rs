@@ -4,14 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use trimtab_fleet::{
-    Desired, Fleet, Problems, Renderer,
+    Desired, Fleet, Problem, Problems, Renderer,
     inventory::{Device, Pin},
+    means::Means,
     resource::ResourceId,
     settings::Mode,
 };
 
 use super::{action::Action, consequences};
-use crate::outline::{self, Text, lines};
+use crate::{
+    guard::Guard,
+    outline::{self, Text, lines},
+};
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Change {
@@ -43,8 +47,11 @@ pub struct Comparer<'a> {
     line: Vec<(&'a Fleet, Renderer<'a>)>,
     pins: BTreeMap<&'a str, Renderer<'a>>,
     after: (&'a Fleet, Renderer<'a>),
+    guard: Guard,
     /// With the number of devices.
     pub caveats: BTreeMap<Caveat, usize>,
+    /// What the agents of the devices that change would hold, with the number of those devices.
+    pub objections: BTreeMap<Problem, usize>,
 }
 
 impl<'a> Comparer<'a> {
@@ -54,7 +61,9 @@ impl<'a> Comparer<'a> {
             line: past.line.iter().map(with_renderer).collect(),
             pins: past.pins.iter().map(|(pin, fleet)| (pin.as_str(), Renderer::new(fleet))).collect(),
             after: with_renderer(after),
+            guard: Guard::of(after),
             caveats: BTreeMap::new(),
+            objections: BTreeMap::new(),
         }
     }
 
@@ -100,7 +109,12 @@ impl<'a> Comparer<'a> {
         let before = self.state_before(id);
         let mut caveat = before.as_ref().err().or(desired.as_ref().err()).copied();
         if let Ok(desired) = &desired {
-            let of_state = of_state(before.ok().flatten().as_ref(), desired);
+            let of_state = of_state(before.ok().flatten().as_ref(), desired, &self.guard.means(id));
+            if !of_state.is_empty() {
+                for objection in self.guard.objections(desired) {
+                    *self.objections.entry(objection).or_default() += 1;
+                }
+            }
             caveat = caveat.or((desired.settings.mode == Mode::Report && !of_state.is_empty())
                 .then_some(Caveat::OnlyReports));
             changes.extend(of_state);
@@ -120,7 +134,7 @@ pub fn of_fleet(before: Option<&Fleet>, after: &Fleet) -> Vec<Change> {
         .collect()
 }
 
-fn of_state(before: Option<&Desired>, after: &Desired) -> Vec<Change> {
+fn of_state(before: Option<&Desired>, after: &Desired, means: &Means) -> Vec<Change> {
     if before.is_some_and(|before| before.digest == after.digest) {
         return Vec::new();
     }
@@ -140,8 +154,8 @@ fn of_state(before: Option<&Desired>, after: &Desired) -> Vec<Change> {
     for new in &after.resources {
         let old = old.get(&new.id).copied();
         if old.is_none_or(|old| {
-            (old.digest, old.keep, old.severity, &old.watchers, &old.remedies)
-                != (new.digest, new.keep, new.severity, &new.watchers, &new.remedies)
+            (old.digest, old.keep, old.ends_agent, old.severity, &old.watchers, &old.remedies)
+                != (new.digest, new.keep, new.ends_agent, new.severity, &new.watchers, &new.remedies)
         }) {
             changes.extend(change(
                 &new.id.to_string(),
@@ -157,7 +171,9 @@ fn of_state(before: Option<&Desired>, after: &Desired) -> Vec<Change> {
     for gone in
         old.values().filter(|old| (after.retired || !declared.is_empty()) && !declared.contains(&old.id))
     {
-        let is_left_alone = gone.keep || !gone.spec.is_pruned();
+        let is_needed =
+            means.spares(&gone.id) || gone.id.path().is_some_and(|path| means.spares_path(&means.real(path)));
+        let is_left_alone = gone.keep || !gone.spec.is_pruned() || is_needed;
         changes.push(bare(if is_left_alone { Action::Release } else { Action::Prune }, &gone.id));
         pruned.extend((!is_left_alone).then_some(*gone));
     }

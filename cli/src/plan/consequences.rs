@@ -1,6 +1,7 @@
-//! The restarts, reloads, commands and reboots that follow from a change, on a device that was converged before it.
+//! The restarts, reloads, commands and reboots that follow from a change, on a device that was converged before it,
+//! and what the change means for a rollback.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use trimtab_fleet::{
     Desired,
@@ -8,6 +9,8 @@ use trimtab_fleet::{
 };
 
 use super::action::Action;
+
+const NAMES_SHOWN: usize = 8;
 
 /// `pruned` are the resources that the device removes.
 pub fn of<'a>(
@@ -40,4 +43,37 @@ pub fn of<'a>(
         }
     }
     actions
+}
+
+/// What the repo alone says about going back. Each change is its action, its resource and its diff.
+pub fn for_a_rollback<'a>(changes: impl Iterator<Item = (Action, &'a str, &'a [String])>) -> Vec<String> {
+    let [mut commands, mut one_way, mut packages] = [const { BTreeSet::new() }; 3];
+    for (action, resource, diff) in changes {
+        let adds = |text: &str| diff.iter().any(|line| line.starts_with('+') && line.contains(text));
+        match (resource.split(':').next(), action) {
+            (Some("run"), Action::Add) if adds("on_call = true") => {}
+            (Some("run"), Action::Add | Action::Run) => drop(commands.insert(resource)),
+            (Some("runbook"), Action::Add | Action::Change) => {
+                commands.insert(resource);
+                one_way.extend(adds("\"reversible\":false").then_some(resource));
+            }
+            (Some("package"), _) if action == Action::Prune || adds("\"absent\"") || adds("version = ") => {
+                packages.insert(resource);
+            }
+            _ => {}
+        }
+    }
+    let sentence = |(start, ids): (&str, BTreeSet<&str>)| {
+        let shown: Vec<_> = ids.iter().take(NAMES_SHOWN).map(|id| format!("`{id}`")).collect();
+        let end = if ids.len() > shown.len() { ", …" } else { "." };
+        (!ids.is_empty()).then(|| format!("{start}: {}{end}", shown.join(", ")))
+    };
+    [
+        ("A rollback does not undo what these do", commands),
+        ("Once a one-way step has begun, a device does not roll back at all", one_way),
+        ("To roll back without a network, a device that has one of these needs room for a copy", packages),
+    ]
+    .into_iter()
+    .filter_map(sentence)
+    .collect()
 }

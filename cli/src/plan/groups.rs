@@ -3,11 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
-use trimtab_fleet::{Fleet, text::counted, version::AgentNeed};
+use trimtab_fleet::{
+    Fleet, Problem,
+    text::{clipped, counted},
+    version::AgentNeed,
+};
 
 use super::{
     action::Action,
     changes::{self, Caveat, Change, Comparer, History},
+    consequences,
 };
 use crate::{
     findings::{Findings, Level},
@@ -17,6 +22,7 @@ use crate::{
 /// Stands for each device's own id, in a group whose changes differ in nothing else.
 const OWN_ID: &str = "<device.id>";
 const NAMES_SHOWN: usize = 8;
+const HAZARDS_SHOWN: usize = 10;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Plan {
@@ -24,6 +30,8 @@ pub struct Plan {
     pub groups: Vec<Group>,
     /// With the number of devices.
     pub caveats: BTreeMap<Caveat, usize>,
+    /// What `check` would warn of that puts the agent itself at risk. Each has its number of devices, unless it is a setting.
+    hazards: Vec<(Problem, Option<usize>)>,
     pub needs_agent: Option<AgentNeed>,
 }
 
@@ -81,11 +89,13 @@ impl Plan {
                     Err(problems) => findings.note_for(id, Level::Error, problems.iter().cloned()),
                 }
             }
-            (grouping, findings, comparer.caveats)
+            (grouping, findings, comparer.caveats, comparer.objections)
         });
         let (mut masked, mut findings, mut caveats) =
             (Grouping::default(), Findings::default(), BTreeMap::new());
-        for (grouping, found, own) in chunks {
+        let mut objections = BTreeMap::new();
+        for (grouping, found, own, held) in chunks {
+            held.into_iter().for_each(|(problem, count)| *objections.entry(problem).or_insert(0) += count);
             own.into_iter().for_each(|(caveat, count)| *caveats.entry(caveat).or_default() += count);
             grouping.0.into_values().for_each(|group| masked.add(group));
             findings.absorb(found);
@@ -106,7 +116,14 @@ impl Plan {
         groups.sort_by(|a, b| (b.devices.len(), &a.devices).cmp(&(a.devices.len(), &b.devices)));
         let changes = changes::of_fleet(before, after);
         groups.splice(..0, (!changes.is_empty()).then_some(Group { devices: Vec::new(), changes }));
-        (Self { groups, caveats, needs_agent: after.needs_agent().cloned() }, findings)
+        // By file and message, since a line's number changes with those above it.
+        let known = before.iter().flat_map(|before| before.risky_settings());
+        let known: BTreeSet<_> = known.map(|Problem { at, message }| (at.file, message)).collect();
+        let settings = after.risky_settings().into_iter();
+        let settings = settings.filter(|new| !known.contains(&(new.at.file.clone(), new.message.clone())));
+        let hazards = objections.into_iter().map(|(problem, count)| (problem, Some(count)));
+        let hazards = hazards.chain(settings.map(|problem| (problem, None))).collect();
+        (Self { groups, caveats, hazards, needs_agent: after.needs_agent().cloned() }, findings)
     }
 
     pub fn warnings(&self) -> Vec<String> {
@@ -124,7 +141,19 @@ impl Plan {
                 }
             }
         };
-        self.caveats.iter().map(sentence).collect()
+        // These go into comments on pull requests, so text from the repo stands inside code that it cannot end.
+        let hazards = self.hazards.iter().take(HAZARDS_SHOWN).map(|(problem, count)| {
+            let whom = count.map(|count| format!(" for {}", counted(count, "device"))).unwrap_or_default();
+            format!("Warning{whom}: `{}`", clipped(&problem.to_string().replace('`', "'"), 600))
+        });
+        let more = self.hazards.len().checked_sub(HAZARDS_SHOWN).filter(|more| *more > 0);
+        let more = more.map(|more| format!("`trimtab check` shows {}.", counted(more, "more warning")));
+        self.caveats.iter().map(sentence).chain(hazards).chain(more).collect()
+    }
+
+    pub fn rollback_notes(&self) -> Vec<String> {
+        let changes = self.groups.iter().flat_map(|group| &group.changes);
+        consequences::for_a_rollback(changes.map(|change| (change.action, &*change.resource, &*change.diff)))
     }
 
     pub fn totals(&self) -> Totals {

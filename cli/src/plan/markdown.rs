@@ -16,7 +16,8 @@ pub fn of(plan: &Plan, from: &str) -> Vec<String> {
         String::new(),
         format!("**{}**", plan.totals()),
     ];
-    lines.extend(plan.warnings().into_iter().flat_map(|warning| [String::new(), format!("> {warning}")]));
+    let notes = plan.warnings().into_iter().chain(plan.rollback_notes());
+    lines.extend(notes.flat_map(|warning| [String::new(), format!("> {warning}")]));
     lines.extend(
         plan.needs_agent.iter().flat_map(|need| [String::new(), format!("> {}", agent_need::markdown(need))]),
     );

@@ -33,6 +33,7 @@ pub fn print(plan: &Plan) {
         }
         say!("");
     }
+    plan.rollback_notes().iter().for_each(|note| say_in(&[(PLAIN, note)]));
     plan.warnings().iter().for_each(|warning| say_in(&[(DOUBTFUL, warning)]));
     plan.needs_agent.iter().for_each(|need| say_in(&[(DOUBTFUL, &agent_need::sentence(need))]));
     say_in(&[(STRONG, &plan.totals().to_string())]);

@@ -85,8 +85,8 @@ impl Expansion {
         let essence = |draft: &Draft| {
             let references: BTreeSet<_> =
                 draft.references.iter().map(|r| (r.target.clone(), r.relation)).collect();
-            let Resource { digest, keep, severity, .. } = draft.resource;
-            (digest, keep, severity, references, draft.members.clone())
+            let Resource { digest, keep, ends_agent, severity, .. } = draft.resource;
+            (digest, keep, ends_agent, severity, references, draft.members.clone())
         };
         let first = &self.drafts[index];
         match &first.resource.at {
@@ -117,7 +117,7 @@ impl Expanded {
             }
             let mut draft = draft(declaration, &scope, kinds)?;
             if scope.used_secrets() {
-                seal(&mut draft.resource, declaration, &scope, &role.for_item(item.as_ref(), true), kinds);
+                seal(&mut draft.resource, declaration, &scope, &role.for_item(item.as_ref(), true), kinds)?;
             }
             let members = draft
                 .resource
@@ -125,7 +125,8 @@ impl Expanded {
                 .take_members(&draft.resource.id)
                 .map_err(|message| body.at.problem(message))?;
             draft.members = members.keys().cloned().collect();
-            let (keep, severity, ids) = (draft.resource.keep, draft.resource.severity, draft.members.clone());
+            let (Resource { keep, ends_agent, severity, .. }, ids) = (&draft.resource, draft.members.clone());
+            let (keep, ends_agent, severity) = (*keep, *ends_agent, *severity);
             all.drafts.push(draft);
             for (id, spec) in members {
                 // A member that runs restarts for the others, as a timer does for its file.
@@ -137,7 +138,7 @@ impl Expanded {
                 };
                 all.drafts.push(Draft {
                     references: files.map(watch).collect(),
-                    resource: resource(id, &body.at, spec, keep, severity),
+                    resource: Resource { keep, ends_agent, severity, ..resource(id, &body.at, spec) },
                     members: Vec::new(),
                 });
             }
@@ -148,7 +149,7 @@ impl Expanded {
     /// About how many bytes it holds.
     pub fn weight(&self) -> usize {
         let content =
-            |draft: &Draft| draft.resource.spec.content().map_or(0, |content| content.bytes().len());
+            |draft: &Draft| draft.resource.spec.content().map_or(0, |content| content.size() as usize);
         self.drafts.iter().map(|draft| 512 + content(draft)).sum()
     }
 }
@@ -214,7 +215,7 @@ fn name(declaration: &Declaration, scope: &Scope) -> Result<ResourceId, Problem>
         .map_err(|message| at.problem(message))
 }
 
-fn resource(id: ResourceId, at: &Place, spec: Spec, keep: bool, severity: Severity) -> Resource {
+fn resource(id: ResourceId, at: &Place, spec: Spec) -> Resource {
     let digest = Digest::of_value(&spec);
     Resource {
         id,
@@ -224,8 +225,9 @@ fn resource(id: ResourceId, at: &Place, spec: Spec, keep: bool, severity: Severi
         secrets: BTreeSet::new(),
         needs: BTreeSet::new(),
         watchers: Vec::new(),
-        keep,
-        severity,
+        keep: false,
+        ends_agent: false,
+        severity: Severity::default(),
         remedies: Vec::new(),
         digest,
     }
@@ -265,13 +267,15 @@ fn draft(declaration: &Declaration, scope: &Scope, kinds: &Kinds) -> Result<Draf
             relation,
         }));
     }
-    let keep = body.get("keep").map_or(Ok(false), |node| node.decode("keep"))?;
+    let flag = |key| body.get(key).map_or(Ok(false), |node| node.decode(key));
+    let (keep, ends_agent) = (flag("keep")?, flag("ends_agent")?);
     let severity = body.get("severity").map_or(Ok(Severity::default()), |node| node.decode("severity"))?;
     SHARED_KEYS.iter().for_each(|key| drop(body.take(key)));
     let input =
         Input { id: &id, body: &body, declared: &declaration.body, references: &references, scope, kinds };
     let spec = declaration.kind.read(&input)?;
-    Ok(Draft { resource: resource(id, &body.at, spec, keep, severity), references, members: Vec::new() })
+    let resource = Resource { keep, ends_agent, severity, ..resource(id, &body.at, spec) };
+    Ok(Draft { resource, references, members: Vec::new() })
 }
 
 /// Expands every string below `node`.
@@ -290,10 +294,16 @@ fn fill(node: &mut Node, scope: &Scope) -> Result<(), Problem> {
 }
 
 /// Renders a resource that uses secrets once more, with their values if the keyring has them.
-fn seal(resource: &mut Resource, declaration: &Declaration, public: &Scope, revealed: &Scope, kinds: &Kinds) {
+fn seal(
+    resource: &mut Resource,
+    declaration: &Declaration,
+    public: &Scope,
+    revealed: &Scope,
+    kinds: &Kinds,
+) -> Result<(), Problem> {
     let keyring = public.keyring();
     resource.secrets = public.secret_names();
-    resource.digest = Digest::of_value(&(&resource.spec, public.inputs_digest(&declaration.body)));
+    resource.digest = Digest::of_value(&(&resource.spec, public.inputs_digest(&declaration.body)?));
 
     let unreadable = |scope: &Scope| scope.secret_names().iter().find_map(|name| keyring.get(name).err());
     resource.secrecy = match unreadable(public) {
@@ -311,4 +321,5 @@ fn seal(resource: &mut Resource, declaration: &Declaration, public: &Scope, reve
             )),
         },
     };
+    Ok(())
 }

@@ -5,7 +5,11 @@ mod expand;
 mod order;
 mod remedies;
 
-use std::{cell::LazyCell, collections::BTreeMap, sync::Arc};
+use std::{
+    cell::LazyCell,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use self::{cache::Cache, expand::Expanded};
 use crate::{
@@ -191,6 +195,10 @@ fn render(
     let ranked: BTreeMap<_, _> = ranked.map(|r| (&r.id, (r.severity, &r.remedies))).collect();
     if !ranked.is_empty() {
         digest = Digest::of_value(&(digest, ranked));
+    }
+    let ending: BTreeSet<_> = resources.iter().filter(|r| r.ends_agent).map(|r| &r.id).collect();
+    if !ending.is_empty() {
+        digest = Digest::of_value(&(digest, ending));
     }
     Ok(Desired {
         device: device.id.clone(),

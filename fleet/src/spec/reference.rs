@@ -6,7 +6,7 @@ use super::ResourceId;
 use crate::Place;
 
 /// The keys that every kind takes.
-pub const SHARED_KEYS: [&str; 5] = ["after", "when", "each", "keep", "severity"];
+pub const SHARED_KEYS: [&str; 6] = ["after", "when", "each", "keep", "severity", "ends_agent"];
 
 /// How a service takes up a change. A restart covers a reload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -9,6 +9,7 @@ use crate::{
     Tree,
     document::{Node, Value, text_of},
     matching::Labels,
+    tree::Content,
 };
 
 /// The tags that bring in another file.
@@ -72,14 +73,14 @@ impl Inputs {
         let template = body.get("template").and_then(|node| node.decode::<String>("template").ok());
         if let Some(name) = &template {
             match inside(folder, name).filter(|_| !name.contains('{')).and_then(|path| tree.get(&path)) {
-                Some(file) => inputs.scan_file(file.bytes()),
+                Some(file) => inputs.scan_file(&file.content),
                 None => inputs.imports = true,
             }
         }
         if inputs.imports {
             let all = of_folder.get_or_init(|| {
                 let mut all = Self::default();
-                tree.under(folder).for_each(|(.., file)| all.scan_file(file.bytes()));
+                tree.under(folder).for_each(|(.., file)| all.scan_file(&file.content));
                 all
             });
             for (own, other) in [(&mut inputs.vars, &all.vars), (&mut inputs.labels, &all.labels)] {
@@ -100,8 +101,12 @@ impl Inputs {
         }
     }
 
-    fn scan_file(&mut self, bytes: &[u8]) {
-        text_of("", bytes).iter().for_each(|text| self.scan_template(text));
+    fn scan_file(&mut self, content: &Content) {
+        match content.held() {
+            Some(bytes) => text_of("", bytes).iter().for_each(|text| self.scan_template(text)),
+            // Only a device has stored content, and it has no other device to share a result with.
+            None => (self.is_personal, self.vars.all) = (true, true),
+        }
     }
 
     fn scan_template(&mut self, text: &str) {

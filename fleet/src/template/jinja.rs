@@ -1,6 +1,10 @@
 //! Jinja, set up to be strict, bounded and blind to anything outside a role's folder.
 
-use std::{io, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    io,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use minijinja::{
     AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior, Value,
@@ -8,7 +12,8 @@ use minijinja::{
     value::{Rest, ValueKind, ValueOrKwargs},
 };
 
-use crate::{Tree, document::text_of, limits, path};
+use super::text;
+use crate::{Digest, Place, Problem, Tree, document::text_of, limits, path, tree::Content};
 
 /// The name under which a string of a TOML file is compiled: this, inside the role's folder.
 pub const INLINE: &str = "role.toml";
@@ -37,6 +42,8 @@ const LAX_FILTERS: [&str; 15] = [
 pub struct Templates {
     jinja: Environment<'static>,
     tree: Arc<Tree>,
+    /// Which files mention secrets, so that each is searched once.
+    mentions: Mutex<BTreeMap<Digest, bool>>,
 }
 
 impl Templates {
@@ -80,10 +87,18 @@ impl Templates {
         });
         let files = tree.clone();
         jinja.set_loader(move |name| {
-            let text = files.get(name).map(|file| text_of(name, file.bytes()).map(String::from)).transpose();
+            let text = files.get(name).map(|file| source(name, &file.content)).transpose();
             text.map_err(|problem| Error::new(ErrorKind::BadInclude, problem.to_string()))
         });
-        Self { jinja, tree }
+        Self { jinja, tree, mentions: Mutex::default() }
+    }
+
+    pub fn mentions_secrets(&self, content: &Content) -> io::Result<bool> {
+        let mut known = self.mentions.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(mentions) = known.get(&content.digest()) {
+            return Ok(*mentions);
+        }
+        Ok(*known.entry(content.digest()).or_insert(text::contains(content, "secrets")?))
     }
 
     pub fn tree(&self) -> &Tree {
@@ -101,6 +116,12 @@ impl Templates {
     pub fn evaluate(&self, expression: &str, context: Value) -> Result<Value, Error> {
         self.jinja.compile_expression_owned(expression.to_owned())?.eval(context)
     }
+}
+
+/// The text of the template at `path`.
+pub fn source(path: &str, content: &Content) -> Result<String, Problem> {
+    let bytes = content.load().map_err(|error| Place::file(path).problem(error.to_string()))?;
+    text_of(path, &bytes).map(String::from)
 }
 
 pub fn holds_undefined(value: &Value) -> bool {

@@ -3,5 +3,6 @@
 mod inputs;
 mod jinja;
 mod scope;
+mod text;
 
 pub use self::{inputs::Inputs, jinja::Templates, scope::Scope};

@@ -1,7 +1,9 @@
 //! What a role's templates can see for one device: its names and its files.
 
 use std::{
+    cell::Cell,
     collections::{BTreeMap, BTreeSet},
+    io,
     sync::{Arc, Mutex, PoisonError},
 };
 
@@ -10,7 +12,10 @@ use minijinja::{
     value::{Object, Serde},
 };
 
-use super::jinja::{INLINE, Templates, UNDEFINED_INSIDE, holds_undefined, inside};
+use super::{
+    jinja::{self, INLINE, Templates, UNDEFINED_INSIDE, holds_undefined, inside},
+    text::{self, Text},
+};
 use crate::{
     Digest, Place, Problem, Tree,
     document::Node,
@@ -18,7 +23,7 @@ use crate::{
     limits,
     matching::Labels,
     text::{clipped, closest},
-    tree::File,
+    tree::{Content, File},
 };
 
 pub struct Scope<'a> {
@@ -114,20 +119,28 @@ impl<'a> Scope<'a> {
     }
 
     /// Covers whatever a template could do differently once it sees the real secrets.
-    pub fn inputs_digest(&self, body: &Node) -> Digest {
-        let files = self.tree.under(self.role).filter(|(_, name, _)| *name != INLINE);
-        let texts = files
-            .filter_map(|(.., file)| str::from_utf8(file.bytes()).ok())
-            .filter(|text| text.contains("secrets"));
-        let texts: Vec<_> = texts.map(String::from).chain(serde_json::to_string(body)).collect();
-        // A secret's value may lead to a branch with others, which the stand-in did not reach.
-        let is_involved = |name: &&str| {
-            self.secrets.used().contains(*name)
-                || texts.iter().any(|text| text.contains(&format!("secrets.{name}")))
-        };
-        let ciphertexts: Vec<_> =
-            self.keyring().names().filter(is_involved).map(|name| self.keyring().ciphertext(name)).collect();
-        Digest::of_value(&(&self.names, &texts, ciphertexts))
+    pub fn inputs_digest(&self, body: &Node) -> Result<Digest, Problem> {
+        let unreadable = |error: io::Error| Place::file(self.role).problem(error.to_string());
+        let (declaration, mut contents) = (serde_json::to_string(body).map(Content::from), Vec::new());
+        for (.., file) in self.tree.under(self.role).filter(|(_, name, _)| *name != INLINE) {
+            if self.templates.mentions_secrets(&file.content).map_err(unreadable)? {
+                contents.push(&file.content);
+            }
+        }
+        contents.extend(&declaration);
+        let mut ciphertexts = Vec::new();
+        for name in self.keyring().names() {
+            // A secret's value may lead to a branch with others, which the stand-in did not reach.
+            let (mut is_involved, word) = (self.secrets.used().contains(name), format!("secrets.{name}"));
+            for content in &contents {
+                is_involved = is_involved || text::contains(content, &word).map_err(unreadable)?;
+            }
+            ciphertexts.extend(is_involved.then(|| self.keyring().ciphertext(name)));
+        }
+        let failure = &Cell::default();
+        let texts: Vec<_> = contents.into_iter().map(|content| Text { content, failure }).collect();
+        let digest = Digest::of_value(&(&self.names, &texts, ciphertexts));
+        failure.take().map_or(Ok(digest), |error| Err(unreadable(error)))
     }
 
     fn context(&self, exposure: Exposure) -> Value {
@@ -168,7 +181,7 @@ impl<'a> Scope<'a> {
 
     pub fn template(&self, name: &str, at: &Place) -> Result<String, Problem> {
         let (path, file) = self.file(name, at)?;
-        crate::document::text_of(&path, file.bytes())?;
+        jinja::source(&path, &file.content)?;
         self.outcome(|context| self.templates.file(&path, context), &Place::new(&path, 1), "")
     }
 

@@ -108,7 +108,7 @@ impl Follower {
                     if cache.base() != Some(tip) {
                         let want = Want { tip, have: cache.base(), depth: 1, commits_only: false };
                         cache.receive(false, &budget, |sink| remote.fetch(want, &budget, sink))?;
-                        cache.keep(tip);
+                        cache.keep(tip, &budget);
                     }
                     (cache.objects()?, Some((cache, remote)))
                 }
@@ -159,7 +159,7 @@ impl Follower {
                 return Err(older());
             }
             history.fill(&commit.id, line.len() - 1)?;
-            let tree = history.objects.tree(commit, Part::FLEET)?;
+            let tree = self.fleet_tree(&history.objects, commit)?;
             if settings::epoch(&tree)? != floor.epoch {
                 return Err(PullError::Refused(format!(
                     "commit {short} is from another `epoch` than the tip {tip}"
@@ -181,7 +181,7 @@ impl Follower {
             Address::Http { .. } | Address::Ssh(_) => {
                 remote.fetch(Want { tip, have, depth: 0, commits_only: false }, &budget, sink)
             }
-            Address::Local(path) => Objects::open(&path).and_then(|Objects(repo)| {
+            Address::Local(path) => Objects::open(&path).and_then(|Objects { repo, .. }| {
                 let mut written = Ok(());
                 let packed = repo.revwalk().and_then(|mut walk| {
                     walk.push(Oid::from_str(tip)?)?;

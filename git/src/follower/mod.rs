@@ -91,6 +91,8 @@ pub struct Follower {
     taken: Option<Floor>,
     /// The floor is from another branch. Its policy holds, but its epoch and commit do not.
     moved: bool,
+    /// Whether large files stay on the disk: see [`Follower::streaming`].
+    is_streaming: bool,
     /// False for a dry run, whose floor rises only in memory.
     durable: bool,
     cache: PathBuf,
@@ -121,6 +123,7 @@ impl Follower {
             floor_failures: Some(0),
             taken: None,
             moved: false,
+            is_streaming: false,
             durable: true,
             cache: folder.join("cache"),
             refusals: Vec::new(),
@@ -138,6 +141,20 @@ impl Follower {
     /// Takes the floor of another follower of the same fleet and branch for its own.
     pub fn adopt(&mut self, floor: Floor) -> Result<(), PullError> {
         self.raise(floor)
+    }
+
+    /// Leaves the bulk of a snapshot's files in the Git objects that they came in, as stored [`Content`](trimtab_fleet::tree::Content).
+    pub fn streaming(self) -> Self {
+        Self { is_streaming: true, ..self }
+    }
+
+    fn fleet_tree(&self, objects: &Objects, commit: &Commit) -> Result<Tree, PullError> {
+        objects.read_tree(commit, Part::FLEET, self.is_streaming.then(|| self.disk()))
+    }
+
+    /// The folder that holds the cache.
+    fn disk(&self) -> &Path {
+        self.cache.parent().unwrap_or(&self.cache)
     }
 
     /// Judges by the same floor, but writes only into `scratch`.
@@ -198,7 +215,7 @@ impl Follower {
     }
 
     fn budget(&self, timeout: std::time::Duration) -> Budget {
-        Budget::new(timeout, self.cache.parent().unwrap_or(&self.cache))
+        Budget::new(timeout, self.disk())
     }
 
     fn check_tip(
@@ -225,6 +242,7 @@ impl Follower {
             return Err(refusal.clone());
         }
         tracing::debug!("verifying the tip {tip} of {source}");
+        trimtab_sys::reserve::open_for_commit();
         let result = verify(self, &tip);
         if let Some(refusal) = result.as_ref().err().filter(|error| error.is_verdict()) {
             self.refusals.truncate(31);
@@ -257,7 +275,10 @@ impl Follower {
         let snapshot = match attempt(self, &cache, &mut link_failed) {
             // What came may have been built on something that the cache turns out not to have.
             Err(PullError::Unreachable(_))
-                if cache.base().is_some() && !link_failed && budget.check_time().is_ok() =>
+                if cache.base().is_some()
+                    && !link_failed
+                    && budget.check_time().is_ok()
+                    && cache.would_fit(budget) =>
             {
                 tracing::debug!("the fetch does not fit the cache, so it is repeated with an empty one");
                 cache.clear()?;
@@ -265,7 +286,7 @@ impl Follower {
             }
             result => result,
         }?;
-        cache.keep(tip);
+        cache.keep(tip, budget);
         Ok(snapshot)
     }
 
@@ -279,7 +300,7 @@ impl Follower {
         let commit = objects.commit(tip)?;
         let floor = self.floor.as_ref();
         let endorsement = trust::endorse(&self.anchor, floor, &commit, &objects.tree(&commit, Part::TRUST)?)?;
-        let tree = objects.tree(&commit, Part::FLEET)?;
+        let tree = self.fleet_tree(objects, &commit)?;
         let next = match (endorsement.step(floor.filter(|_| !self.moved), settings::epoch(&tree)?)?, floor) {
             (Step::Level(next), Some(floor)) => {
                 tracing::debug!(

@@ -8,7 +8,11 @@ use tokio::runtime::Handle;
 use trimtab_sys::web;
 
 use super::Access;
-use crate::{PullError, Token, budget::Budget, wire::Incoming};
+use crate::{
+    PullError, Token,
+    budget::{Budget, Excuse},
+    wire::Incoming,
+};
 
 const GREETING: &str = "/info/refs?service=git-upload-pack";
 const REDIRECTS: usize = 10;
@@ -51,6 +55,13 @@ impl Connection {
             let Some(location) =
                 response.headers().get(LOCATION).filter(|_| response.status().is_redirection())
             else {
+                if let Some(busy) = web::Busy::of(response.status(), response.headers()) {
+                    budget.excuse(Excuse::Busy(busy));
+                    return Err(PullError::Rejected(format!(
+                        "the host answers {}, and is left alone for as long as it asks: if that goes on, raise `poll`",
+                        response.status()
+                    )));
+                }
                 self.check(&url, &response)?;
                 if let Some(base) = url.as_str().strip_suffix(suffix) {
                     self.base = base.into();
@@ -105,7 +116,6 @@ impl Connection {
                 (Some(_), None) => "it was reached by a redirect and so got no token; set `repo` to the new address",
                 (None, None) => "it wants a token, so set `token_file`",
             })),
-            StatusCode::TOO_MANY_REQUESTS => PullError::Rejected(answers("raise `poll`")),
             StatusCode::PROXY_AUTHENTICATION_REQUIRED => PullError::Rejected(answers("check the proxy's user and password")),
             StatusCode::NOT_FOUND => PullError::Unreachable(answers("check `repo`, and that the token may read it")),
             _ => PullError::Unreachable(answers("check the Git host")),

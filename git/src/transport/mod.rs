@@ -12,9 +12,12 @@ use trimtab_sys::web;
 
 use crate::{
     Address, PullError, Token,
-    budget::Budget,
+    budget::{Budget, Excuse},
     wire::{self, Capabilities, Commits, Incoming, Packets, Want},
 };
+
+/// How long a busy host is first left alone if it names no time.
+const FIRST_WAIT: Duration = Duration::from_secs(60);
 
 /// A repository and the means to read it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,6 +60,8 @@ pub struct Remote {
     /// Kept between polls for HTTP, where it saves a request and a handshake.
     session: Option<(Connection, Capabilities)>,
     received: u64,
+    patience: web::Patience,
+    is_unsure: bool,
 }
 
 enum Connection {
@@ -99,7 +104,52 @@ impl Connection {
 
 impl Remote {
     pub fn new(access: Access, runtime: Handle) -> Self {
-        Self { access, runtime, session: None, received: 0 }
+        Self {
+            access,
+            runtime,
+            session: None,
+            received: 0,
+            patience: web::Patience::default(),
+            is_unsure: false,
+        }
+    }
+
+    /// Drops the connection. A wait that the host has asked for still holds.
+    pub fn reconnect(&mut self) {
+        self.session = None;
+    }
+
+    /// For how much longer the host has asked to be left alone. Until then a pull fails without asking it.
+    pub fn wait_left(&self) -> Option<Duration> {
+        self.patience.left()
+    }
+
+    pub fn end_wait(&mut self) {
+        self.patience = web::Patience::default();
+    }
+
+    /// Whether the last pull failed for a reason that says nothing against the link or the credentials.
+    pub fn is_unsure(&self) -> bool {
+        self.is_unsure
+    }
+
+    /// Has `talk` speak to the host, unless that has asked for patience.
+    fn patiently<T>(
+        &mut self,
+        budget: &Budget,
+        talk: impl FnOnce(&mut Self) -> Result<T, PullError>,
+    ) -> Result<T, PullError> {
+        self.is_unsure = true;
+        self.patience.check().map_err(PullError::Rejected)?;
+        let (result, excuse) = (talk(self), budget.take_excuse());
+        self.is_unsure = result.is_err() && excuse.is_some();
+        match (&result, excuse) {
+            (Err(error), Some(Excuse::Busy(busy))) => {
+                self.patience.begin(busy, FIRST_WAIT, error.to_string())
+            }
+            _ => self.end_wait(),
+        }
+        result
     }
 
     pub fn access(&self) -> &Access {
@@ -132,6 +182,10 @@ impl Remote {
     }
 
     pub(crate) fn tip(&mut self, branch: &str, budget: &Budget) -> Result<Option<String>, PullError> {
+        self.patiently(budget, |this| this.ask_for_tip(branch, budget))
+    }
+
+    fn ask_for_tip(&mut self, branch: &str, budget: &Budget) -> Result<Option<String>, PullError> {
         let list = |connection: &mut Connection| {
             connection
                 .ask(Some(wire::list_request(branch)), budget, |packets| wire::read_tip(packets, branch))
@@ -158,6 +212,15 @@ impl Remote {
     }
 
     pub(crate) fn fetch(
+        &mut self,
+        want: Want,
+        budget: &Budget,
+        sink: impl FnMut(&[u8]) -> Result<(), PullError>,
+    ) -> Result<(), PullError> {
+        self.patiently(budget, |this| this.ask_for_pack(want, budget, sink))
+    }
+
+    fn ask_for_pack(
         &mut self,
         want: Want,
         budget: &Budget,

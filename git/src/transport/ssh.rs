@@ -1,7 +1,8 @@
 //! git-upload-pack through the system's `ssh`.
 
-use std::{path::Path, process::Stdio};
+use std::{io::ErrorKind, os::unix::process::ExitStatusExt, path::Path, process::Stdio};
 
+use rustix::process::Signal;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     process::{Child, Command},
@@ -10,7 +11,12 @@ use tokio::{
 use trimtab_fleet::text::clipped;
 
 use super::{Access, tunnel::Tunnel};
-use crate::{PullError, address::SshAddress, budget::Budget, wire::Incoming};
+use crate::{
+    PullError,
+    address::SshAddress,
+    budget::{Budget, Excuse},
+    wire::Incoming,
+};
 
 pub struct Connection {
     child: Child,
@@ -75,7 +81,13 @@ impl Connection {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         let _context = runtime.enter();
         let child = command.spawn().map_err(|error| {
-            PullError::Unreachable(format!("cannot run ssh ({error}): install openssh-client"))
+            let fix = if matches!(error.kind(), ErrorKind::OutOfMemory | ErrorKind::WouldBlock) {
+                budget.excuse(Excuse::Starved);
+                "check whether memory or processes are short"
+            } else {
+                "install openssh-client"
+            };
+            PullError::Unreachable(format!("cannot run ssh ({error}): {fix}"))
         })?;
         Ok(Self { child, runtime: runtime.clone(), _tunnel: tunnel })
     }
@@ -98,6 +110,11 @@ impl Connection {
         let mut printed = Vec::new();
         if let Some(stderr) = self.child.stderr.take() {
             let _ = budget.wait(&self.runtime, stderr.take(8192).read_to_end(&mut printed));
+        }
+        let status = budget.wait(&self.runtime, self.child.wait()).ok().and_then(Result::ok);
+        if status.and_then(|status| status.signal()) == Some(Signal::KILL.as_raw()) {
+            budget.excuse(Excuse::Starved);
+            return PullError::Unreachable("ssh was killed: check whether memory is short".into());
         }
         let printed = String::from_utf8_lossy(&printed);
         let last = clipped(

@@ -1,4 +1,4 @@
-//! Following the entries of a pack as it arrives, before libgit2 works on it.
+//! Following the entries of a pack as it arrives, before it is indexed.
 
 use std::ops::ControlFlow;
 

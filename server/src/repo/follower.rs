@@ -1,12 +1,17 @@
 //! Following the repo, for its inventory, its tip and its waves.
 
-use std::{collections::BTreeSet, path::Path, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeSet,
+    path::Path,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
 use trimtab_fleet::{Fleet, rollout::Release, trust::Anchor};
 use trimtab_git::{Follower, PullError, Reach, Remote, Snapshot};
 use trimtab_protocol::text::short_commit;
-use trimtab_sys::bounds::{Stderr, within_bounds};
+use trimtab_sys::bounds::{self, Failure, Stderr, try_within_bounds};
 
 use super::mirror::Mirror;
 use crate::{
@@ -27,10 +32,21 @@ pub struct RepoFollower {
     follower: Follower,
     remote: Remote,
     branch: String,
-    /// The last tip that was dealt with, and why it is invalid.
+    /// The last tip that was dealt with, and why it is not in use.
     known: Option<(String, Option<String>)>,
     /// As it was before the pull. Only a tip that was pulled in the present term cannot be older than the last leader's.
     term: Option<u64>,
+    /// How many renderings of the tip in a row were cut short, and when to try again.
+    interruptions: u32,
+    render_again: Option<Instant>,
+}
+
+/// Rendering was cut short, so the commit is neither good nor bad.
+#[derive(Debug, thiserror::Error)]
+#[error("the server could not tell whether commit {commit} is valid, and will render it again: {cause}")]
+struct Undecided {
+    commit: String,
+    cause: String,
 }
 
 impl RepoFollower {
@@ -44,7 +60,18 @@ impl RepoFollower {
     ) -> Self {
         let follower =
             Follower::open(data, Anchor { fleet: state.fleet, branch: branch.clone(), min_policy: 0 });
-        Self { state, rollout, mirror, follower, remote, branch, known: None, term: None }
+        Self {
+            state,
+            rollout,
+            mirror,
+            follower,
+            remote,
+            branch,
+            known: None,
+            term: None,
+            interruptions: 0,
+            render_again: None,
+        }
     }
 
     pub fn run(mut self, poll: Duration) {
@@ -81,6 +108,9 @@ impl RepoFollower {
     }
 
     fn pull(&mut self) {
+        if self.render_again.take_if(|due| Instant::now() >= *due).is_some() {
+            self.known = None;
+        }
         let (before, unready) = (self.state.snapshots.get().repo, self.take_term().err());
         let pulled = match unready {
             None => self.follower.pull(&mut self.remote, self.known.as_ref().map(|(tip, _)| tip.as_str())),
@@ -108,10 +138,16 @@ impl RepoFollower {
         let mut invalid = self.known.as_ref().and_then(|(_, invalid)| invalid.clone());
         if let Ok(Some(snapshot)) = &pulled {
             repo.problem = None;
-            (self.known, invalid) = match self.take_up(snapshot, &mut repo) {
-                Ok(invalid) => (Some((snapshot.commit().into(), invalid.clone())), invalid),
-                Err(error) => (None, Some(format!("the server cannot take up the tip: {error:#}"))),
-            };
+            let taken = self.take_up(snapshot, &mut repo);
+            let is_undecided = taken.as_ref().is_err_and(|error| error.is::<Undecided>());
+            self.interruptions = if is_undecided { self.interruptions.saturating_add(1) } else { 0 };
+            self.render_again =
+                is_undecided.then(|| Instant::now() + bounds::retry_after(self.interruptions));
+            (self.known, invalid) =
+                match taken.or_else(|error| error.downcast::<Undecided>().map(|why| Some(why.to_string()))) {
+                    Ok(invalid) => (Some((snapshot.commit().into(), invalid.clone())), invalid),
+                    Err(error) => (None, Some(format!("the server cannot take up the tip: {error:#}"))),
+                };
         }
         let rebuilt = if pulled.is_ok() && self.term.is_some() { self.rebuild() } else { Ok(()) };
         repo.problem = (pulled.err().map(|error| error.to_string()).or_else(|| invalid.clone()))
@@ -128,17 +164,17 @@ impl RepoFollower {
         if self.state.store.is_shared() {
             self.announce(snapshot.commit())?;
         }
-        // Only the leader needs every device rendered.
-        let read = read(snapshot).and_then(|fleet| {
-            Ok((
-                inventory_of(snapshot, &fleet),
-                self.term.map(|_| self.render(snapshot, &fleet)).transpose()?,
-            ))
-        });
-        let (inventory, tip) = match read {
-            Ok((inventory, tip)) => (Arc::new(inventory), tip),
+        let fleet = match read(snapshot) {
+            Ok(fleet) => fleet,
             Err(problem) => return Ok(Some(problem)),
         };
+        // Only the leader needs every device rendered.
+        let tip = match self.term.map(|_| self.render(snapshot, &fleet)).transpose()?.transpose() {
+            Ok(tip) => tip,
+            Err(problem) => return Ok(Some(problem)),
+        };
+        let inventory = Arc::new(inventory_of(snapshot, &fleet));
+        drop(fleet);
         if let Some((tip, term)) = tip.zip(self.term) {
             let exempt =
                 if snapshot.skips_waves() { Some(tip.clone()) } else { self.skipped_over(snapshot, &tip)? };
@@ -154,26 +190,30 @@ impl RepoFollower {
         Ok(None)
     }
 
-    fn render(&self, snapshot: &Snapshot, fleet: &Fleet) -> Result<Arc<Release>, String> {
+    /// The inner error says why the commit is invalid.
+    fn render(&self, snapshot: &Snapshot, fleet: &Fleet) -> Result<Result<Arc<Release>, String>, Undecided> {
         let release = || Release::of(snapshot.commit(), snapshot.subject(), self.state.fleet, fleet);
-        within_bounds(Stderr::Silent, release).map(Arc::new).map_err(|problem| invalid(snapshot, &problem))
-    }
-
-    /// `None` if no device would take it.
-    fn release_of(&mut self, commit: &str) -> Result<Option<Arc<Release>>, PullError> {
-        match self.follower.ancestor(&mut self.remote, commit, Reach::Any) {
-            Ok(snapshot) => Ok(read(&snapshot).and_then(|fleet| self.render(&snapshot, &fleet)).ok()),
-            Err(error) if error.is_verdict() => Ok(None),
-            Err(error) => Err(error),
+        match try_within_bounds(Stderr::Silent, release) {
+            Ok(release) => Ok(Ok(Arc::new(release))),
+            Err(failure @ Failure::Exceeded) => Ok(Err(invalid(snapshot, &failure.to_string()))),
+            Err(Failure::Interrupted(cause)) => {
+                Err(Undecided { commit: short_commit(snapshot.commit()).into(), cause })
+            }
         }
     }
 
+    /// `None` if no device would take it.
+    fn release_of(&mut self, commit: &str) -> Result<Option<Arc<Release>>> {
+        let snapshot = match self.follower.ancestor(&mut self.remote, commit, Reach::Any) {
+            Err(error) if error.is_verdict() => return Ok(None),
+            result => result?,
+        };
+        let Ok(fleet) = read(&snapshot) else { return Ok(None) };
+        Ok(self.render(&snapshot, &fleet)?.ok())
+    }
+
     /// The newest commit that skips the waves, of those that came between the last tip and this one.
-    fn skipped_over(
-        &mut self,
-        snapshot: &Snapshot,
-        tip: &Release,
-    ) -> Result<Option<Arc<Release>>, PullError> {
+    fn skipped_over(&mut self, snapshot: &Snapshot, tip: &Release) -> Result<Option<Arc<Release>>> {
         let Some(rollout) =
             self.state.snapshots.get().rollout.filter(|rollout| rollout.has_waves() || !tip.waves.is_empty())
         else {

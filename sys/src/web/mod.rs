@@ -1,13 +1,17 @@
 //! The HTTP client that every part of Trimtab uses.
 
 mod certificates;
+mod patience;
 
 use std::{error::Error, time::Duration};
 
 use reqwest::{Client, ClientBuilder, NoProxy, Proxy, redirect::Policy};
 use trimtab_protocol::{secrets::Concealed, text::clipped};
 
-pub use self::certificates::tls_config;
+pub use self::{
+    certificates::tls_config,
+    patience::{Busy, Patience},
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Options {

@@ -62,7 +62,7 @@ impl Checks {
         let server = match (&asked, &*server_status.borrow()) {
             (None, _) => Verdict::Unchecked.because("there is none, so the device reports to nobody"),
             (Some((url, Err(error))), _) => Verdict::Fails.because(format!("{url}: {error}")),
-            (Some((url, _)), ServerStatus::Silent(error)) => {
+            (Some((url, _)), ServerStatus::Silent(error) | ServerStatus::Busy(error)) => {
                 let verdict = if reporter.as_ref().is_some_and(Reporter::is_refused) {
                     Verdict::Waits
                 } else {

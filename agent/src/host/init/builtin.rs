@@ -213,6 +213,10 @@ impl Init for Builtin {
         .map(|()| Applied::Done)
     }
 
+    fn can_reboot(&self) -> bool {
+        self.root.prefix().is_none()
+    }
+
     fn reboot(&self) -> Applied {
         let reboot = child::succeed(child::clean("reboot"), b"", Duration::from_secs(60));
         self.executor.act(async { reboot.await.map(drop) })

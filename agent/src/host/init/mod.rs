@@ -64,6 +64,11 @@ pub trait Init {
     /// A start, stop, restart or reload is only set going. A later observation shows what came of it.
     fn apply(&self, service: &str, unit: &Unit, operation: &Operation) -> Result<Applied, String>;
 
+    /// False under a `root`, which must not disturb the machine around it.
+    fn can_reboot(&self) -> bool {
+        true
+    }
+
     /// The operation is done once the device has begun to go down.
     fn reboot(&self) -> Applied;
 

@@ -11,7 +11,9 @@ use std::{
 use rustix::process::{Pid, Signal, kill_process_group};
 use trimtab_fleet::spec::package::Pattern;
 
-use super::{Goal, Index, Inventory, Receipt, Transaction, dpkg::Database};
+use super::{
+    Former, Formers, Goal, Index, Inventory, Keeping, Receipt, Shelf, Transaction, dpkg::Database, keep::keep,
+};
 use crate::host::{Machine, child, explain, uptime};
 
 const QUERY_TIMEOUT: Duration = Duration::from_secs(600);
@@ -30,6 +32,14 @@ const OPTIONS: [&str; 11] = [
     "-oAPT::Keep-Downloaded-Packages=false",
     // A device without a clock finds every index to be from the future.
     "-oAcquire::Max-FutureTime=2000000000",
+];
+
+/// apt then knows only what is installed and the files that it is given, and leaves its own caches as they are.
+const NO_SOURCES: [&str; 4] = [
+    "-oDir::Etc::SourceList=/dev/null",
+    "-oDir::Etc::SourceParts=/dev/null",
+    "-oDir::Cache::pkgcache=",
+    "-oDir::Cache::srcpkgcache=",
 ];
 
 /// Why apt cannot do what was asked, with a message for the status.
@@ -59,26 +69,47 @@ struct Apt {
     refreshed: bool,
     /// Why the last refresh fell short, if it did.
     complaint: Option<String>,
+    shelf: Shelf,
+    keeping: Option<Keeping>,
+    expendable: Vec<String>,
+    /// It uses the shelf, and no source.
+    is_offline: bool,
 }
 
-pub async fn transact(machine: Machine, Transaction { requests, index }: Transaction) -> Receipt {
-    let mut apt = Apt { machine, index, refreshed: false, complaint: None };
+pub async fn transact(machine: Machine, transaction: Transaction) -> Receipt {
+    let Transaction { requests, index, shelf, keeping, expendable } = transaction;
+    let is_offline = requests.iter().any(|(_, goal)| matches!(goal, Goal::Restore(_)));
+    let mut apt =
+        Apt { machine, index, refreshed: false, complaint: None, shelf, keeping, expendable, is_offline };
+    // What brings the link back must not wait for a source to time out. The second round reports what is left.
+    if is_offline {
+        let _ = apt.carry_out(&requests).await;
+        apt.is_offline = false;
+    }
     let results = apt.carry_out(&requests).await.unwrap_or_else(|error| vec![Err(error); requests.len()]);
     Receipt { results, refreshed: apt.refreshed && apt.complaint.is_none() }
 }
 
 impl Apt {
-    /// Fails as a whole only if dpkg's database cannot be read.
+    /// Fails as a whole only if dpkg's database cannot be read, or apt cannot say what it would change.
     async fn carry_out(&mut self, requests: &[(String, Goal)]) -> Result<Vec<Result<(), String>>, String> {
         let fetching = requests.iter().all(|(_, goal)| matches!(goal, Goal::Fetch(_)));
         let mut outcome = if fetching { Ok(()) } else { self.recover().await };
-        if self.index == Index::Outdated && requests.iter().any(|(_, goal)| pattern(goal).is_some()) {
+        let before = Database::default().read()?;
+        let needs_source = |(name, goal): &(String, Goal)| match goal {
+            Goal::Restore(_) => !is_met(name, goal, &before),
+            _ => pattern(goal).is_some(),
+        };
+        if self.index == Index::Outdated && requests.iter().any(needs_source) {
             self.refresh().await;
         }
         let mut words = self.choose(requests).await?;
         while let chosen = words.iter().flatten().flatten().map(String::as_str).collect::<Vec<_>>()
             && !chosen.is_empty()
         {
+            if !fetching {
+                self.keep(&chosen).await?;
+            }
             let mode = if fetching { "--download-only" } else { "--reinstall" };
             outcome = self.change("apt-get", &[&OPTIONS[..], &[mode, "install"], &chosen].concat()).await;
             // A mirror drops a file as soon as it has a newer one.
@@ -97,6 +128,30 @@ impl Apt {
             Ok(_) => outcome.clone(),
         };
         Ok(requests.iter().zip(words).map(|request| Ok(result(request)?)).collect())
+    }
+
+    /// Notes how each package is that `words` would change, with a file of it. One that cannot be kept holds nothing.
+    async fn keep(&self, words: &[&str]) -> Result<(), String> {
+        let Some(Keeping { good, owned }) = &self.keeping else { return Ok(()) };
+        let (steps, now) = (self.rehearse(words).await?, Database::default().read()?);
+        good.iter().for_each(|good| self.shelf.mark(*good, true));
+        let mut formers = Formers::new();
+        for name in named(&steps, "Inst ").chain(named(&steps, "Remv ")) {
+            let found = now.packages.get(name);
+            // What is half installed is nothing to go back to.
+            if self.shelf.knows(name) || found.is_some_and(|found| found.flaw.is_some()) {
+                continue;
+            }
+            let (version, mut lack) = (found.map(|found| found.version.clone()), None);
+            if let Some(version) = &version {
+                let download =
+                    self.command("apt-get", &["--quiet", "download", &format!("{name}={version}")]);
+                lack = keep(&self.shelf, name, version, download).await.err();
+            }
+            formers.insert(name.into(), Former { version, is_owned: owned.contains(name), lack });
+        }
+        self.shelf.add(formers);
+        Ok(())
     }
 
     /// apt refuses to work after dpkg was cut off. A failure here must not keep out the version that mends it.
@@ -118,7 +173,7 @@ impl Apt {
 
     /// Returns whether it tried, which it does once at most.
     async fn refresh(&mut self) -> bool {
-        if self.index == Index::Recent {
+        if self.index == Index::Recent || self.is_offline {
             return false;
         }
         tracing::info!("refreshing apt's indexes");
@@ -137,10 +192,13 @@ impl Apt {
         loop {
             let mut words = Vec::new();
             for (name, goal) in requests {
-                words.push(match pattern(goal) {
+                words.push(match (goal, pattern(goal)) {
                     _ if *goal == Goal::Recover || is_met(name, goal, &now) => Ok(None),
-                    Some(pattern) => self.resolve(name, pattern).await.map(Some).map_err(Refusal::Lacking),
-                    None => Ok(Some(format!("{name}-"))),
+                    (Goal::Restore(version), _) => self.resolve_former(name, version).await,
+                    (_, Some(pattern)) => {
+                        self.resolve(name, pattern).await.map(Some).map_err(Refusal::Lacking)
+                    }
+                    (_, None) => Ok(Some(format!("{name}-"))),
                 });
             }
             self.drop_misfits(requests, &mut words).await;
@@ -159,6 +217,18 @@ impl Apt {
                 }
                 return Ok(words);
             }
+        }
+    }
+
+    /// A source comes first where there is one, since the file on the shelf has had its turn by then.
+    async fn resolve_former(&self, name: &str, version: &str) -> Choice {
+        let file = self.shelf.file(name, version);
+        match self.resolve(name, Some(&Pattern::Like(version.into()))).await {
+            Ok(_) => Ok(Some(format!("{name}={version}"))),
+            Err(_) if file.exists() => Ok(Some(file.display().to_string())),
+            Err(_) => Err(Refusal::Lacking(format!(
+                "version {version} is neither kept on the disk nor in a source: add one that has it"
+            ))),
         }
     }
 
@@ -225,23 +295,29 @@ impl Apt {
         }
     }
 
-    async fn simulate(&self, words: &[(usize, String)]) -> Result<(), Refusal> {
-        let words: Vec<_> = words.iter().map(|(_, word)| word.as_str()).collect();
-        if words.is_empty() {
-            return Ok(());
-        }
-        let command = self.command("apt-get", &[&OPTIONS[..], &["--simulate", "install"], &words].concat());
+    /// The steps that apt would take, one on each line.
+    async fn rehearse(&self, words: &[&str]) -> Result<String, Refusal> {
+        let command = self.command("apt-get", &[&OPTIONS[..], &["--simulate", "install"], words].concat());
         let output = child::run(command, QUERY_TIMEOUT).await.map_err(Refusal::Lacking)?;
         if !output.status.success() {
             let line = telling_line(&format!("{}\n{}", output.stdout, output.stderr));
             return Err(Refusal::Lacking(format!("apt-get says \"{line}\"")));
         }
+        Ok(output.stdout)
+    }
+
+    async fn simulate(&self, words: &[(usize, String)]) -> Result<(), Refusal> {
+        let words: Vec<_> = words.iter().map(|(_, word)| word.as_str()).collect();
+        if words.is_empty() {
+            return Ok(());
+        }
+        let steps = self.rehearse(&words).await?;
         let bare = |name: &str| name.split(':').next().map(String::from);
         let is_asked = |name: &&str| {
             words.iter().any(|word| word.strip_suffix('-').is_some_and(|word| bare(word) == bare(name)))
+                || self.expendable.iter().any(|other| other == name)
         };
-        let removed = output.stdout.lines().filter_map(|line| line.strip_prefix("Remv ")?.split(' ').next());
-        match removed.filter(|name| !is_asked(name)).collect::<Vec<_>>().join(", ") {
+        match named(&steps, "Remv ").filter(|name| !is_asked(name)).collect::<Vec<_>>().join(", ") {
             others if others.is_empty() => Ok(()),
             others => Err(Refusal::Other(format!(
                 "it would also remove {others}: declare that absent too, if it may go"
@@ -251,7 +327,12 @@ impl Apt {
 
     fn command(&self, program: &str, arguments: &[&str]) -> Command {
         let mut command = child::clean(program);
-        command.args(arguments).envs(self.machine.proxies()).envs([
+        command.args(arguments);
+        // `systemd-run` has the program among its arguments.
+        if self.is_offline && (program.starts_with("apt-") || arguments.contains(&"apt-get")) {
+            command.args(NO_SOURCES);
+        }
+        command.envs(self.machine.proxies()).envs([
             ("DEBIAN_FRONTEND", "noninteractive"),
             ("APT_LISTCHANGES_FRONTEND", "none"),
             ("NEEDRESTART_MODE", "l"),
@@ -310,15 +391,24 @@ impl Apt {
     }
 }
 
+/// The packages of those of apt's `steps` that start with `verb`.
+fn named<'a>(steps: &'a str, verb: &'a str) -> impl Iterator<Item = &'a str> {
+    steps.lines().filter_map(move |line| line.strip_prefix(verb)?.split(' ').next())
+}
+
 /// `None` for a goal that installs nothing.
 fn pattern(goal: &Goal) -> Option<Option<&Pattern>> {
     match goal {
         Goal::Install(pattern) | Goal::Repair(pattern) | Goal::Fetch(pattern) => Some(pattern.as_ref()),
+        Goal::Restore(_) => Some(None),
         Goal::Recover | Goal::Remove | Goal::Prune => None,
     }
 }
 
 fn is_met(name: &str, goal: &Goal, inventory: &Inventory) -> bool {
+    if let Goal::Restore(version) = goal {
+        return inventory.has(name, Some(version));
+    }
     match (pattern(goal), inventory.packages.get(name)) {
         _ if *goal == Goal::Recover => !inventory.unfinished,
         (Some(pattern), Some(found)) => {

@@ -2,11 +2,20 @@
 
 mod apt;
 mod dpkg;
+mod keep;
+mod repack;
+mod shelf;
 
-use std::{cell::RefCell, collections::BTreeMap, path::Path, sync::Arc};
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+    sync::Arc,
+};
 
-use trimtab_fleet::spec::package::Pattern;
+use trimtab_fleet::{Digest, spec::package::Pattern};
 
+pub use self::shelf::{Former, Formers, Shelf};
 use super::machine::Machine;
 
 /// A second manager is another variant, and the match arms that the compiler then asks for.
@@ -22,6 +31,14 @@ pub struct Inventory {
     pub unfinished: bool,
 }
 
+impl Inventory {
+    /// Whether `name` is installed in just that version, or with `None` is absent.
+    pub fn has(&self, name: &str, version: Option<&str>) -> bool {
+        let found = self.packages.get(name);
+        found.map(|found| found.version.as_str()) == version && found.is_none_or(|found| found.flaw.is_none())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Found {
     pub version: String,
@@ -34,6 +51,8 @@ pub enum Goal {
     Install(Option<Pattern>),
     /// As `Install`, for a package that is half there.
     Repair(Option<Pattern>),
+    /// Put this very version back, from the shelf if that has it.
+    Restore(String),
     /// Only download what `Install` would need.
     Fetch(Option<Pattern>),
     /// Finish a transaction that was cut off, whichever packages it was about.
@@ -46,6 +65,18 @@ pub enum Goal {
 pub struct Transaction {
     pub requests: Vec<(String, Goal)>,
     pub index: Index,
+    pub shelf: Shelf,
+    pub keeping: Option<Keeping>,
+    /// What came with the state that is being undone. It goes if it is in the way.
+    pub expendable: Vec<String>,
+}
+
+/// Has a transaction put on the shelf what it removes or replaces.
+pub struct Keeping {
+    /// The state that it leads away from, if it is part of a trial.
+    pub good: Option<Digest>,
+    /// The packages that the agent has installed.
+    pub owned: BTreeSet<String>,
 }
 
 /// What is known of the lists of available packages.
@@ -87,6 +118,13 @@ impl Manager {
     pub fn occupant(&self) -> Option<String> {
         match self {
             Self::Apt(_) => dpkg::lock_holder(),
+        }
+    }
+
+    /// Why an installed package may not get onto the shelf. Runs no program.
+    pub fn doubt(&self, shelf: &Shelf, name: &str, version: &str) -> Option<String> {
+        match self {
+            Self::Apt(_) => keep::doubt(shelf, name, version).err(),
         }
     }
 

@@ -3,6 +3,8 @@
 mod plan;
 mod release;
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use trimtab_fleet::{
     Digest,
@@ -13,14 +15,14 @@ use trimtab_fleet::{
 
 use self::{
     plan::Action,
-    release::{Folder, Found, Intact, Release, link_to},
+    release::{Folder, Found, Intact, Needed, Release, link_to},
 };
 use super::path::PathRecord;
 use crate::{
-    engine::{Blocker, Job, Kind, Pass, Plan, Readiness, Traits, Unobserved, wrong_spec},
+    engine::{Blocker, Job, Kind, Outcome, Pass, Plan, Readiness, Traits, Unobserved, wrong_spec},
     host::{
         Machine, explain,
-        task::{Applied, blocking},
+        task::{Applied, Progress, Task, blocking},
     },
 };
 
@@ -37,8 +39,15 @@ enum Details {
     Nothing,
     App {
         dir: String,
+        /// A release that was spared for the way back, and goes when that is no longer needed.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        held: Option<String>,
     },
 }
+
+/// By app: the removal of a release that was held, which reads all its files and so runs beside the pass.
+#[derive(Default)]
+struct Sweeps(BTreeMap<ResourceId, Task<()>>);
 
 pub enum Observed {
     /// With the reason.
@@ -59,6 +68,45 @@ fn ignored(pass: &Pass, want: &Wanted, folder: &Folder, release: &str) -> Vec<St
     ignored
 }
 
+fn held(pass: &Pass, id: &ResourceId) -> Option<String> {
+    if let Ok(Details::App { held, .. }) = pass.records.details(id) { held } else { None }
+}
+
+/// Its `dir`, and the name of its release on this device.
+fn release_of(resource: &Resource) -> Option<(&str, String)> {
+    let Spec::App(want) = &resource.spec else { return None };
+    Some((&want.dir, plan::release_name(want, want.artifacts.for_arch(Machine::arch()).ok()?)))
+}
+
+fn folder(pass: &Pass, id: &ResourceId, dir: &str) -> Result<Folder, String> {
+    let located = pass.host.root.locate(dir, true).map_err(|error| explain(dir, &error))?;
+    Ok(Folder { name: id.name().into(), dir: located })
+}
+
+impl App {
+    fn needed(&self, pass: &Pass, id: &ResourceId) -> Needed {
+        let good = || pass.kept_state().into_iter().flat_map(|good| &good.resources);
+        let others = good().chain(&pass.desired.resources).filter(|other| other.id != *id);
+        let shared = others.filter_map(release_of).filter(|(dir, _)| *dir == self.dir);
+        Needed {
+            held: good().find(|old| old.id == *id).and_then(release_of).map(|(_, release)| release),
+            shared: shared.map(|(_, release)| release).collect(),
+        }
+    }
+
+    fn sweep(&self, pass: &Pass, id: &ResourceId, release: String) -> Option<Task<()>> {
+        let (folder, needed) = (folder(pass, id, &self.dir).ok()?, self.needed(pass, id));
+        let (machine, is_pruned) = (pass.host.machine.clone(), self.want.is_none());
+        let work = blocking(move || match is_pruned {
+            true => folder.remove(&machine, &needed),
+            false => folder.let_go(&machine, &release, &needed),
+        });
+        Some(pass.host.executor.spawn(async move {
+            work.await.unwrap_or_else(|error| tracing::warn!("an old release stays: {error}"))
+        }))
+    }
+}
+
 impl Kind for App {
     type Observed = Observed;
     type Action = Action;
@@ -73,7 +121,7 @@ impl Kind for App {
     }
 
     fn undeclared(pass: &Pass, id: &ResourceId) -> Result<Option<Self>, String> {
-        Ok(if let Details::App { dir } = pass.records.details(id)? {
+        Ok(if let Details::App { dir, .. } = pass.records.details(id)? {
             Some(Self { dir, want: None })
         } else {
             None
@@ -81,10 +129,11 @@ impl Kind for App {
     }
 
     fn observe(&self, pass: &Pass, job: &mut Job) -> Result<Observed, Unobserved> {
-        let dir = pass.host.root.locate(&self.dir, true).map_err(|error| explain(&self.dir, &error))?;
-        let (app, machine) = (Folder { name: job.id.name().into(), dir }, pass.host.machine.clone());
+        let (app, machine) = (folder(pass, job.id, &self.dir)?, pass.host.machine.clone());
+        job.is_outdated = pass.shared::<Sweeps>().borrow().0.contains_key(job.id);
         let Some(want) = &self.want else {
-            return Ok(Observed::Unpacked((!app.recorded(&machine)?.is_empty()).then_some(app)));
+            let needed = Needed { held: held(pass, job.id), ..self.needed(pass, job.id) };
+            return Ok(Observed::Unpacked(app.is_unpacked(&machine, &needed)?.then_some(app)));
         };
         let artifact = match want.artifacts.for_arch(Machine::arch()) {
             Ok(artifact) => artifact.clone(),
@@ -124,7 +173,9 @@ impl Kind for App {
         _: &Observed,
         action: &Action,
     ) -> Result<Applied, String> {
-        pass.records.put_details(job.id, &Details::App { dir: self.dir.clone() })?;
+        let needed = self.needed(pass, job.id);
+        pass.records
+            .put_details(job.id, &Details::App { dir: self.dir.clone(), held: needed.held.clone() })?;
         let (machine, action) = (pass.host.machine.clone(), action.clone());
         Ok(pass.host.executor.act(async move {
             match action {
@@ -134,10 +185,47 @@ impl Kind for App {
                 Action::Unpack(release) | Action::Restore(release) => {
                     blocking(move || release.unpack(&machine)).await
                 }
-                Action::Switch(release) => blocking(move || release.switch(&machine)).await,
-                Action::Remove(folder) => blocking(move || folder.remove(&machine)).await,
+                Action::Switch(release) => blocking(move || release.switch(&machine, &needed)).await,
+                Action::Remove(folder) => blocking(move || folder.remove(&machine, &needed)).await,
             }
         }))
+    }
+
+    /// Lets go of the release that was held, once no way back needs it.
+    fn maintain(&self, pass: &mut Pass, job: &mut Job, outcome: &Outcome<Observed>) {
+        let (id, sweeps) = (job.id, pass.shared::<Sweeps>());
+        let (sweeps, mut held) = (&mut sweeps.borrow_mut().0, held(pass, id));
+        match sweeps.get_mut(id).map(Task::progress) {
+            Some(Progress::Running) => return,
+            Some(Progress::Ended(()) | Progress::Lost) => {
+                sweeps.remove(id);
+                held = None;
+                pass.look_again(std::time::Duration::ZERO);
+            }
+            None if !outcome.is_in_sync => return,
+            None => {
+                let spare = held.clone().filter(|_| held != self.needed(pass, id).held);
+                if let Some(task) = spare.and_then(|release| self.sweep(pass, id, release)) {
+                    sweeps.insert(id.clone(), task);
+                    pass.findings.busy = true;
+                }
+            }
+        }
+        // Going back to the `dir` that it had before takes no action, so no `apply` records that.
+        if pass.records.has_details(id) {
+            pass.records.note_details(id, &Details::App { dir: self.dir.clone(), held });
+        }
+    }
+
+    fn lingers(pass: &Pass, id: &ResourceId) -> bool {
+        held(pass, id).is_some()
+    }
+
+    fn lacks_for_way_back(pass: &Pass, old: &Resource) -> Option<String> {
+        let ((dir, release), machine) = (release_of(old)?, &pass.host.machine);
+        let is_there = machine.downloads.path(Self::retains(old)?).exists()
+            || folder(pass, &old.id, dir).ok()?.has(machine, &release);
+        (!is_there).then(|| format!("neither its release {release} nor its archive is on the disk"))
     }
 
     fn awaited_replacement(pass: &Pass, _: &ResourceId) -> Option<ResourceId> {

@@ -45,6 +45,15 @@ pub struct Folder {
     pub dir: String,
 }
 
+/// The releases in an app's folder that must not be discarded.
+#[derive(Clone, Default)]
+pub struct Needed {
+    /// The app's own release in the last good state.
+    pub held: Option<String>,
+    /// Those of other apps with the same `dir`, as after a rename. Their files are no longer this app's to remove.
+    pub shared: Vec<String>,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Found {
     pub current: Node,
@@ -95,6 +104,12 @@ impl Folder {
         machine.state_dir.join("apps").join(&self.name)
     }
 
+    /// Whether the agent has unpacked `release` here. Its files are not compared.
+    pub fn has(&self, machine: &Machine, release: &str) -> bool {
+        self.manifests(machine).join(format!("{release}.json")).exists()
+            && self.releases(machine).is_ok_and(|releases| releases.join(release).is_dir())
+    }
+
     pub fn current(&self) -> String {
         format!("{}/current", self.dir)
     }
@@ -109,9 +124,15 @@ impl Folder {
     }
 
     /// Removes what the archive brought. Whatever has been added or changed is data, and stays.
-    fn discard(&self, machine: &Machine, release: &str) -> Result<(), String> {
+    fn discard(&self, machine: &Machine, release: &str, needed: &Needed) -> Result<(), String> {
+        if needed.held.as_deref() == Some(release) {
+            return Ok(());
+        }
         let (folder, file) =
             (self.releases(machine)?.join(release), self.manifests(machine).join(format!("{release}.json")));
+        if needed.shared.iter().any(|shared| shared == release) {
+            return record::remove(&file).map_err(|error| unrecorded(&error));
+        }
         let manifest = read_manifest(&file)?.unwrap_or_default();
         for (path, meta) in if_exists(walk(&folder))
             .map_err(|error| explain(&self.dir, &error))?
@@ -133,10 +154,28 @@ impl Folder {
         record::remove(&file).map_err(|error| unrecorded(&error))
     }
 
-    pub fn remove(&self, machine: &Machine) -> Result<(), String> {
+    fn leads_to(&self, machine: &Machine, release: &str) -> bool {
+        matches!(machine.root.observe(&self.current()), Ok(Node::Link { target }) if target == link_to(release))
+    }
+
+    /// Whether [`Folder::remove`] has anything to do.
+    pub fn is_unpacked(&self, machine: &Machine, needed: &Needed) -> Result<bool, String> {
+        Ok(self.recorded(machine)?.iter().any(|release| {
+            needed.held.as_ref() != Some(release)
+                || (self.leads_to(machine, release) && !needed.shared.contains(release))
+        }))
+    }
+
+    /// Discards a release that was held for the way back, unless it is the one in use or the one before that.
+    pub fn let_go(&self, machine: &Machine, release: &str, needed: &Needed) -> Result<(), String> {
+        let is_spare = self.recorded(machine)?.len() > 2 && !self.leads_to(machine, release);
+        if is_spare { self.discard(machine, release, needed) } else { Ok(()) }
+    }
+
+    pub fn remove(&self, machine: &Machine, needed: &Needed) -> Result<(), String> {
         let (current, releases) = (self.current(), self.releases(machine)?);
         let recorded = self.recorded(machine)?;
-        if matches!(machine.root.observe(&current), Ok(Node::Link { target }) if recorded.iter().any(|name| target == link_to(name)))
+        if recorded.iter().any(|release| !needed.shared.contains(release) && self.leads_to(machine, release))
         {
             machine
                 .root
@@ -145,7 +184,7 @@ impl Folder {
                 .map_err(|error| explain(&current, &error))?;
         }
         let _ = fs::remove_dir_all(releases.join(DRAFT));
-        recorded.iter().try_for_each(|release| self.discard(machine, release))?;
+        recorded.iter().try_for_each(|release| self.discard(machine, release, needed))?;
         for folder in [releases, machine.root.outside(&self.dir), self.manifests(machine)] {
             let _ = fs::remove_dir(folder);
         }
@@ -347,8 +386,8 @@ impl Release {
         }
     }
 
-    /// Points `current` at this release, and keeps only the one that it pointed at before.
-    pub fn switch(&self, machine: &Machine) -> Result<(), String> {
+    /// Points `current` at this release, and keeps only the one that it pointed at before and those that are `needed`.
+    pub fn switch(&self, machine: &Machine, needed: &Needed) -> Result<(), String> {
         let current = self.app.current();
         let switched = machine.root.entry(&current).and_then(|entry| {
             let before = entry.observe()?;
@@ -363,7 +402,7 @@ impl Release {
                 .filter(|old| **old != self.name && link_to(old) != previous)
             {
                 self.app
-                    .discard(machine, old)
+                    .discard(machine, old, needed)
                     .unwrap_or_else(|error| tracing::warn!("an old release stays: {error}"));
             }
         }

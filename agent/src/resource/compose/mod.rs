@@ -16,7 +16,7 @@ use self::project::{Action, Found};
 use super::{
     container::{
         health::Member,
-        workload::{Containers, Workload},
+        workload::{Containers, Seen, Workload},
     },
     path,
 };
@@ -51,12 +51,15 @@ impl Containers for Wanted {
         pass: &Pass,
         job: &mut Job,
         cli: Cli,
-    ) -> Result<(Option<Found>, Vec<Member>), Unobserved> {
+        needed: Vec<String>,
+    ) -> Result<Seen<Option<Found>>, Unobserved> {
         if want.is_some_and(|want| path::would_be_written(pass, &want.file)) {
-            return Ok((None, Vec::new()));
+            return Ok(Seen { found: None, members: Vec::new(), lacking: Vec::new() });
         }
         let (name, want) = (job.id.name().to_owned(), want.cloned());
-        let found = pass.look(job, async move { project::observe(&cli, &name, want.as_ref()).await })?;
+        let (found, lacking) = pass.look(job, async move {
+            Ok((project::observe(&cli, &name, want.as_ref()).await?, cli.lacking(needed).await?))
+        })?;
         let members = found.services.iter().flat_map(|service| {
             let member = |instance| Member {
                 suffix: format!("/{}", service.name),
@@ -66,7 +69,7 @@ impl Containers for Wanted {
             service.containers.iter().cloned().map(member)
         });
         let members = members.collect();
-        Ok((Some(found), members))
+        Ok(Seen { found: Some(found), members, lacking })
     }
 
     fn plan(

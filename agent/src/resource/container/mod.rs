@@ -1,6 +1,7 @@
 //! `container`: one named container on podman or Docker.
 
 pub mod health;
+mod images;
 mod named;
 mod plan;
 pub mod state;
@@ -18,7 +19,7 @@ use trimtab_fleet::{
 use self::{
     health::Member,
     named::{Action, Found, LABEL},
-    workload::{Containers, Workload},
+    workload::{Containers, Seen, Workload},
 };
 use crate::{
     engine::{Job, Pass, Plan, Unobserved, wrong_spec},
@@ -62,16 +63,19 @@ impl Containers for Named {
         pass: &Pass,
         job: &mut Job,
         cli: Cli,
-    ) -> Result<(Found, Vec<Member>), Unobserved> {
+        needed: Vec<String>,
+    ) -> Result<Seen<Found>, Unobserved> {
         let (name, wanted) =
             (job.id.name().to_owned(), this.map(|this| (this.want.definition.image.clone(), this.digest)));
-        let found = pass.look(job, async move { named::observe(&cli, &name, wanted).await })?;
+        let (found, lacking) = pass.look(job, async move {
+            Ok((named::observe(&cli, &name, wanted).await?, cli.lacking(needed).await?))
+        })?;
         let member = this.zip(found.current.clone()).map(|(this, instance)| Member {
             suffix: String::new(),
             instance,
             lasting: this.want.definition.restart == Restart::Always,
         });
-        Ok((found, Vec::from_iter(member)))
+        Ok(Seen { found, members: Vec::from_iter(member), lacking })
     }
 
     fn plan(

@@ -2,14 +2,16 @@
 
 use std::any::Any;
 
-use serde::{Deserialize, Serialize};
 use trimtab_fleet::{
     resource::{Resource, ResourceId},
     spec::{self, Spec, container::Engine},
     status::Health,
 };
 
-use super::health::{self, Exits, Member};
+use super::{
+    health::{self, Exits, Member},
+    images::{self, Images},
+};
 use crate::{
     engine::{
         self, Action as _, Effect, Ended, Job, Kind, Outcome, Pass, Plan, PruneStage, Readiness, Traits,
@@ -22,9 +24,6 @@ use crate::{
     state::records::Records,
 };
 
-/// Images that a container keeps: the one that it runs, and the one to go back to.
-const IMAGES_KEPT: usize = 2;
-
 /// What differs between the two. A `want` of `None` means that it is being pruned.
 pub trait Containers: Sized + 'static {
     type Found;
@@ -35,12 +34,14 @@ pub trait Containers: Sized + 'static {
     fn declared(resource: &Resource, spec: &Spec) -> Result<Self, String>;
     fn engine(&self) -> Option<Engine>;
     fn should_run(&self) -> bool;
+    /// It also looks for the `needed` images.
     fn observe(
         want: Option<&Self>,
         pass: &Pass,
         job: &mut Job,
         cli: Cli,
-    ) -> Result<(Self::Found, Vec<Member>), Unobserved>;
+        needed: Vec<String>,
+    ) -> Result<Seen<Self::Found>, Unobserved>;
     fn plan(
         want: Option<&Self>,
         found: &Self::Found,
@@ -59,13 +60,11 @@ pub trait Containers: Sized + 'static {
 /// `None` while it is being pruned.
 pub struct Workload<C>(Option<C>);
 
-#[derive(Default, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Details {
-    #[default]
-    Nothing,
-    /// `pulled` is oldest first.
-    Containers { engine: Engine, pulled: Vec<String> },
+pub struct Seen<F> {
+    pub found: F,
+    pub members: Vec<Member>,
+    /// Images that a rollback would need, and that the engine does not have.
+    pub lacking: Vec<String>,
 }
 
 pub enum Observed<F> {
@@ -74,9 +73,10 @@ pub enum Observed<F> {
     NoEngine(String),
     Found {
         engine: Engine,
-        found: F,
-        members: Vec<Member>,
+        seen: Seen<F>,
         pulled: Vec<String>,
+        /// The part of that which the way back needs.
+        held: Vec<String>,
         outdated_by: Option<ResourceId>,
         struggling: bool,
     },
@@ -97,29 +97,8 @@ impl<A: engine::Action + PartialEq> engine::Action for Action<A> {
 
 impl<F> Observed<F> {
     fn members(&self) -> &[Member] {
-        if let Self::Found { members, .. } = self { members } else { &[] }
+        if let Self::Found { seen, .. } = self { &seen.members } else { &[] }
     }
-}
-
-fn recorded(records: &Records, id: &ResourceId) -> Result<(Option<Engine>, Vec<String>), String> {
-    Ok(if let Details::Containers { engine, pulled } = records.details(id)? {
-        (Some(engine), pulled)
-    } else {
-        (None, Vec::new())
-    })
-}
-
-/// The record with `gone` taken out of its images, and `new` as the newest.
-fn with_images(
-    records: &Records,
-    id: &ResourceId,
-    engine: Engine,
-    gone: &[String],
-    new: &[String],
-) -> Result<Details, String> {
-    let kept =
-        recorded(records, id)?.1.into_iter().filter(|image| !gone.contains(image) && !new.contains(image));
-    Ok(Details::Containers { engine, pulled: kept.chain(new.iter().cloned()).collect() })
 }
 
 /// It stays with the engine that it began on, whatever is installed later.
@@ -154,39 +133,44 @@ impl<C: Containers> Kind for Workload<C> {
     }
 
     fn observe(&self, pass: &Pass, job: &mut Job) -> Result<Self::Observed, Unobserved> {
-        let (used, pulled) = recorded(pass.records, job.id)?;
+        let recorded = Images::recorded(pass.records, job.id)?;
+        let used = recorded.as_ref().map(|images| images.engine);
         let engine = match choose_engine(self.0.as_ref().and_then(C::engine), used) {
             _ if pass.host.root.prefix().is_some() => return Ok(Observed::UnderRoot),
             Ok(engine) => engine,
             Err(reason) => return Ok(Observed::NoEngine(reason)),
         };
-        let (found, members) =
-            C::observe(self.0.as_ref(), pass, job, Cli { engine, machine: pass.host.machine.clone() })?;
+        let (images, cli) =
+            (Images::on(engine, recorded), Cli { engine, machine: pass.host.machine.clone() });
+        let needed = pass.rollback_target().map(|good| images.needed(job.id, good)).unwrap_or_default();
         Ok(Observed::Found {
             engine,
-            found,
-            members,
-            pulled,
+            seen: C::observe(self.0.as_ref(), pass, job, cli, needed)?,
+            held: images.held(job.id, pass.kept_state()).into(),
+            pulled: images.pulled,
             outdated_by: pass.due(job.id),
             struggling: job.is_struggling(),
         })
     }
 
     fn plan(&self, observed: &Self::Observed) -> Plan<Self::Action> {
-        let (engine, own, pulled) = match observed {
+        let (engine, own, pulled, held) = match observed {
             Observed::UnderRoot => return Plan::unsupported("a container", "containers"),
             Observed::NoEngine(_) if self.0.is_none() => return Plan::default(),
             Observed::NoEngine(reason) => {
                 return Plan::blocked("a container engine", "none that fits", reason);
             }
-            Observed::Found { engine, found, pulled, outdated_by, struggling, .. } => {
-                (*engine, C::plan(self.0.as_ref(), found, outdated_by.as_ref(), *struggling), pulled)
-            }
+            Observed::Found { engine, seen, pulled, held, outdated_by, struggling } => (
+                *engine,
+                C::plan(self.0.as_ref(), &seen.found, outdated_by.as_ref(), *struggling),
+                pulled,
+                held,
+            ),
         };
-        // Once the rest is done, the images go that are neither in use nor the last before those.
-        let kept = if self.0.is_some() { IMAGES_KEPT * observed.members().len().max(1) } else { 0 };
+        // Once the rest is done, the old images go.
         let coming: usize = own.actions.iter().map(|action| C::pulls(action).len()).sum();
-        let old: Vec<_> = pulled.iter().take((pulled.len() + coming).saturating_sub(kept)).cloned().collect();
+        let mut old = images::surplus(pulled, self.0.as_ref().map(|_| observed.members()), coming);
+        old.retain(|image| !held.contains(image));
         let mut plan = own.map(|action| Action::Own(engine, action));
         if !old.is_empty() && plan.obstacle.is_none() {
             if plan.mismatches.is_empty() {
@@ -198,7 +182,10 @@ impl<C: Containers> Kind for Workload<C> {
     }
 
     fn note(&self, pass: &mut Pass, job: &mut Job, observed: &Self::Observed, plan: &Plan<Self::Action>) {
-        let Observed::Found { members, .. } = observed else { return };
+        let Observed::Found { seen: Seen { members, lacking, .. }, .. } = observed else { return };
+        if !lacking.is_empty() && pass.rollback_target().is_some() {
+            pass.warn_of_way_back(job.id, &format!("the device lacks {}: pull that", lacking.join(", ")));
+        }
         job.version = members
             .iter()
             .find(|member| member.suffix.is_empty())
@@ -219,17 +206,16 @@ impl<C: Containers> Kind for Workload<C> {
         &self,
         pass: &mut Pass,
         job: &mut Job,
-        _: &Self::Observed,
+        observed: &Self::Observed,
         action: &Self::Action,
     ) -> Result<Applied, String> {
         let (executor, cli) =
             (&pass.host.executor, |engine| Cli { engine, machine: pass.host.machine.clone() });
         match action {
             Action::Own(engine, action) => {
-                pass.records.put_details(
-                    job.id,
-                    &with_images(pass.records, job.id, *engine, &[], C::pulls(action))?,
-                )?;
+                let images = Images::on(*engine, Images::recorded(pass.records, job.id)?);
+                let images = images.leaving(pass.kept_state(), observed.members());
+                pass.records.put_details(job.id, &images.with(&[], C::pulls(action)))?;
                 Ok(Applied::Running(executor.spawn(C::apply(
                     self.0.as_ref(),
                     cli(*engine),
@@ -247,9 +233,9 @@ impl<C: Containers> Kind for Workload<C> {
             // An image that never came must not push out the one to go back to.
             Action::Own(engine, action) => (engine, if result.is_err() { C::pulls(action) } else { &[] }),
         };
-        with_images(pass.records, job.id, *engine, gone, &[])
-            .iter()
-            .for_each(|details| pass.records.note_details(job.id, details));
+        if let Ok(recorded) = Images::recorded(pass.records, job.id) {
+            pass.records.note_details(job.id, &Images::on(*engine, recorded).with(gone, &[]));
+        }
         if !action.verb().is_preparation() {
             job.memory::<Exits>()
                 .values_mut()
@@ -292,11 +278,15 @@ impl<C: Containers> Kind for Workload<C> {
         alike.find(|id| !pass.is_established(id) && !pass.is_supplied(id)).cloned()
     }
 
+    fn lingers(pass: &Pass, id: &ResourceId) -> bool {
+        pass.kept_state().is_some_and(|good| good.resources.iter().any(|old| old.id == *id))
+    }
+
     fn claim_download(records: &mut Records, id: &ResourceId, action: &dyn Any) {
         if let Some(Action::<C::Action>::Own(engine, action)) = action.downcast_ref()
-            && let Ok(details) = with_images(records, id, *engine, &[], C::pulls(action))
+            && let Ok(recorded) = Images::recorded(records, id)
         {
-            records.note_details(id, &details);
+            records.note_details(id, &Images::on(*engine, recorded).with(&[], C::pulls(action)));
         }
     }
 }

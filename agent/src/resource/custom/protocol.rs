@@ -14,9 +14,11 @@ use trimtab_fleet::{
     spec::{Argv, custom::Programs},
     tree::File,
 };
-use trimtab_sys::record;
 
-use crate::host::{Machine, child, program::complaint};
+use crate::{
+    host::{Machine, child, program::complaint},
+    state::content::write_unless_there,
+};
 
 const PROTOCOL: u32 = 1;
 const MOST_GAPS: usize = 20;
@@ -47,9 +49,7 @@ pub struct Difference {
 pub fn place(folder: &Path, files: &BTreeMap<String, File>) -> io::Result<()> {
     for (name, file) in files {
         let (path, mode) = (folder.join(name), if file.executable { 0o700 } else { 0o600 });
-        if !fs::read(&path).is_ok_and(|bytes| bytes == file.bytes()) {
-            record::write_bytes(&path, file.bytes())?;
-        }
+        write_unless_there(&file.content, &path)?;
         if fs::metadata(&path)?.permissions().mode() & 0o777 != mode {
             fs::set_permissions(&path, Permissions::from_mode(mode))?;
         }

@@ -2,6 +2,7 @@
 
 mod plan;
 mod transaction;
+mod way_back;
 
 use serde::{Deserialize, Serialize};
 use trimtab_fleet::{
@@ -12,13 +13,18 @@ use trimtab_fleet::{
 use crate::{
     engine::{Blocker, Ended, Job, Kind, Pass, Plan, Readiness, Traits, Unobserved, wrong_spec},
     host::{
-        packages::{Found, Goal, is_source},
+        packages::{Former, Found, Goal, is_source},
         task::Applied,
     },
 };
 
-/// `None` while it is being pruned.
-pub struct Package(Option<Wanted>);
+pub struct Package {
+    id: ResourceId,
+    /// `None` if it is not declared.
+    want: Option<Wanted>,
+    /// On a way back: how it was before the state that is being undone changed it.
+    former: Option<Former>,
+}
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -47,17 +53,33 @@ fn is_package(id: &ResourceId) -> bool {
     id.kind() == spec::Kind::Package
 }
 
+impl Package {
+    fn new(pass: &Pass, id: &ResourceId, want: Option<Wanted>) -> Self {
+        Self { id: id.clone(), want, former: way_back::former(pass, id) }
+    }
+
+    fn plan_for(&self, found: Option<&Found>) -> Plan<Goal> {
+        plan::plan(
+            self.want.as_ref(),
+            self.former.as_ref().and_then(|former| former.version.as_deref()),
+            found,
+        )
+    }
+}
+
 impl Kind for Package {
     type Observed = Observed;
     type Action = Goal;
     const TRAITS: Traits = Traits { provides: true, prefetches: true, ..Traits::PLAIN };
 
-    fn declared(_: &Pass, _: &Resource, spec: &Spec) -> Result<Self, String> {
-        if let Spec::Package(want) = spec { Ok(Self(Some(want.clone()))) } else { wrong_spec() }
+    fn declared(pass: &Pass, resource: &Resource, spec: &Spec) -> Result<Self, String> {
+        let Spec::Package(want) = spec else { return wrong_spec() };
+        Ok(Self::new(pass, &resource.id, Some(want.clone())))
     }
 
     fn undeclared(pass: &Pass, id: &ResourceId) -> Result<Option<Self>, String> {
-        Ok((pass.records.details::<Details>(id)? == Details::Package).then_some(Self(None)))
+        let is_owned = pass.records.details::<Details>(id)? == Details::Package;
+        Ok(Some(Self::new(pass, id, None)).filter(|this| is_owned && this.former.is_none()))
     }
 
     fn observe(&self, pass: &Pass, job: &mut Job) -> Result<Observed, Unobserved> {
@@ -68,14 +90,14 @@ impl Kind for Package {
                 Observed::NoManager
             });
         };
-        if self.0.is_none() && !pass.records.has_details(job.id) {
+        if self.want.is_none() && self.former.is_none() && !pass.records.has_details(job.id) {
             return Ok(Observed::NotOurs);
         }
         let inventory = manager.inventory()?;
         let found = inventory.packages.get(job.id.name()).cloned();
-        job.version = found.as_ref().filter(|_| self.0.is_some()).map(|found| found.version.clone());
+        job.version = found.as_ref().filter(|_| self.want.is_some()).map(|found| found.version.clone());
         // Asking who holds the lock takes system calls, which a device that is in sync need not pay for.
-        if !inventory.unfinished && plan::plan(self.0.as_ref(), found.as_ref()).actions.is_empty() {
+        if !inventory.unfinished && self.plan_for(found.as_ref()).actions.is_empty() {
             return Ok(Observed::Listed { found, wait: None, must_recover: false });
         }
         let requested = transaction::requested(pass).len();
@@ -107,7 +129,7 @@ impl Kind for Package {
             ),
             Observed::NotOurs => Plan::default(),
             Observed::Listed { found, wait, must_recover } => {
-                let mut plan = plan::plan(self.0.as_ref(), found.as_ref());
+                let mut plan = self.plan_for(found.as_ref());
                 if plan.actions.is_empty() && *must_recover {
                     plan.close("a finished transaction", "one that was cut off", [Goal::Recover]);
                 }
@@ -116,7 +138,13 @@ impl Kind for Package {
         }
     }
 
-    fn note(&self, pass: &mut Pass, _: &mut Job, _: &Observed, _: &Plan<Goal>) {
+    fn note(&self, pass: &mut Pass, job: &mut Job, _: &Observed, _: &Plan<Goal>) {
+        // Putting a package of the image back must not make it the agent's to prune.
+        if let Some(is_owned) = self.former.as_ref().map(|former| former.is_owned && self.want.is_some())
+            && is_owned != pass.records.has_details(job.id)
+        {
+            pass.records.note_details(job.id, if is_owned { &Details::Package } else { &Details::Nothing });
+        }
         pass.findings
             .interests
             .paths
@@ -136,6 +164,15 @@ impl Kind for Package {
         Ok(transaction::request(pass, job.id.name(), goal))
     }
 
+    fn foresee(&self, pass: &mut Pass, observed: &Observed, _: &Goal) {
+        if let Observed::Listed { found: Some(Found { version, flaw: None }), .. } = observed
+            && let Some(manager) = pass.host.packages.as_ref().filter(|_| pass.rollback_target().is_some())
+            && let Some(doubt) = manager.doubt(&way_back::shelf(pass), self.id.name(), version)
+        {
+            pass.warn_of_way_back(&self.id, &doubt);
+        }
+    }
+
     /// If it is still there after a removal, another package needs it.
     fn ended(&self, pass: &mut Pass, job: &mut Job, ended: &Ended<Goal>) {
         if let (Goal::Prune | Goal::Remove, Ok(())) = (ended.action, ended.result) {
@@ -145,6 +182,20 @@ impl Kind for Package {
 
     fn begin_pass(pass: &mut Pass) {
         transaction::note_refresh(pass);
+        way_back::warn(pass);
+        // Ahead of everything else, since the link and the state's own services may need them.
+        for id in way_back::find_due(pass) {
+            let this = Self::new(pass, &id, None);
+            pass.converge(Job::pruning(&id, &[]), &this);
+        }
+    }
+
+    fn tend_way_back(pass: &Pass) {
+        way_back::tend(pass);
+    }
+
+    fn tidy(pass: &Pass) {
+        way_back::tidy(pass);
     }
 
     fn end_pass(pass: &mut Pass) {

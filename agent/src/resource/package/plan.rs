@@ -12,7 +12,7 @@ use crate::{
 impl Action for Goal {
     fn verb(&self) -> Verb {
         let (name, effect) = match self {
-            Self::Install(_) => ("install", Effect::Change),
+            Self::Install(_) | Self::Restore(_) => ("install", Effect::Change),
             Self::Repair(_) => ("repair", Effect::Change),
             Self::Recover => ("recover", Effect::Prepare),
             Self::Fetch(_) => ("download", Effect::Download),
@@ -26,13 +26,19 @@ impl Action for Goal {
     }
 }
 
-/// Without `want`, it is being pruned.
-pub fn plan(want: Option<&Package>, found: Option<&Found>) -> Plan<Goal> {
+/// Without `want`, it is being pruned. A `former` version, which a way back restores, goes before either.
+pub fn plan(want: Option<&Package>, former: Option<&str>, found: Option<&Found>) -> Plan<Goal> {
     let have = match found {
         None => "absent".into(),
         Some(Found { version, flaw: None }) => format!("version {version}"),
         Some(Found { version, flaw: Some(flaw) }) => format!("version {version}, {flaw}"),
     };
+    if let Some(version) = former {
+        return match found {
+            Some(found) if found.version == version && found.flaw.is_none() => Plan::default(),
+            _ => Plan::closing(format!("version {version}"), have, [Goal::Restore(version.into())]),
+        };
+    }
     match want {
         None | Some(Package::Absent) if found.is_none() => Plan::default(),
         None => Plan::closing("absent", have, [Goal::Prune]),

@@ -5,6 +5,7 @@ use std::{sync::mpsc, time::Duration};
 use tokio::sync::oneshot;
 use trimtab_fleet::Digest;
 
+use super::way_back;
 use crate::{
     engine::Pass,
     host::{
@@ -61,7 +62,7 @@ pub fn note_refresh(pass: &mut Pass) {
 
 /// It runs to its end whatever becomes of its resources, since one that is cut off leaves packages half there.
 pub fn begin(pass: &mut Pass) {
-    let (requests, promises): (Vec<_>, Vec<_>) = pass.scratch::<Requests>().take().0.into_iter().unzip();
+    let (mut requests, promises): (Vec<_>, Vec<_>) = pass.scratch::<Requests>().take().0.into_iter().unzip();
     let Some(manager) = pass.host.packages.as_ref().filter(|_| !requests.is_empty()) else { return };
     let (indexes, state, (refreshed, news)) =
         (pass.shared::<Indexes>(), pass.desired.digest, mpsc::channel());
@@ -71,7 +72,20 @@ pub fn begin(pass: &mut Pass) {
         _ => Index::Doubtful,
     };
     indexes.borrow_mut().news = Some(news);
-    let work = manager.transact(pass.host.machine.clone(), Transaction { requests, index });
+    let mut expendable = Vec::new();
+    // Packages that need each other's old versions can only go back together, however each of them backs off.
+    if requests.iter().any(|(_, goal)| matches!(goal, Goal::Restore(_))) {
+        for (name, former) in way_back::movable(pass) {
+            match former.version {
+                None => expendable.push(name),
+                Some(_) if requests.iter().any(|(other, _)| *other == name) => {}
+                Some(version) => requests.push((name, Goal::Restore(version))),
+            }
+        }
+    }
+    let (shelf, keeping) = (way_back::shelf(pass), way_back::keeping(pass));
+    let transaction = Transaction { requests, index, shelf, keeping, expendable };
+    let work = manager.transact(pass.host.machine.clone(), transaction);
     let task = pass.host.executor.spawn(async move {
         let receipt = work.await;
         if receipt.refreshed {

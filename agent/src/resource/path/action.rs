@@ -61,7 +61,7 @@ impl Action {
             let entry = fault_point().and_then(|()| root.entry(path))?;
             match self {
                 Self::Validate(_) => Ok(()),
-                Self::Write(content, meta) => entry.write(content.bytes(), *meta),
+                Self::Write(content, meta) => entry.write(content, *meta),
                 Self::CreateDir(meta) => entry.make_dir(*meta),
                 Self::Link(target) => entry.make_link(target),
                 Self::Remove => entry.remove(),

@@ -8,7 +8,7 @@ use std::{
     io,
 };
 
-use trimtab_fleet::{Digest, resource::ResourceId, spec::path::ancestors};
+use trimtab_fleet::{Digest, resource::ResourceId, spec::path::ancestors, tree::Content};
 
 use super::record::{Made, PathRecord};
 use crate::{
@@ -72,6 +72,6 @@ pub fn observe(pass: &Pass, path: &str) -> io::Result<Node> {
     })
 }
 
-pub fn read(pass: &Pass, path: &str) -> Result<Vec<u8>, String> {
-    pass.host.root.entry(path).and_then(|entry| entry.read()).map_err(|error| explain(path, &error))
+pub fn read(pass: &Pass, path: &str) -> Result<Content, String> {
+    pass.host.root.entry(path).and_then(|entry| entry.content()).map_err(|error| explain(path, &error))
 }

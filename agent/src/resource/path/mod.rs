@@ -138,6 +138,13 @@ impl Kind for Path {
             Ok(location) => location,
             Err(reason) => return pass.give_up(id, &reason),
         };
+        let edited = || match observe::observe(pass, &self.path, &self.want, Some(self.record.clone())) {
+            Ok(Observed { want: Ok(Want::File { content, .. }), .. }) => Some(content),
+            _ => None,
+        };
+        if let Some(reason) = pass.host.objection_at(resource, &self.path, edited) {
+            return pass.give_up(id, &reason);
+        }
         if let Some((first, digest)) = paths.borrow().claimed.get(&self.path) {
             let shared = pass.readiness(first).filter(|_| *digest == resource.digest);
             return shared.unwrap_or_else(|| {
@@ -205,8 +212,7 @@ impl Kind for Path {
                 .act(async move { program.validate(&machine, &path, &content).await }));
         }
         self.announce(pass, found, action);
-        Takeover { path: &self.path, found, claim: claim.as_ref() }.prepare(pass, action)?;
-        action.carry_out(&pass.host.root, &self.path)?;
+        Takeover { path: &self.path, found, claim: claim.as_ref() }.carry_out(pass, action)?;
         // A changed link changes where other paths lead.
         if matches!(found, Node::Link { .. }) {
             pass.outdate_leftovers();

@@ -66,31 +66,38 @@ fn edited(
 ) -> Result<Want, String> {
     let Want::Edited { edit, content, access, secret } = want else { return Ok(want.clone()) };
     let (record, is_pruned) = (pass.records.get::<PathRecord>(path), claim.is_none());
+    let original = || match record.map(|record| &record.original) {
+        Some(&Original::File { sha256, .. }) => {
+            pass.records.original(path, sha256).map_err(|error| unrecorded(&error))
+        }
+        _ => Ok(None),
+    };
     let base = match (found, record) {
+        // An earlier commit may have removed it.
+        (Node::Absent, _) if let Some(original) = original()? => original,
         (Node::Absent, _) if !is_pruned && matches!(edit, Edit::Words { .. }) => {
             return Err(
                 "there is no such file, and a few words alone would not make one: check its path".into()
             );
         }
-        (Node::Absent, _) => Vec::new(),
+        (Node::Absent, _) => Content::new([]),
         // While all of it was the agent's, none of the device's own was in it.
         (
             Node::File { body: Body::Hashed(digest), .. },
             Some(record @ PathRecord { share: Share::Whole, .. }),
         ) if record.made == Made::File(*digest) => match record.original {
-            Original::File { sha256, .. } => {
-                let original = pass.records.original(path, sha256).map_err(|error| unrecorded(&error))?;
-                original.map_or_else(|| read(pass, path), |original| Ok(original.bytes().into()))?
-            }
-            _ => Vec::new(),
+            Original::File { .. } => original()?.map_or_else(|| read(pass, path), Ok)?,
+            _ => Content::new([]),
         },
         (Node::File { .. }, _) => read(pass, path)?,
         _ => return Ok(want.clone()),
     };
+    let unreadable = |error| explain(path, &error);
+    let base = base.load().map_err(unreadable)?;
     let bytes = match (claim, record.and_then(PathRecord::trace)) {
         (None, Some(trace)) => trace.undo(&base)?,
         (claim, earlier) => {
-            let (bytes, trace) = edit::apply(&base, edit, content.bytes(), earlier)?;
+            let (bytes, trace) = edit::apply(&base, edit, &content.load().map_err(unreadable)?, earlier)?;
             if let Some(claim) = claim {
                 claim.share = Share::Edit(trace);
             }

@@ -144,7 +144,7 @@ pub fn plan(want: &Want, found: &Node, discreet: bool, names: &Names) -> Plan<Ac
                         if discreet { text.to_owned() } else { format!("{text} ({size} bytes)") }
                     };
                     plan.mismatch(
-                        sized("the declared content", content.bytes().len() as u64),
+                        sized("the declared content", content.size()),
                         sized("other content", *size),
                     );
                     plan.actions = vec![Action::Write(content.clone(), access.over(Some(*meta), 0))];

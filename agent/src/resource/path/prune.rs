@@ -95,8 +95,11 @@ pub fn in_the_way(pass: &Pass, resource: &Resource) -> Selection {
 
 /// `None` if it stays as it is.
 pub fn undoing(pass: &Pass, path: &str, record: &PathRecord) -> Result<Option<Want>, String> {
+    // A rollback gives the agent back what it ran on before, since the change to that may be what cut the link.
+    let goes_back = (pass.conditions.undoing || pass.conditions.suspects.contains(&record.resource))
+        && record.original != Original::Nothing;
     Ok(match &record.original {
-        _ if record.keep || pass.host.is_lifeline(path) => None,
+        _ if record.keep || (pass.host.is_lifeline(path) && !goes_back) => None,
         // If a link has taken the place of a directory above it, the record is about something else.
         _ if locate(pass, path, false).is_ok_and(|location| location != path) => None,
         _ if let Some(trace) = record.trace() => Some(Want::Edited {

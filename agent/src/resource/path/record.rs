@@ -96,7 +96,7 @@ pub fn rename(records: &mut Records, from: &str, to: &str) -> Result<(), String>
     if let Original::File { sha256, .. } = record.original
         && let Some(original) = records.original(from, sha256).map_err(|error| unrecorded(&error))?
     {
-        records.keep_original(to, original.bytes())?;
+        records.keep_original(to, &original)?;
     }
     records.put(to, record)?;
     forget(records, from);

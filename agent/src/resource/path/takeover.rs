@@ -1,7 +1,8 @@
 //! What is kept and recorded before a path is changed, so that pruning can give it back.
 
+use std::io;
+
 use trimtab_fleet::{
-    Digest,
     resource::ResourceId,
     spec::{Kind, path::ancestors},
 };
@@ -28,11 +29,9 @@ pub struct Takeover<'a> {
 }
 
 impl Takeover<'_> {
-    /// Everything that must be on disk before `action`.
-    pub fn prepare(&self, pass: &mut Pass, action: &Action) -> Result<(), String> {
-        if action.replaces() {
-            self.save_hand_edit(pass)?;
-        }
+    /// Carries out `action`, after all that must be on disk before it.
+    pub fn carry_out(&self, pass: &mut Pass, action: &Action) -> Result<(), String> {
+        let unsaved = if action.replaces() { self.save_hand_edit(pass)? } else { None };
         if *self.found == Node::Absent {
             let owner =
                 if let Action::Write(_, meta) | Action::CreateDir(meta) = action { meta.uid } else { None };
@@ -41,6 +40,10 @@ impl Takeover<'_> {
         // An unreadable file cannot be copied until its mode is mended, and mending that loses nothing.
         if action.replaces() || !matches!(self.found, Node::File { body: Body::Forbidden, .. }) {
             self.record(pass, true)?;
+        }
+        action.carry_out(&pass.host.root, self.path)?;
+        if let Some(error) = unsaved {
+            pass.records.note_lost_edit(self.path, &error);
         }
         Ok(())
     }
@@ -76,9 +79,9 @@ impl Takeover<'_> {
                 Original::Untouched
             }
             (None, Node::File { meta, .. }) => {
-                let bytes = read(pass, self.path)?;
-                pass.records.keep_original(self.path, &bytes)?;
-                Original::File { sha256: Digest::of(&bytes), meta: *meta }
+                let content = read(pass, self.path)?;
+                pass.records.keep_original(self.path, &content)?;
+                Original::File { sha256: content.digest(), meta: *meta }
             }
             (None, Node::Link { target }) => Original::Link { target: target.clone() },
             (None, Node::Dir { meta, .. }) if changing => Original::Dir { meta: *meta },
@@ -89,9 +92,10 @@ impl Takeover<'_> {
     }
 
     /// Keeps a copy of content that is about to go, unless the agent wrote it or keeps it as the original.
-    fn save_hand_edit(&self, pass: &Pass) -> Result<(), String> {
+    /// Returns why no copy could be kept: on a full or failing disk the repair matters more than the edit.
+    fn save_hand_edit(&self, pass: &Pass) -> Result<Option<io::Error>, String> {
         let (Node::File { body, .. }, Some(original)) = (self.found, self.settled_original(pass)) else {
-            return Ok(());
+            return Ok(None);
         };
         let made = pass.records.get::<PathRecord>(self.path).map(|record| record.made);
         let is_known = |digest| {
@@ -99,14 +103,14 @@ impl Takeover<'_> {
                 || matches!(original, Original::File { sha256, .. } if sha256 == digest)
         };
         if matches!(*body, Body::Hashed(digest) if is_known(digest)) {
-            return Ok(());
+            return Ok(None);
         }
-        match Saved::new(&pass.host.machine.state_dir).keep(self.path, &read(pass, self.path)?) {
+        let saved = Saved::new(&pass.host.machine.state_dir).keep_content(self.path, &read(pass, self.path)?);
+        match &saved {
             Ok(copy) => tracing::info!("the edited {} is saved as {}", self.path, copy.display()),
-            // On a full disk the repair matters more than the edit.
             Err(error) => tracing::warn!("the edited {} could not be saved: {error}", self.path),
         }
-        Ok(())
+        Ok(saved.err())
     }
 }
 

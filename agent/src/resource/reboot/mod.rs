@@ -96,7 +96,7 @@ impl Kind for Reboot {
 
     fn observe(&self, pass: &Pass, job: &mut Job) -> Result<Observed, Unobserved> {
         Ok(match pass.due(job.id) {
-            _ if pass.host.root.prefix().is_some() => Observed::UnderRoot,
+            _ if !pass.host.init.can_reboot() => Observed::UnderRoot,
             None => Observed::NotDue,
             Some(_) if is_going_down(pass) => Observed::GoingDown,
             Some(because) => {

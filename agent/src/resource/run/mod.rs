@@ -34,7 +34,7 @@ pub enum Observed {
 
 impl Action for RunCommand {
     fn verb(&self) -> Verb {
-        Verb::slow("run", Effect::Refresh)
+        Verb { may_hang: true, ..Verb::slow("run", Effect::Refresh) }
     }
 }
 

@@ -49,13 +49,16 @@ pub enum Observed {
     },
 }
 
-/// By its place in the runbook.
 #[derive(PartialEq)]
-pub struct Step(usize);
+pub struct Step {
+    /// Its place in the runbook.
+    number: usize,
+    reversible: bool,
+}
 
 impl Action for Step {
     fn verb(&self) -> Verb {
-        Verb { is_step: true, ..Verb::slow("step", Effect::Change) }
+        Verb { is_step: true, may_hang: self.reversible, ..Verb::slow("step", Effect::Change) }
     }
 
     fn failure(&self, error: &str) -> String {
@@ -131,7 +134,13 @@ impl Kind for Runbook {
             (None, Err(error)) => {
                 Plan { obstacle: Some(format!("could not observe it: {error}")), ..Plan::default() }
             }
-            (None, Ok(_)) => Plan::closing(wanted, "not done", steps.iter().map(|(number, _)| Step(*number))),
+            (None, Ok(_)) => {
+                let step = |&(number, _): &(usize, _)| Step {
+                    number,
+                    reversible: self.want.steps[number].reversible,
+                };
+                Plan::closing(wanted, "not done", steps.iter().map(step))
+            }
         }
     }
 
@@ -147,7 +156,7 @@ impl Kind for Runbook {
         pass: &mut Pass,
         job: &mut Job,
         _: &Observed,
-        &Step(number): &Step,
+        &Step { number, .. }: &Step,
     ) -> Result<Applied, String> {
         let (step, root) = (&self.want.steps[number], pass.host.root.clone());
         let past_return = !step.reversible || is_past_return(pass.records, job.id);
@@ -173,7 +182,7 @@ impl Kind for Runbook {
     }
 
     fn ended(&self, pass: &mut Pass, job: &mut Job, ended: &Ended<Step>) {
-        let Err(error) = ended.result else { return *job.memory() = Taken(ended.action.0 + 1) };
+        let Err(error) = ended.result else { return *job.memory() = Taken(ended.action.number + 1) };
         let reason = format!(
             "{}; push a fix, or try again with `trimtab-agent resume`",
             pass.desired.keyring.scrub(error)

@@ -20,7 +20,8 @@ use crate::{
 /// Notes the service's health, and returns how that leaves it for what needs it. `sync` is how its job has ended.
 pub fn judge(pass: &mut Pass, job: &mut Job, want: &Service, unit: &Unit, sync: Readiness) -> Readiness {
     let (id, settle, is_changing) = (job.id, pass.desired.settings.settle.get(), is_changing(want, unit));
-    let log = || pass.host.init.log_location(id.name());
+    let host = pass.host;
+    let log = || host.init.log_location(id.name());
     // systemd cannot say how long a job has only waited in its queue.
     let unit = Unit {
         since: if is_changing { unit.since.max(job.underway_for()) } else { unit.since },
@@ -35,9 +36,19 @@ pub fn judge(pass: &mut Pass, job: &mut Job, want: &Service, unit: &Unit, sync: 
         }
         return Readiness::Ready;
     }
+    if matches!(unit.run, Run::Running | Run::Active | Run::Finished) {
+        pass.findings.evidence.started.insert(id.clone(), uptime().saturating_sub(unit.since));
+    }
     let exits = job.memory::<ExitCounter>();
     let (health, how) = match sync == Readiness::Underway && !exits.is_looping() && !is_changing {
         true => (Health::Progressing, "is starting".into()),
+        // Its old process may run on, but nothing could start it again.
+        false if unit.load == Load::Broken && sync == Readiness::Failed => {
+            (Health::Degraded, "has a unit file that systemd refuses, so it could not start at boot".into())
+        }
+        false if unit.load == Load::Missing && sync == Readiness::Failed && unit.invocation.is_some() => {
+            (Health::Degraded, "could not start at boot".into())
+        }
         false => exits.health(&unit, settle),
     };
     let hint = match health {

@@ -121,6 +121,7 @@ impl Service {
                     unit.enabled == Some(true),
                 )
             }
+            &Self::Pruned(Undoing::Restore { state, enabled }) => &Wanted::existing(state, enabled),
             Self::Pruned(Undoing::Unmask) if unit.load == Load::Masked => {
                 return Plan::closing("unmasked", "masked", [Operation::Unmask]);
             }
@@ -166,7 +167,8 @@ impl Kind for Service {
         }
         // Recorded first, so that whatever follows is pruned even if the agent dies in between.
         record::update(pass.records, id, |record| {
-            (record.defined, record.keep) = (want.definition.is_some(), resource.keep)
+            (record.defined, record.keep, record.released_under) =
+                (want.definition.is_some(), resource.keep, None)
         });
         // A package may bring its unit or its program.
         let mut blocker = blocker.or_else(|| pass.provider_underway().filter(|_| !is_known));
@@ -247,7 +249,12 @@ impl Kind for Service {
         action: &Action,
     ) -> Result<Applied, String> {
         match action.operation {
-            Operation::Mask => record::update(pass.records, job.id, |record| record.masked_by_us = true),
+            Operation::Mask | Operation::Stop | Operation::Disable | Operation::Enable => {
+                record::update(pass.records, job.id, |record| {
+                    record.masked_by_us |= action.operation == Operation::Mask;
+                    record.is_altered = true;
+                })
+            }
             Operation::DaemonReload => daemon_reload::begin(pass),
             _ => {}
         }
@@ -366,13 +373,16 @@ impl Kind for Service {
         job.blocker = turn(pass, |other| other == id);
         let readiness = pass.converge(job, &Self::Pruned(undoing));
         // Its files stay until it has stopped.
-        if readiness >= Readiness::Held {
+        if readiness >= Readiness::Held && !matches!(undoing, Undoing::Restore { .. }) {
             pass.spare(|file| file.id == *id || ours.contains(&file.key));
         }
         if pass.underway_for(id) >= STOP_PATIENCE { Readiness::Held } else { readiness }
     }
 
     fn forget(pass: &mut Pass, Leftover { id, .. }: &Leftover) {
+        if prune::release(pass, id) {
+            return;
+        }
         let is_kept = record::of(pass.records, id).is_some_and(|record| record.keep);
         pass.records.remove::<ServiceRecord>(id.name());
         if !is_kept {

@@ -6,7 +6,7 @@ use trimtab_fleet::{
     resource::{Resource, ResourceId, Secrecy},
     spec::{
         Kind, Spec,
-        service::{Service, UNIT_FOLDERS, unit_file_names},
+        service::{Service, State, UNIT_FOLDERS, unit_file_names},
     },
 };
 
@@ -29,6 +29,34 @@ pub enum Undoing {
     HandBack,
     /// Take back the agent's own mask, and change nothing else.
     Unmask,
+    /// On a way back: a unit that an earlier commit has left altered.
+    Restore { state: State, enabled: bool },
+}
+
+/// How to put a unit back that is no longer declared, if this pass is a way back that asks for it.
+fn restoring(pass: &Pass, id: &ResourceId) -> Option<Undoing> {
+    let record = record::of(pass.records, id)?;
+    let (good, Found { state, enabled }) = (record.released_under?, record.found?);
+    (pass.returning_to() == Some(good) || pass.conditions.suspects.contains(id))
+        .then_some(Undoing::Restore { state: state?, enabled })
+}
+
+/// Pruning leaves a unit of the device as it is, and the link may need it as it was. So its record stays until the
+/// link has worked after a boot. Returns whether it does.
+pub fn release(pass: &mut Pass, id: &ResourceId) -> bool {
+    let Some(record) = record::of(pass.records, id).filter(|_| pass.conditions.is_unproven) else {
+        return false;
+    };
+    let is_own = record.found.is_some_and(|found| found.state.is_some()) && !record.defined;
+    let good = record.released_under.or(Some(pass.kept_state().unwrap_or(pass.desired).digest));
+    if !is_own || !record.is_altered || record.keep || restoring(pass, id).is_some() {
+        return false;
+    }
+    record::update(pass.records, id, |record| {
+        (record.spec, record.stale, record.released_under) = (None, None, good)
+    });
+    pass.findings.evidence.released.insert(id.clone());
+    true
 }
 
 /// What is to be done, if anything, and the unit's files that the agent has created.
@@ -38,10 +66,10 @@ pub fn undoing(pass: &Pass, id: &ResourceId) -> (Option<Undoing>, Vec<String>) {
     let undoing = match () {
         () if record.keep => None,
         () if !pass.host.init.has_unit_files() || (!brought && (record.defined || !ours.is_empty())) => {
-            Some(Undoing::End)
+            (!pass.host.is_own_unit(id)).then_some(Undoing::End)
         }
         () if record.defined => Some(Undoing::HandBack),
-        () => record.masked_by_us.then_some(Undoing::Unmask),
+        () => restoring(pass, id).or(record.masked_by_us.then_some(Undoing::Unmask)),
     };
     (undoing, ours)
 }

@@ -29,6 +29,12 @@ pub struct ServiceRecord {
     pub stale: Option<Stale>,
     #[serde(default)]
     pub found: Option<Found>,
+    /// The agent has stopped, masked, disabled or enabled it.
+    #[serde(default)]
+    pub is_altered: bool,
+    /// It is no longer declared, and was left so while this was the last good state.
+    #[serde(default)]
+    pub released_under: Option<Digest>,
 }
 
 /// How a unit was before the agent first touched it, which is what a rollback returns it to.
@@ -43,11 +49,13 @@ impl Found {
     pub fn of(unit: &Unit) -> Self {
         let state = match unit.load {
             Load::Masked => Some(State::Masked),
-            Load::Loaded if unit.invocation.is_some() => Some(State::Running),
+            _ if unit.invocation.is_some() => Some(State::Running),
             Load::Loaded => Some(State::Stopped),
             Load::Missing | Load::Broken => None,
         };
-        Self { state, enabled: unit.enabled == Some(true) }
+        // Without its file, systemd cannot say whether a unit that still runs was enabled.
+        let is_orphan = unit.load == Load::Missing && state.is_some();
+        Self { state, enabled: unit.enabled == Some(true) || is_orphan }
     }
 }
 

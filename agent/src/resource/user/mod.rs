@@ -1,5 +1,6 @@
 //! `user`, and the files that hold its SSH keys.
 
+mod former;
 mod plan;
 mod tools;
 
@@ -11,19 +12,37 @@ use trimtab_fleet::{
     spec::{self, Spec, user::User as Wanted},
 };
 
-use self::plan::Action;
+use self::{former::Former, plan::Action};
 use super::path::{Path, Want};
 use crate::{
-    engine::{Blocker, Ended, Job, Kind, Pass, Plan, Readiness, Unobserved, wrong_spec},
+    engine::{
+        Blocker, Ended, Job, Kind, Leftover, Outcome, Pass, Plan, Readiness, Traits, Unobserved, wrong_spec,
+    },
     host::{
         accounts::{self, Login},
         explain, if_exists,
         task::Applied,
     },
+    state::{ownership::OwnershipRecord, records::Schema},
 };
 
-/// `None` if there should be no such user.
-pub struct User(Option<Wanted>);
+pub struct User {
+    /// `None` if there should be no such user.
+    want: Option<Wanted>,
+    /// On a way back: the account as it was, which `want` has taken in.
+    former: Option<Former>,
+    /// Its role names a home.
+    names_home: bool,
+}
+
+impl User {
+    fn new(want: Option<Wanted>, former: Option<Former>) -> Self {
+        let (names_home, former) =
+            (want.as_ref().is_some_and(|want| want.home.is_some()), former.filter(|_| want.is_some()));
+        let want = want.map(|want| former.as_ref().map(|former| former.beneath(&want)).unwrap_or(want));
+        Self { want, former, names_home }
+    }
+}
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -69,18 +88,24 @@ impl Kind for User {
     /// `None` under a `root`.
     type Observed = Option<Observed>;
     type Action = Action;
+    const TRAITS: Traits = Traits { tables: &[Schema::of::<Former>()], ..Traits::PLAIN };
 
-    fn declared(_: &Pass, _: &Resource, spec: &Spec) -> Result<Self, String> {
-        if let Spec::User(want) = spec { Ok(Self(want.clone())) } else { wrong_spec() }
+    fn declared(pass: &Pass, resource: &Resource, spec: &Spec) -> Result<Self, String> {
+        let Spec::User(want) = spec else { return wrong_spec() };
+        Ok(Self::new(want.clone(), former::due(pass, &resource.id)))
     }
 
     /// A user that the device brought only leaves the groups that the agent has put it in.
     fn undeclared(pass: &Pass, id: &ResourceId) -> Result<Option<Self>, String> {
+        // One that the agent had created, and that the good state does not declare, came with the bad one.
+        if let Some(former) = former::due(pass, id).filter(|former| !former.created) {
+            return Ok(Some(Self::new(Some(Wanted::default()), Some(former))));
+        }
         Ok(match pass.records.details(id)? {
             Details::Nothing => None,
-            Details::User { created: true, .. } => Some(Self(None)),
+            Details::User { created: true, .. } => Some(Self::new(None, None)),
             Details::User { created: false, .. } => {
-                accounts::login(id.name())?.map(|_| Self(Some(Wanted::default())))
+                accounts::login(id.name())?.map(|_| Self::new(Some(Wanted::default()), None))
             }
         })
     }
@@ -88,7 +113,8 @@ impl Kind for User {
     fn converge(self, pass: &mut Pass, resource: &Resource, blocker: Option<Blocker>) -> Readiness {
         let mut readiness = pass.converge_owned(resource, blocker, &self);
         let files =
-            match key_files(pass, &resource.id, self.0.as_ref().filter(|_| readiness == Readiness::Ready)) {
+            match key_files(pass, &resource.id, self.want.as_ref().filter(|_| readiness == Readiness::Ready))
+            {
                 Ok(files) => files,
                 Err(reason) => return pass.give_up(&resource.id, &reason),
             };
@@ -108,9 +134,9 @@ impl Kind for User {
         }
         let (login, (created, joined), mut lacks_home) =
             (accounts::login(job.id.name())?, recorded(pass, job.id)?, false);
-        if let Some((want, Login { home, password, .. })) = self.0.as_ref().zip(login.as_ref()) {
+        if let Some((want, Login { home, password, .. })) = self.want.as_ref().zip(login.as_ref()) {
             want.password.as_ref().map(|_| password.clone()).transpose()?;
-            lacks_home = ((created && tools::has_home(want)) || want.home.is_some())
+            lacks_home = ((created && self.former.is_none() && tools::has_home(want)) || self.names_home)
                 && if_exists(fs::symlink_metadata(home)).map_err(|error| explain(home, &error))?.is_none();
         }
         Ok(Some(Observed { login, joined, lacks_home }))
@@ -120,29 +146,39 @@ impl Kind for User {
         let Some(Observed { login, joined, lacks_home }) = observed else {
             return Plan::unsupported("a user", "users");
         };
-        plan::plan(self.0.as_ref(), login.as_ref(), joined, *lacks_home)
+        plan::plan(self.want.as_ref(), login.as_ref(), joined, *lacks_home)
     }
 
     fn apply(
         &self,
         pass: &mut Pass,
         job: &mut Job,
-        _: &Option<Observed>,
+        observed: &Option<Observed>,
         action: &Action,
     ) -> Result<Applied, String> {
-        let (created, joined) = recorded(pass, job.id)?;
-        match action {
-            Action::Create(_) => {
-                pass.records.put_details(job.id, &Details::User { created: true, joined })?
+        let (created, mut joined) = recorded(pass, job.id)?;
+        if let Some(login) = observed.as_ref().and_then(|observed| observed.login.as_ref()) {
+            former::note(pass, job.id, login, (created, joined.clone()))?;
+        }
+        // Putting back what the device had brought must not make it the agent's to take away.
+        match (action, &self.former) {
+            (Action::Create(_), former) => {
+                let created = former.as_ref().is_none_or(|former| former.created);
+                pass.records.put_details(job.id, &Details::User { created, joined })?
             }
-            Action::Join(groups) => pass.records.put_details(
-                job.id,
-                &Details::User { created, joined: joined.into_iter().chain(groups.clone()).collect() },
-            )?,
+            (Action::Join(groups), former) => {
+                joined.extend(
+                    former
+                        .as_ref()
+                        .map_or_else(|| groups.iter().cloned().collect(), |former| former.joined.clone()),
+                );
+                pass.records.put_details(job.id, &Details::User { created, joined })?
+            }
             _ => {}
         }
         let (root, name, action) = (pass.host.root.clone(), job.id.name().to_owned(), action.clone());
-        Ok(pass.host.executor.act(async move { tools::apply(&root, &name, &action).await }))
+        let gid = self.former.as_ref().map(|former| former.gid);
+        Ok(pass.host.executor.act(async move { tools::apply(&root, &name, &action, gid).await }))
     }
 
     fn ended(&self, pass: &mut Pass, job: &mut Job, ended: &Ended<Action>) {
@@ -158,6 +194,23 @@ impl Kind for User {
             _ => return,
         };
         pass.records.note_details(job.id, &details);
+    }
+
+    /// Once the account is back, or there is no way back, people may change it as before.
+    fn maintain(&self, pass: &mut Pass, job: &mut Job, outcome: &Outcome<Option<Observed>>) {
+        if outcome.is_in_sync && !former::is_needed(pass, job.id) {
+            pass.records.remove::<Former>(&job.id.to_string());
+        }
+    }
+
+    fn lingers(pass: &Pass, id: &ResourceId) -> bool {
+        former::is_needed(pass, id)
+    }
+
+    fn forget(pass: &mut Pass, leftover: &Leftover) {
+        pass.records.remove::<Former>(&leftover.key);
+        pass.records.remove::<OwnershipRecord>(&leftover.key);
+        pass.records.clear_due(&leftover.id);
     }
 
     fn paths(pass: &Pass, resource: &Resource) -> Result<Vec<(String, bool)>, String> {

@@ -21,19 +21,29 @@ async fn tool(program: &str, arguments: &[&str]) -> Result<(), String> {
     child::succeed(command, b"", TIMEOUT).await.map(drop)
 }
 
-pub async fn apply(root: &Root, name: &str, action: &Action) -> Result<(), String> {
+/// `former_gid` is given for an account that comes back. Its home is as it was left, and its files have that group.
+pub async fn apply(root: &Root, name: &str, action: &Action, former_gid: Option<u32>) -> Result<(), String> {
     match action {
         Action::Create(user) => {
             // `*` matches no password. sshd may take the default, `!`, for a ban on keys too.
             let mut flags = vec!["--password=*".to_owned()];
-            flags.push(if Table::Groups.find(root, name)?.is_some() {
+            flags.push(if let Some(gid) = former_gid {
+                // `userdel` has taken the account's own group along.
+                if Table::Groups.name(root, gid) == gid.to_string() {
+                    tool("groupadd", &[&format!("--gid={gid}"), name]).await?;
+                }
+                format!("--gid={gid}")
+            } else if Table::Groups.find(root, name)?.is_some() {
                 format!("--gid={name}")
             } else {
                 "--user-group".into()
             });
             flags.extend(user.system.then(|| "--system".into()));
             flags.extend(user.uid.is_none().then(|| free_uid(root, name, user)).transpose()?.flatten());
-            flags.push(if has_home(user) { "--create-home" } else { "--no-create-home" }.into());
+            flags.push(
+                if has_home(user) && former_gid.is_none() { "--create-home" } else { "--no-create-home" }
+                    .into(),
+            );
             let usual = if user.system { "/usr/sbin/nologin" } else { "/bin/bash" };
             let shell = Path::new(usual).exists().then(|| usual.to_owned().try_into().ok()).flatten();
             flags.extend(attributes(&User { shell: user.shell.clone().or(shell), ..user.clone() }));

@@ -1,5 +1,9 @@
 //! `agent.toml`: what a device is provisioned with.
 
+mod fallback;
+mod managed;
+mod means;
+
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -20,6 +24,8 @@ use trimtab_fleet::{
 };
 use trimtab_git::{Access, Address, Token, check_branch};
 
+use self::fallback::Loaded;
+pub use self::managed::vet_packaged;
 use crate::host::{
     Host, Machine, Network,
     clock::Clock,
@@ -30,8 +36,8 @@ use crate::host::{
     task::Executor,
 };
 
-pub const DEFAULT_FILE: &str = "/etc/trimtab/agent.toml";
-pub const DEFAULT_STATE_DIR: &str = "/var/lib/trimtab";
+pub const DEFAULT_FILE: &str = trimtab_fleet::means::AGENT_TOML;
+pub const DEFAULT_STATE_DIR: &str = trimtab_fleet::means::STATE_DIR;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -89,6 +95,10 @@ pub struct Config {
     token_file: Option<PathBuf>,
     known_hosts: Option<PathBuf>,
     pub network: Network,
+    /// The unit that `run` finds itself in.
+    unit: Option<String>,
+    /// `None` unless it comes from a file.
+    loaded: Option<Loaded>,
 }
 
 pub fn schema() -> serde_json::Value {
@@ -110,11 +120,25 @@ impl Config {
             )
         })?;
         let absolute = std::path::absolute(file)?;
-        Ok(Self::read(&file.to_string_lossy(), &bytes, &absolute)?)
+        let config = Self::read(&file.to_string_lossy(), &bytes, &absolute)?;
+        Ok(Self { loaded: Some(Loaded::new(bytes)), ..config })
+    }
+
+    /// The last agent.toml that worked in the place of `file`, if there is one.
+    pub fn load_fallback(file: &Path) -> Option<Self> {
+        let file = std::path::absolute(file).ok()?;
+        let bytes = fs::read(fallback::beside(&file)).ok()?;
+        let config = Self::read("", &bytes, &file).ok()?;
+        Some(Self { loaded: Some(Loaded::fallback(bytes)), ..config })
     }
 
     /// Relative paths start at the folder of `file`, which is absolute.
     pub fn read(name: &str, bytes: &[u8], file: &Path) -> Result<Self, Problem> {
+        Self::read_as(name, bytes, file, None)
+    }
+
+    /// Away from the device, `own_id` stands for the id that it would find for itself.
+    fn read_as(name: &str, bytes: &[u8], file: &Path, own_id: Option<&str>) -> Result<Self, Problem> {
         let folder = file.parent().unwrap_or(file);
         let document = document::parse(name, bytes)?;
         let keys: Keys = document.decode("agent.toml")?;
@@ -132,6 +156,7 @@ impl Config {
             (Some(_), Some(_)) => {
                 return Err(refuse("device_from", "and `device` both name the device: remove one"));
             }
+            (None, _) if let Some(id) = own_id => id.into(),
             (None, Some(source)) => source.find(&root).map_err(|message| refuse("device_from", message))?,
             (device, None) => device.unwrap_or_else(host_name),
         };
@@ -157,6 +182,7 @@ impl Config {
             }
             InitChoice::Systemd => true,
             InitChoice::Builtin => false,
+            InitChoice::Auto if own_id.is_some() => whole_machine,
             InitChoice::Auto => whole_machine && Path::new("/run/systemd/system").is_dir(),
         };
         Ok(Self {
@@ -176,7 +202,21 @@ impl Config {
             join_token_file: located(keys.join_token_file),
             known_hosts: located(keys.known_hosts),
             network: Network { ca_file: located(keys.ca_file), proxy: keys.proxy.map(Concealed::new) },
+            unit: None,
+            loaded: None,
         })
+    }
+
+    /// Whether agent.toml has changed since the repo last answered.
+    pub fn is_untried(&self) -> bool {
+        self.loaded.as_ref().is_some_and(|loaded| loaded.is_untried(&self.file))
+    }
+
+    /// Called in each turn of `run` and `once`. Returns what a person should know about agent.toml.
+    pub fn tend(&mut self, repo_has_answered: bool) -> Vec<String> {
+        let Self { loaded: Some(loaded), file, .. } = self else { return Vec::new() };
+        let fault = |bytes: &[u8]| Self::read(&file.to_string_lossy(), bytes, file).err();
+        [loaded.keep(file, repo_has_answered), loaded.compare(file, fault)].into_iter().flatten().collect()
     }
 
     /// Whether it can pull only once the server knows it.
@@ -214,10 +254,7 @@ impl Config {
                 executor.clone(),
             )),
         };
-        let named =
-            [&self.token_file, &self.ssh_key, &self.known_hosts, &self.network.ca_file].into_iter().flatten();
-        let lifelines = named.chain([&self.file]).cloned().chain(std::env::current_exe()).collect();
-        Host::new(machine, init, executor, lifelines)
+        Host::new(machine, init, executor, self.means())
     }
 
     /// The provisioned source. Reads `token_file` now, so that a replaced one needs no restart.

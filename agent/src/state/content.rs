@@ -1,0 +1,162 @@
+//! The files of stored states, each named after its digest, for as long as anything in memory stands for them.
+//!
+//! A state in memory holds only the digests of its larger files, and may outlive its place in `state_dir`: the puller
+//! stores the next commit while the loop still follows the last. So every known copy of such a file is listed here,
+//! any of them serves a reader, and the last one is removed only when its last user has gone.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs::{self, File},
+    io::{self, Read},
+    path::{Path, PathBuf},
+    sync::{
+        Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use trimtab_fleet::{Digest, tree::Content};
+use trimtab_sys::{fault, record};
+
+use super::sweep;
+
+static WAS_LOST: AtomicBool = AtomicBool::new(false);
+
+#[derive(Default)]
+struct Copies {
+    users: usize,
+    files: BTreeSet<PathBuf>,
+    /// Those of them that no stored state names any more.
+    leftovers: BTreeSet<PathBuf>,
+}
+
+fn in_use() -> MutexGuard<'static, BTreeMap<Digest, Copies>> {
+    static IN_USE: Mutex<BTreeMap<Digest, Copies>> = Mutex::new(BTreeMap::new());
+    IN_USE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Keeps other threads out. Hold it across a fork whose child loads content, and drop it in the child.
+pub fn exclusive() -> impl Sized {
+    in_use()
+}
+
+/// Keeps a copy of one file on the disk.
+struct Lease(Digest);
+
+impl Lease {
+    fn new(digest: Digest, file: &Path) -> Self {
+        let mut in_use = in_use();
+        let copies = in_use.entry(digest).or_default();
+        copies.users += 1;
+        copies.files.insert(file.into());
+        copies.leftovers.remove(file);
+        Self(digest)
+    }
+
+    fn open(&self) -> io::Result<Box<dyn Read>> {
+        // Opened under the lock, so that none is swept in between.
+        let open =
+            |copies: &Copies| copies.files.iter().map(|path| (path.clone(), File::open(path))).collect();
+        let files: Vec<_> = in_use().get(&self.0).map(open).unwrap_or_default();
+        let mut failure = io::Error::other("no copy in `state_dir` is whole");
+        for (path, file) in files {
+            match file
+                .and_then(|mut file| Ok((Digest::of_reader(&file)?, io::Seek::rewind(&mut file)?, file)))
+            {
+                Ok((digest, (), file)) if digest == self.0 => return Ok(Box::new(file)),
+                Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                    fault::note(&path, &error);
+                    failure = error;
+                }
+                _ => {}
+            }
+        }
+        WAS_LOST.store(true, Ordering::Relaxed);
+        Err(failure)
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let mut in_use = in_use();
+        let Some(copies) = in_use.get_mut(&self.0) else { return };
+        copies.users -= 1;
+        if copies.users == 0 {
+            copies.leftovers.iter().for_each(|file| drop(fs::remove_file(file)));
+            in_use.remove(&self.0);
+        }
+    }
+}
+
+/// Whether a file has been found to have no whole copy, since this was last asked.
+pub fn was_lost() -> bool {
+    WAS_LOST.swap(false, Ordering::Relaxed)
+}
+
+/// What `folder` has under this digest, which the caller must check. `is_held` gets its size.
+pub fn load(folder: &Path, digest: Digest, is_held: impl FnOnce(u64) -> bool) -> io::Result<Content> {
+    let path = folder.join(digest.to_string());
+    let lease = Lease::new(digest, &path);
+    let read = || match is_held(fs::metadata(&path)?.len()) {
+        true => fs::read(&path).map(Content::new),
+        false => Content::stored(&mut File::open(&path)?, move || lease.open()),
+    };
+    read().inspect_err(|error| fault::note(&path, error))
+}
+
+/// Writes nothing if `folder` has it whole, or if it can be linked from the `other` folder.
+pub fn save(content: &Content, folder: &Path, other: Option<&Path>) -> io::Result<()> {
+    let (digest, name) = (content.digest(), content.digest().to_string());
+    let path = folder.join(&name);
+    let lease = Lease::new(digest, &path);
+    let _ = other.map(|other| fs::hard_link(other.join(&name), &path));
+    write_unless_there(content, &path)?;
+    content.relocate(move || lease.open());
+    Ok(())
+}
+
+pub fn is_at(content: &Content, path: &Path) -> bool {
+    File::open(path).and_then(Digest::of_reader).is_ok_and(|found| found == content.digest())
+}
+
+pub fn write_unless_there(content: &Content, path: &Path) -> io::Result<()> {
+    if is_at(content, path) { Ok(()) } else { record::write_with(path, &mut |file| content.copy_to(file)) }
+}
+
+/// Removes all that is not `needed`, now or once nothing uses it.
+pub fn sweep_unneeded(folder: &Path, needed: &BTreeSet<Digest>) {
+    let in_use = std::cell::RefCell::new(in_use());
+    sweep(folder, |name| {
+        let Ok(digest) = name.parse() else { return false };
+        if needed.contains(&digest) {
+            return true;
+        }
+        let (mut in_use, path) = (in_use.borrow_mut(), folder.join(name));
+        let Some(copies) = in_use.get_mut(&digest) else { return false };
+        copies.leftovers.remove(&path);
+        copies.files.retain(|file| *file != path && file.exists());
+        copies.files.is_empty() && copies.files.insert(path.clone()) && copies.leftovers.insert(path)
+    });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_outlasts_its_state_while_it_is_in_use_and_then_goes_unless_it_is_needed_again() {
+        for is_needed_again in [false, true] {
+            let folder = tempfile::tempdir().unwrap();
+            let (folder, held) = (folder.path(), Content::from("outlasting".to_owned()));
+            save(&held, folder, None).unwrap();
+            let stored = load(folder, held.digest(), |_| false).unwrap();
+            sweep_unneeded(folder, &BTreeSet::new());
+            assert_eq!(stored.load().unwrap(), held.bytes());
+            if is_needed_again {
+                save(&held, folder, None).unwrap();
+            }
+            drop(stored);
+            assert_eq!(fs::read_dir(folder).unwrap().count(), usize::from(is_needed_again));
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! Harmful commits crossed with faults, on the real agent under systemd. Once the faults stop, a good commit must
+//! arrive and the device must converge, with no original lost.
+//!
+//! `TRIMTAB_RUNS` sets the number of runs, `TRIMTAB_SEED` the first seed, and `TRIMTAB_HOSTS` how many go on at once.
+
+mod dice;
+mod harms;
+mod run;
+mod site;
+
+use std::{
+    collections::BTreeMap,
+    panic::catch_unwind,
+    sync::{
+        Mutex,
+        atomic::{AtomicU64, Ordering},
+    },
+    thread,
+};
+
+fn main() {
+    let number = |name, usual| std::env::var(name).map_or(usual, |text| text.parse::<u64>().unwrap());
+    let (first, runs) = (number("TRIMTAB_SEED", 0), number("TRIMTAB_RUNS", 300));
+    let (next, failed, seen) = (AtomicU64::new(first), Mutex::new(Vec::new()), Mutex::new(BTreeMap::new()));
+    let work = || {
+        while let seed = next.fetch_add(1, Ordering::Relaxed)
+            && seed < first + runs
+        {
+            match catch_unwind(|| run::run(seed)) {
+                Ok((took, milestones)) => {
+                    println!("seed {seed} converges {} s after the faults", took.as_secs());
+                    milestones.into_iter().for_each(|one| *seen.lock().unwrap().entry(one).or_insert(0) += 1);
+                }
+                Err(_) => {
+                    println!("seed {seed} fails");
+                    failed.lock().unwrap().push(seed);
+                }
+            }
+        }
+    };
+    thread::scope(|scope| (0..number("TRIMTAB_HOSTS", 8)).for_each(|_| drop(scope.spawn(work))));
+    let failed = failed.into_inner().unwrap();
+    println!("{} of {runs} runs converged", runs - failed.len() as u64);
+    seen.into_inner().unwrap().iter().for_each(|(text, count)| println!("{count} logged \"{text}\""));
+    assert!(failed.is_empty(), "these seeds fail: {failed:?}");
+}

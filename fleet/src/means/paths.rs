@@ -1,0 +1,86 @@
+//! What a `file`, `dir`, `link` or `app` would do to the paths that the agent needs.
+//!
+//! Each harm is the rest of a sentence that starts with "it".
+
+use super::{Means, Needed, Role, Text};
+use crate::{
+    path::is_below,
+    spec::{
+        Spec,
+        access::Access,
+        file::{Extent, File},
+    },
+};
+
+impl Means {
+    pub(super) fn harm_to_path(&self, path: &str, spec: &Spec, edited: Option<&[u8]>) -> Option<String> {
+        self.paths().find_map(|needed| {
+            if needed.holds(path) {
+                Some(format!("is inside {needed}, where the device's keys and records are"))
+            } else if needed.path == path {
+                harm_at(needed, spec, edited)
+            } else if is_below(&needed.path, path) {
+                let what = match spec {
+                    Spec::Dir(dir) if lacks(&dir.access, 0o500) => "shut",
+                    Spec::Dir(_) => return None,
+                    _ => verb(spec),
+                };
+                Some(format!("would {what} a directory that holds {needed}"))
+            } else {
+                None
+            }
+        })
+    }
+
+    /// An app replaces and sweeps what is below its `dir`.
+    pub(super) fn harm_by_app(&self, dir: &str) -> Option<String> {
+        let needed = self.paths().find(|needed| needed.is_at_or_below(dir) || needed.holds(dir))?;
+        Some(format!("would share its `dir` with {needed}: give the app a directory of its own"))
+    }
+}
+
+pub(super) fn verb(spec: &Spec) -> &'static str {
+    if *spec == Spec::Absent { "remove" } else { "replace" }
+}
+
+fn harm_at(needed: &Needed, spec: &Spec, edited: Option<&[u8]>) -> Option<String> {
+    match (spec, &needed.role) {
+        (Spec::Link(link), _) if needed.link.as_ref() == Some(&link.target) => None,
+        (Spec::Dir(dir), Role::StateDir | Role::Way) => {
+            let bits = if matches!(needed.role, Role::StateDir) { 0o700 } else { 0o500 };
+            lacks(&dir.access, bits).then(|| format!("would shut the agent out of {needed}"))
+        }
+        (Spec::File(file), Role::Program) if file.extent != Extent::Initial => {
+            Some(format!("would overwrite {needed}, with no way back: use `[agent.update]`"))
+        }
+        (Spec::File(file), Role::Program) => {
+            lacks(&file.access, 0o500).then(|| format!("has a `mode` with which {needed} cannot run"))
+        }
+        (Spec::File(file), Role::AgentToml(_) | Role::Named(_)) if lacks(&file.access, 0o400) => {
+            Some(format!("has a `mode` with which {needed} cannot be read"))
+        }
+        (Spec::File(file), Role::AgentToml(vet)) => vet(text(file, edited)),
+        (Spec::File(file), Role::Named(key)) => {
+            if *key == "ssh_key" && file.access.mode.is_some_and(|mode| mode.0 & 0o077 != 0) {
+                return Some(format!("has a `mode` with which ssh refuses {needed}: write \"0600\""));
+            }
+            let is_empty = matches!(text(file, edited), Text::Whole(bytes) if bytes.trim_ascii().is_empty());
+            (is_empty && file.extent != Extent::Initial).then(|| format!("would empty {needed}"))
+        }
+        // Its text is judged as that of any file that defines the unit.
+        (Spec::File(_), Role::UnitFile) => None,
+        _ => Some(format!("would {} {needed}", verb(spec))),
+    }
+}
+
+pub(super) fn text<'a>(file: &'a File, edited: Option<&'a [u8]>) -> Text<'a> {
+    match (&file.extent, edited) {
+        (Extent::Edit(_), Some(whole)) => Text::Whole(whole),
+        (Extent::Edit(_), None) => Text::Lines(file.content.bytes()),
+        _ => Text::Whole(file.content.bytes()),
+    }
+}
+
+fn lacks(access: &Access, bits: u32) -> bool {
+    access.mode.is_some_and(|mode| mode.0 & bits != bits)
+}
