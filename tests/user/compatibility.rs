@@ -154,3 +154,20 @@ fn a_format_4_database_keeps_its_advice_and_approval_and_its_device_does_not_rep
     assert_eq!(seen.json["approvals"][0]["proposed_by"], "tiny");
     assert_eq!((device.read("log").as_str(), model.requests().len()), ("idle\n", 0));
 }
+
+/// Its device has rolled a new password back, and keeps the old one, with which its link has come back.
+#[test]
+fn a_format_1_device_goes_on_with_its_search_for_a_link() {
+    let lab = fixture("format-1-link");
+    lab.sh("cp -r machine/. d/state; ln -s ../../origin.git d/root/repo");
+    let device = lab.device("d");
+    let report = device.once();
+    assert_has(report.reason("sync"), "came back with file:/wifi with another commit's secrets");
+    assert_eq!((device.read("wifi"), report.actions()), ("first-word".into(), Vec::new()), "{report:#?}");
+    assert!(report.json["warnings"].is_null(), "{report:#?}");
+
+    lab.sh("printf second-word >d/root/accepted; rm d/root/repo");
+    let _agent = device.run();
+    device.wait_until_well_at(&lab.sh("git -C fleet rev-parse main"));
+    assert!(device.ask("status").json["warnings"].is_null());
+}

@@ -166,6 +166,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_format_1_shelf_still_has_its_package() {
+        let shelf = Shelf::new(
+            &Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fixtures/format-1-link/machine"),
+        );
+        assert_eq!(shelf.since(Digest::of(b"")).unwrap()["t-modem"].version.as_deref(), Some("1"));
+        assert!(shelf.file("t-modem", "1").exists());
+    }
+
+    #[test]
     fn each_good_state_gets_its_own_versions_back_and_the_oldest_outlasts_merging() {
         let (folder, state) = (tempfile::tempdir().unwrap(), |number: u32| Digest::of_value(&number));
         let shelf = Shelf::new(folder.path());
