@@ -59,7 +59,7 @@ impl Run {
         }
         self.seen = Seen {
             passes: self.seen.passes + 1,
-            escalation: self.seen.escalation || status.sync == Sync::Escalated,
+            escalation: self.seen.escalation || status.gaps.iter().any(|gap| gap.escalated),
         };
         self.last = status;
     }

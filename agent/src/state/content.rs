@@ -97,9 +97,15 @@ pub fn was_lost() -> bool {
 pub fn load(folder: &Path, digest: Digest, is_held: impl FnOnce(u64) -> bool) -> io::Result<Content> {
     let path = folder.join(digest.to_string());
     let lease = Lease::new(digest, &path);
-    let read = || match is_held(fs::metadata(&path)?.len()) {
-        true => fs::read(&path).map(Content::new),
-        false => Content::stored(&mut File::open(&path)?, move || lease.open()),
+    let read = || {
+        let mut file = File::open(&path)?;
+        let size = file.metadata()?.len();
+        if !is_held(size) {
+            return Content::stored(&mut file, move || lease.open());
+        }
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(size as usize)?;
+        file.take(size).read_to_end(&mut bytes).map(|_| Content::new(bytes))
     };
     read().inspect_err(|error| fault::note(&path, error))
 }

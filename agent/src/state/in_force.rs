@@ -3,7 +3,7 @@
 //! What is stored is the device's excerpt of the fleet repo, not its rendering: the fleet format is
 //! the one that every later agent reads anyway, and secrets stay encrypted in it.
 
-use std::{collections::BTreeMap, fs, io, os::unix::fs::MetadataExt, path::Path, sync::Arc};
+use std::{collections::BTreeMap, ffi::OsStr, fs, io, os::unix::fs::DirEntryExt, path::Path, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use trimtab_fleet::{
@@ -75,9 +75,10 @@ impl InForce {
     pub fn is_linked_in(&self, state_dir: &Path, place: &Path) -> bool {
         let stored = |place: &Path| {
             let manifest = record::read::<Manifest>(&place.join(MANIFEST)).ok()??;
-            let inode = |file: &Stored| {
-                Some(fs::metadata(place.join(CONTENT).join(file.sha256.to_string())).ok()?.ino())
-            };
+            // One listing costs less than asking for each file.
+            let entries = fs::read_dir(place.join(CONTENT)).ok()?.flatten();
+            let listed: BTreeMap<_, _> = entries.map(|entry| (entry.file_name(), entry.ino())).collect();
+            let inode = |file: &Stored| listed.get(OsStr::new(&file.sha256.to_string())).copied();
             let inodes = manifest.files.values().map(inode).collect::<Option<Vec<_>>>()?;
             Some((manifest, inodes))
         };
