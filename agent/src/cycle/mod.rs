@@ -361,7 +361,8 @@ impl Cycle {
                 Some(evidence) => evidence.clone(),
                 None => self.side_pass(side, Intent::Observe, &before.desired, notes).evidence,
             };
-            if uptime() < until && !evidence.undecided.is_empty() {
+            // An agent that keeps ending might never see the end of that wait.
+            if uptime() < until && !evidence.undecided.is_empty() && !self.survival.is_wary() {
                 notes.sync.note(
                     Sync::Waiting,
                     format!(

@@ -61,6 +61,10 @@ impl Survival {
         }
     }
 
+    pub fn is_wary(&self) -> bool {
+        self.starts.short_runs() >= WARY
+    }
+
     pub fn resume(&mut self) {
         self.halted_on = None;
     }
@@ -80,7 +84,7 @@ impl Survival {
                 "the agent has ended {count} times before its first pass was over, so for {wait} it only pulls and reports: push a fix, or run `trimtab-agent resume`"
             );
             (self.began.saturating_add(rarely()), Sync::Escalated, reason)
-        } else if self.starts.short_runs() >= WARY && contact.is_none() && uptime() < self.began + ASKING {
+        } else if self.is_wary() && contact.is_none() && uptime() < self.began + ASKING {
             (
                 self.began + ASKING,
                 Sync::Waiting,

@@ -43,7 +43,14 @@ impl Run {
     }
 
     fn check(&self, holds: bool, complaint: &str) {
-        let story = || self.story.iter().take(60).map(|line| format!("{line}\n")).collect::<String>();
+        let (start, rest) = self.story.split_at(self.story.len().min(40));
+        let story = || {
+            start
+                .iter()
+                .chain(&rest[rest.len().saturating_sub(30)..])
+                .map(|line| format!("{line}\n"))
+                .collect::<String>()
+        };
         assert!(holds, "{}{complaint} after {:?}: {:?}", story(), self.world.now, self.last);
     }
 

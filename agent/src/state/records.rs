@@ -262,6 +262,11 @@ impl Records {
         self.remove_in(index, name);
     }
 
+    /// Whether the next agent would find it. It may, even after [`Records::remove`] on a failing disk.
+    pub fn is_on_disk<T: Record>(&self, name: &str) -> bool {
+        self.file(&Schema::of::<T>(), name).try_exists().unwrap_or(true)
+    }
+
     fn remove_in(&mut self, index: usize, name: &str) {
         let table = &mut self.tables[index];
         table.unsaved.remove(name);

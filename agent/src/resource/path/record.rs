@@ -88,7 +88,10 @@ pub enum Made {
 
 pub fn forget(records: &mut Records, path: &str) {
     records.remove::<PathRecord>(path);
-    records.remove_original(path);
+    // A record that comes back without its copy would let the next takeover destroy the original.
+    if !records.is_on_disk::<PathRecord>(path) {
+        records.remove_original(path);
+    }
 }
 
 pub fn rename(records: &mut Records, from: &str, to: &str) -> Result<(), String> {

@@ -65,11 +65,12 @@ pub fn undoing(pass: &Pass, id: &ResourceId) -> (Option<Undoing>, Vec<String>) {
         (record::of(pass.records, id).cloned().unwrap_or_default(), unit_files(pass, id.name()));
     let undoing = match () {
         () if record.keep => None,
+        () if let Some(restoring) = restoring(pass, id) => Some(restoring),
         () if !pass.host.init.has_unit_files() || (!brought && (record.defined || !ours.is_empty())) => {
             (!pass.host.is_own_unit(id)).then_some(Undoing::End)
         }
         () if record.defined => Some(Undoing::HandBack),
-        () => restoring(pass, id).or(record.masked_by_us.then_some(Undoing::Unmask)),
+        () => record.masked_by_us.then_some(Undoing::Unmask),
     };
     (undoing, ours)
 }
@@ -83,6 +84,8 @@ fn unit_files(pass: &Pass, service: &str) -> (Vec<String>, bool) {
     for path in units.filter_map(|path| root.locate(&path, true).ok()) {
         match pass.records.get::<PathRecord>(&path) {
             Some(record) if record.original == Original::Nothing && !record.keep => ours.push(path),
+            // A commit may have removed it.
+            Some(PathRecord { original: Original::File { .. }, .. }) => brought = true,
             // A special file is /dev/null, where a mask leads.
             _ => brought |= !matches!(root.observe(&path), Ok(Node::Absent | Node::Special)),
         }
