@@ -194,6 +194,11 @@ impl<'a> Device<'a> {
     }
 }
 
+/// As JSON text, which is `null` if there are none.
+pub fn warnings(report: &Report) -> String {
+    report.json["warnings"].to_string()
+}
+
 impl Report {
     pub fn axis(&self, name: &str) -> &str {
         self.json[name].as_str().unwrap_or("null")

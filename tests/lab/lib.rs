@@ -26,7 +26,7 @@ pub use self::{
     browser::Browser,
     conformance::{Conformance, Stage},
     crowd::{Door, Member, Wire},
-    device::{Device, Report},
+    device::{Device, Report, warnings},
     file_host::FileHost,
     git_host::{Behaviour, GitHost},
     impostor::Impostor,

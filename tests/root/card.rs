@@ -1,10 +1,6 @@
 //! A disk that is full for root too, or that has gone read-only.
 
-use trimtab_tests::{Device, Lab, Report, Server, assert_has, eventually};
-
-fn warnings(report: &Report) -> String {
-    report.json["warnings"].to_string()
-}
+use trimtab_tests::{Device, Lab, Server, assert_has, eventually, warnings};
 
 /// A device whose `state_dir` is on the disk that `mount` puts on /srv.
 fn device_on<'a>(lab: &'a Lab, mount: &str) -> Device<'a> {

@@ -1,6 +1,6 @@
 //! A rollback brings back packages, images and accounts when every source has gone.
 
-use trimtab_tests::{Device, Lab, Report, assert_has, eventually};
+use trimtab_tests::{Device, Lab, Report, assert_has, eventually, warnings};
 
 use crate::{
     containers::{self, IDLE, IMAGE},
@@ -33,10 +33,6 @@ fn wait_until_back(device: &Device, good: &str) -> Report {
             == [good, "rolled-back", "current", "healthy"]
             && report.drift().iter().all(|drift| !drift.ends_with("(open)"))
     })
-}
-
-fn warnings(report: &Report) -> String {
-    report.json["warnings"].to_string()
 }
 
 fn stop(lab: &Lab) {

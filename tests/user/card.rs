@@ -1,10 +1,6 @@
 //! The reserve, and what the status says of a disk that fails. A disk that is really full is in `root/card.rs`.
 
-use trimtab_tests::{Lab, Report, assert_has, eventually};
-
-fn warnings(report: &Report) -> String {
-    report.json["warnings"].to_string()
-}
+use trimtab_tests::{Lab, assert_has, eventually, warnings};
 
 #[test]
 fn the_reserve_takes_real_blocks_comes_back_when_it_is_removed_and_is_then_left_alone() {
@@ -37,6 +33,7 @@ fn a_hand_edit_that_is_overwritten_with_no_copy_is_a_warning() {
 }
 
 #[test]
+#[ignore = "needs strace"]
 fn a_write_that_fails_with_an_io_error_is_a_warning_even_if_nothing_depends_on_it() {
     let lab = Lab::local();
     let mut device = lab.device("d");

@@ -1,7 +1,7 @@
 //! The agent outlives any commit, and a commit is on trial until all of it is in place.
 
 use rustix::process::Signal;
-use trimtab_tests::{Device, Lab, Process, Report, assert_has, eventually, is_alive};
+use trimtab_tests::{Device, Lab, Process, Report, assert_has, eventually, is_alive, warnings};
 
 /// Starts the agent whenever it has ended, as systemd does, until it says something `good`.
 #[track_caller]
@@ -16,10 +16,6 @@ fn supervise(lab: &Lab, device: &Device, good: impl Fn(&Report) -> bool) -> (Pro
     };
     let report = eventually(look, |report| good(report) && !warnings(report).contains("no agent is running"));
     (agent, report)
-}
-
-fn warnings(report: &Report) -> String {
-    report.json["warnings"].to_string()
 }
 
 /// Counts its tries in `/tries`, and kills the agent.
