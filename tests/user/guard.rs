@@ -275,6 +275,24 @@ fn a_rollback_gives_back_the_agent_toml_and_the_token_that_the_commit_took_over(
 }
 
 #[test]
+fn an_agent_toml_that_is_pruned_before_it_has_worked_gives_way_to_the_last_that_has() {
+    let lab = Lab::local();
+    let device = lab.device("d");
+    // Its copy lies beside the file that `--config` names, so both must be within reach.
+    device.set("root", &format!("{}/d", lab.inside));
+    let good = lab.read("d/agent.toml");
+    let _agent = device.run();
+    let whole = format!("content = {:?}", good.replace("origin.git", "typo.git"));
+    for keys in [&whole, "edit = \"line\", content = \"repo = '/typo.git'\", replaces = [\"repo\"]"] {
+        lab.role(&format!("file.\"/agent.toml\" = {{ {keys} }}"));
+        device.wait_until_well_at(&lab.push());
+        assert_has(&lab.read("d/agent.toml"), "typo.git");
+        device.wait_until_well_at(&lab.greet("reverted"));
+        assert_eq!(lab.read("d/agent.toml"), good);
+    }
+}
+
+#[test]
 fn run_goes_on_with_the_last_agent_toml_that_worked_and_says_why() {
     let lab = Lab::local();
     let device = lab.device("d");

@@ -52,6 +52,11 @@ impl Host {
         self.means.spares_path(location)
     }
 
+    /// If agent.toml is at `location`: the last text of it that worked.
+    pub fn last_working(&self, location: &str) -> Option<Content> {
+        self.root.entry(self.means.fallback_for(location)?).and_then(|entry| entry.content()).ok()
+    }
+
     /// Whether the service `id` is the agent. Pruning takes back what was laid over that unit, but never ends it.
     pub fn is_own_unit(&self, id: &ResourceId) -> bool {
         self.means.is_own_unit(id.name())

@@ -105,6 +105,14 @@ impl Means {
             || self.unit_part(location) == Some(unit::Part::WantsLink)
     }
 
+    /// If agent.toml is at `location`: where the last one that worked is.
+    pub fn fallback_for(&self, location: &str) -> Option<&str> {
+        self.paths().find(|needed| needed.path == location && matches!(needed.role, Role::AgentToml(_)))?;
+        let copy =
+            self.paths().find(|needed| matches!(needed.role, Role::Fallback) && needed.link.is_none())?;
+        Some(&copy.path)
+    }
+
     /// Whether pruning leaves all of this resource as it is.
     pub fn spares(&self, id: &ResourceId) -> bool {
         match id.kind() {

@@ -99,7 +99,15 @@ pub fn undoing(pass: &Pass, path: &str, record: &PathRecord) -> Result<Option<Wa
     let goes_back = (pass.conditions.undoing || pass.conditions.suspects.contains(&record.resource))
         && record.original != Original::Nothing;
     Ok(match &record.original {
-        _ if record.keep || (pass.host.is_lifeline(path) && !goes_back) => None,
+        _ if record.keep => None,
+        // A text that the agent has never run on must not be left behind, with no record of how to take it back.
+        _ if pass.host.is_lifeline(path) && !goes_back => {
+            let content = pass
+                .host
+                .last_working(path)
+                .filter(|_| record.trace().is_some() || is_as_made(pass, path, record));
+            content.map(|content| Want::File { content, access: Wanted::default(), secret: record.secret })
+        }
         // If a link has taken the place of a directory above it, the record is about something else.
         _ if locate(pass, path, false).is_ok_and(|location| location != path) => None,
         _ if let Some(trace) = record.trace() => Some(Want::Edited {
