@@ -68,6 +68,29 @@ fn a_state_that_has_had_a_link_after_a_boot_sits_out_an_outage_that_comes_with_a
     assert_eq!(lab.fingerprint("/etc/nftables.conf"), before);
 }
 
+#[test]
+#[ignore = "needs root"]
+fn a_firewall_that_one_commit_loads_and_the_next_drops_is_reloaded_by_the_rollback() {
+    let lab = Lab::in_test_host();
+    let device = serve(&lab);
+    lab.sh("systemctl -q enable --now nftables");
+    lab.setting("confirm", "\"3s\"");
+    let good = lab.greet("good");
+    device.converge();
+    let _agent = device.run();
+    // These rules cut the link only once the next commit is in.
+    lab.role(
+        r#"file."/etc/nftables.conf".content = "flush ruleset\ntable inet f { set shut { type inet_service; }; chain out { type filter hook output priority 0; tcp dport @shut reject; }; }\n"
+        service.nftables.reload_on = ["file:/etc/nftables.conf"]"#,
+    );
+    device.wait_until_well_at(&lab.push());
+    device.wait_until_well_at(&lab.greet("dropped"));
+    lab.sh("nft add element inet f shut { 8443 }");
+    device.wait_for(|report| {
+        ["commit", "source", "sync"].map(|axis| report.axis(axis)) == [&good, "current", "rolled-back"]
+    });
+}
+
 /// It stands in for the real one: the Git host can be reached while a password that it has read is the one in `/lab/accepted`.
 const SUPPLICANT: &str = r#"known=$(cat /etc/wpa_supplicant/wpa_supplicant.conf)
 while sleep 0.1; do

@@ -249,7 +249,14 @@ impl Kind for Service {
         action: &Action,
     ) -> Result<Applied, String> {
         match action.operation {
-            Operation::Mask | Operation::Stop | Operation::Disable | Operation::Enable => {
+            Operation::Mask
+            | Operation::Stop
+            | Operation::Disable
+            | Operation::Enable
+            | Operation::Reload
+            | Operation::Restart
+                if job.spec.is_some() =>
+            {
                 record::update(pass.records, job.id, |record| {
                     record.masked_by_us |= action.operation == Operation::Mask;
                     record.is_altered = true;
@@ -368,6 +375,16 @@ impl Kind for Service {
                     return pass.give_up(id, &reason);
                 }
             }
+        }
+        // It may still run on a file that was pruned together with it.
+        if matches!(undoing, Undoing::Restore { .. })
+            && record::of(pass.records, id).is_some_and(|record| record.is_altered)
+        {
+            let trigger = Trigger { because: id.clone(), cause: Cause::Commit };
+            if let Err(reason) = observe::outdate(pass, id, trigger, Refresh::Reload, true) {
+                return pass.give_up(id, &reason);
+            }
+            record::update(pass.records, id, |record| record.is_altered = false);
         }
         let mut job = Job::pruning(id, &[]);
         job.blocker = turn(pass, |other| other == id);

@@ -29,7 +29,7 @@ pub struct ServiceRecord {
     pub stale: Option<Stale>,
     #[serde(default)]
     pub found: Option<Found>,
-    /// The agent has stopped, masked, disabled or enabled it.
+    /// The agent has stopped, masked, disabled, enabled, reloaded or restarted it.
     #[serde(default)]
     pub is_altered: bool,
     /// It is no longer declared, and was left so while this was the last good state.
