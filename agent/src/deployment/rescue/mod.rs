@@ -48,7 +48,7 @@ pub struct Rescue {
     noted: String,
     /// The attempt in force, over the home state that it was made for.
     overlaid: Option<(Arc<InForce>, Arc<InForce>)>,
-    /// When this process last changed the stage or the step. An earlier poll says nothing about the new one.
+    /// When this process last changed the stage, the step or the home state. An earlier poll says nothing about the new one.
     moved_at: Duration,
     /// When the last poll began that this process had an answer to.
     answered_at: Option<Duration>,
@@ -268,6 +268,10 @@ impl Rescue {
         }
         let Some(mut search) = self.record.value.search.clone() else { return Review::default() };
 
+        // A way back that is still under way may yet bring the link, which only a later poll can show.
+        if search.stage == Stage::Waiting && (evidence.changed || evidence.is_acting) {
+            self.moved_at = now;
+        }
         let contact = contact.filter(|contact| contact.began >= self.moved_at);
         let moment = Moment {
             boot,
@@ -304,7 +308,9 @@ impl Rescue {
         let advice = match next {
             Next::Stay(wait) => Advice {
                 wake: wait.or((has_link == Some(false)).then_some(confirm / 10)).map(|wait| now + wait),
-                ask: contact.is_none_or(|contact| is_listening && now >= contact.began + confirm / 10),
+                ask: contact.map_or(!evidence.is_acting || is_listening, |contact| {
+                    is_listening && now >= contact.began + confirm / 10
+                }),
                 ..Advice::default()
             },
             Next::Moved | Next::Reboot => {
