@@ -7,14 +7,13 @@ use crate::{
     packages::{self, INSTALLED},
 };
 
-const CUT: &str = "link.\"/lab/link\".target = \"nowhere\"";
+const BREAK: &str = "service.broken.command = [\"false\"]";
 
-/// It pulls through `/lab/link`, and no trial ends by itself under `run`.
+/// It pulls through `/lab/link`, and neither a trial nor the wait for a retry ends by itself under `run`.
 fn device(lab: &Lab) -> Device<'_> {
     let device = Device::new(lab, "pi");
     device.set("repo", "/lab/link");
     lab.sh("ln -sfn origin.git link");
-    lab.setting("confirm", "\"2s\"");
     lab.setting("settle", "\"10m\"");
     lab.setting("interval", "\"2s\"");
     device
@@ -44,6 +43,7 @@ fn stop(lab: &Lab) {
 fn a_package_of_the_image_that_carries_the_link_is_rebuilt_and_comes_back_as_it_was() {
     let lab = packages::lab_with("deb t-other 1.0");
     let device = device(&lab);
+    lab.setting("confirm", "\"10s\"");
     lab.sh(r#"mkdir -p m/DEBIAN m/etc m/lib/modem m/usr/bin m/usr/share/doc/t-modem; cd m
         printf 'Package: t-modem\nVersion: 1:1.0-1\nArchitecture: all\nMaintainer: T <t@example.com>\nDescription: one\n two\n' >DEBIAN/control
         printf '#!/bin/sh\nln -sfn origin.git /lab/link\n' >DEBIAN/postinst; printf '#!/bin/sh\nrm /lab/link\n' >DEBIAN/prerm; chmod 755 DEBIAN/p*
@@ -103,7 +103,7 @@ fn replaced_and_pruned_packages_come_back_with_their_dependencies_and_only_as_fa
     drop(agent);
 
     lab.sh("rm -r debs; apt-get clean");
-    publish(&lab, &format!("{}\n{CUT}", bad("3.0")));
+    publish(&lab, &format!("{}\n{BREAK}", bad("3.0")));
     let report = device.once();
     assert_eq!(["commit", "sync"].map(|axis| report.axis(axis)), [&good, "rolled-back"], "{report:#?}");
     assert_eq!(lab.sh(INSTALLED), before, "{report:#?}");
@@ -136,7 +136,7 @@ fn a_package_that_cannot_be_kept_is_named_beforehand_and_stays_open_drift_until_
         assert_has(&warnings, "could not bring back package:t-listless: ");
         assert!(warnings.contains("dpkg has no list of its files") && !warnings.contains("t-kept"));
     }
-    publish(&lab, &format!("{bad}\n{CUT}"));
+    publish(&lab, &format!("{bad}\n{BREAK}"));
     let open = ["t-huge", "t-listless"].map(|name| format!("package:{name}: absent -> version 1.0 (open)"));
     device.wait_for(|report| {
         report.axis("commit") == good
@@ -186,7 +186,7 @@ fn images_outlast_the_trial(engine: &str) {
     let lack = format!("could not bring back compose:one: the device lacks {IMAGE}:3");
     device.wait_for(|report| warnings(report).contains(&lack));
     lab.sh(&format!("{engine} tag aside {IMAGE}:3; {engine} rmi aside; rm -r registry/*"));
-    publish(&lab, &format!("{last}{CUT}"));
+    publish(&lab, &format!("{last}{BREAK}"));
     wait_until_back(&device, &good);
     let running = format!("for name in box gone one-a-1; do {engine} exec $name cat /tag || true; done");
     eventually(|| lab.sh(&running), |tags| tags == "1\n2\n3");
@@ -239,7 +239,7 @@ fn accounts_and_kernel_parameters_come_back_as_the_good_state_had_them() {
         sysctl."net.ipv4.tcp_syn_retries".value = 2"#,
     ));
     assert_ne!(look(), before);
-    publish(&lab, CUT);
+    publish(&lab, BREAK);
     wait_until_back(&device, &good);
     eventually(look, |now| *now == before);
     stop(&lab);

@@ -11,7 +11,7 @@ fn device(lab: &Lab) -> Device<'_> {
     lab.sh(
         "ln -s ../../origin.git d/root/repo; for version in 1 2 3 4; do echo $version >files/$version; done",
     );
-    lab.setting("confirm", "\"1s\"");
+    lab.setting("confirm", "\"5s\"");
     lab.setting("settle", "\"10m\"");
     device
 }
