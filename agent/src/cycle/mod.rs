@@ -183,7 +183,11 @@ impl Cycle {
                 advice = self.judge(latest, &findings, &conditions, contact, &mut notes);
             }
         }
-        let sentence = self.deployment.sentence(&findings, was_rejected);
+        // The pass may have been over an attempt that has ended since, and then says nothing about the commit.
+        let moved = || {
+            advice.is_moving.then(|| (Sync::Waiting, "the device returns from its search for a link".into()))
+        };
+        let sentence = self.deployment.sentence(&findings, was_rejected).or_else(moved);
         if let Some((value, sentence)) = sentence.filter(|_| self.duty != Duty::Plan) {
             findings.sync.lead(value, sentence);
         }
@@ -260,7 +264,7 @@ impl Cycle {
             None => {}
         }
         self.evidence = Some(findings.evidence.clone());
-        Advice { ask: trial.ask || link.ask, ..trial }
+        Advice { ask: trial.ask || link.ask, is_moving: link.is_moving, ..trial }
     }
 
     pub fn report(&mut self, pulled: &Pulled, turn: &mut Turn) -> Update {

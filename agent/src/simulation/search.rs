@@ -213,11 +213,11 @@ fn simulate() -> BTreeSet<&'static str> {
 
 #[test]
 fn after_any_harm_and_any_faults_a_good_commit_arrives_and_no_original_is_lost() {
-    let all = run_all(100, simulate);
+    let all = run_all(200, simulate);
     println!("{} runs converged", all.len());
     for milestone in MILESTONES {
         let count = all.iter().filter(|seen| seen.contains(milestone)).count();
         println!("{count} had a status with \"{milestone}\"");
-        assert!(count > 0 || all.len() < 100, "the search is too mild to show anything");
+        assert!(count > 0 || all.len() < 200, "the search is too mild to show anything");
     }
 }
