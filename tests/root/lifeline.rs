@@ -7,10 +7,14 @@ use trimtab_tests::{Device, Lab, assert_has};
 fn a_command_that_reboots_at_every_boot_stops_after_a_few_and_the_fix_arrives() {
     let mut lab = Lab::in_test_host();
     let device = Device::new(&lab, "pi");
-    lab.role(r#"run.x = { command = ["sh", "-c", "echo >>/lab/tries; sync; systemctl reboot; exec sleep 600"], unless = ["false"] }"#);
+    lab.role(r#"run.x = { command = ["sh", "-c", "echo >>/lab/tries; until [ -e /run/go ]; do sleep 0.1; done; sync; systemctl reboot; exec sleep 600"], unless = ["false"] }"#);
     lab.push();
     device.run_as_unit("");
-    (0..3).for_each(|_| lab.wait_for_reboot());
+    // The command waits until the harness has seen the boot end.
+    for _ in 0..3 {
+        std::fs::write(lab.folder.with_file_name("run/go"), "").unwrap();
+        lab.wait_for_reboot();
+    }
     let device = Device::new(&lab, "pi");
     let report = device.wait_for(|report| report.axis("sync") == "escalated");
     assert_has(
