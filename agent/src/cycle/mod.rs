@@ -89,7 +89,8 @@ impl Cycle {
         if starts.was_interrupted {
             deployment.interrupted();
         }
-        let before = deployment.enforced(None, &engine).map(|state| state.commit.clone());
+        let before =
+            deployment.enforced(pulled.in_force.as_deref(), &engine).map(|state| state.commit.clone());
         Self {
             history: History::new(config, before, duty),
             config: config.clone(),

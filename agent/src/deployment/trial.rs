@@ -187,7 +187,9 @@ impl Trial {
             }
             Some(Contact { answered: true, began, .. }) => {
                 self.silence = None;
-                self.unconfirmed = !self.watched || began < times.restless || evidence.is_acting;
+                // What was broken before the commit can still cut the link, once it takes the commit in.
+                self.unconfirmed =
+                    !self.watched || began < times.restless || evidence.is_acting || evidence.is_pending;
             }
             _ => {}
         }

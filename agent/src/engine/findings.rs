@@ -83,6 +83,8 @@ pub struct Evidence {
     pub started: BTreeMap<ResourceId, Duration>,
     /// An action is changing the device in the background.
     pub is_acting: bool,
+    /// A change that the commit asks for is about to be made, or has yet to be seen.
+    pub is_pending: bool,
     /// An action has changed the device for the commit's sake.
     pub changed: bool,
     /// Procedures that have begun a step that is not reversible.

@@ -7,7 +7,7 @@ use trimtab_fleet::status::{Health, Status, Sync};
 use super::{
     commits::Commit,
     machine::{CONFIG, FIREWALL, ORIGINAL, POISON, TAKEN, WEB},
-    runs::{pick, roll, run_all},
+    runs::{pick, roll, run_all, run_one},
     world::World,
 };
 use crate::host::simulated;
@@ -258,4 +258,9 @@ fn every_run_tells_the_truth_keeps_its_budget_converges_and_rolls_back() {
     );
     println!("{} runs converged, in {passes} passes; {escalated} had an escalation", all.len());
     assert!(escalated > 0 && escalated < all.len(), "the faults are too mild or too harsh to show anything");
+}
+
+#[test]
+fn a_commit_is_not_confirmed_while_a_restart_for_it_is_pending() {
+    run_one(63, simulate);
 }

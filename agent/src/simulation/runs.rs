@@ -17,6 +17,12 @@ pub fn pick<T: Copy>(choices: &[T]) -> T {
     choices[roll(choices.len() as u64) as usize]
 }
 
+/// Makes the run of one seed. Keep a seed that has found a fault in this way.
+pub fn run_one<T>(seed: u64, run: fn() -> T) -> T {
+    ENVIRONMENT.set(Some(Environment { seed, ..Environment::default() }));
+    run()
+}
+
 /// Makes `usual` runs unless the environment says otherwise, on every processor. Fails with the seeds that have failed.
 pub fn run_all<T: Send>(usual: u64, run: fn() -> T) -> Vec<T> {
     let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
@@ -25,8 +31,9 @@ pub fn run_all<T: Send>(usual: u64, run: fn() -> T) -> Vec<T> {
     let work = || {
         let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         let one = |seed| {
-            ENVIRONMENT.set(Some(Environment { seed, ..Environment::default() }));
-            catch_unwind(run).map_err(|_| seed).inspect_err(|seed| eprintln!("seed {seed} fails"))
+            catch_unwind(|| run_one(seed, run))
+                .map_err(|_| seed)
+                .inspect_err(|seed| eprintln!("seed {seed} fails"))
         };
         seeds.take_while(|seed| *seed < end).map(one).collect::<Vec<_>>()
     };

@@ -9,7 +9,7 @@ use super::{
     commits::Commit,
     harms,
     machine::{CONFIG, IMAGE, WEB, WIFI, password},
-    runs::{pick, roll, run_all},
+    runs::{pick, roll, run_all, run_one},
     world::World,
 };
 use crate::host::simulated;
@@ -220,4 +220,9 @@ fn after_any_harm_and_any_faults_a_good_commit_arrives_and_no_original_is_lost()
         println!("{count} had a status with \"{milestone}\"");
         assert!(count > 0 || all.len() < 200, "the search is too mild to show anything");
     }
+}
+
+#[test]
+fn a_reboot_does_not_restart_the_search_while_a_newer_commit_waits_for_its_window() {
+    run_one(37351, simulate);
 }

@@ -182,7 +182,13 @@ impl Rescue {
         let Some(other) =
             is_same.then(|| self.render(attempt.base, attempt.secrets, &home, rejected)).flatten()
         else {
-            self.end_search();
+            match &mut self.record.value.search {
+                Some(search) if !matches!(search.stage, Stage::Keeping(_)) => {
+                    search.abandon_round(&boot_id(), uptime());
+                    (self.overlaid, self.record.value.replaced) = (None, None);
+                }
+                _ => self.end_search(),
+            }
             return home;
         };
         let mut desired = engine.way_back(overlay::apply(&home.desired, &other, &attempt.ids), &home.desired);

@@ -148,6 +148,12 @@ impl Search {
         self.round >= 4 && self.may_reboot()
     }
 
+    /// The attempt in force no longer fits the home state. Only a link ends the search, so that it cannot begin
+    /// anew, with its early reboots, again and again.
+    pub fn abandon_round(&mut self, boot: &str, now: Duration) {
+        *self = Self { round: self.round.saturating_add(1), ..Self::begin(boot, now) };
+    }
+
     /// The attempt that is in force in place of the home state.
     pub fn attempt(&self) -> Option<&Attempt> {
         if let Stage::Trying(attempt, _) | Stage::Keeping(attempt) = &self.stage {
