@@ -1,6 +1,6 @@
 //! What a careless commit can do. Each harm is a part of a role, and those in one group name the same things.
 
-use crate::dice::Dice;
+use trimtab_tests::Dice;
 
 pub const GOOD: &str = r#"file."/etc/wifi.conf" = { content = "{{ secrets.wifi }}\n", mode = "0644" }"#;
 pub const UPLINK: &str = r#"service.uplink.restart_on = ["file:/etc/wifi.conf"]"#;

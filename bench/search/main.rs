@@ -3,7 +3,6 @@
 //!
 //! `TRIMTAB_RUNS` sets the number of runs, `TRIMTAB_SEED` the first seed, and `TRIMTAB_HOSTS` how many go on at once.
 
-mod dice;
 mod harms;
 mod run;
 mod site;

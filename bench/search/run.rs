@@ -6,9 +6,9 @@ use std::{
 };
 
 use serde_json::Value;
-use trimtab_tests::{Device, Lab};
+use trimtab_tests::{Device, Dice, Lab};
 
-use crate::{dice::Dice, harms, site};
+use crate::{harms, site};
 
 const PATIENCE: Duration = Duration::from_secs(600);
 /// What the agent's journal can show that a run has gone through.
@@ -120,7 +120,7 @@ fn fault(dice: &mut Dice, password: u64, since: &[String]) -> (&'static str, Ste
 
 /// Returns how long the good commit took, and the [`MILESTONES`] on the way.
 pub fn run(seed: u64) -> (Duration, Vec<&'static str>) {
-    let (mut dice, lab) = (Dice { seed, rolls: 0 }, site::set_up());
+    let (mut dice, lab) = (Dice::new(seed), site::set_up());
     let (mut story, mut steps, mut password) = (vec![format!("seed {seed}")], Vec::new(), 0);
     lab.write("fleet/kinds/hangs/kind.toml", harms::KIND);
     lab.push();

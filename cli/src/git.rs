@@ -8,7 +8,7 @@ use std::{
     process::{Command, Output, Stdio},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use trimtab_git::objects::Objects;
 
 #[derive(Clone)]
@@ -62,6 +62,22 @@ impl Git {
         command
     }
 
+    /// Makes a repo of the kind that devices read, whatever Git is set to make.
+    pub fn init(&self, arguments: &[&str]) -> Result<()> {
+        let mut command = self.command([&["init", "--quiet"], arguments].concat());
+        command.envs([("GIT_DEFAULT_HASH", "sha1"), ("GIT_DEFAULT_REF_FORMAT", "files")]);
+        output(&mut command, b"").map(drop)
+    }
+
+    pub fn check_object_format(&self) -> Result<()> {
+        let format = self.run(["rev-parse", "--show-object-format"])?;
+        ensure!(
+            format == "sha1",
+            "this repo has {format} objects, and devices read only SHA-1: move its files to one that is made with `git init --object-format=sha1`"
+        );
+        Ok(())
+    }
+
     /// What it printed, without the final newline.
     pub fn run(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<String> {
         Ok(text(&output(&mut self.command(arguments), b"")?))
@@ -108,6 +124,7 @@ impl Git {
 
     /// Reads commits with the code and the limits that devices use.
     pub fn objects(&self) -> Result<Objects> {
+        self.check_object_format()?;
         // Only the objects: libgit2 does not know every way in which Git stores refs.
         Ok(Objects::in_folders(&[&self.0.join(self.run(["rev-parse", "--git-path", "objects"])?)])?)
     }

@@ -56,7 +56,7 @@ pub fn create(folder: &Path, key: &Path, with_role: bool) -> Result<Digest> {
     );
     fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
     let git = &repo.git;
-    git.run(["init", "--quiet"])?;
+    if folder.join(".git").exists() { git.check_object_format() } else { git.init(&[]) }?;
     if git.find("HEAD")?.is_none() {
         git.run(["symbolic-ref", "HEAD", "refs/heads/main"])?;
     }

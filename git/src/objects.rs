@@ -97,8 +97,17 @@ impl Objects {
         Repository::open_ext(path, RepositoryOpenFlags::NO_SEARCH, std::iter::empty::<&Path>())
             .map(|repo| Self { folders: vec![repo.commondir().join("objects")], repo })
             .map_err(|error| {
+                let fix = match error.message().to_lowercase() {
+                    words if words.contains("sha256") || words.contains("objectformat") => {
+                        "it uses SHA-256 objects, so create it anew with `git init --object-format=sha1`"
+                    }
+                    words if words.contains("refstorage") => {
+                        "it uses reftable, so run `git refs migrate --ref-format=files` in it"
+                    }
+                    _ => "check `repo`",
+                };
                 PullError::Unreachable(format!(
-                    "it does not open as a Git repo ({}): check `repo`",
+                    "it does not open as a Git repo ({}): {fix}",
                     clipped(error.message(), 200)
                 ))
             })

@@ -20,6 +20,17 @@ impl Token {
         Ok(Self::new(text.trim_start_matches('\u{feff}')))
     }
 
+    /// A bare token gets the user of the URL, which reads as a token too.
+    pub(crate) fn for_user_of(&self, url: Option<&Self>) -> Self {
+        let user = url
+            .and_then(|url| url.0.expose().split(':').next())
+            .filter(|user| !user.is_empty() && user != self.0.expose());
+        match user.filter(|_| !self.0.expose().contains(':')) {
+            Some(user) => Self::new(&format!("{user}:{}", self.0.expose())),
+            None => self.clone(),
+        }
+    }
+
     pub(crate) fn user_and_password(&self) -> String {
         let text = self.0.expose();
         if text.contains(':') { text.clone() } else { format!("x-access-token:{text}") }

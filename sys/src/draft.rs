@@ -13,11 +13,12 @@ use std::{
 };
 
 use rustix::{
-    fs::{AtFlags, CWD, Mode, OFlags, XattrFlags, fgetxattr, fsetxattr, openat, renameat, unlinkat},
+    fs::{AtFlags, CWD, Mode, OFlags, openat, renameat, unlinkat},
     io::Errno,
 };
 
 use crate::{
+    attributes::Attributes,
     reserve::{self, is_full, with_room},
     section::Section,
 };
@@ -61,7 +62,7 @@ impl Draft {
     pub fn finish(&mut self) -> io::Result<&File> {
         if let Some((_, first)) = self.borrowed.take() {
             let _ = fchown(&*self.file, None, Some(first.metadata()?.gid()));
-            copy_attributes(&first, &self.file);
+            let _ = Attributes::of(&first).and_then(|inherited| inherited.put_on(&self.file));
         }
         if self.file.metadata()?.len() != self.size {
             self.file.set_len(self.size)?;
@@ -133,16 +134,6 @@ impl Drop for Draft {
             let _reserve = reserve::lock();
             self.give_back();
             let _ = unlinkat(&self.folder, &self.name, AtFlags::empty());
-        }
-    }
-}
-
-/// Gives `new` the ACL and the SELinux label of `old`, where that has them.
-pub fn copy_attributes(old: &File, new: &File) {
-    let mut value = [0; 4096];
-    for name in ["system.posix_acl_access", "security.selinux"] {
-        if let Ok(length) = fgetxattr(old, name, &mut value[..]) {
-            let _ = fsetxattr(new, name, &value[..length], XattrFlags::empty());
         }
     }
 }

@@ -1,5 +1,6 @@
 //! What several of Trimtab's programs need of the machine that they run on.
 
+pub mod attributes;
 pub mod bounds;
 pub mod draft;
 pub mod fault;

@@ -99,19 +99,26 @@ impl Wire {
         Ok((code, String::from_utf8(answer).unwrap()))
     }
 
-    /// Sends a frame, and waits for its answer.
+    /// Sends a frame on a WebSocket, and waits for its answer.
     fn exchange(&mut self, kind: u8, body: &[u8]) -> io::Result<()> {
-        let [_, a, b, c] = u32::try_from(body.len()).unwrap().to_be_bytes();
-        self.0.get_mut().write_all(&[&[kind, a, b, c], body].concat())?;
+        // A binary message, with a mask of zeros.
+        let [high, low] = u16::try_from(body.len() + 1).unwrap().to_be_bytes();
+        let length = if body.len() < 125 { vec![0x80 | low] } else { vec![0x80 | 126, high, low] };
+        self.0.get_mut().write_all(&[&[0x82], &length[..], &[0; 4], &[kind], body].concat())?;
         loop {
-            let mut head = [0; 4];
+            let mut head = [0; 2];
             self.0.read_exact(&mut head)?;
-            let mut answer = vec![0; u32::from_be_bytes([0, head[1], head[2], head[3]]) as usize];
-            self.0.read_exact(&mut answer)?;
-            if head[0] == b'A' {
+            if head[1] == 126 {
+                self.0.read_exact(&mut head)?;
+            } else {
+                head[0] = 0;
+            }
+            let mut message = vec![0; u16::from_be_bytes(head).into()];
+            self.0.read_exact(&mut message)?;
+            if let [b'A', answer @ ..] = &message[..] {
                 return counted(
                     if answer.is_empty() || answer.starts_with(b"{\"guidance") { 200 } else { 409 },
-                    &String::from_utf8_lossy(&answer),
+                    &String::from_utf8_lossy(answer),
                 );
             }
         }
@@ -184,7 +191,7 @@ impl Member {
 
     pub fn open_line(&mut self, mut wire: Wire) {
         let headers = format!(
-            "Connection: upgrade\r\nUpgrade: trimtab/1\r\nTrimtab-Signature: {}",
+            "Connection: upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\nTrimtab-Signature: {}",
             to_header(&self.heartbeat())
         );
         assert_eq!(wire.ask(&format!("GET /api/v1/lines/{}", self.id), &headers, b"").unwrap().0, 101);

@@ -4,13 +4,20 @@ use crate::{Device, Lab, eventually};
 
 pub const URL: &str = "https://localhost:8443/origin.git";
 
-/// Issues the host's certificate for `name`, valid between two times such as 20200101000000Z.
-pub fn certify(lab: &Lab, name: &str, from: &str, until: &str) {
+/// Issues `host.pem` for `name`, valid between two times such as 20200101000000Z. `ca.pem` is made if it is missing.
+pub fn issue(lab: &Lab, name: &str, from: &str, until: &str) {
     lab.sh(&format!(
-        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout host.key -out host.pem -subj /CN=host \
-           -CA ca.pem -CAkey ca.key -addext subjectAltName=DNS:{name} -addext basicConstraints=CA:FALSE -not_before {from} -not_after {until} 2>&1
-        systemctl stop git-host || :; systemd-run -q --collect -u git-host nginx -c /lab/nginx.conf"
+        "[ -e ca.pem ] || openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout ca.key -out ca.pem -subj /CN=ca 2>&1
+        printf '[ca]\\ndefault_ca=own\\n[own]\\ndatabase=issued\\npolicy=any\\ncopy_extensions=copy\\nrand_serial=yes\\n[any]\\ncommonName=supplied\\n' >ca.conf; : >issued
+        openssl req -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout host.key -out host.csr -subj /CN=host -addext subjectAltName=DNS:{name} 2>&1
+        openssl ca -batch -notext -config ca.conf -md sha256 -cert ca.pem -keyfile ca.key -outdir /tmp -startdate {from} -enddate {until} -in host.csr -out host.pem 2>&1"
     ));
+}
+
+/// Has the Git host take a certificate from [`issue`].
+pub fn certify(lab: &Lab, name: &str, from: &str, until: &str) {
+    issue(lab, name, from, until);
+    lab.sh("systemctl stop git-host || :; systemd-run -q --collect -u git-host nginx -c /lab/nginx.conf");
     eventually(|| lab.try_sh("curl -sk https://localhost:8443/").code, |code| *code == 0);
 }
 
@@ -27,7 +34,6 @@ pub fn serve_https(lab: &Lab, device: &Device) {
             }
         } }");
     lab.sh("echo \"pull:$(openssl passwd -apr1 s3cret)\" >passwords; echo pull:s3cret >token
-        openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout ca.key -out ca.pem -subj /CN=ca 2>&1
         systemd-run -q -u git-backend fcgiwrap -c 2 -s unix:/run/git.sock");
     eventually(|| lab.try_sh("test -S /run/git.sock").code, |code| *code == 0);
     certify(lab, "localhost", "20200101000000Z", "20990101000000Z");

@@ -50,7 +50,7 @@ impl Lab {
 
     /// Inside a disposable host with a real systemd.
     pub fn in_test_host() -> Self {
-        Self::in_image(crate::test_host::IMAGE)
+        Self::in_image(crate::test_host::image())
     }
 
     /// `image` is a name, a Debian suite and packages.

@@ -5,6 +5,7 @@ mod conformance;
 mod crowd;
 mod database;
 mod device;
+mod dice;
 mod file_host;
 mod git_host;
 pub mod hosting;
@@ -27,6 +28,7 @@ pub use self::{
     conformance::{Conformance, Stage},
     crowd::{Door, Member, Wire},
     device::{Device, Report, warnings},
+    dice::Dice,
     file_host::FileHost,
     git_host::{Behaviour, GitHost},
     impostor::Impostor,
@@ -36,6 +38,7 @@ pub use self::{
     process::Process,
     programs::{binaries, first_release, project},
     server::Server,
+    test_host::suite,
 };
 
 /// Far above what anything takes, so that only a real failure reaches it.

@@ -8,8 +8,21 @@ use std::{
 
 use crate::project;
 
-/// The image's name, suite and packages. A new list needs a new name, since an image that exists is not built again.
-pub const IMAGE: &str = include_str!("../tools/image");
+/// On each line, an image's name, suite and packages. A new list needs a new name, since an image that exists is not
+/// built again.
+const IMAGES: &str = include_str!("../tools/images");
+
+/// The release of Debian that test hosts run.
+pub fn suite() -> String {
+    std::env::var("TRIMTAB_SUITE").unwrap_or_else(|_| "trixie".into())
+}
+
+pub fn image() -> &'static str {
+    IMAGES
+        .lines()
+        .find(|line| line.split(' ').nth(1) == Some(&suite()))
+        .expect("tests/tools/images has no such TRIMTAB_SUITE")
+}
 
 /// Its name, and its image's.
 pub struct TestHost(String, &'static str);

@@ -8,7 +8,8 @@ use trimtab_tests::hosting::serve_https;
 fn an_arm_agent_pulls_verifies_converges_and_reports() {
     for arch in std::env::var("TRIMTAB_ARM").unwrap_or_else(|_| "aarch64 armv7 armv6".into()).split(' ') {
         let (qemu, cpu) = match arch {
-            "aarch64" => ("qemu-aarch64-static", "cortex-a53"),
+            // As a Raspberry Pi 5, with pages of 16 KiB.
+            "aarch64" => ("qemu-aarch64-static", "cortex-a76 -p 16384"),
             "armv7" => ("qemu-arm-static", "cortex-a7"),
             "armv6" => ("qemu-arm-static", "arm1176"),
             other => panic!("TRIMTAB_ARM has the unknown `{other}`"),

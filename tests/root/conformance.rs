@@ -151,7 +151,6 @@ fn a_user_conforms() {
         ["create-dir dir:/home/kiosk/.ssh", "write file:/home/kiosk/.ssh/authorized_keys"];
     let lab_look = "echo $(getent passwd kiosk | cut -d: -f7; getent shadow kiosk | cut -d: -f2; id -nG kiosk 2>/dev/null; \
         grep -sc ssh-ed25519 /home/kiosk/.ssh/authorized_keys; stat -c %U:%a /home/kiosk/.ssh/* 2>/dev/null; ls /home; id -nG www-data)";
-    // Errands of two users end in any order, so the second has its group already.
     let device = Device::new(&lab, "pi");
     lab.role("user.www-data.groups = [\"video\"]");
     lab.push();
@@ -172,7 +171,7 @@ fn a_user_conforms() {
         },
         from_wrong: Stage {
             role: &role("[\"audio\"]", "/bin/bash"),
-            verbs: &["modify user:kiosk", "join user:kiosk", "leave user:kiosk"],
+            verbs: &["leave user:kiosk", "modify user:kiosk", "join user:kiosk"],
             seen: "/bin/bash $6$salt$hash kiosk audio 1 kiosk:600 kiosk www-data video",
         },
         half_done: &[("rm -r /home/kiosk", &["create-home user:kiosk", KEYS[0], KEYS[1]])],

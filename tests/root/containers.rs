@@ -1,7 +1,12 @@
-use trimtab_tests::{Conformance, Device, Lab, Server, Stage, assert_has, eventually};
+use trimtab_tests::{Conformance, Device, Lab, Server, Stage, assert_has, eventually, suite};
 
 pub const IMAGE: &str = "localhost:5000/box";
 pub const IDLE: &str = r#"["sh", "-c", "trap exit TERM; sleep 900 & wait"]"#;
+
+/// The engine that runs Compose projects. podman can from version 4.7 on.
+pub fn compose_engine() -> &'static str {
+    if suite() == "trixie" { "podman" } else { "docker" }
+}
 
 /// A registry on loopback with the tags 1, 2 and 3, which the engine does not have yet.
 pub fn lab_with(engine: &str) -> Lab {
@@ -11,6 +16,14 @@ pub fn lab_with(engine: &str) -> Lab {
         printf '[[registry]]\nlocation="localhost:5000"\ninsecure=true\n' >/etc/containers/registries.conf
         systemd-run -q docker-registry serve /lab/registry.yml; systemctl start podman.socket"#);
     eventually(|| lab.try_sh("curl -sf 127.0.0.1:5000/v2/").code, |code| *code == 0);
+    // Debian 12 and 11 have no Compose 2 of their own.
+    if suite() != "trixie" && engine == "docker" {
+        lab.install(
+            std::env::var("TRIMTAB_COMPOSE").expect("TRIMTAB_COMPOSE names no Docker Compose").as_ref(),
+            "docker-compose",
+        );
+        lab.sh("install -D /usr/local/bin/docker-compose /usr/local/lib/docker/cli-plugins/docker-compose");
+    }
     lab.sh(&format!(
         "mkdir -p box/bin; cp /bin/busybox box/bin; for name in sh sleep cat; do ln -s busybox box/bin/$name; done
         for tag in 1 2 3; do echo $tag >box/tag; tar -C box -c . | podman import -q -c 'ENV PATH=/bin' - {IMAGE}:$tag; podman push -q --digestfile digest$tag {IMAGE}:$tag; done
@@ -112,7 +125,8 @@ fn a_container_that_cannot_be_replaced_runs_on_and_one_that_runs_once_is_created
 #[test]
 #[ignore = "needs root"]
 fn a_compose_project_conforms() {
-    let lab = lab_with("podman");
+    let engine = compose_engine();
+    let lab = lab_with(engine);
     let role = |tag: u32| {
         format!(
             r#"compose.pair = {{ file = "/srv/compose.yaml", env.TAG = "{tag}" }}
@@ -125,16 +139,16 @@ fn a_compose_project_conforms() {
     };
     let [pull, up] = ["pull compose:pair", "up compose:pair"];
     // The image is there at first, since a plan cannot tell which images a file that it has not written names.
-    lab.sh(&format!("podman pull -q {IMAGE}:1"));
+    lab.sh(&format!("{engine} pull -q {IMAGE}:1"));
     Conformance {
-        look: "echo $(for name in $(podman ps -a --format '{{.Names}}' | sort); do echo $name; podman exec $name cat /tag; done; podman volume ls -q)",
+        look: &format!("echo $(for name in $({engine} ps -a --format '{{{{.Names}}}}' | sort); do echo $name; {engine} exec $name cat /tag; done; {engine} volume ls -q)"),
         from_absent: Stage { role: &role(1), verbs: &["write file:/srv/compose.yaml", up], seen: "pair-a-1 1 pair-b-1 1 pair_data" },
         from_wrong: Stage { role: &role(2), verbs: &[pull, up], seen: "pair-a-1 1 pair-b-1 2 pair_data" },
         half_done: &[("rm pi/state/compose/pair.json", &[up])],
         drift: &[
-            ("podman stop pair-a-1", &["start compose:pair"]),
-            ("podman rm -f pair-b-1", &[up]),
-            (&format!("podman create --name extra -l com.docker.compose.project=pair {IMAGE}:1 sh"), &["remove compose:pair"]),
+            (&format!("{engine} stop pair-a-1"), &["start compose:pair"]),
+            (&format!("{engine} rm -f pair-b-1"), &[up]),
+            (&format!("{engine} create --name extra -l com.docker.compose.project=pair {IMAGE}:1 sh"), &["remove compose:pair"]),
         ],
         pruned: Stage { role: "", verbs: &["remove compose:pair", "tidy compose:pair", "remove file:/srv/compose.yaml"], seen: "pair_data" },
     }

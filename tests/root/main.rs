@@ -2,14 +2,19 @@
 //! Run them with `cargo test --test root -- --ignored`.
 
 mod adoption;
+mod apt;
 mod arm;
+mod attributes;
+mod calendar;
 mod card;
+mod compose;
 mod conformance;
 mod containers;
 mod disks;
 mod guard;
 mod lifeline;
 mod main_job;
+mod packaged_server;
 mod packages;
 mod power;
 mod reboots;
@@ -20,4 +25,6 @@ mod stability;
 mod sysctl;
 mod transports;
 mod tutorial;
+mod unit_types;
 mod units;
+mod users;

@@ -1,4 +1,4 @@
-use trimtab_tests::{Device, Lab, Server, assert_has};
+use trimtab_tests::{Device, FileHost, Lab, Server, assert_has, eventually};
 
 /// `once` must end with the device on its way down, and the host must really go.
 #[track_caller]
@@ -101,4 +101,29 @@ fn an_approved_reboot_happens_once_and_its_outcome_is_known_after_it() {
         server.device("pi").remedies(),
         ["helped reboot:cure", "started reboot:cure", "approved reboot:cure"]
     );
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_reboot_waits_for_a_download_that_has_yet_to_begin() {
+    let mut lab = Lab::in_test_host();
+    let (host, device) = (FileHost::start(&lab), Device::new(&lab, "pi"));
+    lab.sh("echo program >files/tool");
+    lab.write("../usr/lib/systemd/system/slow.service", "[Service]\nType=oneshot\nExecStart=sleep 1\n");
+    lab.role(&format!(
+        r#"file."/boot/config.txt".content = ""
+        reboot.firmware.on = ["file:/boot/config.txt"]
+        service.slow = {{}}
+        [app.tool]
+        after = ["service:slow"]
+        version = "1"
+        {}"#,
+        host.keys("tool")
+    ));
+    lab.push();
+    let _agent = lab.spawn(&device.command("once"), "log");
+    eventually(|| lab.is_up(), |is_up| !is_up);
+    drop(host);
+    lab.reboot();
+    assert_eq!(lab.sh("cat /opt/tool/current/tool"), "program");
 }

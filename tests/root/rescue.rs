@@ -2,6 +2,8 @@
 
 use trimtab_tests::{Device, Lab, assert_has, code_blocks, eventually};
 
+use crate::packages;
+
 fn serve(lab: &Lab) -> Device<'_> {
     let device = Device::new(lab, "pi");
     trimtab_tests::hosting::serve_https_across_boots(lab, &device);
@@ -42,6 +44,30 @@ fn a_firewall_that_cuts_the_link_at_a_later_boot_is_taken_back_with_a_reboot() {
         &format!("came back with file:/etc/nftables.conf as in commit {}", &first[..10]),
     );
     device.wait_until_well_at(&firewall(&lab, "counter accept"));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_package_that_no_earlier_state_has_named_is_taken_back_when_it_cuts_the_link_at_a_boot() {
+    let mut lab = packages::lab_with("deb t-link 1.0; deb t-link 2.0; dpkg -i debs/t-link_1*");
+    let device = serve(&lab);
+    lab.write(
+        "../etc/systemd/system/git-host.service.d/link.conf",
+        "[Service]\nExecStartPre=grep -q 1.0 /etc/t-link.conf\n",
+    );
+    lab.setting("settle", "\"1s\"");
+    lab.setting("confirm", "\"10s\"");
+    lab.greet("one");
+    device.converge();
+    device.run_as_unit("");
+    lab.role("package.t-link.version = \"2.0\"\nfile.\"/greeting\".content = \"one\"");
+    wait_until_good(&lab, &lab.push());
+    lab.sh("rm debs/*.deb");
+    lab.reboot();
+    lab.wait_for_reboot();
+    let report = Device::new(&lab, "pi")
+        .wait_for(|report| report.axis("source") == "current" && report.axis("sync") == "rolled-back");
+    assert_has(report.reason("sync"), "came back with package:t-link");
 }
 
 #[test]

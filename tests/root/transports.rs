@@ -25,7 +25,7 @@ fn a_certificate_that_is_not_yet_valid_is_forgiven_and_no_other_fault_is() {
     device.assert_keeps("one", "unreachable", "give the host's CA in `ca_file`");
 }
 
-fn start_sshd(lab: &Lab, options: &str) {
+pub fn start_sshd(lab: &Lab, options: &str) {
     lab.sh(&format!(
         "systemctl stop git-sshd || :; mkdir -p /run/sshd; [ -e host ] || ssh-keygen -q -t ed25519 -N '' -f host
         systemd-run -q --collect -u git-sshd /usr/sbin/sshd -D -f /dev/null -p 2222 -h /lab/host -o AuthorizedKeysFile=/lab/deploy.pub -o UsePAM=yes {options}"

@@ -6,7 +6,7 @@ use serde_json::Value;
 use trimtab_tests::{Lab, assert_has, binaries, code_blocks, eventually, project};
 
 /// A host that has never seen Trimtab, with the packages in the home of a user who may use sudo.
-fn clean_host() -> Lab {
+pub fn clean_host() -> Lab {
     let (lab, packages) = (Lab::in_test_host(), tempfile::tempdir().unwrap());
     let mut package = Command::new(project().join("cross/package"));
     package.arg("--from").arg(binaries()).arg("--out").arg(packages.path()).arg(std::env::consts::ARCH);

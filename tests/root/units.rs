@@ -1,20 +1,20 @@
 use trimtab_tests::{Device, Lab, assert_has, eventually};
 
-const INSTALL: &str = "\n[Install]\nWantedBy=multi-user.target\n";
+pub const INSTALL: &str = "\n[Install]\nWantedBy=multi-user.target\n";
 
 /// A unit that the device brought along.
-fn unit(lab: &Lab, name: &str, text: &str) {
+pub fn unit(lab: &Lab, name: &str, text: &str) {
     lab.write(&format!("../usr/lib/systemd/system/{name}"), text);
     lab.sh("systemctl daemon-reload");
 }
 
-fn push(lab: &Lab, role: &str) {
+pub fn push(lab: &Lab, role: &str) {
     lab.role(&format!("file.\"/etc/stays\".content = \"\"\n{role}"));
     lab.push();
 }
 
-fn state(lab: &Lab, unit: &str) -> String {
-    lab.sh(&format!("echo $(systemctl is-active {unit}) $(systemctl is-enabled {unit} 2>&1)"))
+pub fn state(lab: &Lab, unit: &str) -> String {
+    lab.sh(&format!("echo $(systemctl is-active {unit}) $(systemctl is-enabled {unit} 2>&1 | sed 's/.*No such file.*/not-found/')"))
 }
 
 #[test]

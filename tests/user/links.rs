@@ -1,6 +1,6 @@
 //! Webhooks, hints, heartbeats and the mirror.
 
-use trimtab_fleet::report::Heartbeat;
+use trimtab_fleet::report::{Heartbeat, to_header};
 use trimtab_tests::{Behaviour, GitHost, Impostor, Lab, Server, assert_has, eventually};
 
 #[test]
@@ -115,6 +115,15 @@ fn a_heartbeat_counts_once_and_only_with_the_key_and_after_a_report() {
     assert_eq!(server.metric("heartbeats_total"), 2);
     let upgrade = "-H 'Connection: upgrade' -H 'Upgrade: trimtab/1' -H 'Trimtab-Signature: AAAA'";
     assert_eq!([server.code("/api/v1/lines/d", upgrade), server.code("/api/v1/lines/d", "")], ["400", "426"]);
+
+    // The key and its answer are RFC 6455's own example.
+    let signature = to_header(&Heartbeat::new(&own.signer, &own.nonce.borrow(), 52).to_bytes());
+    let head = lab.sh(&format!(
+        "exec 3<>/dev/tcp/{}; printf '%s\\r\\n' 'GET /api/v1/lines/d HTTP/1.1' 'Host: a' 'Connection: keep-alive, Upgrade' 'Upgrade: WebSocket' \\
+          'Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==' 'Trimtab-Signature: {signature}' '' >&3; sed '/^.$/q' <&3",
+        server.url.trim_start_matches("http://").replace(':', "/")
+    ));
+    assert_has(&head, "sec-websocket-accept: s3pPLMBiTxaQ9kYGzzhZRbK+xOo=");
 }
 
 #[test]

@@ -192,6 +192,13 @@ fn a_replica_says_when_its_database_is_gone_comes_back_and_keeps_the_trust_floor
     eventually(|| fresh.get("/"), |page| page.contains("tip is not in use"));
     assert_eq!(fresh.json("/api/v1/rollout")["tip"], new);
 
+    for mode in ["verify-full", "verify-ca"] {
+        let ca = std::env::var("TRIMTAB_POSTGRES_CA").unwrap();
+        let flags =
+            format!("--repo origin.git --database '{url}?sslmode={mode}&sslrootcert={ca}&connect_timeout=9'");
+        assert_eq!(Server::start_in(&lab, mode, "127.0.0.1:0", &flags).code("/healthz", ""), "200");
+    }
+
     let serve = format!(
         "trimtab-server serve --repo origin.git --fleet {} --listen 127.0.0.1:0 --data other --database",
         lab.fleet_id
@@ -199,6 +206,9 @@ fn a_replica_says_when_its_database_is_gone_comes_back_and_keeps_the_trust_floor
     for (database, part) in [
         (format!("{url}?sslmode=require"), "certificate"),
         (format!("{}x", url.replace('@', ":hunter2@")), "does not exist"),
+        (format!("{url}?sslmode=verify-full&sslrootcert=system"), "certificate"),
+        (format!("{url}?sslrootcert=/no/such"), "cannot read /no/such"),
+        (format!("{url}?sslmode=verify-full&sslpassword=hunter2"), "has `sslpassword`"),
         ("mysql://me:hunter2@host/x".into(), "is not a URL"),
     ] {
         let refusal = lab.refused(&format!("{serve} '{database}'"));

@@ -310,3 +310,20 @@ fn what_the_old_agent_does_not_know_survives_its_turn_and_is_undone_by_the_new_o
         in_root(is_undone);
     }
 }
+
+#[test]
+#[ignore = "builds the programs of 0.1.0 from Git's history"]
+fn the_stream_opens_whichever_side_is_too_old_for_a_websocket() {
+    for old in [AGENT, SERVER] {
+        let lab = Lab::local();
+        use_old(&lab, old);
+        let device = lab.device("d");
+        lab.setting("poll", "\"1h\"");
+        lab.greet("one");
+        let server = Server::start(&lab);
+        device.set("server", &server.url);
+        let _agent = device.run();
+        eventually(|| server.metric("lines"), |lines| *lines == 1);
+        device.wait_until_well_at(&lab.greet("two"));
+    }
+}

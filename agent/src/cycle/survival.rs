@@ -25,6 +25,9 @@ const WARY: u32 = 3;
 const ALARMING: u32 = 5;
 /// From this many failed starts, no pass is made. A state on trial has been rolled back two starts earlier.
 const HOPELESS: u32 = 7;
+/// After that, one start in this many makes its pass at once. What ends the agent may be something that only a pass
+/// would remove, and may end it before any wait is over.
+const BOLD: u32 = 4;
 
 pub struct Survival {
     starts: Starts,
@@ -75,6 +78,11 @@ impl Survival {
         if self.halted_on.is_some_and(|state| state != newest(pulled)) {
             self.halted_on = None;
             self.starts.passed(Duration::MAX);
+        }
+        let failed_starts = self.starts.failed_starts();
+        if failed_starts > HOPELESS && (failed_starts - HOPELESS).is_multiple_of(BOLD) {
+            self.halted_on = None;
+            return false;
         }
         let rarely = || pulled.settings().budget.rarely();
         self.halted_on.take_if(|_| uptime() >= self.began.saturating_add(rarely()));

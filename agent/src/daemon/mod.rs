@@ -93,6 +93,15 @@ fn serve(config: &Config) -> Result<Ending> {
     forward_signals(&runtime, wake.clone(), polling.asks.clone()).context("cannot listen for signals")?;
     let (updates, queued) = tokio::sync::mpsc::unbounded_channel();
     let executor = Executor::threads(runtime.clone(), waker(|| Wake::Look));
+    let line_warning = reporter.as_ref().map(Reporter::line_warning);
+    if let Some(mut warning) = line_warning.clone() {
+        let look = waker(|| Wake::Hint);
+        runtime.spawn(async move {
+            while warning.changed().await.is_ok() {
+                look();
+            }
+        });
+    }
     if let Some(reporter) = reporter {
         executor.spawn(reporter.serve(queued)).detach();
     }
@@ -124,6 +133,7 @@ fn serve(config: &Config) -> Result<Ending> {
         let mut turn = cycle.turn(&pulled, activity.contact, orders);
         let is_replaced = updater.tend(&pulled, &mut turn) || identity.is_replaced(&config.state_dir);
         turn.findings.interests.paths.insert(Identity::file(&config.state_dir));
+        turn.findings.warnings.extend(line_warning.as_ref().and_then(|warning| warning.borrow().clone()));
         let mut update = cycle.report(&pulled, &mut turn);
         hints.iter_mut().for_each(|hints| hints.follow(&turn.findings.interests));
         pace.passed(started, uptime());

@@ -28,10 +28,17 @@ impl Return {
     /// `findings` are from a pass over `way_back`. What is wrong with a resource that `bad` never touched is not
     /// the rollback's concern, and nor is drift after a resource has been back.
     pub fn of(bad: &Desired, way_back: &Desired, findings: &Findings) -> Self {
-        if findings.open.is_empty() && findings.faults.is_empty() {
+        let is_pending = findings.evidence.pending.iter().any(|id| id.kind() == Kind::Compose);
+        if findings.open.is_empty() && findings.faults.is_empty() && !is_pending {
             return Self::Complete;
         }
-        let touched = &only_in(bad, way_back) | &only_in(way_back, bad);
+        let mut touched = &only_in(bad, way_back) | &only_in(way_back, bad);
+        // A project changes with its file.
+        let projects = way_back.resources.iter().filter(|resource| {
+            resource.id.kind() == Kind::Compose
+                && resource.needs.iter().any(|need| touched.contains(&need.to_string()))
+        });
+        touched.extend(projects.map(|project| project.id.to_string()).collect::<Vec<_>>());
         let drift = findings.open.iter().filter(|drift| drift.cause == Cause::Commit);
         let open: BTreeSet<_> =
             drift.map(|drift| &drift.resource).filter(|id| touched.contains(*id)).collect();
@@ -42,7 +49,7 @@ impl Return {
                 || (touched.contains(&name) && is_unplanned() && !findings.evidence.ill.contains_key(id))
         });
         match &failed.collect::<Vec<_>>()[..] {
-            [] if open.is_empty() => Self::Complete,
+            [] if open.is_empty() && !is_pending => Self::Complete,
             [] => Self::Underway,
             [(id, fault)] => Self::Failed(format!("{id} is not back ({})", fault.sentence)),
             all @ [(_, fault), ..] => {

@@ -188,8 +188,10 @@ impl Trial {
             Some(Contact { answered: true, began, .. }) => {
                 self.silence = None;
                 // What was broken before the commit can still cut the link, once it takes the commit in.
-                self.unconfirmed =
-                    !self.watched || began < times.restless || evidence.is_acting || evidence.is_pending;
+                self.unconfirmed = !self.watched
+                    || began < times.restless
+                    || evidence.is_acting
+                    || !evidence.pending.is_empty();
             }
             _ => {}
         }

@@ -137,8 +137,9 @@ impl Pass<'_> {
     fn note_evidence(&mut self, job: &Job, end: &End) {
         let is_check = self.traits(job.id).checks;
         let (evidence, id) = (&mut self.findings.evidence, job.id);
-        evidence.is_pending |=
-            matches!(end, End::Changing | End::Busy(_)) && job.drift_cause() == Cause::Commit && !is_check;
+        if matches!(end, End::Changing | End::Busy(_)) && job.drift_cause() == Cause::Commit && !is_check {
+            evidence.pending.insert(id.clone());
+        }
         match end {
             End::Held(_) => {
                 evidence.stalled.insert(id.clone());

@@ -4,7 +4,7 @@ use std::{any::Any, rc::Rc, time::Duration};
 
 use trimtab_fleet::{
     Digest,
-    resource::Resource,
+    resource::{Resource, ResourceId},
     status::{Cause, Sync},
 };
 
@@ -29,6 +29,12 @@ use crate::{
 /// More than any plan needs. It ends a fight with another program.
 const MOST_ACTIONS: usize = 8;
 const UNDONE: &str = "another program may be undoing it";
+
+/// A job whose next action is only a moment away.
+pub struct Postponed {
+    awaited: Option<ResourceId>,
+    has_download: bool,
+}
 
 impl Pass<'_> {
     /// Works on one job, and returns how it stands for those that need it.
@@ -76,7 +82,14 @@ impl Pass<'_> {
         });
 
         let changed_at = self.last_change(|other| resource.needs.contains(other));
+        let is_redefined =
+            self.traits(id).is_defined_by_needs && !resource.needs.is_disjoint(&self.changed_for_commit);
         let memory = self.remember(&key, spec);
+        if is_redefined {
+            (memory.backoff, memory.own, memory.is_unstable, memory.episode) = Default::default();
+        }
+        memory.is_redefined |= is_redefined;
+        let cause = if memory.is_redefined { Cause::Commit } else { cause };
         if changed_at > Some(memory.observations.began) {
             memory.observations = Default::default();
         }
@@ -87,6 +100,7 @@ impl Pass<'_> {
             self.look_again(Duration::ZERO);
         }
         if sync == Readiness::Ready {
+            self.remember(&key, spec).is_redefined = false;
             self.records.update(&key, |record: &mut OwnershipRecord| record.spec = spec);
         }
         readiness
@@ -182,6 +196,7 @@ impl Pass<'_> {
                 if failure.class == FailureClass::NeedsPerson {
                     job.memory.backoff.escalate();
                 }
+                job.memory.note_failure(action.clone());
                 self.fail(job, &*action, failure.message);
             }
         }
@@ -217,9 +232,9 @@ impl Pass<'_> {
     /// Returns how it ended, and the mismatches that are left.
     fn work(&mut self, job: &mut Job, target: &mut dyn Target, mut plan: AnyPlan) -> (End, Vec<Mismatch>) {
         let just_done = job.memory.just_done.take_if(|_| !job.is_outdated);
-        if let Some(Verb { name, pace, .. }) =
-            just_done.filter(|done| comes_next(&plan, &**done)).map(|done| done.verb())
-        {
+        if let Some(done) = just_done.filter(|done| comes_next(&plan, &**done)) {
+            let Verb { name, pace, .. } = done.verb();
+            job.memory.note_failure(done);
             let have = plan.mismatches.first().map_or("", |mismatch| &mismatch.have);
             let reason = match pace {
                 Pace::Slow => format!("`{name}` ended well, but afterwards it has {have}"),
@@ -233,7 +248,10 @@ impl Pass<'_> {
             job.note_drift(&plan.mismatches);
             let action = match self.choose(job, target, &mut plan) {
                 Ok(action) => action,
-                Err(end) => return (end, plan.mismatches),
+                Err(end) => {
+                    self.note_postponement(job, &end, &plan);
+                    return (end, plan.mismatches);
+                }
             };
             let verb = action.verb();
             match self.apply(job, target, &action) {
@@ -262,6 +280,24 @@ impl Pass<'_> {
         )
     }
 
+    fn note_postponement(&mut self, job: &Job, end: &End, plan: &AnyPlan) {
+        let awaited = match end {
+            End::Waiting(Blocker { id, readiness: Readiness::Underway }) => Some(id.clone()),
+            End::Underway(_) | End::Changing | End::Delayed(_) => None,
+            _ => return,
+        };
+        let has_download = plan.actions.iter().any(|action| download_of(action).is_some());
+        self.postponed.insert(job.id.clone(), Postponed { awaited, has_download });
+    }
+
+    /// Whether a download is about to begin, other than one that waits for a resource which `is_late`.
+    pub fn has_download_ahead(&self, is_late: impl Fn(&ResourceId) -> bool) -> bool {
+        self.postponed.iter().filter(|(_, postponed)| postponed.has_download).any(|(id, _)| {
+            let chain = std::iter::successors(Some(id), |id| self.postponed.get(*id)?.awaited.as_ref());
+            !chain.take(self.postponed.len() + 1).any(&is_late)
+        })
+    }
+
     /// The action to apply now, or else how the job ends without one.
     fn choose(
         &mut self,
@@ -269,6 +305,12 @@ impl Pass<'_> {
         target: &dyn Target,
         plan: &mut AnyPlan,
     ) -> Result<Rc<dyn Action>, End> {
+        // What has failed goes last, and its back-off holds nothing that has not been tried.
+        let is_same = |a: &Rc<dyn Action>, b: &Rc<dyn Action>| (**a).equals(&**b as &dyn Any);
+        let failed = &mut job.memory.failed;
+        failed.retain(|old| plan.is_unordered && plan.actions.iter().any(|action| is_same(old, action)));
+        plan.actions.sort_by_key(|action| failed.iter().position(|old| is_same(old, action)));
+        let skips_backoff = (1..plan.actions.len()).contains(&failed.len());
         let Some(first) = plan.actions.first() else {
             return Err(match (plan.obstacle.take(), job.blocker.clone()) {
                 (Some(_), Some(blocker)) => End::Waiting(blocker),
@@ -285,7 +327,9 @@ impl Pass<'_> {
                 return Err(End::Untouched(first.verb().name));
             }
         };
-        if let Some(end) = self.gate(job, &action, &plan.mismatches).or(plan.wait.take().map(End::Delayed)) {
+        if let Some(end) =
+            self.gate(job, &action, &plan.mismatches, skips_backoff).or(plan.wait.take().map(End::Delayed))
+        {
             return Err(end);
         }
         if job.is_outdated {
@@ -366,6 +410,7 @@ impl Pass<'_> {
         if result.is_ok() && !verb.is_preparation() {
             let _ = self.trigger_watchers(job, verb);
             self.memory.changed_at.insert(job.id.clone(), uptime());
+            self.changed_for_commit.extend((job.drift_cause() == Cause::Commit).then(|| job.id.clone()));
             let evidence = &mut self.findings.evidence;
             evidence.changed |= job.drift_cause() == Cause::Commit;
             // Pruning comes late in a pass, and may be the very fix for what has just been found ill.
@@ -403,7 +448,8 @@ impl Pass<'_> {
 }
 
 fn comes_next(plan: &AnyPlan, action: &dyn Action) -> bool {
-    plan.actions.first().is_some_and(|first| (**first).equals(action as &dyn Any))
+    let next = if plan.is_unordered { plan.actions.len() } else { 1 };
+    plan.actions.iter().take(next).any(|next| (**next).equals(action as &dyn Any))
 }
 
 fn unobserved(error: &str) -> String {

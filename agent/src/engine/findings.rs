@@ -77,14 +77,18 @@ pub struct Evidence {
     pub excused: BTreeSet<ResourceId>,
     /// What is no longer declared, and is still as an earlier commit has left it.
     pub released: BTreeSet<ResourceId>,
+    /// What a commit has replaced or removed since the link last worked after a boot, whether it named it or not.
+    pub replaced: BTreeSet<ResourceId>,
+    /// What came in that time, and may stand in the way of putting those back.
+    pub added: BTreeSet<ResourceId>,
     /// What keeps ending the agent, with the sentence that says so.
     pub fatal: BTreeMap<ResourceId, String>,
     /// The uptime at which each running service was started.
     pub started: BTreeMap<ResourceId, Duration>,
     /// An action is changing the device in the background.
     pub is_acting: bool,
-    /// A change that the commit asks for is about to be made, or has yet to be seen.
-    pub is_pending: bool,
+    /// What is about to be changed for the commit's sake, or has yet to be seen as changed.
+    pub pending: BTreeSet<ResourceId>,
     /// An action has changed the device for the commit's sake.
     pub changed: bool,
     /// Procedures that have begun a step that is not reversible.

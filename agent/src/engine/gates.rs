@@ -19,6 +19,7 @@ impl Pass<'_> {
         job: &Job,
         action: &Rc<dyn Action>,
         mismatches: &[Mismatch],
+        skips_backoff: bool,
     ) -> Option<End> {
         let verb = action.verb();
         if let Some(reason) = self.conditions.pause(Some(job.id)) {
@@ -35,7 +36,7 @@ impl Pass<'_> {
         if verb.revives && job.memory.is_struggling {
             return None;
         }
-        self.backing_off(job, verb.name, mismatches).or_else(|| {
+        (!skips_backoff).then(|| self.backing_off(job, verb.name, mismatches)).flatten().or_else(|| {
             let disturbance = verb.disturbs.filter(|_| !self.is_urgent(job))?;
             self.barred(disturbance, verb.name).map(End::Held)
         })

@@ -71,6 +71,8 @@ pub(super) struct Memory {
     pub lacks_supply: bool,
     /// The last action failed to make the new thing, so the old one is worth starting again.
     pub is_struggling: bool,
+    /// A commit has changed what defines it, and it has not been in sync since.
+    pub is_redefined: bool,
     /// It has been observed, and needs no download.
     pub is_supplied: bool,
     /// What it needs has been downloaded ahead of its time.
@@ -79,6 +81,8 @@ pub(super) struct Memory {
     pub is_unstable: bool,
     /// A background action that has succeeded, and whose effect has not been seen yet.
     pub just_done: Option<Rc<dyn Action>>,
+    /// Of a plan that is unordered, the background actions that have failed, the latest last.
+    pub failed: Vec<Rc<dyn Action>>,
     /// The drift since it was last in sync.
     pub episode: Option<Episode>,
     pub underway_since: Option<Duration>,
@@ -88,6 +92,11 @@ pub(super) struct Memory {
 }
 
 impl Memory {
+    pub fn note_failure(&mut self, action: Rc<dyn Action>) {
+        self.failed.retain(|old| !(**old).equals(&*action as &dyn Any));
+        self.failed.push(action);
+    }
+
     pub fn underway_for(&self) -> Duration {
         self.underway_since.map_or(Duration::ZERO, |since| uptime().saturating_sub(since))
     }

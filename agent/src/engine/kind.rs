@@ -211,6 +211,8 @@ pub struct Traits {
     pub prefetches: bool,
     /// It tests other resources, and changes nothing itself.
     pub checks: bool,
+    /// What it needs says what it should be, so a commit that changes one of those has changed it too.
+    pub is_defined_by_needs: bool,
     /// People and programs change it in the ordinary course of things.
     pub is_editable: bool,
     /// What it disturbs as a remedy, and the verb for that.
@@ -226,6 +228,7 @@ impl Traits {
         provides: false,
         prefetches: false,
         checks: false,
+        is_defined_by_needs: false,
         is_editable: false,
         remedy: (Disturbance::Restart, "restart"),
         recovery: Duration::ZERO,

@@ -132,6 +132,8 @@ pub struct Pass<'a> {
     readiness: BTreeMap<ResourceId, Readiness>,
     /// The last resource so far that [`Traits::provides`] and is on its way.
     providing: Option<ResourceId>,
+    postponed: BTreeMap<ResourceId, converge::Postponed>,
+    changed_for_commit: BTreeSet<ResourceId>,
     leftovers: prune::Leftovers,
     scratch: TypeMap,
 }
@@ -188,6 +190,8 @@ impl Engine {
             memory: &mut self.memory,
             readiness: BTreeMap::new(),
             providing: None,
+            postponed: BTreeMap::new(),
+            changed_for_commit: BTreeSet::new(),
             leftovers: prune::Leftovers::default(),
             scratch: TypeMap::default(),
         };

@@ -22,6 +22,8 @@ pub struct Plan<A> {
     pub mismatches: Vec<Mismatch>,
     /// In order. Only the first is applied; then the resource is observed and planned again.
     pub actions: Vec<A>,
+    /// No action depends on another, so one that fails holds none of the rest.
+    pub is_unordered: bool,
     /// Why no action can close the gap.
     pub obstacle: Option<String>,
     /// Why the actions must wait for something that will pass, as the rest of a sentence.
@@ -144,7 +146,14 @@ impl Mismatch {
 
 impl<A> Default for Plan<A> {
     fn default() -> Self {
-        Self { mismatches: Vec::new(), actions: Vec::new(), obstacle: None, wait: None, underway: None }
+        Self {
+            mismatches: Vec::new(),
+            actions: Vec::new(),
+            is_unordered: false,
+            obstacle: None,
+            wait: None,
+            underway: None,
+        }
     }
 }
 
@@ -193,8 +202,15 @@ impl<A> Plan<A> {
     }
 
     pub fn map<B>(self, convert: impl FnMut(A) -> B) -> Plan<B> {
-        let Self { mismatches, actions, obstacle, wait, underway } = self;
-        Plan { mismatches, actions: actions.into_iter().map(convert).collect(), obstacle, wait, underway }
+        let Self { mismatches, actions, is_unordered, obstacle, wait, underway } = self;
+        Plan {
+            mismatches,
+            actions: actions.into_iter().map(convert).collect(),
+            is_unordered,
+            obstacle,
+            wait,
+            underway,
+        }
     }
 }
 

@@ -1,6 +1,9 @@
 //! Users and groups, from the account files. A static binary has no NSS to ask.
 
-use std::{collections::BTreeSet, fs};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+};
 
 use trimtab_fleet::spec::access::Account;
 
@@ -46,6 +49,14 @@ impl Table {
             return Ok(Some(id));
         }
         Ok(self.rows(root)?.into_iter().find(|row| row[0] == account).and_then(|row| number(row.get(2)?)))
+    }
+
+    pub fn ids(self, root: &Root) -> Result<BTreeMap<String, u32>, String> {
+        Ok(self
+            .rows(root)?
+            .into_iter()
+            .filter_map(|row| Some((row[0].clone(), row.get(2)?.parse().ok()?)))
+            .collect())
     }
 
     pub fn id(self, root: &Root, account: &Account) -> Result<u32, String> {
@@ -99,10 +110,25 @@ pub struct Login {
     pub gid: u32,
     pub home: String,
     pub shell: String,
+    pub comment: String,
+    /// As /etc/shadow has them: the day of the password's last change, its four periods, and the day that the account expires.
+    pub ageing: Vec<String>,
     /// Its own group too.
     pub groups: BTreeSet<String>,
     /// Only root can read it, so a failure counts only for a role that declares a password.
     pub password: Result<Option<String>, String>,
+}
+
+impl Login {
+    /// In days since 1970. Empty if it never expires.
+    pub fn expiry(&self) -> &str {
+        self.ageing.get(5).map_or("", String::as_str)
+    }
+}
+
+/// The first of the ids that the user's rootless containers have, by /etc/subuid or /etc/subgid.
+pub fn first_subordinate(file: &str, name: &str) -> Option<u32> {
+    rows(&fs::read(file).ok()?).into_iter().find(|row| row[0] == name)?.get(1)?.parse().ok()
 }
 
 /// `None` if there is no such user.
@@ -110,7 +136,7 @@ pub fn login(name: &str) -> Result<Option<Login>, String> {
     let table = |path: &str| fs::read(path).map(|bytes| rows(&bytes)).map_err(|error| explain(path, &error));
     let Some(row) = table("/etc/passwd")?.into_iter().find(|row| row[0] == name) else { return Ok(None) };
     let damaged = || format!("the line of {name} in /etc/passwd is damaged: mend it with `pwck`");
-    let [_, _, uid, gid, _, home, shell] = <[String; 7]>::try_from(row).map_err(|_| damaged())?;
+    let [_, _, uid, gid, comment, home, shell] = <[String; 7]>::try_from(row).map_err(|_| damaged())?;
     let has_user = |group: &Vec<String>| {
         group.get(2) == Some(&gid)
             || group.get(3).is_some_and(|members| members.split(',').any(|member| member == name))
@@ -123,6 +149,8 @@ pub fn login(name: &str) -> Result<Option<Login>, String> {
             .filter(has_user)
             .map(|mut group| group.swap_remove(0))
             .collect(),
+        comment,
+        ageing: shadow.iter().flatten().flat_map(|row| row.iter().skip(2).take(6).cloned()).collect(),
         password: shadow.map(|row| row.and_then(|row| row.get(1).cloned())),
         uid: uid.parse().map_err(|_| damaged())?,
         gid: gid.parse().map_err(|_| damaged())?,

@@ -39,7 +39,8 @@ pub fn clean(program: impl Into<PathBuf>) -> Command {
     let mut command = Command::new(program.into());
     command.env_clear().env("LANG", "C.UTF-8").stdin(Stdio::null());
     command.env("PATH", search_path());
-    command.envs(std::env::var_os("HOME").map(|home| ("HOME", home)));
+    // systemd sets none for a unit without `User=`.
+    command.envs(std::env::home_dir().map(|home| ("HOME", home)));
     command
 }
 

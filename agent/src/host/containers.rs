@@ -87,10 +87,11 @@ pub fn program(engine: Engine) -> &'static str {
     }
 }
 
-/// The first of the `preferred` engines, or else of both, that is installed.
-pub fn choose(preferred: Option<Engine>) -> Result<Engine, String> {
-    let choices = preferred.map_or(vec![Engine::Podman, Engine::Docker], |engine| vec![engine]);
-    choices.into_iter().find(|engine| child::is_installed(program(*engine))).ok_or_else(|| {
+/// The `preferred` engine, or else both, as far as they are installed. It is never empty.
+pub fn installed(preferred: Option<Engine>) -> Result<Vec<Engine>, String> {
+    let mut choices = preferred.map_or(vec![Engine::Podman, Engine::Docker], |engine| vec![engine]);
+    choices.retain(|engine| child::is_installed(program(*engine)));
+    Some(choices).filter(|choices| !choices.is_empty()).ok_or_else(|| {
         format!(
             "the device has no {}: declare it as a `package`",
             preferred.map_or("podman or docker", program)
@@ -110,10 +111,46 @@ impl Cli {
     }
 
     /// Only a pull gets the proxies: podman would hand them on to a container that it creates.
-    pub async fn pull(&self, image: &str) -> Result<(), String> {
-        let mut command = self.command(&["pull", "--quiet", image]);
-        command.envs(self.machine.proxies());
-        child::succeed(child::tied(command), b"", PULL_TIMEOUT).await.map(drop)
+    pub async fn pull(&self, image: &str, platform: Option<&str>) -> Result<(), String> {
+        let mut command = self.command(&["pull", "--quiet"]);
+        command
+            .args(platform.map(|platform| format!("--platform={platform}")))
+            .arg(image)
+            .envs(self.machine.proxies());
+        let Err(error) = child::succeed(child::tied(command), b"", PULL_TIMEOUT).await else { return Ok(()) };
+        let has_proxy = self.machine.proxies().iter().any(|(name, _)| *name != "no_proxy");
+        let lacks_proxy = async || {
+            self.run(&["info", "--format={{.HTTPProxy}}{{.HTTPSProxy}}"])
+                .await
+                .is_ok_and(|set| set.trim().is_empty())
+        };
+        match self.engine == Engine::Docker && has_proxy && lacks_proxy().await {
+            true => Err(format!(
+                "Docker's daemon pulls by itself, without the agent's `proxy`: give [service.docker] `env.HTTPS_PROXY`; {error}"
+            )),
+            false => Err(error),
+        }
+    }
+
+    /// Why it cannot run Docker Compose 2 or newer, if it cannot.
+    pub async fn lack_of_compose(&self) -> Option<String> {
+        let (name, answer) = (program(self.engine), self.run(&["compose", "version"]).await);
+        let lack = match answer.as_deref().map(str::trim) {
+            Ok(version) if version.starts_with("Docker Compose version") => return None,
+            Ok(other) => format!("runs {}", other.lines().last().unwrap_or_default()),
+            Err(_) => "has no `compose`".into(),
+        };
+        let needs = match self.engine {
+            Engine::Podman => "podman 4.7 or newer, and Docker Compose 2 or newer",
+            Engine::Docker => "the plugin of Docker Compose 2 or newer",
+        };
+        Some(format!("{name} {} {lack}, and needs {needs}", self.version().await.unwrap_or_default()))
+    }
+
+    /// Of the program, which needs no daemon to say so.
+    pub async fn version(&self) -> Result<String, String> {
+        let line = self.run(&["--version"]).await?;
+        Ok(line.split([' ', ',', '\n']).nth(2).unwrap_or_default().into())
     }
 
     /// Ask only after a listing has shown that the engine works.

@@ -18,7 +18,8 @@ use rustix::{
 use serde::{Deserialize, Serialize};
 use trimtab_fleet::{Digest, limits, tree::Content};
 use trimtab_sys::{
-    draft::{Draft, copy_attributes},
+    attributes::{Attributes, is_immutable},
+    draft::Draft,
     reserve::with_room,
     section::Section,
 };
@@ -39,6 +40,22 @@ pub struct Meta {
     pub uid: u32,
     pub gid: u32,
 }
+
+impl Meta {
+    fn of(stat: &Stat) -> Self {
+        Self { mode: stat.st_mode & 0o7777, uid: stat.st_uid, gid: stat.st_gid }
+    }
+}
+
+/// All that a path has beside its content.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Extras {
+    pub meta: Meta,
+    attributes: Attributes,
+}
+
+/// The set-user-ID and set-group-ID bits.
+pub const SET_ID: u32 = 0o6000;
 
 /// What to create a file or directory with. An unset owner is the agent's own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,8 +115,7 @@ impl Entry {
 
     pub fn observe(&self) -> io::Result<Node> {
         let Some(stat) = self.stat()? else { return Ok(Node::Absent) };
-        let meta = Meta { mode: stat.st_mode & 0o7777, uid: stat.st_uid, gid: stat.st_gid };
-        let size = u64::try_from(stat.st_size).unwrap_or(0);
+        let (meta, size) = (Meta::of(&stat), u64::try_from(stat.st_size).unwrap_or(0));
         Ok(match FileType::from_raw_mode(stat.st_mode) {
             FileType::RegularFile if size > limits::FILE_BYTES => Node::File { body: Body::Huge, size, meta },
             FileType::RegularFile => match self.reader() {
@@ -183,19 +199,52 @@ impl Entry {
         let mut draft = Draft::create(&self.folder, self.draft_name())?;
         content.copy_to(&mut draft)?;
         let file = draft.finish()?;
-        if let Ok(old) = self.reader() {
-            copy_attributes(&old, file);
-        }
-        dress(file, meta)?;
+        let old = self.reader().ok().filter(|old| old.metadata().is_ok_and(|old| old.is_file()));
+        dress(file, meta, old.as_ref().map(Attributes::of).transpose()?.as_ref())?;
         file.sync_all()?;
         fault_point().and_then(|()| draft.place(&self.name)).and_then(|()| self.sync_folder())
+    }
+
+    /// `None` if it is absent, special or unreadable.
+    pub fn extras(&self) -> io::Result<Option<Extras>> {
+        let Some(stat) = self.stat()? else { return Ok(None) };
+        let attributes = match FileType::from_raw_mode(stat.st_mode) {
+            FileType::Symlink => Attributes::default(),
+            FileType::RegularFile | FileType::Directory => match self.reader() {
+                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Ok(None),
+                file => Attributes::of(&file?)?,
+            },
+            _ => return Ok(None),
+        };
+        Ok(Some(Extras { meta: Meta::of(&stat), attributes }))
+    }
+
+    pub fn set_extras(&self, Extras { meta, attributes }: &Extras) -> io::Result<()> {
+        match self.observe()? {
+            Node::Link { .. } => self.set_owner(Some(meta.uid), Some(meta.gid)),
+            _ => dress(&self.reader()?, NewMeta { mode: meta.mode, uid: None, gid: None }, Some(attributes)),
+        }
+    }
+
+    /// Whether it is a file that has further names.
+    pub fn is_hard_linked(&self) -> io::Result<bool> {
+        Ok(self
+            .stat()?
+            .is_some_and(|stat| stat.st_nlink > 1 && FileType::from_raw_mode(stat.st_mode).is_file()))
+    }
+
+    /// Whether it, or its directory, is.
+    pub fn is_immutable(&self) -> bool {
+        let own = self.stat().ok().flatten().map(|stat| FileType::from_raw_mode(stat.st_mode));
+        let own = own.filter(|kind| kind.is_file() || kind.is_dir()).and_then(|_| self.reader().ok());
+        own.iter().chain(&self.open(".", OFlags::RDONLY | OFlags::DIRECTORY, 0)).any(is_immutable)
     }
 
     pub fn make_dir(&self, meta: NewMeta) -> io::Result<()> {
         self.replace(|draft| {
             sys::mkdirat(&self.folder, draft, Mode::from_raw_mode(0o700))?;
             let folder = self.open(draft, OFlags::RDONLY | OFlags::DIRECTORY, 0)?;
-            dress(&folder, meta)?;
+            dress(&folder, meta, None)?;
             tolerating(&[Errno::INVAL, Errno::NOSYS], sys::fsync(folder))
         })
     }
@@ -213,6 +262,12 @@ impl Entry {
     }
 
     pub fn set_mode(&self, mode: u32) -> io::Result<()> {
+        // Its other names are not declared.
+        if let Some(Meta { uid, gid, .. }) =
+            self.is_hard_linked()?.then(|| self.extras()).transpose()?.flatten().map(|own| own.meta)
+        {
+            return self.write(&self.content()?, NewMeta { mode, uid: Some(uid), gid: Some(gid) });
+        }
         // chmod by name would follow a link that has just taken the file's place.
         let handle = sys::openat(&self.folder, &self.name, HANDLE, Mode::empty())?;
         tolerating(
@@ -221,7 +276,24 @@ impl Entry {
         )
     }
 
-    pub fn set_owner(&self, uid: Option<u32>, gid: Option<u32>) -> io::Result<()> {
+    /// `chown` would take a file's set-ID bits and capabilities, and change its other names too. Such a file is
+    /// written anew.
+    pub fn change_owner(&self, NewMeta { mode, uid, gid }: NewMeta) -> io::Result<()> {
+        let is_file = self.stat()?.is_some_and(|stat| FileType::from_raw_mode(stat.st_mode).is_file());
+        match self.extras()?.filter(|_| is_file) {
+            Some(Extras { meta, attributes })
+                if meta.mode & SET_ID != 0 || attributes.has_capabilities() || self.is_hard_linked()? =>
+            {
+                self.write(
+                    &self.content()?,
+                    NewMeta { mode, uid: uid.or(Some(meta.uid)), gid: gid.or(Some(meta.gid)) },
+                )
+            }
+            _ => self.set_owner(uid, gid),
+        }
+    }
+
+    fn set_owner(&self, uid: Option<u32>, gid: Option<u32>) -> io::Result<()> {
         tolerating(
             NOT_KEPT,
             sys::chownat(
@@ -255,7 +327,12 @@ fn tolerating(errors: &[Errno], result: rustix::io::Result<()>) -> io::Result<()
 }
 
 /// The owner comes first: changing it clears the set-user-ID bit.
-fn dress(file: &File, NewMeta { mode, uid, gid }: NewMeta) -> io::Result<()> {
+fn dress(
+    file: &File,
+    NewMeta { mode, uid, gid }: NewMeta,
+    attributes: Option<&Attributes>,
+) -> io::Result<()> {
     tolerating(NOT_KEPT, sys::fchown(file, uid.map(Uid::from_raw), gid.map(Gid::from_raw)))?;
+    attributes.map(|attributes| attributes.put_on(file)).transpose()?;
     tolerating(NOT_KEPT, sys::fchmod(file, Mode::from_raw_mode(mode)))
 }

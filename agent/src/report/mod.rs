@@ -1,6 +1,7 @@
 //! Signed reports to the status server. All that the server can say back is which commit to look at, and which of its remedies to consider.
 
 mod enrolment;
+mod line_watch;
 mod request;
 mod server_status;
 mod uplink;
@@ -110,6 +111,11 @@ impl Reporter {
         self.uplink.server_status()
     }
 
+    /// What the status should say about the line to the server, if anything.
+    pub fn line_warning(&self) -> watch::Receiver<Option<String>> {
+        self.uplink.watch.warning()
+    }
+
     pub async fn greet(&mut self) {
         self.uplink.greet().await;
     }
@@ -155,6 +161,7 @@ impl Reporter {
         loop {
             self.enqueue(&mut latest);
             let heartbeat = latest.heartbeat.get();
+            self.uplink.watch.heartbeat = heartbeat;
             tokio::select! {
                 biased;
                 update = updates.recv() => {

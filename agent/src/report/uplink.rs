@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use reqwest::{
     Client, RequestBuilder, Response, StatusCode, Upgraded,
-    header::{CONNECTION, CONTENT_TYPE, UPGRADE},
+    header::{CONNECTION, CONTENT_TYPE, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_VERSION, UPGRADE},
 };
 use tokio::{
     sync::watch,
@@ -22,7 +22,8 @@ use trimtab_sys::{record, web};
 
 use super::{
     enrolment,
-    request::{TIMEOUT, answer, complaint, send},
+    line_watch::LineWatch,
+    request::{TIMEOUT, answer, complaint, read, send},
     server_status::ServerStatus,
 };
 use crate::{config::Config, host::boot_id, identity::Identity};
@@ -46,6 +47,8 @@ pub struct Uplink {
     client: Option<Client>,
     line: Option<Line<Upgraded>>,
     line_after: Instant,
+    is_line_refused: bool,
+    pub watch: LineWatch,
     nonce: String,
     counter: u64,
     /// Kept for a server that has lost its database. The device itself never acts on it.
@@ -66,6 +69,8 @@ impl Uplink {
             client: None,
             line: None,
             line_after: Instant::now(),
+            is_line_refused: false,
+            watch: LineWatch::default(),
             nonce: String::new(),
             counter: 0,
             opened: record::read(&config.state_dir.join(OPENED_FILE)).ok().flatten(),
@@ -162,25 +167,44 @@ impl Uplink {
         if self.line.is_some() || Instant::now() < self.line_after {
             return;
         }
-        let Ok(client) = self.client() else { return };
-        let request = client
-            .get(format!("{}{}/{}", self.server, report::LINE_PATH, self.config.device))
-            .header(CONNECTION, "upgrade")
-            .header(UPGRADE, line::PROTOCOL)
-            .header(report::SIGNATURE_HEADER, report::to_header(&self.heartbeat()));
-        match timeout(TIMEOUT, request.send()).await {
-            Ok(Ok(response)) if response.status() == StatusCode::SWITCHING_PROTOCOLS => {
-                self.line = response.upgrade().await.ok().map(Line::new);
-                self.heed(None);
+        // A server of version 0.1.0 knows only the second.
+        for protocol in [line::WEBSOCKET, line::PROTOCOL] {
+            let Some(response) = self.ask_for_upgrade(protocol).await else { return };
+            let status = response.status();
+            if status == StatusCode::SWITCHING_PROTOCOLS {
+                self.line = match response.upgrade().await {
+                    Ok(stream) if protocol == line::WEBSOCKET => {
+                        Some(Line::over_websocket(stream, line::Role::Client).await)
+                    }
+                    upgraded => upgraded.ok().map(Line::new),
+                };
+                self.watch.opened();
+                return self.heed(None);
             }
-            Ok(Ok(response)) if self.is_busy(&response) => {}
-            Ok(Ok(response))
-                if response.status() != StatusCode::CONFLICT && !response.status().is_server_error() =>
-            {
-                self.line_after = Instant::now() + LINE_RETRY
+            if self.is_busy(&response) || status == StatusCode::CONFLICT || status.is_server_error() {
+                return;
             }
-            _ => {}
+            // So that its connection can be used again.
+            let _ = timeout(TIMEOUT, read(response)).await;
         }
+        if !std::mem::replace(&mut self.is_line_refused, true) {
+            tracing::warn!(
+                "the server gives no stream, so the device polls: have any proxy pass WebSockets on"
+            );
+        }
+        self.line_after = Instant::now() + LINE_RETRY;
+    }
+
+    async fn ask_for_upgrade(&mut self, protocol: &str) -> Option<Response> {
+        let url = format!("{}{}/{}", self.server, report::LINE_PATH, self.config.device);
+        let mut request =
+            self.client().ok()?.get(url).header(CONNECTION, "Upgrade").header(UPGRADE, protocol);
+        if protocol == line::WEBSOCKET {
+            request =
+                request.header(SEC_WEBSOCKET_VERSION, "13").header(SEC_WEBSOCKET_KEY, line::websocket_key());
+        }
+        let request = request.header(report::SIGNATURE_HEADER, report::to_header(&self.heartbeat()));
+        timeout(TIMEOUT, request.send()).await.ok()?.ok()
     }
 
     /// Takes hints, and ends only when the line does.
@@ -189,7 +213,9 @@ impl Uplink {
             return std::future::pending().await;
         }
         // An answer that nobody waits for is a complaint.
-        self.next_answer().await;
+        if self.next_answer().await.is_none() {
+            self.watch.cut();
+        }
         self.hang_up();
     }
 
@@ -214,7 +240,14 @@ impl Uplink {
         };
         match timeout(TIMEOUT, attempt).await {
             Ok(Some(Answer { error: None, nonce: None, guidance })) => self.heed(guidance),
-            _ => self.hang_up(),
+            Ok(Some(_)) => self.hang_up(),
+            Ok(None) | Err(_) => {
+                self.watch.cut();
+                self.hang_up()
+            }
+        }
+        if self.line.is_some() {
+            self.watch.used();
         }
         self.line.is_some()
     }
@@ -272,7 +305,8 @@ impl Uplink {
                 match self.ask(request.header(CONTENT_TYPE, "application/json").body(body)).await? {
                     (StatusCode::OK, answer) => return Ok(answer.guidance.unwrap_or_default()),
                     (StatusCode::CONFLICT, Answer { nonce: Some(nonce), .. }) if nonce.len() <= 256 => {
-                        self.nonce = nonce
+                        self.nonce = nonce;
+                        self.watch.server_has_restarted();
                     }
                     (code @ StatusCode::FORBIDDEN, answer) if self.is_live => {
                         self.refused_since.get_or_insert_with(Instant::now);

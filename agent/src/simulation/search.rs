@@ -226,3 +226,8 @@ fn after_any_harm_and_any_faults_a_good_commit_arrives_and_no_original_is_lost()
 fn a_reboot_does_not_restart_the_search_while_a_newer_commit_waits_for_its_window() {
     run_one(37351, simulate);
 }
+
+#[test]
+fn an_agent_that_is_killed_sooner_than_its_waits_are_over_still_gets_to_make_a_pass() {
+    run_one(43238, simulate);
+}

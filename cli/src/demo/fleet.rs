@@ -58,8 +58,8 @@ pub fn create(folder: &Path) -> Result<(Digest, Vec<Member>, Vec<TcpListener>)> 
     )?;
 
     let git = &repo.git;
-    git.run(["init", "--quiet"])?;
-    git.run(["init", "--quiet", "--bare", "../origin.git"])?;
+    git.init(&[])?;
+    git.init(&["--bare", "../origin.git"])?;
     // Whatever the user's own Git settings are, they are not for this repo.
     let settings = [
         ("user.name", "Trimtab demo"),

@@ -47,6 +47,16 @@ pub enum Edit {
     Words { replaces: Vec<String> },
 }
 
+impl Edit {
+    /// How the lines or words start that have to give way.
+    pub fn replaces(&self) -> &[String] {
+        match self {
+            Self::Block { .. } => &[],
+            Self::Line { replaces } | Self::Words { replaces } => replaces,
+        }
+    }
+}
+
 impl Extent {
     fn is_whole(&self) -> bool {
         *self == Self::Whole

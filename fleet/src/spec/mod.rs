@@ -22,6 +22,7 @@ pub mod user;
 mod absent;
 pub mod access;
 pub mod artifact;
+mod calendar;
 pub mod command;
 pub(crate) mod effect;
 pub(crate) mod format;

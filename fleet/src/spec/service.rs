@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::{
     Argv, Kind, ResourceId, Spec,
     access::Access,
+    calendar,
     command::Context,
     effect::{Change, Effect},
     file::File,
@@ -15,7 +16,7 @@ use super::{
     providers,
     reference::Refresh,
 };
-use crate::{Problem, duration::Span, json_schema::of};
+use crate::{Problem, duration::Span, json_schema::of, path::is_below};
 
 /// Where systemd looks for the units and drop-ins that a fleet might manage.
 pub const UNIT_FOLDERS: [&str; 5] = [
@@ -24,6 +25,25 @@ pub const UNIT_FOLDERS: [&str; 5] = [
     "/usr/local/lib/systemd/system",
     "/usr/lib/systemd/system",
     "/lib/systemd/system",
+];
+const GENERATOR_INPUTS: [&str; 15] = [
+    // Quadlet's.
+    "/etc/containers/systemd",
+    "/run/containers/systemd",
+    "/usr/share/containers/systemd",
+    "/etc/fstab",
+    "/etc/crypttab",
+    "/etc/integritytab",
+    "/etc/veritytab",
+    "/etc/init.d",
+    "/etc/rc.local",
+    "/etc/systemd/zram-generator.conf",
+    "/etc/systemd/zram-generator.conf.d",
+    // The generators themselves.
+    "/etc/systemd/system-generators",
+    "/usr/local/lib/systemd/system-generators",
+    "/usr/lib/systemd/system-generators",
+    "/lib/systemd/system-generators",
 ];
 const UNIT_TYPES: [&str; 9] =
     ["service", "timer", "socket", "path", "mount", "automount", "swap", "target", "slice"];
@@ -70,33 +90,22 @@ impl TryFrom<String> for Schedule {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        const WORDS: [&str; 9] = [
-            "minutely",
-            "hourly",
-            "daily",
-            "weekly",
-            "monthly",
-            "quarterly",
-            "semiannually",
-            "yearly",
-            "annually",
-        ];
-        const DAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
-        let (lower, allowed) =
-            (text.to_lowercase(), |c: char| c.is_ascii_alphanumeric() || " *:-/,.~_+".contains(c));
-        let first = lower.split(' ').next().unwrap_or("");
-        let is_date =
-            first.starts_with(|c: char| c == '*' || c.is_ascii_digit()) && first.contains([':', '-']);
-        match text.parse() {
-            Ok(span) => Ok(Self::Every(span)),
-            _ if text.chars().all(allowed)
-                && (is_date || WORDS.contains(&first) || DAYS.iter().any(|day| first.starts_with(day))) =>
-            {
-                Ok(Self::Calendar(text))
-            }
-            _ => Err(format!(
-                "`{text}` is no duration or systemd calendar time: write \"15m\", \"daily\" or \"Mon 03:00\""
+        match (text.parse(), calendar::check(&text)) {
+            (Ok(span), _) => Ok(Self::Every(span)),
+            (_, Ok(_)) => Ok(Self::Calendar(text)),
+            (_, Err(flaw)) => Err(format!(
+                "`{text}` is no duration or systemd calendar time, as {flaw}: write \"15m\", \"daily\" or \"Mon 03:00\""
             )),
+        }
+    }
+}
+
+impl Schedule {
+    /// The time zone that it names, other than UTC.
+    pub fn zone(&self) -> Option<&str> {
+        match self {
+            Self::Every(_) => None,
+            Self::Calendar(time) => calendar::check(time).ok()?,
         }
     }
 }
@@ -157,6 +166,11 @@ pub fn unit_of_file(path: &str) -> Option<&str> {
     let inside = UNIT_FOLDERS.iter().find_map(|folder| path.strip_prefix(folder)?.strip_prefix('/'))?;
     let first = inside.split('/').next()?;
     Some(first.strip_suffix(".d").unwrap_or(first))
+}
+
+/// Whether one of systemd's generators makes units from the file at `path`.
+pub fn is_generator_input(path: &str) -> bool {
+    GENERATOR_INPUTS.iter().any(|input| path == *input || is_below(path, input))
 }
 
 impl Format for Service {

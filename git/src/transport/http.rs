@@ -37,7 +37,7 @@ impl Connection {
     pub fn new(url: &Url, access: &Access, runtime: &Handle) -> Result<Self, PullError> {
         let client = web::client(&access.web).map_err(PullError::Unreachable)?;
         let base = url.as_str().trim_end_matches('/').into();
-        Ok(Self { client, runtime: runtime.clone(), home: url.clone(), token: access.token().cloned(), base })
+        Ok(Self { client, runtime: runtime.clone(), home: url.clone(), token: access.token(), base })
     }
 
     pub fn ask<'a>(

@@ -45,9 +45,11 @@ impl Access {
         }
     }
 
-    fn token(&self) -> Option<&Token> {
+    fn token(&self) -> Option<Token> {
         match &self.address {
-            Address::Http { token, .. } => self.token.as_ref().or(token.as_ref()),
+            Address::Http { token, .. } => {
+                self.token.as_ref().map(|own| own.for_user_of(token.as_ref())).or(token.clone())
+            }
             Address::Ssh(_) | Address::Local(_) => None,
         }
     }

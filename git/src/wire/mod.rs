@@ -29,7 +29,10 @@ pub struct Capabilities {
 /// Its name in version 0.1.0.
 pub type Dialect = Capabilities;
 
-const V0_OPTIONS: [&str; 4] = ["side-band-64k", "ofs-delta", "no-progress", "thin-pack"];
+/// The acknowledgements are never read, but Azure DevOps refuses a client that does not ask for them.
+const V0_OPTIONS: [&str; 6] =
+    ["multi_ack", "multi_ack_detailed", "side-band-64k", "ofs-delta", "no-progress", "thin-pack"];
+const V2_OPTIONS: [&str; 3] = ["ofs-delta", "no-progress", "thin-pack"];
 
 /// One fetch: `tip` and its ancestors to `depth`, without what `have` holds.
 #[derive(Clone, Copy, Debug)]
@@ -138,7 +141,7 @@ pub fn fetch_request(capabilities: &Capabilities, want: Want) -> Vec<u8> {
     let (tip, done) = (want.tip, line("done"));
 
     let request = if capabilities.version_2 {
-        let options: String = V0_OPTIONS[1..].iter().copied().filter(wanted).map(line).collect();
+        let options: String = V2_OPTIONS.into_iter().filter(wanted).map(line).collect();
         [
             &line("command=fetch"),
             DELIMITER,

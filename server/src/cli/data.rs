@@ -42,7 +42,7 @@ pub fn back_up(data: &Path, file: &Path) -> Result<()> {
     store::back_up(&database, file)?;
     let _ = writeln!(
         io::stdout(),
-        "Wrote {}. To restore it, stop the server and make it {}.",
+        "Wrote {}. To restore it, stop the server and make it {}, with the owner of that folder.",
         file.display(),
         database.display()
     );

@@ -76,6 +76,11 @@ impl ResolvesServerCert for Certificate {
 
 impl Tls {
     pub fn new(chain: &Path, key: &Path) -> Result<Self> {
+        if std::env::var_os("CREDENTIALS_DIRECTORY").is_some_and(|folder| chain.starts_with(folder)) {
+            tracing::warn!(
+                "systemd copies a credential only once, so a renewed certificate needs a restart: name a file that the group trimtab-server may read"
+            );
+        }
         let files = [chain.into(), key.into()];
         let certificate =
             Arc::new(Certificate { modified: modified(&files).into(), current: load(&files)?.into(), files });

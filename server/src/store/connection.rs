@@ -6,12 +6,7 @@ use std::{
     sync::{Mutex, MutexGuard},
 };
 
-use super::{
-    Result,
-    postgres::{Postgres, Settings},
-    sql::Sql,
-    sqlite,
-};
+use super::{Result, postgres::Postgres, postgres_url::Settings, sql::Sql, sqlite};
 use crate::locks::lock;
 
 /// More are opened while they are needed.

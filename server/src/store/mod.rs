@@ -12,6 +12,7 @@ mod connection;
 mod enrolments;
 mod events;
 mod postgres;
+mod postgres_url;
 mod remedies;
 mod reports;
 mod retention;

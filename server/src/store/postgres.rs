@@ -1,19 +1,18 @@
 //! PostgreSQL, which several servers may share.
 
-use std::{collections::HashMap, time::Duration};
+use std::collections::HashMap;
 
 use anyhow::{Context, anyhow, ensure};
 use postgres::{
-    Client, Config, Statement,
-    config::SslMode,
+    Client, Statement,
     fallible_iterator::FallibleIterator,
     types::{ToSql, Type},
 };
 use serde_json::Value;
-use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::{
     Error, Result,
+    postgres_url::Settings,
     schema::{Dialect, POSTGRES_OFFSET, VERSION, migration},
     value::{Cell, Output},
 };
@@ -25,13 +24,6 @@ const LEAD: &str = "SELECT pg_try_advisory_lock(x'7472696d74616231'::bigint)";
 /// A server that hangs, or is cut off, loses its locks.
 const WRITER_SESSION: &str = "SET idle_session_timeout = '30s'; SET idle_in_transaction_session_timeout = '30s'; SET synchronous_commit = on";
 const READER_SESSION: &str = "SET default_transaction_read_only = on";
-
-/// How to connect.
-#[derive(Clone)]
-pub struct Settings {
-    config: Config,
-    tls: MakeRustlsConnect,
-}
 
 pub struct Postgres {
     settings: Settings,
@@ -47,25 +39,6 @@ struct Session {
     client: Client,
     statements: HashMap<String, Statement>,
     leads: bool,
-}
-
-impl Settings {
-    pub fn new(url: &str, ca: &[u8]) -> anyhow::Result<Self> {
-        let config = url.parse::<Config>().ok().filter(|_| url.starts_with("postgres"));
-        let mut config = config.context("--database is not a URL: write postgres://USER:PASSWORD@HOST/NAME, with ?sslmode=require for TLS")?;
-        // TLS that anyone on the way could turn off would only add a certificate to go wrong.
-        if config.get_ssl_mode() == SslMode::Prefer {
-            config.ssl_mode(SslMode::Disable);
-        }
-        config.connect_timeout(Duration::from_secs(5)).tcp_user_timeout(Duration::from_secs(20));
-        config
-            .keepalives_idle(Duration::from_secs(10))
-            .keepalives_interval(Duration::from_secs(5))
-            .application_name("trimtab-server");
-        let tls =
-            MakeRustlsConnect::new(trimtab_sys::web::tls_config(ca).map_err(|message| anyhow!(message))?);
-        Ok(Self { config, tls })
-    }
 }
 
 impl Postgres {

@@ -7,6 +7,7 @@ use rusqlite::{
     Connection, OpenFlags, ToSql,
     types::{Assign, ValueRef},
 };
+use rustix::{fs::Access, io::Errno};
 use serde_json::Value;
 
 use super::{
@@ -33,7 +34,13 @@ pub fn open_writer(path: &Path) -> Result<Connection> {
         Ok(connection)
     };
     open().with_context(|| {
-        format!("cannot open {} (moving it away costs only history and soak time)", path.display())
+        let is_forbidden = rustix::fs::access(path, Access::READ_OK | Access::WRITE_OK) == Err(Errno::ACCESS);
+        let fix = if is_forbidden {
+            "give it the owner of its folder"
+        } else {
+            "moving it away costs only history and soak time"
+        };
+        format!("cannot open {} ({fix})", path.display())
     })
 }
 

@@ -55,7 +55,7 @@ pub fn cause(error: &reqwest::Error) -> String {
 pub fn explain(error: &reqwest::Error) -> String {
     let cause = cause(error);
     let fix = if cause.contains("UnknownIssuer") {
-        "give the host's CA in `ca_file`"
+        "give the host's CA in `ca_file`, or with --ca-file"
     } else if cause.contains("certificate") {
         "check the host's certificate"
     } else {

@@ -1,4 +1,4 @@
-//! Whether the repo, trust, the clock and the server work with some settings.
+//! Whether the repo, trust, the clock, the server and the system work with some settings.
 
 use std::{path::Path, time::Duration};
 
@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 use trimtab_fleet::{duration::roughly, report::Introduction, status::Source};
 
+use super::system;
 use crate::{
     config::Config,
     host::{clock::time_of_day, task::runtime},
@@ -25,6 +26,8 @@ enum Verdict {
     Waits,
     Fails,
     Unchecked,
+    /// It is not supported, and may work all the same.
+    Warns,
 }
 
 #[derive(Serialize)]
@@ -39,6 +42,7 @@ pub struct Checks {
     trust: Check,
     clock: Check,
     server: Check,
+    system: Check,
     /// The newest that the repo or the server has.
     #[serde(skip)]
     pub policy: Option<u32>,
@@ -102,11 +106,22 @@ impl Checks {
         } else {
             clock(config, introduction)
         };
-        Ok(Self { repo, trust, clock, server, policy })
+        let system = match (!is_image).then(|| runtime.block_on(system::survey())) {
+            None => Verdict::Unchecked.because("an image's programs may not run here"),
+            Some(Ok(found)) => Verdict::Works.because(found),
+            Some(Err(old)) => Verdict::Warns.because(old),
+        };
+        Ok(Self { repo, trust, clock, server, system, policy })
     }
 
-    fn all(&self) -> [(&'static str, &Check); 4] {
-        [("repo", &self.repo), ("trust", &self.trust), ("clock", &self.clock), ("server", &self.server)]
+    fn all(&self) -> [(&'static str, &Check); 5] {
+        [
+            ("repo", &self.repo),
+            ("trust", &self.trust),
+            ("clock", &self.clock),
+            ("server", &self.server),
+            ("system", &self.system),
+        ]
     }
 
     pub fn can_pull(&self) -> bool {
@@ -117,9 +132,12 @@ impl Checks {
         self.all().iter().any(|(_, check)| check.result == Verdict::Fails)
     }
 
-    pub fn lines(&self) -> [String; 4] {
+    pub fn lines(&self) -> [String; 5] {
         self.all().map(|(name, Check { result, detail })| {
-            format!("{name:7} {}: {detail}", ["works", "waits", "FAILS", "unchecked"][*result as usize])
+            format!(
+                "{name:7} {}: {detail}",
+                ["works", "waits", "FAILS", "unchecked", "warns"][*result as usize]
+            )
         })
     }
 }

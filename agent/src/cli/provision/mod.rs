@@ -2,6 +2,7 @@
 
 mod checks;
 mod settings;
+mod system;
 
 use std::{
     fs, io,

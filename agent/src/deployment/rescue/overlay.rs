@@ -110,13 +110,13 @@ pub fn is_in_place(findings: &Findings) -> bool {
     !ids.any(|id| id.kind().is_path() || id.kind() == Kind::Service)
 }
 
-/// Of `workloads`, those that are no application.
+/// Of `ids`, those that are no application, and belong to none.
 pub fn without_applications<'a>(
     home: &Desired,
-    workloads: impl Iterator<Item = &'a ResourceId>,
+    ids: impl Iterator<Item = &'a ResourceId>,
 ) -> Vec<ResourceId> {
     let spared = applications(home);
-    workloads.filter(|id| !spared.contains(id)).cloned().collect()
+    ids.filter(|id| !spared.contains(id)).cloned().collect()
 }
 
 /// `home`, with `ids` as `other` has them.

@@ -111,6 +111,12 @@ impl Rescue {
             if base == Base::Booted && is_after_boot {
                 ids.extend(situation.evidence.released.iter().cloned());
             }
+            if base == Base::Booted && !situation.evidence.replaced.is_empty() {
+                let Evidence { replaced, added, .. } = situation.evidence;
+                // Without a link, a package that has been removed cannot be had again.
+                let changed = replaced.iter().chain(added.iter().filter(|_| search.is_last_resort()));
+                ids.extend(overlay::without_applications(&home.desired, changed));
+            }
             let is_active = base == Base::Booted || ids.iter().any(is_latent);
             let substance: Vec<_> = ids.iter().map(|id| (id, overlay::substance(&other, id))).collect();
             if !ids.is_empty() && seen.insert(Digest::of_value(&(substance, is_active))) {

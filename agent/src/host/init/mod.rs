@@ -3,6 +3,7 @@
 mod builtin;
 pub mod bus;
 mod properties;
+mod systemctl;
 mod systemd;
 pub mod unit;
 

@@ -5,10 +5,10 @@ use std::{collections::HashMap, time::Duration};
 use super::unit::{Load, Run, Unit};
 
 #[rustfmt::skip]
-pub const PROPERTIES: [&str; 19] = [
+pub const PROPERTIES: [&str; 21] = [
     "Id", "LoadState", "ActiveState", "SubState", "UnitFileState", "InvocationID", "Job", "Type", "Result", "CanReload", "ReloadResult",
     "NeedDaemonReload", "ConditionResult", "ConditionTimestampMonotonic", "ExecMainStatus", "ExecMainExitTimestampMonotonic",
-    "ActiveEnterTimestampMonotonic", "StateChangeTimestampMonotonic", "InactiveExitTimestampMonotonic",
+    "ActiveEnterTimestampMonotonic", "StateChangeTimestampMonotonic", "InactiveExitTimestampMonotonic", "AssertResult", "AssertTimestampMonotonic",
 ];
 
 pub type Properties = HashMap<&'static str, String>;
@@ -44,9 +44,13 @@ pub fn parse(properties: &Properties, now: Duration) -> Result<Unit, String> {
         ("active", _) => Run::Active,
         ("failed", _) => Run::Failed(ending()),
         ("inactive", _)
-            if get("ConditionResult") == "no" && stamp("ConditionTimestampMonotonic").is_some() =>
+            if (get("ConditionResult") == "no" || get("Result") == "exec-condition")
+                && stamp("ConditionTimestampMonotonic").is_some() =>
         {
-            Run::Failed("was skipped, as a condition in its unit is not met".into())
+            Run::Skipped
+        }
+        ("inactive", _) if get("AssertResult") == "no" && stamp("AssertTimestampMonotonic").is_some() => {
+            Run::Failed("did not start, as an assertion in its unit is not met".into())
         }
         ("inactive", _)
             if oneshot && get("Result") == "success" && stamp("ExecMainExitTimestampMonotonic").is_some() =>
@@ -58,6 +62,7 @@ pub fn parse(properties: &Properties, now: Duration) -> Result<Unit, String> {
     };
     let began = match run {
         Run::Running => "ActiveEnterTimestampMonotonic",
+        Run::Skipped => "ConditionTimestampMonotonic",
         Run::Starting if get("ActiveState") == "activating" => "InactiveExitTimestampMonotonic",
         _ => "StateChangeTimestampMonotonic",
     };
@@ -81,7 +86,11 @@ pub fn parse(properties: &Properties, now: Duration) -> Result<Unit, String> {
         since: since.map_or(Duration::ZERO, |began| now.saturating_sub(began)),
         oneshot,
         can_reload: get("CanReload") == "yes",
-        reload_failed: !matches!(get("ReloadResult"), "" | "success"),
+        // A mount that is busy stays as it was.
+        reload_failed: !matches!(
+            get(if get("Id").ends_with(".mount") { "Result" } else { "ReloadResult" }),
+            "" | "success"
+        ),
         unread_changes: get("NeedDaemonReload") == "yes",
         redefined: false,
     })

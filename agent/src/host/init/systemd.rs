@@ -3,7 +3,6 @@
 use std::{
     cell::RefCell,
     collections::BTreeMap,
-    process::Command,
     sync::{Arc, OnceLock},
     time::Duration,
 };
@@ -13,6 +12,7 @@ use trimtab_fleet::spec::service::{Definition, unit_name};
 use super::{
     Answer, Init, LOG_LINES, LogTail, Operation, bus,
     properties::{self, PROPERTIES, Properties},
+    systemctl::{TIMEOUT, change, command, reset_failed, systemctl},
     unit::{Run, Unit},
 };
 use crate::host::{
@@ -22,7 +22,6 @@ use crate::host::{
     task::{Applied, Executor, LOST, Progress, Task},
 };
 
-const TIMEOUT: Duration = Duration::from_secs(60);
 /// A oneshot may work for this long before its result is given up on.
 const ONESHOT_TIMEOUT: Duration = Duration::from_secs(7 * 86_400);
 
@@ -229,7 +228,7 @@ fn with_outcomes(units: impl Iterator<Item = (String, Result<Unit, String>)>, ou
     for (service, mut unit) in units {
         if let Some(unit) = unit.as_mut().ok().filter(|unit| unit.oneshot) {
             match (outcomes.get(&service), &unit.run) {
-                (Some(None), Run::Stopped | Run::Finished | Run::Failed(_) | Run::Active) => {
+                (Some(None), Run::Stopped | Run::Finished | Run::Skipped | Run::Failed(_) | Run::Active) => {
                     (unit.run, unit.invocation, unit.since) = (Run::Starting, None, Duration::ZERO)
                 }
                 (Some(Some(true)), Run::Stopped) => unit.run = Run::Finished,
@@ -244,21 +243,6 @@ fn with_outcomes(units: impl Iterator<Item = (String, Result<Unit, String>)>, ou
         all.insert(service, unit);
     }
     all
-}
-
-fn command(arguments: &[&str]) -> Command {
-    let mut command = child::clean("systemctl");
-    command.args(["--no-ask-password", "--no-pager"]).args(arguments);
-    command
-}
-
-async fn systemctl(arguments: &[&str]) -> Result<String, String> {
-    let output = child::run(command(arguments), TIMEOUT).await?;
-    if output.status.success() {
-        Ok(output.stdout)
-    } else {
-        Err(format!("systemctl says \"{}\"", output.last_line()))
-    }
 }
 
 /// One set for each unit.
@@ -292,29 +276,4 @@ async fn query(services: Vec<String>, outcomes: Outcomes) -> Units {
         });
     }
     with_outcomes(services.into_iter().zip(answers), &outcomes)
-}
-
-/// After a crash loop, systemd's start limit would refuse the fixed service too.
-async fn reset_failed(unit: &str) {
-    let _ = systemctl(&["reset-failed", "--", unit]).await;
-}
-
-async fn change(mut unit: String, operation: Operation) -> Result<(), String> {
-    let verb = operation.name();
-    match operation {
-        // systemd refuses to enable an alias.
-        Operation::Enable | Operation::Disable => {
-            unit = systemctl(&["show", "--property=Id", "--value", "--", &unit]).await?.trim().into()
-        }
-        Operation::Unmask => drop(systemctl(&["unmask", "--runtime", "--no-reload", "--", &unit]).await?),
-        Operation::Start(_) | Operation::Restart => reset_failed(&unit).await,
-        _ => {}
-    }
-    let arguments: &[&str] = match operation {
-        Operation::DaemonReload => &[verb],
-        Operation::Enable | Operation::Disable | Operation::Mask | Operation::Unmask => &[verb, "--", &unit],
-        Operation::Start(_) | Operation::Restart | Operation::Reload => &[verb, "--no-block", "--", &unit],
-        Operation::Stop | Operation::Kill => &["stop", "--no-block", "--", &unit],
-    };
-    systemctl(arguments).await.map(drop)
 }

@@ -45,6 +45,8 @@ pub enum Run {
     Respawning(String),
     /// A oneshot that succeeded.
     Finished,
+    /// It was started, and a condition in its unit said that it is not to run.
+    Skipped,
     Stopped,
     /// It ended, as described, without being asked to.
     Failed(String),

@@ -62,23 +62,20 @@ impl Database {
     }
 }
 
-/// The state and the version, by name and architecture.
-type Entries = BTreeMap<(String, String), (String, String)>;
+/// The fields `Status`, `Version` and `Provides`, by name and architecture.
+type Entries = BTreeMap<(String, String), [String; 3]>;
 
 fn parse(file: &Path, entries: &mut Entries) -> io::Result<()> {
-    let mut fields: [String; 4] = Default::default();
+    let mut fields: [String; 5] = Default::default();
     for line in BufReader::new(File::open(file)?).split(b'\n').chain([Ok(Vec::new())]) {
         let line = line?;
         if line.is_empty() {
-            let [name, arch, status, version] = std::mem::take(&mut fields);
-            let state = if status.contains("reinstreq") {
-                "half-installed"
-            } else {
-                status.rsplit(' ').next().unwrap_or("")
-            };
-            entries.insert((name, arch), (state.into(), version));
+            let [name, arch, rest @ ..] = std::mem::take(&mut fields);
+            entries.insert((name, arch), rest);
         }
-        for (key, field) in ["Package:", "Architecture:", "Status:", "Version:"].iter().zip(&mut fields) {
+        for (key, field) in
+            ["Package:", "Architecture:", "Status:", "Version:", "Provides:"].iter().zip(&mut fields)
+        {
             if let Some(value) = line.strip_prefix(key.as_bytes()) {
                 *field = String::from_utf8_lossy(value).trim().into();
             }
@@ -89,25 +86,43 @@ fn parse(file: &Path, entries: &mut Entries) -> io::Result<()> {
 
 fn inventory(entries: Entries, unfinished: bool) -> Inventory {
     let native = Database::native(&entries);
-    let there = entries
-        .into_iter()
-        .filter(|(_, (state, _))| !matches!(state.as_str(), "" | "not-installed" | "config-files"));
-    let mut packages = BTreeMap::new();
-    for ((name, arch), (state, version)) in there {
-        let found = Found { version, flaw: Some(state).filter(|state| state != "installed") };
+    let (mut packages, mut provided) = (BTreeMap::new(), Vec::new());
+    for ((name, arch), [status, version, provides]) in entries {
+        let flaw = match status.rsplit(' ').next().unwrap_or("") {
+            _ if status.contains("reinstreq") => Some("half-installed".into()),
+            "" | "not-installed" | "config-files" => continue,
+            state => (state != "installed").then(|| state.into()),
+        };
+        let found = Found { version, flaw, is_held: status.starts_with("hold") };
         if arch == native || arch == "all" {
+            for entry in provides.split(',').filter(|_| found.flaw.is_none()) {
+                let mut words =
+                    entry.split([' ', '(', '=', ')']).filter(|word| !word.is_empty()).map(String::from);
+                provided.extend(words.next().map(|other| (other, name.clone(), words.next())));
+            }
             packages.insert(name.clone(), found.clone());
         }
         packages.insert(format!("{name}:{}", if arch == "all" { &native } else { &arch }), found);
     }
-    Inventory { packages, unfinished }
+    Inventory { packages, provided, unfinished }
 }
 
-/// Only asks. A lock is never taken from its holder, nor its file removed.
+/// The program that holds the lock at `path`. A lock is never taken from its holder, nor its file removed.
+fn holder(path: &str) -> Option<String> {
+    let lock = fcntl_getlk(File::open(path).ok()?, &Flock::from(FlockType::WriteLock)).ok()??;
+    let name = lock.pid.and_then(|pid| fs::read_to_string(format!("/proc/{pid}/comm")).ok());
+    Some(name.as_deref().map_or("another program", str::trim).into())
+}
+
 pub fn lock_holder() -> Option<String> {
-    LOCKS.iter().find_map(|path| {
-        let lock = fcntl_getlk(File::open(path).ok()?, &Flock::from(FlockType::WriteLock)).ok()??;
-        let name = lock.pid.and_then(|pid| fs::read_to_string(format!("/proc/{pid}/comm")).ok());
-        Some(format!("{} holds {path}", name.as_deref().map_or("another program", str::trim)))
-    })
+    LOCKS.iter().find_map(|path| Some(format!("{} holds {path}", holder(path)?)))
+}
+
+/// Whether a transaction is open. It may run dpkg several times, or not yet.
+pub fn is_locked() -> bool {
+    holder(LOCKS[0]).is_some()
+}
+
+pub fn is_running() -> bool {
+    holder(LOCKS[1]).is_some_and(|program| program == "dpkg")
 }

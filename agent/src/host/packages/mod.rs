@@ -11,9 +11,13 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     path::Path,
     sync::Arc,
+    time::SystemTime,
 };
 
-use trimtab_fleet::{Digest, spec::package::Pattern};
+use trimtab_fleet::{
+    Digest,
+    spec::package::{Package, Pattern},
+};
 
 pub use self::shelf::{Former, Formers, Shelf};
 use super::machine::Machine;
@@ -27,11 +31,24 @@ pub enum Manager {
 pub struct Inventory {
     /// What is not absent, by the name that a role would use.
     pub packages: BTreeMap<String, Found>,
+    /// What installed packages provide: the name, the provider, and the version that it states, if any.
+    provided: Vec<(String, String, Option<String>)>,
     /// A transaction is under way, or was cut off.
     pub unfinished: bool,
 }
 
 impl Inventory {
+    /// An installed package that provides `name` in a version that fits.
+    pub fn provider(&self, name: &str, pattern: Option<&Pattern>) -> Option<&str> {
+        let fits = |version: &Option<String>| {
+            pattern.is_none_or(|pattern| version.as_ref().is_some_and(|version| pattern.allows(version)))
+        };
+        self.provided
+            .iter()
+            .find(|(other, _, version)| other == name && fits(version))
+            .map(|(_, provider, _)| &**provider)
+    }
+
     /// Whether `name` is installed in just that version, or with `None` is absent.
     pub fn has(&self, name: &str, version: Option<&str>) -> bool {
         let found = self.packages.get(name);
@@ -44,6 +61,8 @@ pub struct Found {
     pub version: String,
     /// How it falls short of being installed, in the manager's own word.
     pub flaw: Option<String>,
+    /// Someone has told the manager to keep it as it is.
+    pub is_held: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -69,6 +88,8 @@ pub struct Transaction {
     pub keeping: Option<Keeping>,
     /// What came with the state that is being undone. It goes if it is in the way.
     pub expendable: Vec<String>,
+    /// No request may take another package away from its own wish.
+    pub declared: BTreeMap<String, Package>,
 }
 
 /// Has a transaction put on the shelf what it removes or replaces.
@@ -121,10 +142,44 @@ impl Manager {
         }
     }
 
+    /// Whether a transaction, of the agent or of another program, has got past its downloads. Runs no program.
+    pub fn is_installing(&self) -> bool {
+        let is_midway =
+            |now: Arc<Inventory>| now.unfinished || now.packages.values().any(|found| found.flaw.is_some());
+        match self {
+            Self::Apt(_) => {
+                dpkg::is_locked() && (dpkg::is_running() || self.inventory().is_ok_and(is_midway))
+            }
+        }
+    }
+
+    /// Whether the agent has ever had it change something.
+    pub fn has_been_used(&self, machine: &Machine) -> bool {
+        match self {
+            Self::Apt(_) => machine.state_dir.join(apt::LOG).exists(),
+        }
+    }
+
     /// Why an installed package may not get onto the shelf. Runs no program.
     pub fn doubt(&self, shelf: &Shelf, name: &str, version: &str) -> Option<String> {
         match self {
             Self::Apt(_) => keep::doubt(shelf, name, version).err(),
+        }
+    }
+
+    /// Whether other packages can only provide `name`, since no source has one that is called so.
+    pub fn is_virtual(&self, name: &str) -> impl Future<Output = Result<bool, String>> + use<> {
+        match self {
+            Self::Apt(_) => apt::is_virtual(name.into()),
+        }
+    }
+
+    /// Changes whenever the lists of available packages do.
+    pub fn index_stamp(&self) -> Option<SystemTime> {
+        match self {
+            Self::Apt(_) => {
+                Path::new("/var/lib/apt/lists").metadata().and_then(|lists| lists.modified()).ok()
+            }
         }
     }
 
@@ -137,6 +192,11 @@ impl Manager {
             Self::Apt(_) => apt::transact(machine, transaction),
         }
     }
+}
+
+/// Whether packages and their scripts commonly write at `path`.
+pub fn may_write(path: &str) -> bool {
+    matches!(path.split('/').nth(1), Some("etc" | "usr" | "var" | "opt" | "boot" | "bin" | "sbin" | "lib"))
 }
 
 /// Whether the file at `path` says where packages come from.

@@ -93,6 +93,11 @@ impl Shelf {
         Ok(steps.drain(start..).rev().flat_map(|step| step.formers).collect())
     }
 
+    /// Each package that has changed, as it was at first.
+    pub fn all(&self) -> Result<Formers, String> {
+        Ok(self.steps()?.into_iter().rev().flat_map(|step| step.formers).collect())
+    }
+
     /// The packages that could not be kept, each with the reason.
     pub fn lacks(&self) -> Result<Vec<(String, String)>, String> {
         let formers = self.steps()?.into_iter().flat_map(|step| step.formers);

@@ -325,11 +325,15 @@ impl Release {
             .into_iter()
             .rev()
             .try_for_each(make_dir)?;
-        archive::read(file, self.strip, &self.app.name, &mut |path, member| match member {
-            Member::Dir => make_dir(&draft.join(path)),
-            Member::File { executable, bytes } => write_file(&draft.join(path), executable, bytes).map(drop),
-            Member::Link(target) => symlink(target, draft.join(path)),
-            Member::HardLink(first) => fs::hard_link(draft.join(first), draft.join(path)),
+        archive::read(file, self.strip, &self.app.name, &mut |path, member| {
+            let place = draft.join(path);
+            if_exists(fs::remove_file(&place))?;
+            match member {
+                Member::Dir => make_dir(&place),
+                Member::File { executable, bytes } => write_file(&place, executable, bytes).map(drop),
+                Member::Link(target) => symlink(target, place),
+                Member::HardLink(first) => fs::hard_link(draft.join(first), place),
+            }
         })?;
         rustix::fs::syncfs(File::open(draft)?)?;
         walk(draft)?

@@ -31,8 +31,7 @@ impl Containers for Wanted {
     /// `None` if its file is one that a prediction has only foreseen.
     type Found = Option<Found>;
     type Action = Action;
-    /// Its images are named in a file that is not there yet.
-    const PREFETCHES: bool = false;
+    const IS_IN_A_FILE: bool = true;
 
     fn declared(_: &Resource, spec: &Spec) -> Result<Self, String> {
         if let Spec::Compose(want) = spec { Ok(want.clone()) } else { wrong_spec() }
@@ -51,14 +50,16 @@ impl Containers for Wanted {
         pass: &Pass,
         job: &mut Job,
         cli: Cli,
+        other: Option<Engine>,
         needed: Vec<String>,
     ) -> Result<Seen<Option<Found>>, Unobserved> {
         if want.is_some_and(|want| path::would_be_written(pass, &want.file)) {
-            return Ok(Seen { found: None, members: Vec::new(), lacking: Vec::new() });
+            return Ok(Seen { engine: cli.engine, found: None, members: Vec::new(), lacking: Vec::new() });
         }
         let (name, want) = (job.id.name().to_owned(), want.cloned());
-        let (found, lacking) = pass.look(job, async move {
-            Ok((project::observe(&cli, &name, want.as_ref()).await?, cli.lacking(needed).await?))
+        let (engine, found, lacking) = pass.look(job, async move {
+            let (cli, found) = project::observe_on_any(cli, other, &name, want.as_ref()).await?;
+            Ok((cli.engine, found, cli.lacking(needed).await?))
         })?;
         let members = found.services.iter().flat_map(|service| {
             let member = |instance| Member {
@@ -69,7 +70,7 @@ impl Containers for Wanted {
             service.containers.iter().cloned().map(member)
         });
         let members = members.collect();
-        Ok(Seen { found: Some(found), members, lacking })
+        Ok(Seen { engine, found: Some(found), members, lacking })
     }
 
     fn plan(

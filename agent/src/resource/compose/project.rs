@@ -6,7 +6,11 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use serde_json::Value;
-use trimtab_fleet::{Digest, spec::compose::Compose, window::Disturbance};
+use trimtab_fleet::{
+    Digest,
+    spec::{compose::Compose, container::Engine},
+    window::Disturbance,
+};
 use trimtab_sys::record::{self, ReadError};
 
 use crate::{
@@ -38,6 +42,7 @@ pub struct Service {
     pub lasting: bool,
     /// An image that it needs, and that the device lacks.
     pub lacks: Option<String>,
+    platform: Option<String>,
     config: Digest,
 }
 
@@ -90,10 +95,19 @@ async fn compose(cli: &Cli, project: &str, spec: &Compose, arguments: &[&str]) -
     let mut command = cli.command(&["compose", "--project-name", project, "--file", &spec.file]);
     command.args(arguments).env("PODMAN_COMPOSE_WARNING_LOGS", "false").envs(spec.env.iter());
     // `up` may build an image.
-    let output =
-        child::run(child::tied(command), if arguments[0] == "up" { PULL_TIMEOUT } else { TIMEOUT }).await?;
+    let output = child::run(
+        child::tied(command),
+        if matches!(arguments[0], "up" | "pull") { PULL_TIMEOUT } else { TIMEOUT },
+    )
+    .await?;
     if output.status.success() {
         return Ok(output.stdout);
+    }
+    if cli.engine == Engine::Podman
+        && output.stderr.contains("podman.sock")
+        && output.stderr.contains("connect")
+    {
+        return Err("Compose cannot reach podman: declare [service.\"podman.socket\"]".into());
     }
     // podman adds a line of its own that says nothing.
     let telling = output
@@ -102,6 +116,39 @@ async fn compose(cli: &Cli, project: &str, spec: &Compose, arguments: &[&str]) -
         .map(str::trim)
         .rfind(|line| !line.is_empty() && !line.starts_with("Error: executing"));
     Err(format!("compose says \"{}\"", telling.unwrap_or(output.last_line())))
+}
+
+/// As [`observe`], on the first engine that has Compose.
+pub async fn observe_on_any(
+    first: Cli,
+    other: Option<Engine>,
+    project: &str,
+    spec: Option<&Compose>,
+) -> Result<(Cli, Found), String> {
+    let (second, mut lacks) = (other.map(|engine| Cli { engine, ..first.clone() }), Vec::new());
+    for cli in [first].into_iter().chain(second) {
+        match observe(&cli, project, spec).await {
+            Ok(found) => return Ok((cli, found)),
+            Err(error) => lacks.push(cli.lack_of_compose().await.ok_or(error)?),
+        }
+    }
+    Err(lacks.join("; "))
+}
+
+fn default_platform(spec: &Compose) -> Option<&str> {
+    spec.env
+        .iter()
+        .find(|(name, _)| *name == "DOCKER_DEFAULT_PLATFORM")
+        .map(|(_, platform)| platform.as_str())
+}
+
+/// Compose, on podman too, takes a name without a registry for one of Docker Hub's.
+fn qualified(image: &str) -> String {
+    match image.split_once('/') {
+        Some((host, _)) if host.contains(['.', ':']) || host == "localhost" => image.into(),
+        Some(_) => format!("docker.io/{image}"),
+        None => format!("docker.io/library/{image}"),
+    }
 }
 
 /// Without a `spec`, every container is an orphan.
@@ -132,7 +179,8 @@ pub async fn observe(cli: &Cli, project: &str, spec: Option<&Compose>) -> Result
             orphans.extract_if(.., |container| container.labels.get(SERVICE) == Some(name)).collect();
         let digest = Digest::of_value(&(service, &config));
         let is_current = !containers.is_empty() && applied.get(name) == Some(&(digest, ids(&containers)));
-        let lacks = match service["image"].as_str().filter(|_| !is_current && service["build"].is_null()) {
+        let is_pulled = service["build"].is_null() && service["pull_policy"] != "never";
+        let lacks = match service["image"].as_str().filter(|_| !is_current && is_pulled) {
             Some(image) if image.starts_with('-') => {
                 return Err(format!("the image of {name} is not a name"));
             }
@@ -140,7 +188,16 @@ pub async fn observe(cli: &Cli, project: &str, spec: Option<&Compose>) -> Result
             _ => None,
         };
         let lasting = matches!(service["restart"].as_str(), Some("always" | "unless-stopped"));
-        services.push(Service { name: name.clone(), containers, is_current, lasting, lacks, config: digest });
+        let platform = service["platform"].as_str().or(spec.and_then(default_platform)).map(String::from);
+        services.push(Service {
+            name: name.clone(),
+            containers,
+            is_current,
+            lasting,
+            lacks,
+            platform,
+            config: digest,
+        });
     }
     Ok(Found { services, orphans })
 }
@@ -155,7 +212,15 @@ pub async fn apply(cli: &Cli, project: &str, spec: Option<&Compose>, action: &Ac
     match action {
         Action::Pull(images) => {
             for image in images {
-                cli.pull(image).await?;
+                let Some(service) =
+                    before.services.iter().find(|service| service.lacks.as_ref() == Some(image))
+                else {
+                    continue;
+                };
+                // Only the engine's own pull gets the agent's proxy. Compose may have a login that the engine lacks.
+                if let Err(error) = cli.pull(&qualified(image), service.platform.as_deref()).await {
+                    on(&["pull", "--quiet"], std::slice::from_ref(&service.name)).await.map_err(|_| error)?;
+                }
             }
             Ok(())
         }

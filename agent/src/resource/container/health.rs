@@ -53,11 +53,14 @@ pub fn judge(pass: &mut Pass, job: &mut Job, members: &[Member], sync: Readiness
         };
         (health, format!("{id}{suffix} {how}"))
     };
+    // After a rollback, this sentence is all that is left to say why.
+    let fault = pass.findings.faults.get(id).and_then(|fault| fault.sentence.strip_prefix(&id.to_string()));
+    let cause = fault.filter(|cause| cause.starts_with(':')).map(String::from);
     let (health, how) = members.iter().map(judge).max_by_key(|(health, _)| *health).unwrap_or_else(|| {
         match all.values().find(|exits| exits.is_looping()) {
             Some(exits) => (Health::Degraded, format!("{id} {}", exits.fault())),
             None if sync == Readiness::Underway => (Health::Progressing, format!("{id} is starting")),
-            None => (Health::Degraded, format!("{id} is not running")),
+            None => (Health::Degraded, format!("{id} is not running{}", cause.unwrap_or_default())),
         }
     });
     if sync == Readiness::Ready && !members.is_empty() && health == Health::Progressing {

@@ -40,7 +40,7 @@ pub struct Named {
 impl Containers for Named {
     type Found = Found;
     type Action = Action;
-    const PREFETCHES: bool = true;
+    const IS_IN_A_FILE: bool = false;
 
     fn declared(resource: &Resource, spec: &Spec) -> Result<Self, String> {
         let Spec::Container(want) = spec else { return wrong_spec() };
@@ -63,8 +63,10 @@ impl Containers for Named {
         pass: &Pass,
         job: &mut Job,
         cli: Cli,
+        _: Option<Engine>,
         needed: Vec<String>,
     ) -> Result<Seen<Found>, Unobserved> {
+        let engine = cli.engine;
         let (name, wanted) =
             (job.id.name().to_owned(), this.map(|this| (this.want.definition.image.clone(), this.digest)));
         let (found, lacking) = pass.look(job, async move {
@@ -75,7 +77,7 @@ impl Containers for Named {
             instance,
             lasting: this.want.definition.restart == Restart::Always,
         });
-        Ok(Seen { found, members: Vec::from_iter(member), lacking })
+        Ok(Seen { engine, found, members: Vec::from_iter(member), lacking })
     }
 
     fn plan(

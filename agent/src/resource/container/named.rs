@@ -91,7 +91,7 @@ pub async fn apply(cli: &Cli, name: &str, action: &Action) -> Result<(), String>
         (observe(cli, name, None).await?, names(name));
     let gone = || "the container has gone".to_owned();
     match action {
-        Action::Pull(image) => cli.pull(image).await,
+        Action::Pull(image) => cli.pull(image, None).await,
         Action::Create(definition, digest) => {
             if let Some(stale) = &next {
                 cli.remove(stale).await?;
@@ -118,7 +118,7 @@ pub async fn apply(cli: &Cli, name: &str, action: &Action) -> Result<(), String>
                         return Err(error);
                     }
                     cli.start(&Instance { state: State::Created, ..old }).await?;
-                    Err(format!("{error}; the old container runs again"))
+                    Err(format!("the old container runs again, as {error}"))
                 }
                 (None, started) => started,
             }

@@ -28,18 +28,19 @@ use crate::{
 pub trait Containers: Sized + 'static {
     type Found;
     type Action: engine::Action + Clone + PartialEq;
-    /// Whether its images are known before its commit is taken up.
-    const PREFETCHES: bool;
+    /// Whether a file on the device defines it. Its images are then not known before its commit is taken up.
+    const IS_IN_A_FILE: bool;
 
     fn declared(resource: &Resource, spec: &Spec) -> Result<Self, String>;
     fn engine(&self) -> Option<Engine>;
     fn should_run(&self) -> bool;
-    /// It also looks for the `needed` images.
+    /// It also looks for the `needed` images. `cli` has the first engine that it may use, and `other` is the second.
     fn observe(
         want: Option<&Self>,
         pass: &Pass,
         job: &mut Job,
         cli: Cli,
+        other: Option<Engine>,
         needed: Vec<String>,
     ) -> Result<Seen<Self::Found>, Unobserved>;
     fn plan(
@@ -61,6 +62,7 @@ pub trait Containers: Sized + 'static {
 pub struct Workload<C>(Option<C>);
 
 pub struct Seen<F> {
+    pub engine: Engine,
     pub found: F,
     pub members: Vec<Member>,
     /// Images that a rollback would need, and that the engine does not have.
@@ -72,7 +74,6 @@ pub enum Observed<F> {
     /// With the reason.
     NoEngine(String),
     Found {
-        engine: Engine,
         seen: Seen<F>,
         pulled: Vec<String>,
         /// The part of that which the way back needs.
@@ -102,13 +103,13 @@ impl<F> Observed<F> {
 }
 
 /// It stays with the engine that it began on, whatever is installed later.
-fn choose_engine(named: Option<Engine>, used: Option<Engine>) -> Result<Engine, String> {
-    match (named, used.filter(|used| containers::choose(Some(*used)).is_ok())) {
+fn choices(named: Option<Engine>, used: Option<Engine>) -> Result<Vec<Engine>, String> {
+    match (named, used.filter(|used| containers::installed(Some(*used)).is_ok())) {
         (Some(named), Some(used)) if named != used => Err(format!(
             "it is on {}: remove it in one commit, and add it in the next",
             containers::program(used)
         )),
-        (named, used) => containers::choose(named.or(used)),
+        (named, used) => containers::installed(named.or(used)),
     }
 }
 
@@ -121,8 +122,12 @@ impl<C: Containers> Workload<C> {
 impl<C: Containers> Kind for Workload<C> {
     type Observed = Observed<C::Found>;
     type Action = Action<C::Action>;
-    const TRAITS: Traits =
-        Traits { pruned: PruneStage::Workloads, prefetches: C::PREFETCHES, ..Traits::PLAIN };
+    const TRAITS: Traits = Traits {
+        pruned: PruneStage::Workloads,
+        prefetches: !C::IS_IN_A_FILE,
+        is_defined_by_needs: C::IS_IN_A_FILE,
+        ..Traits::PLAIN
+    };
 
     fn declared(_: &Pass, resource: &Resource, spec: &Spec) -> Result<Self, String> {
         C::declared(resource, spec).map(|want| Self(Some(want)))
@@ -135,17 +140,16 @@ impl<C: Containers> Kind for Workload<C> {
     fn observe(&self, pass: &Pass, job: &mut Job) -> Result<Self::Observed, Unobserved> {
         let recorded = Images::recorded(pass.records, job.id)?;
         let used = recorded.as_ref().map(|images| images.engine);
-        let engine = match choose_engine(self.0.as_ref().and_then(C::engine), used) {
+        let (engine, other) = match choices(self.0.as_ref().and_then(C::engine), used) {
             _ if pass.host.root.prefix().is_some() => return Ok(Observed::UnderRoot),
-            Ok(engine) => engine,
+            Ok(choices) => (choices[0], choices.get(1).copied()),
             Err(reason) => return Ok(Observed::NoEngine(reason)),
         };
         let (images, cli) =
             (Images::on(engine, recorded), Cli { engine, machine: pass.host.machine.clone() });
         let needed = pass.rollback_target().map(|good| images.needed(job.id, good)).unwrap_or_default();
         Ok(Observed::Found {
-            engine,
-            seen: C::observe(self.0.as_ref(), pass, job, cli, needed)?,
+            seen: C::observe(self.0.as_ref(), pass, job, cli, other, needed)?,
             held: images.held(job.id, pass.kept_state()).into(),
             pulled: images.pulled,
             outdated_by: pass.due(job.id),
@@ -160,8 +164,8 @@ impl<C: Containers> Kind for Workload<C> {
             Observed::NoEngine(reason) => {
                 return Plan::blocked("a container engine", "none that fits", reason);
             }
-            Observed::Found { engine, seen, pulled, held, outdated_by, struggling } => (
-                *engine,
+            Observed::Found { seen, pulled, held, outdated_by, struggling } => (
+                seen.engine,
                 C::plan(self.0.as_ref(), &seen.found, outdated_by.as_ref(), *struggling),
                 pulled,
                 held,

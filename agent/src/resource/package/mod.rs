@@ -4,6 +4,8 @@ mod plan;
 mod transaction;
 mod way_back;
 
+use std::time::SystemTime;
+
 use serde::{Deserialize, Serialize};
 use trimtab_fleet::{
     resource::{Resource, ResourceId},
@@ -13,7 +15,7 @@ use trimtab_fleet::{
 use crate::{
     engine::{Blocker, Ended, Job, Kind, Pass, Plan, Readiness, Traits, Unobserved, wrong_spec},
     host::{
-        packages::{Former, Found, Goal, is_source},
+        packages::{Former, Found, Goal, Manager, is_source},
         task::Applied,
     },
 };
@@ -40,6 +42,8 @@ pub enum Observed {
     NoManager,
     /// It is being pruned, and is not the agent's to remove.
     NotOurs,
+    /// It is virtual, and an installed package provides it.
+    Provided,
     Listed {
         found: Option<Found>,
         /// Why no transaction can begin, as the rest of a sentence.
@@ -51,6 +55,43 @@ pub enum Observed {
 
 fn is_package(id: &ResourceId) -> bool {
     id.kind() == spec::Kind::Package
+}
+
+/// What the indexes have said, and how they were then.
+#[derive(Default)]
+struct IsVirtual(Option<(bool, Option<SystemTime>)>);
+
+/// A real package is not met by another that provides its name. The manager is asked once for each set of indexes.
+fn is_virtual(pass: &Pass, job: &mut Job, manager: &Manager) -> Result<bool, Unobserved> {
+    let (stamp, known) = (manager.index_stamp(), job.memory::<IsVirtual>().0);
+    match known {
+        _ if transaction::has_new_sources(pass) && !pass.is_established(job.id) => Ok(false),
+        Some((answer, known)) if known == stamp => Ok(answer),
+        _ => {
+            let question = manager.is_virtual(job.id.name());
+            let answer = pass.look(job, async move { Ok((question.await?, stamp)) })?;
+            Ok(job.memory::<IsVirtual>().0.insert(answer).0)
+        }
+    }
+}
+
+/// Names a package that a failed transaction has left half there, and that no resource speaks for.
+fn half_installed(pass: &Pass) -> Option<String> {
+    let manager = pass.host.packages.as_ref().filter(|manager| manager.has_been_used(&pass.host.machine))?;
+    let is_declared = |name: &str| {
+        pass.declared.keys().any(|id| is_package(id) && id.name().split(':').next() == name.split(':').next())
+    };
+    let inventory = manager.inventory().ok()?;
+    let (name, found) =
+        inventory.packages.iter().find(|(name, found)| found.flaw.is_some() && !is_declared(name))?;
+    let flaw = found
+        .flaw
+        .as_ref()
+        .filter(|_| manager.occupant().is_none() && !pass.in_background().any(is_package))?;
+    Some(format!(
+        "the package {name} {} is {flaw}: declare it, with a version that works or as absent",
+        found.version
+    ))
 }
 
 impl Package {
@@ -96,6 +137,13 @@ impl Kind for Package {
         let inventory = manager.inventory()?;
         let found = inventory.packages.get(job.id.name()).cloned();
         job.version = found.as_ref().filter(|_| self.want.is_some()).map(|found| found.version.clone());
+        if let (None, None, Some(Wanted::Present { version })) = (&found, &self.former, &self.want)
+            && let Some(provider) = inventory.provider(job.id.name(), version.as_ref())
+            && is_virtual(pass, job, manager)?
+        {
+            job.version = Some(format!("provided by {provider}"));
+            return Ok(Observed::Provided);
+        }
         // Asking who holds the lock takes system calls, which a device that is in sync need not pay for.
         if !inventory.unfinished && self.plan_for(found.as_ref()).actions.is_empty() {
             return Ok(Observed::Listed { found, wait: None, must_recover: false });
@@ -127,7 +175,7 @@ impl Kind for Package {
                 "unsupported",
                 "packages are unsupported without dpkg: leave this out with `when`",
             ),
-            Observed::NotOurs => Plan::default(),
+            Observed::NotOurs | Observed::Provided => Plan::default(),
             Observed::Listed { found, wait, must_recover } => {
                 let mut plan = self.plan_for(found.as_ref());
                 if plan.actions.is_empty() && *must_recover {
@@ -165,7 +213,7 @@ impl Kind for Package {
     }
 
     fn foresee(&self, pass: &mut Pass, observed: &Observed, _: &Goal) {
-        if let Observed::Listed { found: Some(Found { version, flaw: None }), .. } = observed
+        if let Observed::Listed { found: Some(Found { version, flaw: None, .. }), .. } = observed
             && let Some(manager) = pass.host.packages.as_ref().filter(|_| pass.rollback_target().is_some())
             && let Some(doubt) = manager.doubt(&way_back::shelf(pass), self.id.name(), version)
         {
@@ -183,6 +231,8 @@ impl Kind for Package {
     fn begin_pass(pass: &mut Pass) {
         transaction::note_refresh(pass);
         way_back::warn(pass);
+        way_back::note_changes(pass);
+        pass.findings.warnings.extend(half_installed(pass));
         // Ahead of everything else, since the link and the state's own services may need them.
         for id in way_back::find_due(pass) {
             let this = Self::new(pass, &id, None);

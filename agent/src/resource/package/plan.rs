@@ -30,8 +30,8 @@ impl Action for Goal {
 pub fn plan(want: Option<&Package>, former: Option<&str>, found: Option<&Found>) -> Plan<Goal> {
     let have = match found {
         None => "absent".into(),
-        Some(Found { version, flaw: None }) => format!("version {version}"),
-        Some(Found { version, flaw: Some(flaw) }) => format!("version {version}, {flaw}"),
+        Some(Found { version, flaw: None, .. }) => format!("version {version}"),
+        Some(Found { version, flaw: Some(flaw), .. }) => format!("version {version}, {flaw}"),
     };
     if let Some(version) = former {
         return match found {

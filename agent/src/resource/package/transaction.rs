@@ -3,7 +3,7 @@
 use std::{sync::mpsc, time::Duration};
 
 use tokio::sync::oneshot;
-use trimtab_fleet::Digest;
+use trimtab_fleet::{Digest, resource::Resource, spec::Spec};
 
 use super::way_back;
 use crate::{
@@ -47,6 +47,10 @@ pub fn requested(pass: &Pass) -> Vec<String> {
     pass.scratch::<Requests>().borrow().0.iter().map(|((name, _), _)| name.clone()).collect()
 }
 
+pub fn has_new_sources(pass: &Pass) -> bool {
+    pass.records.get::<Flag>(OUTDATED).is_some()
+}
+
 pub fn source_changing(pass: &mut Pass) {
     pass.records.put_anyway(OUTDATED, Flag);
     pass.shared::<Indexes>().borrow_mut().news = None;
@@ -67,7 +71,7 @@ pub fn begin(pass: &mut Pass) {
     let (indexes, state, (refreshed, news)) =
         (pass.shared::<Indexes>(), pass.desired.digest, mpsc::channel());
     let index = match indexes.borrow().fetched {
-        _ if pass.records.get::<Flag>(OUTDATED).is_some() => Index::Outdated,
+        _ if has_new_sources(pass) => Index::Outdated,
         Some((at, under)) if under == state && uptime() < at + INDEX_LIFE => Index::Recent,
         _ => Index::Doubtful,
     };
@@ -84,7 +88,12 @@ pub fn begin(pass: &mut Pass) {
         }
     }
     let (shelf, keeping) = (way_back::shelf(pass), way_back::keeping(pass));
-    let transaction = Transaction { requests, index, shelf, keeping, expendable };
+    let wish = |resource: &Resource| match &resource.spec {
+        Spec::Package(wish) => Some((resource.id.name().into(), wish.clone())),
+        _ => None,
+    };
+    let declared = pass.desired.resources.iter().filter_map(wish).collect();
+    let transaction = Transaction { requests, index, shelf, keeping, expendable, declared };
     let work = manager.transact(pass.host.machine.clone(), transaction);
     let task = pass.host.executor.spawn(async move {
         let receipt = work.await;

@@ -9,7 +9,7 @@ use trimtab_fleet::{
 };
 
 use crate::{
-    engine::Pass,
+    engine::{Evidence, Pass},
     host::packages::{Former, Formers, Keeping, Shelf},
     state::ownership::OwnershipRecord,
 };
@@ -60,6 +60,17 @@ pub fn find_due(pass: &mut Pass) -> Vec<ResourceId> {
         }
     }
     undeclared
+}
+
+/// Tells the search for a lost link which packages have changed. A state need not name them all.
+pub fn note_changes(pass: &mut Pass) {
+    if pass.host.packages.is_none() || !pass.conditions.is_unproven {
+        return;
+    }
+    for (name, former) in shelf(pass).all().unwrap_or_default() {
+        let Evidence { replaced, added, .. } = &mut pass.findings.evidence;
+        if former.version.is_some() { replaced } else { added }.extend(id_of(&name));
+    }
 }
 
 /// Names what could not be kept, for as long as it may be needed.

@@ -1,5 +1,6 @@
 //! Mode, owner and group, which `file` and `dir` share.
 
+use serde::{Deserialize, Serialize};
 use trimtab_fleet::spec::access::{Access, Mode};
 
 use super::action::Action;
@@ -13,7 +14,7 @@ use crate::{
 };
 
 /// [`Access`] with its names looked up. What is unset stays as the device has it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Wanted {
     pub mode: Option<u32>,
     pub uid: Option<u32>,
@@ -34,6 +35,32 @@ impl Wanted {
 
     pub fn exactly(Meta { mode, uid, gid }: Meta) -> Self {
         Self { mode: Some(mode), uid: Some(uid), gid: Some(gid) }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn or(self, other: Self) -> Self {
+        Self { mode: self.mode.or(other.mode), uid: self.uid.or(other.uid), gid: self.gid.or(other.gid) }
+    }
+
+    /// What `found` has for the keys that are set here.
+    pub fn as_in(self, found: Meta) -> Self {
+        Self {
+            mode: self.mode.and(Some(found.mode)),
+            uid: self.uid.and(Some(found.uid)),
+            gid: self.gid.and(Some(found.gid)),
+        }
+    }
+
+    /// Whether a user's own set-ID file would come to run with another account's rights, without a `mode` that says so.
+    pub fn would_empower(self, found: Meta) -> bool {
+        let is_changed =
+            |wanted: Option<u32>, id, bit| found.mode & bit != 0 && wanted.is_some_and(|wanted| wanted != id);
+        self.mode.is_none()
+            && found.uid != 0
+            && (is_changed(self.uid, found.uid, 0o4000) || is_changed(self.gid, found.gid, 0o2000))
     }
 
     /// For what takes the place of `old`, or is new.
@@ -61,7 +88,10 @@ impl Wanted {
             .iter()
             .for_each(|(word, want, have)| plan.mismatch(format!("{word} {want}"), format!("{word} {have}")));
         let (uid, gid) = (self.uid.filter(|&uid| uid != found.uid), self.gid.filter(|&gid| gid != found.gid));
-        plan.actions.extend(uid.or(gid).map(|_| Action::SetOwner { uid, gid }));
+        plan.actions.extend(
+            uid.or(gid)
+                .map(|_| Action::SetOwner(NewMeta { mode: self.mode.unwrap_or(found.mode), uid, gid })),
+        );
         if let Some(mode) = self.mode.filter(|&mode| mode != found.mode) {
             plan.close(
                 format!("mode {}", Mode(mode)),

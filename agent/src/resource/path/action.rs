@@ -6,7 +6,11 @@ use trimtab_fleet::tree::Content;
 
 use crate::{
     engine::{self, Effect, Pace, Verb},
-    host::{entry::NewMeta, explain, fault_point, root::Root},
+    host::{
+        entry::{Extras, NewMeta},
+        explain, fault_point,
+        root::Root,
+    },
 };
 
 const FUTILE: &str =
@@ -20,11 +24,10 @@ pub enum Action {
     CreateDir(NewMeta),
     Link(String),
     Remove,
-    SetOwner {
-        uid: Option<u32>,
-        gid: Option<u32>,
-    },
+    /// With the mode that it has afterwards.
+    SetOwner(NewMeta),
     SetMode(u32),
+    SetAttributes(Extras),
 }
 
 impl engine::Action for Action {
@@ -37,7 +40,8 @@ impl engine::Action for Action {
             Self::CreateDir(_) => change("create-dir"),
             Self::Link(_) => change("link"),
             Self::Remove => change("remove"),
-            Self::SetOwner { .. } => adjust("set-owner"),
+            Self::SetOwner(_) => adjust("set-owner"),
+            Self::SetAttributes(_) => adjust("set-attributes"),
             Self::SetMode(_) => adjust("set-mode"),
         }
     }
@@ -59,14 +63,22 @@ impl Action {
     pub fn carry_out(&self, root: &Root, path: &str) -> Result<(), String> {
         let carry_out = || -> io::Result<()> {
             let entry = fault_point().and_then(|()| root.entry(path))?;
-            match self {
+            let result = match self {
                 Self::Validate(_) => Ok(()),
                 Self::Write(content, meta) => entry.write(content, *meta),
                 Self::CreateDir(meta) => entry.make_dir(*meta),
                 Self::Link(target) => entry.make_link(target),
                 Self::Remove => entry.remove(),
-                Self::SetOwner { uid, gid } => entry.set_owner(*uid, *gid),
+                Self::SetOwner(meta) => entry.change_owner(*meta),
                 Self::SetMode(mode) => entry.set_mode(*mode),
+                Self::SetAttributes(extras) => entry.set_extras(extras),
+            };
+            // A mode or an owner that is not kept is no error of its own.
+            match (result.is_err() || !self.replaces()) && entry.is_immutable() {
+                true => Err(io::Error::other(
+                    "it or its directory is immutable or append-only: see `lsattr`, and run `chattr -ia`",
+                )),
+                false => result,
             }
         };
         carry_out().map_err(|error| explain(path, &error))

@@ -25,6 +25,8 @@ pub struct Paths {
     pub removed: BTreeSet<String>,
     /// In a prediction, the declared paths that would have been written by now.
     pub written: BTreeSet<String>,
+    /// Whether a package is being installed, once that has been asked.
+    pub is_installing: Option<bool>,
     /// The last folder that was found to have no link on its way, and the number of actions by then.
     plain_folder: (String, usize),
 }

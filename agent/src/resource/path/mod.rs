@@ -9,6 +9,7 @@ mod plan;
 mod prune;
 mod record;
 mod takeover;
+mod text;
 
 use std::time::Duration;
 
@@ -36,7 +37,7 @@ use crate::{
         Blocker, Ended, Job, Kind, Leftover, Outcome, Pass, Plan, PruneStage, Readiness, Selection, Traits,
         Unobserved,
     },
-    host::{entry::Node, program::Program, task::Applied},
+    host::{entry::Node, packages, program::Program, task::Applied},
     state::records::Schema,
 };
 
@@ -76,18 +77,27 @@ impl Path {
             keep: resource.keep,
             watchers: watchers.to_vec(),
             share: if matches!(want, Want::Seeded { .. }) { Share::Seed } else { Share::Whole },
+            extras: None,
+            declared: want.access(),
         };
         Self { path: path.into(), want, record, is_pruned: false, validate: None }
     }
 
-    /// A package may bring the program that validates a file. It may bring the file too, and would not put its own in the place of a stub.
+    /// A package may bring the program that validates a file, or write the file that is to be edited. It would not
+    /// put its own in the place of a stub.
     fn awaited_package(&self, pass: &Pass, cause: Cause) -> Option<Blocker> {
-        let is_stub = matches!(self.want, Want::Edited { .. })
-            && self.record.resource.kind() == spec::Kind::File
-            && matches!(pass.host.root.observe(&self.path), Ok(Node::Absent));
-        let validator =
-            pass.provider_underway().filter(|_| self.validate.is_some() && cause == Cause::Commit);
-        validator.or_else(|| is_stub.then(|| pass.provider_unready()).flatten())
+        let is_edit =
+            matches!(self.want, Want::Edited { .. }) && self.record.resource.kind() == spec::Kind::File;
+        let is_stub = is_edit && matches!(pass.host.root.observe(&self.path), Ok(Node::Absent));
+        let goes_after = self.validate.is_some() || (is_edit && self.may_be_packaged(pass));
+        let underway = pass.provider_underway().filter(|_| goes_after && cause == Cause::Commit);
+        underway.or_else(|| is_stub.then(|| pass.provider_unready()).flatten())
+    }
+
+    /// Whether a package's scripts might write it. A way back waits for no package, since a script may hang.
+    fn may_be_packaged(&self, pass: &Pass) -> bool {
+        let is_way_back = pass.conditions.undoing || pass.conditions.urgent.contains(&self.record.resource);
+        !is_way_back && packages::may_write(&self.path)
     }
 
     fn announce(&self, pass: &mut Pass, found: &Node, action: &Action) {
@@ -173,10 +183,22 @@ impl Kind for Path {
         let mut observed =
             observe::observe(pass, &self.path, &self.want, (!self.is_pruned).then(|| self.record.clone()))?;
         observed.accepted.extend(self.validate.as_ref().and_then(|_| job.memory::<Validated>().0));
+        if let Some(manager) = pass.host.packages.as_ref().filter(|_| self.may_be_packaged(pass)) {
+            let is_installing = *pass
+                .scratch::<Paths>()
+                .borrow_mut()
+                .is_installing
+                .get_or_insert_with(|| manager.is_installing());
+            observed.wait =
+                is_installing.then(|| "waits for a package that is being installed, and may write it".into());
+        }
         Ok(observed)
     }
 
-    fn plan(&self, Observed { found, want, names, discreet, accepted, .. }: &Observed) -> Plan<Action> {
+    fn plan(
+        &self,
+        Observed { found, want, names, discreet, accepted, lost_extras, wait, .. }: &Observed,
+    ) -> Plan<Action> {
         let mut plan = match want {
             Ok(want) => plan::plan(want, found, *discreet, names),
             Err(reason) => Plan::blocked("an edited file", "one that cannot be edited", reason),
@@ -190,6 +212,10 @@ impl Kind for Path {
         {
             plan.actions.insert(0, Action::Validate(content.clone()));
         }
+        if let Some(extras) = lost_extras.clone().filter(|_| plan == Plan::default()) {
+            plan.close("its original's attributes", "others", [Action::SetAttributes(extras)]);
+        }
+        plan.wait.clone_from(wait);
         // Pruning leaves data alone: a directory with files in it, or whatever has taken a directory's place.
         let is_replaced = self.record.made == Made::Dir
             && !matches!(found, Node::Dir { .. })
@@ -213,6 +239,12 @@ impl Kind for Path {
         }
         self.announce(pass, found, action);
         Takeover { path: &self.path, found, claim: claim.as_ref() }.carry_out(pass, action)?;
+        // At once, so that no watcher starts on an original that lacks its capabilities.
+        if self.is_pruned && action.replaces() {
+            let lost =
+                observe::observe(pass, &self.path, &self.want, None).ok().and_then(|now| now.lost_extras);
+            let _ = lost.map(|extras| Action::SetAttributes(extras).carry_out(&pass.host.root, &self.path));
+        }
         // A changed link changes where other paths lead.
         if matches!(found, Node::Link { .. }) {
             pass.outdate_leftovers();

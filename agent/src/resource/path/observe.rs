@@ -3,7 +3,7 @@
 use trimtab_fleet::{Digest, spec::file::Edit, tree::Content};
 
 use super::{
-    access::Names,
+    access::{Names, Wanted},
     edit,
     locate::{self, read},
     plan::Want,
@@ -12,7 +12,7 @@ use super::{
 use crate::{
     engine::Pass,
     host::{
-        entry::{Body, Node},
+        entry::{Body, Extras, Node},
         explain,
     },
     state::records::unrecorded,
@@ -29,6 +29,10 @@ pub struct Observed {
     pub discreet: bool,
     /// Content that needs no validation.
     pub accepted: Vec<Digest>,
+    /// Those of the original, if it is to be given back and has others now.
+    pub lost_extras: Option<Extras>,
+    /// Why it must not be touched just now, as the rest of a sentence.
+    pub wait: Option<String>,
 }
 
 pub fn observe(
@@ -52,8 +56,20 @@ pub fn observe(
         _ => Vec::new(),
     };
     let discreet = record.into_iter().chain(&claim).any(|record| record.secret);
+    let lost_extras =
+        record.filter(|_| claim.is_none()).and_then(|record| lost_extras(pass, path, want, record));
     let want = edited(pass, path, want, &found, claim.as_mut());
-    Ok(Observed { found, want, claim, names, discreet, accepted })
+    Ok(Observed { found, want, claim, names, discreet, accepted, lost_extras, wait: None })
+}
+
+fn lost_extras(pass: &Pass, path: &str, want: &Want, record: &PathRecord) -> Option<Extras> {
+    let is_original = match (want, &record.original) {
+        (Want::File { content, .. }, Original::File { sha256, .. }) => content.digest() == *sha256,
+        (Want::Dir(_) | Want::Link(_), _) => true,
+        _ => false,
+    };
+    let former = record.extras.as_ref().filter(|_| is_original)?;
+    (pass.host.root.entry(path).ok()?.extras().ok()?.as_ref()? != former).then(|| former.clone())
 }
 
 /// The whole file that an edit, or taking one back, comes to. Any other wish stays as it is.
@@ -89,25 +105,49 @@ fn edited(
             Original::File { .. } => original()?.map_or_else(|| read(pass, path), Ok)?,
             _ => Content::new([]),
         },
+        (Node::File { .. }, None) if is_shared_by_name(pass, path, claim.as_deref()) => {
+            return Err(
+                "it is a hard link, which an edit would part from its other names: replace it with a copy"
+                    .into(),
+            );
+        }
         (Node::File { .. }, _) => read(pass, path)?,
         _ => return Ok(want.clone()),
     };
     let unreadable = |error| explain(path, &error);
     let base = base.load().map_err(unreadable)?;
-    let bytes = match (claim, record.and_then(PathRecord::trace)) {
-        (None, Some(trace)) => trace.undo(&base)?,
+    let earlier = record.and_then(PathRecord::trace);
+    let is_undone = earlier.is_some_and(|earlier| is_pruned || earlier.edit != *edit);
+    // Keys that an earlier agent has put there must not come back.
+    let first = if is_undone && !path.ends_with("/authorized_keys") { original()? } else { None };
+    let first = first.as_ref().map(Content::load).transpose().map_err(unreadable)?;
+    let bytes = match (claim, earlier) {
+        (None, Some(trace)) => trace.undo(&base, first.as_deref())?,
         (claim, earlier) => {
-            let (bytes, trace) = edit::apply(&base, edit, &content.load().map_err(unreadable)?, earlier)?;
+            let (bytes, trace) =
+                edit::apply(&base, edit, &content.load().map_err(unreadable)?, earlier, first.as_deref())?;
             if let Some(claim) = claim {
                 claim.share = Share::Edit(trace);
             }
             bytes
         }
     };
+    // The original is nobody's trick, so its set-ID bits may go back to their owner.
+    let mode = match found {
+        Node::File { meta, .. } if is_pruned && first.as_deref() == Some(&bytes[..]) => Some(meta.mode),
+        _ => None,
+    };
+    let access = access.or(Wanted { mode, ..Wanted::default() });
     let is_ours = *found == Node::Absent
         || (is_pruned && record.is_some_and(|record| record.original == Original::Nothing));
     Ok(match bytes.is_empty() && is_ours {
         true => Want::Absent { dir: false },
-        false => Want::File { content: Content::new(bytes), access: *access, secret: *secret },
+        false => Want::File { content: Content::new(bytes), access, secret: *secret },
     })
+}
+
+/// A user's keys are edited all the same, or a link of their own making would keep a revoked key in place.
+fn is_shared_by_name(pass: &Pass, path: &str, claim: Option<&PathRecord>) -> bool {
+    claim.is_some_and(|claim| pass.declared.contains_key(&claim.resource))
+        && pass.host.root.entry(path).and_then(|entry| entry.is_hard_linked()).unwrap_or(false)
 }

@@ -120,6 +120,16 @@ pub fn plan(want: &Want, found: &Node, discreet: bool, names: &Names) -> Plan<Ac
     let create = match (want, found) {
         (Want::Absent { .. }, Node::Absent) => return Plan::default(),
         (Want::Link(wanted), Node::Link { target }) if wanted == target => return Plan::default(),
+        (_, Node::File { meta, .. })
+            if want.access().would_empower(*meta) && !matches!(want, Want::Dir(_)) =>
+        {
+            let obstacle = "a user has made it set-user-ID or set-group-ID, and it would get the new owner's rights: declare its `mode`";
+            return Plan {
+                actions: Vec::new(),
+                obstacle: Some(obstacle.into()),
+                ..want.access().plan(*meta, names)
+            };
+        }
         (Want::Dir(access), Node::Dir { meta, .. })
         | (Want::Seeded { access, .. }, Node::File { meta, .. }) => return access.plan(*meta, names),
         (Want::Seeded { .. }, Node::Link { .. }) => return Plan::default(),

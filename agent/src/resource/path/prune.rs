@@ -113,11 +113,18 @@ pub fn undoing(pass: &Pass, path: &str, record: &PathRecord) -> Result<Option<Wa
         _ if let Some(trace) = record.trace() => Some(Want::Edited {
             edit: trace.edit.clone(),
             content: String::new().into(),
-            access: Wanted::default(),
+            access: record.former_access(),
             secret: record.secret,
         }),
         // A seeded file that is anything but its seed is data.
-        _ if record.share == Share::Seed && !is_as_made(pass, path, record) => None,
+        original
+            if record.share == Share::Seed
+                && (*original == Original::Untouched || !is_as_made(pass, path, record)) =>
+        {
+            let seeded =
+                Want::Seeded { content: String::new().into(), access: record.former_access(), secret: false };
+            matches!(pass.host.root.observe(path), Ok(Node::File { .. })).then_some(seeded)
+        }
         Original::Untouched => None,
         Original::Nothing => Some(Want::Absent { dir: record.made == Made::Dir }),
         Original::Dir { meta } => Some(Want::Dir(Wanted::exactly(*meta))),

@@ -6,9 +6,9 @@ use trimtab_fleet::{
     resource::{ResourceId, Watcher},
 };
 
-use super::edit::Trace;
+use super::{access::Wanted, edit::Trace};
 use crate::{
-    host::entry::Meta,
+    host::entry::{Extras, Meta},
     state::{
         records::{Record, Records, unrecorded},
         stored_id,
@@ -42,6 +42,12 @@ pub struct PathRecord {
     pub watchers: Vec<Watcher>,
     #[serde(default)]
     pub share: Share,
+    /// Of the original. Agent 0.1.0 has not kept them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extras: Option<Extras>,
+    /// Each of mode, owner and group that a commit has declared.
+    #[serde(default, skip_serializing_if = "Wanted::is_empty")]
+    pub declared: Wanted,
 }
 
 impl Record for PathRecord {
@@ -51,6 +57,11 @@ impl Record for PathRecord {
 impl PathRecord {
     pub fn trace(&self) -> Option<&Trace> {
         if let Share::Edit(trace) = &self.share { Some(trace) } else { None }
+    }
+
+    /// What takes back the declared mode and owner of a file that is not all the agent's.
+    pub fn former_access(&self) -> Wanted {
+        self.extras.as_ref().map(|extras| self.declared.as_in(extras.meta)).unwrap_or_default()
     }
 
     /// A directory that the agent created, and so must stay on record while anything is inside it.

@@ -8,6 +8,7 @@ use trimtab_fleet::{
 };
 
 use super::{
+    access::Wanted,
     action::Action,
     locate::read,
     record::{Made, Original, PathRecord, Share},
@@ -67,12 +68,31 @@ impl Takeover<'_> {
         {
             claim.made = record.made;
         }
-        let original = match (self.settled_original(pass), self.found) {
+        let settled = self.settled_original(pass);
+        // A seeded file is never copied, so it is settled by its first record.
+        let is_known = settled.is_some() || claim.share == Share::Seed;
+        claim.declared = claim.declared.or(record.map(|record| record.declared).unwrap_or_default());
+        claim.extras = match record.filter(|_| is_known) {
+            Some(record) => record.extras.clone(),
+            None if *self.found == Node::Absent => None,
+            None => pass
+                .host
+                .root
+                .entry(self.path)
+                .and_then(|entry| entry.extras())
+                .map_err(|error| explain(self.path, &error))?,
+        };
+        let original = match (settled, self.found) {
             // The rest of the record follows once the change has been seen to work.
             (Some(_), _) if changing => {
-                let (Some(record), Share::Edit(trace)) = (record, claim.share) else { return Ok(()) };
-                let share = Share::Edit(trace.and(record.trace()));
-                return pass.records.put(self.path, PathRecord { share, ..record.clone() });
+                let Some(record) = record.filter(|_| claim.share != Share::Whole) else { return Ok(()) };
+                let share = match claim.share {
+                    Share::Edit(trace) => Share::Edit(trace.and(record.trace())),
+                    Share::Whole | Share::Seed => record.share.clone(),
+                };
+                return pass
+                    .records
+                    .put(self.path, PathRecord { share, declared: claim.declared, ..record.clone() });
             }
             (Some(original), _) => original,
             (None, Node::File { .. } | Node::Link { .. }) if claim.share == Share::Seed => {
@@ -82,6 +102,12 @@ impl Takeover<'_> {
                 let content = read(pass, self.path)?;
                 pass.records.keep_original(self.path, &content)?;
                 Original::File { sha256: content.digest(), meta: *meta }
+            }
+            (None, Node::Link { target }) if target.contains(char::REPLACEMENT_CHARACTER) => {
+                return Err(
+                    "it is a link whose target is not in UTF-8, and could not be given back: remove it"
+                        .into(),
+                );
             }
             (None, Node::Link { target }) => Original::Link { target: target.clone() },
             (None, Node::Dir { meta, .. }) if changing => Original::Dir { meta: *meta },
@@ -138,6 +164,8 @@ fn make_parents(pass: &mut Pass, path: &str, owner: Option<u32>) -> Result<(), S
                 keep: false,
                 watchers: Vec::new(),
                 share: Share::Whole,
+                extras: None,
+                declared: Wanted::default(),
             };
             pass.records.put(parent, implied)?;
         }

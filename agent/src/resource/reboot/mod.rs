@@ -100,7 +100,10 @@ impl Kind for Reboot {
             None => Observed::NotDue,
             Some(_) if is_going_down(pass) => Observed::GoingDown,
             Some(because) => {
-                let is_busy = pass.findings.unfinished || pass.in_background().next().is_some();
+                // What a download waits for may itself need the reboot, so this wait has an end.
+                let is_early = job.underway_for() < pass.desired.settings.settle.get() / 2
+                    && pass.has_download_ahead(|id| id.kind() == spec::Kind::Reboot);
+                let is_busy = is_early || pass.findings.unfinished || pass.in_background().next().is_some();
                 Observed::Due { because, in_a_row: in_a_row(pass, job.id)?, is_busy }
             }
         })

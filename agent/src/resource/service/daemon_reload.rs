@@ -2,7 +2,10 @@
 
 use trimtab_fleet::{
     resource::ResourceId,
-    spec::{Kind, service::unit_of_file},
+    spec::{
+        Kind,
+        service::{is_generator_input, unit_of_file},
+    },
 };
 
 use crate::{engine::Pass, state::records::Flag};
@@ -38,8 +41,8 @@ pub fn is_done_for(pass: &Pass, id: &ResourceId) -> bool {
 }
 
 pub fn path_changing(pass: &mut Pass, path: &str, owner: &ResourceId) {
-    let is_read =
-        owner.kind() == Kind::Service || owner.path().and_then(unit_of_file).or(unit_of_file(path)).is_some();
+    let is_input = |path| unit_of_file(path).is_some() || is_generator_input(path);
+    let is_read = owner.kind() == Kind::Service || owner.path().is_some_and(is_input) || is_input(path);
     if is_read && pass.host.init.has_unit_files() {
         pass.records.put_anyway(NAME, Flag);
         let changes = pass.shared::<Changes>();

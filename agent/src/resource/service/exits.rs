@@ -55,10 +55,14 @@ impl ExitCounter {
                 }
                 false
             }
+            Run::Skipped => {
+                self.expected = Expected::Nothing;
+                false
+            }
             Run::Stopping { .. } | Run::Finished => false,
         };
         self.exits = self.exits.saturating_add(u32::from(exited));
-        if matches!(unit.run, Run::Active | Run::Finished)
+        if matches!(unit.run, Run::Active | Run::Finished | Run::Skipped)
             || (unit.run == Run::Running && unit.since >= RECOVERED)
         {
             (self.exits, self.last_ending) = (0, None);
@@ -85,7 +89,7 @@ impl ExitCounter {
                 (Health::Degraded, "failed to reload, so it runs on its old configuration".into())
             }
             Run::Running if unit.since < STEADY => (Health::Progressing, "has just started".into()),
-            Run::Running | Run::Active | Run::Finished => (Health::Healthy, String::new()),
+            Run::Running | Run::Active | Run::Finished | Run::Skipped => (Health::Healthy, String::new()),
             Run::Starting if self.exits > 0 && unit.since >= settle && !unit.oneshot => {
                 (Health::Degraded, self.fault())
             }

@@ -7,7 +7,9 @@ use trimtab_fleet::{
 
 use super::{
     exits::{ExitCounter, STEADY},
+    generated,
     plan::is_changing,
+    skipped,
 };
 use crate::{
     engine::{Job, Pass, Readiness},
@@ -30,6 +32,16 @@ pub fn judge(pass: &mut Pass, job: &mut Job, want: &Service, unit: &Unit, sync: 
     if let (Some(_), Run::Failed(how)) = (&want.schedule, &unit.run) {
         pass.findings.judge(id, Health::Degraded, format!("{id} {how} on its last run: see {}", log()));
     }
+    if !want.enabled
+        && unit.enabled.is_none()
+        && unit.load == Load::Loaded
+        && want.definition.is_none()
+        && generated::starts_at_boot(pass, id.name())
+    {
+        pass.findings.warnings.push(format!(
+            "{id} starts at boot all the same, as the file that it is generated from says: remove its [Install] section, or add `noauto`"
+        ));
+    }
     if want.state != State::Running {
         if is_changing && unit.since < settle {
             pass.look_again(unit.since);
@@ -38,6 +50,9 @@ pub fn judge(pass: &mut Pass, job: &mut Job, want: &Service, unit: &Unit, sync: 
     }
     if matches!(unit.run, Run::Running | Run::Active | Run::Finished) {
         pass.findings.evidence.started.insert(id.clone(), uptime().saturating_sub(unit.since));
+    }
+    if unit.run == Run::Skipped {
+        pass.findings.warnings.extend(skipped::warning(job, &unit));
     }
     let exits = job.memory::<ExitCounter>();
     let (health, how) = match sync == Readiness::Underway && !exits.is_looping() && !is_changing {
@@ -53,6 +68,9 @@ pub fn judge(pass: &mut Pass, job: &mut Job, want: &Service, unit: &Unit, sync: 
     };
     let hint = match health {
         Health::Degraded if unit.load == Load::Missing => ", since the device has no such unit".into(),
+        Health::Degraded if unit.reload_failed && id.name().ends_with(".mount") => {
+            ", or could not be unmounted: find what keeps it busy, and restart it".into()
+        }
         Health::Degraded => format!(": see {}", log()),
         Health::Healthy | Health::Progressing => String::new(),
     };

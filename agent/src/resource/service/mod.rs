@@ -3,11 +3,13 @@
 mod action;
 mod daemon_reload;
 pub mod exits;
+mod generated;
 mod health;
 mod observe;
 mod plan;
 mod prune;
 mod record;
+mod skipped;
 mod unit_file;
 
 use std::time::Duration;
@@ -91,8 +93,8 @@ impl Service {
     /// Whether a dry run has passed over the file or package that would make this unit exist.
     fn would_be_defined(pass: &Pass, id: &ResourceId) -> bool {
         let needs = pass.declared.get(id).into_iter().flat_map(|resource| &resource.needs);
-        let mut sources = needs.filter(|need| need.path().and_then(unit_of_file).is_some()).chain([id]);
-        pass.forecast.provides || sources.any(|source| pass.forecast.unapplied.contains(source))
+        let files = needs.filter(|need| need.path().and_then(unit_of_file).is_some());
+        pass.forecast.provides || files.chain([id]).any(|source| pass.forecast.unapplied.contains(source))
     }
 
     fn plan_operations(
@@ -197,6 +199,20 @@ impl Kind for Service {
         {
             (unit.load, unit.enabled) = (Load::Loaded, Some(false));
         }
+        if unit.load == Load::Missing
+            && matches!(self, Self::Declared(_))
+            && let Some(input) = generated::awaited_input(pass, job.id)
+        {
+            // It is planned as it is going to be, and nothing is done before then.
+            (unit.load, unit.enabled) = (Load::Loaded, None);
+            job.blocker.get_or_insert(input);
+        }
+        // Its condition may have come true since, by the very commit that declares it.
+        if unit.run == Run::Skipped
+            && record::of(pass.records, job.id).is_none_or(|record| record.spec != job.spec)
+        {
+            (unit.run, unit.invocation) = (Run::Stopped, None);
+        }
         Ok(Observed {
             stale: observe::stale(pass, job.id, &unit),
             unit,
@@ -227,6 +243,9 @@ impl Kind for Service {
             return;
         }
         observe::note_run(pass, job.id, unit);
+        let is_skipped = unit.run == Run::Skipped
+            && matches!(self, Self::Declared(want) if want.state == State::Running || want.schedule.is_some());
+        job.version = is_skipped.then(|| skipped::VERSION.into());
         record::update(pass.records, job.id, |record| {
             record.stale.clone_from(stale);
             if job.spec.is_some() && record.spec.is_none() {
@@ -262,7 +281,10 @@ impl Kind for Service {
                     record.is_altered = true;
                 })
             }
-            Operation::DaemonReload => daemon_reload::begin(pass),
+            Operation::DaemonReload => {
+                daemon_reload::begin(pass);
+                observe::outlast_reload(pass);
+            }
             _ => {}
         }
         pass.host.init.apply(job.id.name(), &observed.unit, &action.operation)
@@ -322,7 +344,13 @@ impl Kind for Service {
         readiness
     }
 
-    fn maintain(&self, pass: &mut Pass, job: &mut Job, _: &Outcome<Observed>) {
+    fn maintain(&self, pass: &mut Pass, job: &mut Job, outcome: &Outcome<Observed>) {
+        if let Some(Observed { unit, .. }) = outcome.observed.filter(|_| outcome.is_in_sync)
+            && unit.run == Run::Skipped
+            && matches!(self, Self::Declared(want) if want.state == State::Running)
+        {
+            skipped::retry(pass, job, unit);
+        }
         pass.host.init.rotate_log(job.id.name());
     }
 

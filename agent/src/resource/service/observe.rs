@@ -2,7 +2,7 @@
 
 use trimtab_fleet::{
     resource::{Refresh, ResourceId},
-    spec::service::Definition,
+    spec::{Kind, service::Definition},
 };
 
 use super::record::{self, Stale};
@@ -23,7 +23,7 @@ pub fn ask(pass: &Pass, id: &ResourceId, wanted: Option<&Definition>) -> Result<
         if unit.oneshot && unit.run == Run::Stopped && (unit.invocation.is_some() || has_run()) {
             unit.run = Run::Finished;
         }
-        if unit.run == Run::Finished {
+        if matches!(unit.run, Run::Finished | Run::Skipped) {
             unit.invocation = Some(format!("finished in {boot}"));
         }
     }
@@ -40,6 +40,21 @@ pub fn note_run(pass: &mut Pass, id: &ResourceId, unit: &Unit) {
 /// Stands for whichever invocation is seen next in this boot, for a trigger at a time when the init system could not answer.
 fn unknown_invocation(pass: &Pass) -> String {
     format!("unknown in {}", pass.host.boot)
+}
+
+/// A daemon-reload may start a timer or a socket anew, before all that it watches has been written. Its trigger stands.
+pub fn outlast_reload(pass: &mut Pass) {
+    let (desired, unknown) = (pass.desired, unknown_invocation(pass));
+    let is_affected = |id: &&ResourceId| {
+        id.kind() == Kind::Service && (id.name().ends_with(".timer") || id.name().ends_with(".socket"))
+    };
+    for id in desired.resources.iter().map(|resource| &resource.id).filter(is_affected) {
+        if record::of(pass.records, id).is_some_and(|record| record.stale.is_some()) {
+            record::update(pass.records, id, |record| {
+                record.stale.iter_mut().for_each(|stale| stale.invocation.clone_from(&unknown))
+            });
+        }
+    }
 }
 
 /// The trigger that the unit's present invocation has yet to answer.

@@ -53,7 +53,7 @@ pub fn plan(want: &Service, unit: &Unit, stale: Option<&Stale>, reload_daemon: b
             add(Operation::Reload, "reloaded", &have)
         }
         (_, true, Some(have)) => add(Operation::Restart, "restarted", &have),
-        (_, true, None) | (Run::Stopped | Run::Failed(_) | Run::Finished, false, _) => {}
+        (_, true, None) | (Run::Stopped | Run::Failed(_) | Run::Finished | Run::Skipped, false, _) => {}
         (Run::Starting | Run::Respawning(_), false, _) => add(Operation::Stop, "stopped", "starting"),
         (Run::Running | Run::Active | Run::Reloading, false, _) => add(Operation::Stop, "stopped", "running"),
     }

@@ -10,16 +10,16 @@ use trimtab_fleet::{
     },
 };
 
-use super::record::{self, Found};
+use super::{
+    generated,
+    record::{self, Found},
+};
 use crate::{
     engine::Pass,
     host::entry::Node,
     resource::path::{Original, PathRecord},
     state::records::Records,
 };
-
-const GENERATED: [&str; 3] =
-    ["/run/systemd/generator", "/run/systemd/generator.early", "/run/systemd/generator.late"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Undoing {
@@ -78,12 +78,18 @@ pub fn undoing(pass: &Pass, id: &ResourceId) -> (Option<Undoing>, Vec<String>) {
 /// The unit's files that the agent created, and whether the device has one of its own. In doubt it has.
 fn unit_files(pass: &Pass, service: &str) -> (Vec<String>, bool) {
     let (root, mut ours, mut brought) = (&pass.host.root, Vec::new(), false);
-    let units =
-        unit_paths(UNIT_FOLDERS.iter().chain(&GENERATED), service).chain([format!("/etc/init.d/{service}")]);
+    let units = unit_paths(UNIT_FOLDERS.iter().chain(&generated::FOLDERS), service)
+        .map(|path| generated::source(pass, path));
+    let units = units.chain([format!("/etc/init.d/{service}")]);
     // An alias counts as the file that it leads to.
     for path in units.filter_map(|path| root.locate(&path, true).ok()) {
         match pass.records.get::<PathRecord>(&path) {
             Some(record) if record.original == Original::Nothing && !record.keep => ours.push(path),
+            Some(&PathRecord { original: Original::File { sha256, .. }, keep: false, .. })
+                if generated::is_added_mount(pass, service, &path, sha256) =>
+            {
+                ours.push(path)
+            }
             // A commit may have removed it.
             Some(PathRecord { original: Original::File { .. }, .. }) => brought = true,
             // A special file is /dev/null, where a mask leads.

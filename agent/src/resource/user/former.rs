@@ -5,7 +5,11 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use trimtab_fleet::{Digest, resource::ResourceId, spec::user::User};
 
-use crate::{engine::Pass, host::accounts::Login, state::records::Record};
+use crate::{
+    engine::Pass,
+    host::accounts::{self, Login},
+    state::records::Record,
+};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Former {
@@ -13,6 +17,9 @@ pub struct Former {
     good: Digest,
     account: User,
     pub gid: u32,
+    /// The flags of `useradd` and of `chage` for what no role can declare.
+    #[serde(default)]
+    pub flags: [Vec<String>; 2],
     /// As the account's record of ownership had them.
     pub created: bool,
     pub joined: BTreeSet<String>,
@@ -45,7 +52,18 @@ pub fn note(
         password: login.password.clone().ok().flatten(),
         ssh_keys: Vec::new(),
     };
-    pass.records.put(&id.to_string(), Former { good, account, gid: login.gid, created, joined })
+    let ranges = [("UID", "/etc/subuid"), ("GID", "/etc/subgid")].into_iter().filter_map(|(kind, file)| {
+        Some(format!("--key=SUB_{kind}_MIN={}", accounts::first_subordinate(file, id.name())?))
+    });
+    let periods =
+        ["lastday", "mindays", "maxdays", "warndays", "inactive", "expiredate"].iter().zip(&login.ageing);
+    let flags = [
+        ranges.chain([format!("--comment={}", login.comment)]).collect(),
+        periods
+            .map(|(name, days)| format!("--{name}={}", if days.is_empty() { "-1" } else { days }))
+            .collect(),
+    ];
+    pass.records.put(&id.to_string(), Former { good, account, gid: login.gid, flags, created, joined })
 }
 
 /// The account that this pass restores, if it is a way back.

@@ -10,15 +10,20 @@ use crate::{
     resource::path::{Want, Wanted},
 };
 
+/// The expiry of an account that waits to be removed, in days since 1970.
+pub const EXPIRED: &str = "1";
+
 #[derive(Clone, PartialEq, Eq)]
 pub enum Action {
     Create(User),
-    /// Sets the id, home and shell, where they are given.
+    /// Sets one of the id, home and shell. A process of the user keeps `usermod` from changing the first two.
     Modify(User),
     CreateHome,
     Join(Vec<String>),
     Leave(Vec<String>),
     SetPassword(String),
+    /// Gives this expiry back to an account whose removal has failed, and is called off.
+    Readmit(String),
     Remove,
 }
 
@@ -31,6 +36,7 @@ impl engine::Action for Action {
             Self::Join(_) => "join",
             Self::Leave(_) => "leave",
             Self::SetPassword(_) => "set-password",
+            Self::Readmit(_) => "readmit",
             Self::Remove => "remove",
         };
         Verb::slow(name, Effect::Change)
@@ -44,53 +50,68 @@ pub fn plan(
     joined: &BTreeSet<String>,
     lacks_home: bool,
 ) -> Plan<Action> {
-    let mut plan = Plan::default();
-    let mut add = |want: String, have: &str, action| plan.close(want, have, [action]);
     let Some(want) = want else {
-        found.into_iter().for_each(|_| add("absent".into(), "a user", Action::Remove));
-        return plan;
+        return found.map(|_| Plan::closing("absent", "a user", [Action::Remove])).unwrap_or_default();
     };
-    match found {
-        None => add("a user".into(), "absent", Action::Create(want.clone())),
-        Some(found) => {
-            let uid = want.uid.filter(|uid| *uid != found.uid);
-            let home = want.home.clone().filter(|home| **home != found.home);
-            let shell = want.shell.clone().filter(|shell| **shell != found.shell);
-            let differences = [
-                uid.map(|uid| (format!("uid {uid}"), format!("uid {}", found.uid))),
-                home.as_deref().map(|home| (format!("home {home}"), format!("home {}", found.home))),
-                shell.as_deref().map(|shell| (format!("shell {shell}"), format!("shell {}", found.shell))),
-            ];
-            let (wants, haves): (Vec<_>, Vec<_>) = differences.into_iter().flatten().unzip();
-            if !wants.is_empty() {
-                add(
-                    wants.join(", "),
-                    &haves.join(", "),
-                    Action::Modify(User { uid, home, shell, ..User::default() }),
-                );
-            }
-            if lacks_home {
-                add("a home directory".into(), "none", Action::CreateHome);
-            }
-        }
+    let mut plan = Plan { is_unordered: found.is_some(), ..Plan::default() };
+    let mut add = |want: String, have: &str, action| plan.close(want, have, [action]);
+    if found.is_none() {
+        add("a user".into(), "absent", Action::Create(want.clone()));
     }
     let is_in = |group: &String| found.is_some_and(|found| found.groups.contains(group));
     let wanted: BTreeSet<_> = want.groups.iter().map(ToString::to_string).collect();
-    let join: Vec<_> = wanted.iter().filter(|group| !is_in(group)).cloned().collect();
-    if !join.is_empty() {
-        add(format!("in {}", join.join(", ")), "not in it", Action::Join(join));
-    }
     let leave: Vec<_> = joined.difference(&wanted).filter(|group| is_in(group)).cloned().collect();
     if !leave.is_empty() {
         add(format!("not in {}", leave.join(", ")), "in it", Action::Leave(leave));
     }
-    if let Some(hash) = want
-        .password
-        .as_ref()
-        .filter(|hash| found.and_then(|found| found.password.as_ref().ok()?.as_ref()) != Some(hash))
-    {
+    if let Some(found) = found {
+        let differences = [
+            want.shell.clone().filter(|shell| **shell != found.shell).map(|shell| {
+                (
+                    format!("shell {}", &*shell),
+                    format!("shell {}", found.shell),
+                    User { shell: Some(shell), ..User::default() },
+                )
+            }),
+            want.home.clone().filter(|home| **home != found.home).map(|home| {
+                (
+                    format!("home {}", &*home),
+                    format!("home {}", found.home),
+                    User { home: Some(home), ..User::default() },
+                )
+            }),
+            want.uid.filter(|uid| *uid != found.uid).map(|uid| {
+                (
+                    format!("uid {uid}"),
+                    format!("uid {}", found.uid),
+                    User { uid: Some(uid), ..User::default() },
+                )
+            }),
+        ];
+        differences
+            .into_iter()
+            .flatten()
+            .for_each(|(want, have, user)| add(want, &have, Action::Modify(user)));
+        // The old home is not worth making.
+        if lacks_home && want.home.as_deref().is_none_or(|home| home == found.home) {
+            add("a home directory".into(), "none", Action::CreateHome);
+        }
+    }
+    let join: Vec<_> = wanted.iter().filter(|group| !is_in(group)).cloned().collect();
+    if !join.is_empty() {
+        add(format!("in {}", join.join(", ")), "not in it", Action::Join(join));
+    }
+    let have = found.and_then(|found| found.password.as_ref().ok()?.as_ref());
+    if let Some(hash) = want.password.as_ref().filter(|hash| have != Some(hash)) {
         add("the declared password".into(), "another", Action::SetPassword(hash.clone()));
     }
+    // What may shut someone out goes first.
+    let replaces_password = have.is_some_and(|have| !have.starts_with(['*', '!']));
+    plan.actions.sort_by_key(|action| match action {
+        Action::Leave(_) => false,
+        Action::SetPassword(_) => !replaces_password,
+        _ => true,
+    });
     plan
 }
 

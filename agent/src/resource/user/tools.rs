@@ -1,15 +1,19 @@
 //! Changing accounts, with the system's own tools.
 
-use std::{os::unix::fs::MetadataExt, path::Path, time::Duration};
+use std::{path::Path, time::Duration};
 
 use trimtab_fleet::spec::user::User;
 
-use super::plan::Action;
+use super::{
+    former::Former,
+    ids::Ids,
+    plan::{Action, EXPIRED},
+};
 use crate::host::{
     accounts::{self, Table},
     child,
     entry::NewMeta,
-    explain, list,
+    explain,
     root::Root,
 };
 
@@ -21,13 +25,19 @@ async fn tool(program: &str, arguments: &[&str]) -> Result<(), String> {
     child::succeed(command, b"", TIMEOUT).await.map(drop)
 }
 
-/// `former_gid` is given for an account that comes back. Its home is as it was left, and its files have that group.
-pub async fn apply(root: &Root, name: &str, action: &Action, former_gid: Option<u32>) -> Result<(), String> {
+/// `former` is given for an account that comes back. Its home is as it was left, and its files have that group.
+pub async fn apply(
+    root: &Root,
+    name: &str,
+    action: &Action,
+    ids: &Ids,
+    former: Option<&Former>,
+) -> Result<(), String> {
     match action {
         Action::Create(user) => {
             // `*` matches no password. sshd may take the default, `!`, for a ban on keys too.
             let mut flags = vec!["--password=*".to_owned()];
-            flags.push(if let Some(gid) = former_gid {
+            flags.push(if let Some(&Former { gid, .. }) = former {
                 // `userdel` has taken the account's own group along.
                 if Table::Groups.name(root, gid) == gid.to_string() {
                     tool("groupadd", &[&format!("--gid={gid}"), name]).await?;
@@ -39,15 +49,22 @@ pub async fn apply(root: &Root, name: &str, action: &Action, former_gid: Option<
                 "--user-group".into()
             });
             flags.extend(user.system.then(|| "--system".into()));
-            flags.extend(user.uid.is_none().then(|| free_uid(root, name, user)).transpose()?.flatten());
+            let user = &User { uid: user.uid.or(ids.get(name).copied()), ..user.clone() };
             flags.push(
-                if has_home(user) && former_gid.is_none() { "--create-home" } else { "--no-create-home" }
-                    .into(),
+                if has_home(user) && former.is_none() { "--create-home" } else { "--no-create-home" }.into(),
             );
             let usual = if user.system { "/usr/sbin/nologin" } else { "/bin/bash" };
             let shell = Path::new(usual).exists().then(|| usual.to_owned().try_into().ok()).flatten();
             flags.extend(attributes(&User { shell: user.shell.clone().or(shell), ..user.clone() }));
-            tool("useradd", &flags.iter().map(String::as_str).chain([name]).collect::<Vec<_>>()).await
+            let [more, ageing] = former.map(|former| former.flags.clone()).unwrap_or_default();
+            tool("useradd", &flags.iter().chain(&more).map(String::as_str).chain([name]).collect::<Vec<_>>())
+                .await?;
+            match ageing.is_empty() {
+                true => Ok(()),
+                false => {
+                    tool("chage", &ageing.iter().map(String::as_str).chain([name]).collect::<Vec<_>>()).await
+                }
+            }
         }
         Action::Modify(user) => {
             tool("usermod", &attributes(user).iter().map(String::as_str).chain([name]).collect::<Vec<_>>())
@@ -62,8 +79,12 @@ pub async fn apply(root: &Root, name: &str, action: &Action, former_gid: Option<
         }
         Action::Join(groups) => {
             for group in groups {
-                if Table::Groups.find(root, group)?.is_none() {
-                    tool("groupadd", &["--system", group]).await?;
+                let known = Table::Groups.ids(root)?;
+                // It may be the own group of a user that is yet to be created.
+                let gid = ids.get(group).filter(|gid| known.values().all(|other| other != *gid));
+                if !known.contains_key(group) {
+                    tool("groupadd", &[&gid.map_or("--system".into(), |gid| format!("--gid={gid}")), group])
+                        .await?;
                 }
             }
             tool("usermod", &["--append", "--groups", &groups.join(","), name]).await
@@ -79,19 +100,20 @@ pub async fn apply(root: &Root, name: &str, action: &Action, former_gid: Option<
             command.arg("--encrypted");
             child::succeed(command, format!("{name}:{hash}\n").as_bytes(), TIMEOUT).await.map(drop)
         }
-        Action::Remove => tool("userdel", &[name]).await,
+        Action::Readmit(expiry) => {
+            tool("chage", &["--expiredate", if expiry.is_empty() { "-1" } else { expiry }, name]).await
+        }
+        Action::Remove => remove(name).await,
     }
 }
 
-/// A home outlives its account. So a user that comes back gets its old id, and no other user gets that id.
-fn free_uid(root: &Root, name: &str, user: &User) -> Result<Option<String>, String> {
-    let is_free = |uid: &u32| (100..60_000).contains(uid) && Table::Users.name(root, *uid) == uid.to_string();
-    let owner = |home: &Path| home.metadata().ok().map(|home| home.uid()).filter(is_free);
-    let own = owner(Path::new(&user.home.as_deref().map_or(format!("/home/{name}"), String::from)));
-    let homes = list(Path::new("/home")).map_err(|error| explain("/home", &error))?;
-    let others = homes.iter().filter_map(|home| owner(&home.path()));
-    let above = others.max().filter(|uid| *uid >= 1000 && !user.system);
-    Ok(own.map(|uid| format!("--uid={uid}")).or(above.map(|uid| format!("--key=UID_MIN={}", uid + 1))))
+/// An account that cannot be removed yet must not be of use to anyone meanwhile.
+async fn remove(name: &str) -> Result<(), String> {
+    let Err(error) = tool("userdel", &[name]).await else { return Ok(()) };
+    match tool("chage", &["--expiredate", EXPIRED, name]).await {
+        Ok(()) => Err(format!("{error}; meanwhile the account is expired, so nobody can log in to it")),
+        Err(_) => Err(error),
+    }
 }
 
 /// Whether an account that the agent creates gets a home directory.

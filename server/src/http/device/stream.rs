@@ -5,14 +5,14 @@ use std::{io, sync::Arc};
 use axum::{
     extract::{Path, Request, State},
     http::{StatusCode, header},
-    response::{IntoResponse, Response},
+    response::{AppendHeaders, IntoResponse, Response},
 };
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use tokio::time::{Instant, sleep_until, timeout_at};
 use tracing::Instrument;
 use trimtab_protocol::{
-    frame::{self, FrameStream},
+    frame::{self, FrameStream, Role},
     report::{Answer, Guidance, SIGNATURE_HEADER},
 };
 
@@ -55,8 +55,18 @@ pub async fn open(
     Path(id): Path<String>,
     request: Request,
 ) -> Result<Response, Refusal> {
-    if request.headers().get(header::UPGRADE).is_none_or(|protocol| protocol != frame::PROTOCOL) {
-        let message = "this route needs `Upgrade: trimtab/1`: have any proxy pass upgrades on";
+    let headers = request.headers();
+    let asks_for = |protocol: &str| {
+        headers
+            .get(header::UPGRADE)
+            .is_some_and(|own| own.as_bytes().eq_ignore_ascii_case(protocol.as_bytes()))
+    };
+    let key = headers.get(header::SEC_WEBSOCKET_KEY).filter(|_| asks_for(frame::WEBSOCKET));
+    let accept = key.map(|key| frame::websocket_accept(key.as_bytes()));
+    let is_websocket = accept.is_some();
+    if !is_websocket && !asks_for(frame::PROTOCOL) {
+        let message =
+            "this route needs a WebSocket, or `Upgrade: trimtab/1`: have any proxy pass upgrades on";
         return Ok(Failure(StatusCode::UPGRADE_REQUIRED, message.into()).into_response());
     }
     // Its report may have gone to another server a moment ago.
@@ -74,16 +84,23 @@ pub async fn open(
     let span = tracing::debug_span!(parent: None, "stream", device = %id);
     let mut stream = DeviceStream { service, id, heard, told: None };
     let serve = async move {
-        if let Ok(upgraded) = hyper::upgrade::on(request).await
-            && let Err(error) = stream.serve(FrameStream::new(TokioIo::new(upgraded))).await
-        {
+        let Ok(upgraded) = hyper::upgrade::on(request).await.map(TokioIo::new) else { return };
+        let frames = match is_websocket {
+            true => Box::pin(FrameStream::over_websocket(upgraded, Role::Server)).await,
+            false => FrameStream::new(upgraded),
+        };
+        if let Err(error) = stream.serve(frames).await {
             tracing::debug!("it has ended: {error}");
         }
     };
     tokio::spawn(serve.instrument(span));
     Ok((
         StatusCode::SWITCHING_PROTOCOLS,
-        [(header::CONNECTION, "upgrade"), (header::UPGRADE, frame::PROTOCOL)],
+        [
+            (header::CONNECTION, "upgrade"),
+            (header::UPGRADE, if is_websocket { frame::WEBSOCKET } else { frame::PROTOCOL }),
+        ],
+        AppendHeaders(accept.map(|accept| (header::SEC_WEBSOCKET_ACCEPT, accept))),
     )
         .into_response())
 }

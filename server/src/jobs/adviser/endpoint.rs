@@ -234,19 +234,20 @@ impl Endpoint {
     }
 }
 
-/// What an error says and names, in OpenAI's shape or FastAPI's. The rest of it may repeat the whole request.
+/// What an error says and names, in OpenAI's shape or FastAPI's, or in one inside the other as Mistral has it.
+/// The rest of it may repeat the whole request.
 fn complaint(answer: &Value) -> String {
-    let places = [
-        "/error",
-        "/error/message",
-        "/error/param",
-        "/message",
-        "/detail",
-        "/detail/0/msg",
-        "/detail/0/loc/1",
-    ];
-    let answer = answer.get(0).unwrap_or(answer);
-    places.iter().filter_map(|place| answer.pointer(place)?.as_str()).collect::<Vec<_>>().join(": ")
+    match answer {
+        Value::String(words) => words.clone(),
+        Value::Array(parts) => joined(parts.iter()),
+        _ => joined(
+            ["error", "message", "param", "detail", "msg", "loc"].iter().filter_map(|key| answer.get(key)),
+        ),
+    }
+}
+
+fn joined<'a>(parts: impl Iterator<Item = &'a Value>) -> String {
+    parts.map(complaint).filter(|words| !words.is_empty()).collect::<Vec<_>>().join(": ")
 }
 
 fn later(problem: String) -> AskError {
@@ -357,6 +358,15 @@ mod tests {
             [refuse("user"), refuse("temperature")],
             [AskError::Rejected(_), AskError::Reworded]
         ));
+    }
+
+    #[test]
+    fn a_parameter_is_found_in_an_object_that_stands_for_the_message() {
+        let detail = json!([{"type": "extra_forbidden", "loc": ["body", "max_completion_tokens"], "msg": "Extra inputs are not permitted", "input": 200}]);
+        let (mut endpoint, body) =
+            (endpoint(), json!({"object": "error", "message": {"detail": detail}, "param": null}));
+        endpoint.refusal(StatusCode::UNPROCESSABLE_ENTITY, &HeaderMap::new(), &body.to_string());
+        assert!(endpoint.lacks == [Extra::CompletionTokens]);
     }
 
     #[test]

@@ -3,11 +3,15 @@
 use trimtab_fleet::Digest;
 
 pub struct Dice {
-    pub seed: u64,
-    pub rolls: u64,
+    seed: u64,
+    rolls: u64,
 }
 
 impl Dice {
+    pub fn new(seed: u64) -> Self {
+        Self { seed, rolls: 0 }
+    }
+
     pub fn below(&mut self, bound: u64) -> u64 {
         self.rolls += 1;
         u64::from_str_radix(&Digest::of_value(&(self.seed, self.rolls)).short(), 16).unwrap() % bound
