@@ -57,8 +57,9 @@ impl Attributes {
             // A security module keeps its label.
             let _ = fremovexattr(file, OsStr::from_bytes(&decode(name)?));
         }
+        // `user.` before the ACL, which may take away the right to write that it needs.
         for (name, value) in
-            self.extended.iter().filter(|(name, value)| present.extended.get(*name) != Some(value))
+            self.extended.iter().rev().filter(|(name, value)| present.extended.get(*name) != Some(value))
         {
             let name = decode(name)?;
             fsetxattr(file, OsStr::from_bytes(&name), &decode(value)?, XattrFlags::empty()).map_err(

@@ -222,7 +222,12 @@ impl Entry {
     pub fn set_extras(&self, Extras { meta, attributes }: &Extras) -> io::Result<()> {
         match self.observe()? {
             Node::Link { .. } => self.set_owner(Some(meta.uid), Some(meta.gid)),
-            _ => dress(&self.reader()?, NewMeta { mode: meta.mode, uid: None, gid: None }, Some(attributes)),
+            _ => {
+                let (file, with) = (self.reader()?, |mode| NewMeta { mode, uid: None, gid: None });
+                // Without root, setting an attribute takes the right to write.
+                dress(&file, with(meta.mode | 0o200), None)?;
+                dress(&file, with(meta.mode), Some(attributes))
+            }
         }
     }
 
