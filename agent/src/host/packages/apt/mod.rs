@@ -123,12 +123,13 @@ impl Apt {
             let chosen: Vec<_> = chosen.iter().map(String::as_str).collect();
             let mode = if fetching { "--download-only" } else { "--reinstall" };
             let changed = self.change("apt-get", &[&OPTIONS[..], &[mode, "install"], &chosen].concat()).await;
-            // An older apt cannot reinstall what is half configured, and the recovery has said why it is so.
-            if outcome.is_ok()
-                || !matches!(&changed, Err(Refusal::Other(error)) if error.contains("No file name for"))
-            {
-                outcome = changed;
-            }
+            outcome = match (outcome, changed) {
+                // apt cannot reinstall what is half configured, and the recovery has said why it is so.
+                (Err(cause), Err(Refusal::Other(error))) if error.contains("No file name for") => {
+                    Err(Refusal::Other(format!("it stays half configured, as {}", String::from(cause))))
+                }
+                (_, changed) => changed,
+            };
             // A mirror drops a file as soon as it has a newer one.
             if !(matches!(outcome, Err(Refusal::Unfetched(_))) && self.refresh().await) {
                 break;
