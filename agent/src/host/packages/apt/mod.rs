@@ -151,7 +151,9 @@ impl Apt {
         let is_joint = was_tried.iter().filter(|was_tried| **was_tried).count() > 1;
         for (index, request) in requests.iter().enumerate().filter(|(index, _)| is_joint && was_tried[*index])
         {
-            if results[index].is_err() && matches!(request.1, Goal::Install(_) | Goal::Remove) {
+            let own = format!("processing package {} ", request.0);
+            let is_victim = results[index].as_ref().is_err_and(|error: &String| !error.contains(&own));
+            if is_victim && matches!(request.1, Goal::Install(_) | Goal::Remove) {
                 results[index] = Box::pin(self.carry_out(std::slice::from_ref(request))).await?.remove(0);
             }
         }
