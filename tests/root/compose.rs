@@ -18,7 +18,7 @@ fn a_short_name_comes_from_docker_hub_and_a_platform_is_the_one_that_is_pulled()
     let lab = lab_with(engine);
     let device = Device::new(&lab, "pi");
     lab.sh(&format!(
-        "podman pull -q {IMAGE}:1; podman tag {IMAGE}:1 one-amd64; echo arm64 >box/tag; tar -C box -c . | podman import -q --arch arm64 -c 'ENV PATH=/bin' - one-arm64
+        "podman pull -q {IMAGE}:1; podman tag {IMAGE}:1 one-amd64; echo arm64 >box/tag; tar -C box -c . | podman import -q $(podman import --help | grep -q -e --arch && echo --arch arm64) -c 'ENV PATH=/bin' - localhost/one-arm64
         podman manifest create both; podman manifest add --arch amd64 both containers-storage:localhost/one-amd64; podman manifest add --arch arm64 both containers-storage:localhost/one-arm64
         podman manifest push -q --all both docker://{IMAGE}:both; podman push -q {IMAGE}:1 localhost:5000/library/short:2; podman rmi -af"
     ));

@@ -19,7 +19,7 @@ after = ["service:nginx"]
 
 [probe.nginx]
 command = ["nginx", "-v"]
-version = ">=1.22"
+version = ">=1.18"
 "#;
 
 /// The page as Chromium has it after following the sign-in link.

@@ -12,7 +12,7 @@ fn serve(lab: &Lab) -> Device<'_> {
 
 fn firewall(lab: &Lab, verdict: &str) -> String {
     lab.role(&format!(
-        r#"file."/etc/nftables.conf".content = "flush ruleset\ntable inet f {{ chain out {{ type filter hook output priority 0; tcp dport 8443 {verdict}; }}; }}\n"
+        r#"file."/etc/nftables.conf".content = "flush ruleset\ntable inet f {{ chain leaving {{ type filter hook output priority 0; tcp dport 8443 {verdict}; }}\n}}\n"
         service.nftables = {{}}"#
     ));
     lab.push()
@@ -106,7 +106,7 @@ fn a_firewall_that_one_commit_loads_and_the_next_drops_is_reloaded_by_the_rollba
     let _agent = device.run();
     // These rules cut the link only once the next commit is in.
     lab.role(
-        r#"file."/etc/nftables.conf".content = "flush ruleset\ntable inet f { set shut { type inet_service; }; chain out { type filter hook output priority 0; tcp dport @shut reject; }; }\n"
+        r#"file."/etc/nftables.conf".content = "flush ruleset\ntable inet f { set shut { type inet_service; }\nchain leaving { type filter hook output priority 0; tcp dport @shut reject; }\n}\n"
         service.nftables.reload_on = ["file:/etc/nftables.conf"]"#,
     );
     device.wait_until_well_at(&lab.push());

@@ -82,7 +82,7 @@ fn a_commit_that_breaks_nginx_and_one_that_firewalls_off_the_repo_roll_back_unai
     eventually(|| lab.read("pi/state/course.json"), |course| course.contains("\"trial\":null"));
 
     // It lets a connection that is open go on, as most firewalls do.
-    let firewall = r#"file."/etc/nftables.conf".content = "table inet f { chain out { type filter hook output priority 0; ct state established accept; tcp dport 8443 reject; }; }\n"
+    let firewall = r#"file."/etc/nftables.conf".content = "table inet f { chain leaving { type filter hook output priority 0; ct state established accept; tcp dport 8443 reject; }\n}\n"
         service.nftables.restart_on = ["file:/etc/nftables.conf"]"#;
     lab.setting("confirm", "\"15s\"");
     publish(&lab, "return 200 three", firewall);

@@ -88,7 +88,7 @@ fn https_and_ssh_go_through_a_real_proxy_unless_no_proxy_says_otherwise() {
     device.set("known_hosts", "/lab/known_hosts");
     lab.write(
         "proxy.conf",
-        "Port 3128\nListen 127.0.0.1\nBasicAuth me pass\nLogFile \"/lab/proxy.log\"\nLogLevel Connect\n",
+        "Port 3128\nListen 127.0.0.1\nBasicAuth me pass\nLogFile \"/lab/proxy.log\"\nLogLevel Connect\nMaxClients 9\nStartServers 4\n",
     );
     lab.sh("systemd-run -q -u proxy tinyproxy -d -c /lab/proxy.conf");
     eventually(|| lab.try_sh("curl -s 127.0.0.1:3128").code, |code| *code == 0);
@@ -153,7 +153,7 @@ fn a_real_gitea_serves_a_private_repo_for_a_token() {
     let config = json!({"url": format!("{}/hooks/git", server.url), "content_type": "json", "secret": lab.read("data/hook-secret").trim()});
     let hook = json!({"type": "gitea", "active": true, "events": ["push"], "config": config});
     lab.sh(&format!(
-        "curl -sf -u ops:long-password --json '{hook}' http://127.0.0.1:3000/api/v1/repos/ops/fleet/hooks"
+        "curl -sf -u ops:long-password -H 'Content-Type: application/json' -d '{hook}' http://127.0.0.1:3000/api/v1/repos/ops/fleet/hooks"
     ));
     server.wait_for_tip(&lab.greet("four"));
     lab.write("token", "");

@@ -16,7 +16,7 @@ use tokio::{
 };
 
 use crate::host::{
-    init::bus::{OBJECTS, SOCKET, escaped, greeting},
+    init::bus::{BEGIN, OBJECTS, SOCKET, escaped, greeting},
     task::Waker,
 };
 
@@ -53,6 +53,7 @@ impl Units {
         if !answer.starts_with("OK") {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
+        stream.write_all(BEGIN).await?;
         hint();
         loop {
             // The fixed header has the byte order, and the lengths of the body and of the fields before it.

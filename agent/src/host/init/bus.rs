@@ -18,9 +18,12 @@ const LARGEST: usize = 4 << 20;
 /// Questions that are sent before their answers are read. Those must fit systemd's queue.
 const AT_ONCE: usize = 32;
 
+/// What a client says once its greeting has been accepted. systemd 247 overlooks it if it comes any sooner.
+pub const BEGIN: &[u8] = b"BEGIN\r\n";
+
 /// What a client says first.
 pub fn greeting() -> String {
-    format!("\0AUTH EXTERNAL {}\r\nBEGIN\r\n", hex::encode(rustix::process::geteuid().as_raw().to_string()))
+    format!("\0AUTH EXTERNAL {}\r\n", hex::encode(rustix::process::geteuid().as_raw().to_string()))
 }
 
 /// The last part of a unit's object path.
@@ -43,6 +46,7 @@ pub fn show(units: &[String], wanted: &[&'static str]) -> io::Result<Vec<HashMap
     if !answer.starts_with("OK") {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
+    (&stream).write_all(BEGIN)?;
     let (mut all, mut message) = (Vec::new(), Vec::new());
     for batch in units.chunks(AT_ONCE) {
         (&stream).write_all(
