@@ -66,7 +66,7 @@ impl Published {
         match changed {
             None => Chain::read(tree),
             Some((&number, _)) => Err(Place::file(&Policy::path(number)).problem(
-                "this policy is published, and devices refuse a change to it: merge main if this branch is old; else find out who changed it, and restore it (docs/trust.md says how to start afresh)",
+                "this policy is published, and devices refuse a change to it: merge main if this branch is old; else find out who changed it, and restore it (docs/reference/trust.md says how to start afresh)",
             )),
         }
     }

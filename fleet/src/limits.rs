@@ -1,4 +1,4 @@
-//! How large a fleet repository may be. docs/trust.md lists these for users.
+//! How large a fleet repository may be. docs/reference/trust.md lists these for users.
 
 pub const MIB: u64 = 1 << 20;
 

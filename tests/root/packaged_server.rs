@@ -1,4 +1,4 @@
-//! docs/tls.md, followed with the .deb, a real nginx and a certificate that is renewed.
+//! docs/guides/tls.md, followed with the .deb, a real nginx and a certificate that is renewed.
 
 use trimtab_tests::{Device, Lab, code_blocks, eventually, hosting::issue, warnings};
 
@@ -30,7 +30,7 @@ fn renew(lab: &Lab) -> String {
 }
 
 fn install_hook(lab: &Lab, index: usize) {
-    lab.write("hook", &code_blocks("docs/tls.md", "sh")[index]);
+    lab.write("hook", &code_blocks("docs/guides/tls.md", "sh")[index]);
     lab.sh(&format!("install -D hook {HOOK}"));
 }
 
@@ -62,7 +62,7 @@ fn assert_is_hinted(lab: &Lab, device: &Device, greeting: &str) {
 fn the_documented_nginx_carries_the_stream_and_takes_up_a_renewal() {
     let lab = lab();
     let (device, first) = (Device::new(&lab, "d"), renew(&lab));
-    let site = &code_blocks("docs/tls.md", "nginx")[0];
+    let site = &code_blocks("docs/guides/tls.md", "nginx")[0];
     let configure = |site: &str| {
         lab.write("../etc/nginx/conf.d/trimtab.conf", site);
         lab.sh("systemctl restart nginx");
@@ -112,7 +112,9 @@ fn the_packaged_server_follows_a_repo_over_ssh_and_takes_up_a_renewal_without_a_
     let repo = "ssh://root@localhost:2222/lab/origin.git --ssh-key /run/credentials/trimtab-server.service/key --poll 500ms";
     start_server(
         &lab,
-        &code_blocks("docs/tls.md", "text")[0].replace("REPO", repo).replace("FLEET-ID", &lab.fleet_id),
+        &code_blocks("docs/guides/tls.md", "text")[0]
+            .replace("REPO", repo)
+            .replace("FLEET-ID", &lab.fleet_id),
     );
     wait_for_certificate(&lab, &first);
     let (device, invocation) =
@@ -132,7 +134,7 @@ fn the_packaged_server_follows_a_repo_over_ssh_and_takes_up_a_renewal_without_a_
     let data = "/var/lib/trimtab-server";
     lab.sh(&format!(
         "trimtab-server backup --data {data} backup.db; {}",
-        code_blocks("docs/server.md", "sh")[1]
+        code_blocks("docs/reference/server.md", "sh")[1]
     ));
     assert_is_hinted(&lab, &device, "four");
 }

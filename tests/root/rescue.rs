@@ -139,7 +139,8 @@ fn the_guide_changes_a_wifi_password_and_a_firewall_and_a_mistake_is_rolled_back
     device.run_as_unit("");
     wait_until_good(&lab, &first);
 
-    let [commands, roles] = ["sh", "toml"].map(|language| code_blocks("docs/link-changes.md", language));
+    let [commands, roles] =
+        ["sh", "toml"].map(|language| code_blocks("docs/guides/link-changes.md", language));
     let follow = |step: usize| lab.sh(&format!("cd fleet; {}git rev-parse HEAD", commands[step]));
     let push = || follow(1).lines().last().unwrap().to_owned();
     follow(0);

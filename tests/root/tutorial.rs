@@ -1,4 +1,4 @@
-//! docs/first-device.md, as a new user would follow it, and the packages' lives after that.
+//! docs/guides/first-device.md, as a new user would follow it, and the packages' lives after that.
 
 use std::process::Command;
 
@@ -36,7 +36,7 @@ fn as_user(command: &str) -> String {
 #[ignore = "needs root"]
 fn six_commands_lead_from_the_packages_to_a_converged_device_that_outlives_an_upgrade_and_a_removal() {
     let mut lab = clean_host();
-    let blocks = code_blocks("docs/first-device.md", "sh");
+    let blocks = code_blocks("docs/guides/first-device.md", "sh");
     let (commands, change) = blocks.split_at(6);
     assert!(
         commands.iter().all(|command| command.lines().count() == 1 && !command.contains([';', '|', '&']))
@@ -70,7 +70,7 @@ fn six_commands_lead_from_the_packages_to_a_converged_device_that_outlives_an_up
         assert_has(&lab.sh("cat /etc/motd"), text);
     };
     wait_for_motd("is managed by Trimtab");
-    let role = &code_blocks("docs/first-device.md", "toml")[0];
+    let role = &code_blocks("docs/guides/first-device.md", "toml")[0];
     follow(&format!(
         "git config --global user.name Test; git config --global user.email test@example.com; cat >fleet/roles/base/role.toml <<'END'\n{role}END"
     ));

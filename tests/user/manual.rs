@@ -39,7 +39,8 @@ fn with_each_example(judge: impl Fn(&Lab, &str)) {
     let commit = lab.push();
     let identity = lab.sh("trimtab-agent identity --config d/agent.toml");
     let keys: Vec<_> = identity.split('"').collect();
-    let pages = lab.sh(&format!("cd '{}'; ls README.md */README.md docs/*.md", project().display()));
+    let pages =
+        lab.sh(&format!("cd '{}'; ls README.md */README.md docs/*.md docs/*/*.md", project().display()));
     let examples: Vec<_> = pages.lines().flat_map(|page| code_blocks(page, "toml")).collect();
     assert!(examples.len() > 20);
     for example in examples {

@@ -1,4 +1,4 @@
-//! The JSON of the server's HTTP API. docs/server.md and docs/gaps.md describe each field.
+//! The JSON of the server's HTTP API. docs/reference/server.md and docs/reference/gaps.md describe each field.
 
 mod device;
 mod enrolment;

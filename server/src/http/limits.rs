@@ -1,4 +1,4 @@
-//! Bounds on connections and requests. docs/server.md lists these.
+//! Bounds on connections and requests. docs/reference/server.md lists these.
 
 use std::{
     collections::HashMap,

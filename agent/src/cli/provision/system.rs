@@ -1,4 +1,4 @@
-//! Whether the device's own programs are as new as those that Trimtab is tested with. docs/systems.md has the same list.
+//! Whether the device's own programs are as new as those that Trimtab is tested with. docs/reference/systems.md has the same list.
 
 use std::time::Duration;
 

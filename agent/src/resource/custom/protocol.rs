@@ -1,4 +1,4 @@
-//! The JSON protocol of a fleet's own kinds. docs/kinds.md describes it.
+//! The JSON protocol of a fleet's own kinds. docs/reference/kinds.md describes it.
 
 use std::{
     collections::BTreeMap,
