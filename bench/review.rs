@@ -27,18 +27,21 @@ fn main() {
             "cp -r '{}'/fleet-repo-example/{{roles,kinds,groups,fleet.toml}} fleet",
             project().display()
         ));
-        let mut sheet = String::from("id,kind,site,ring,vars.location,key\n");
+        let mut sheet = String::from("id,board,kind,site,ring,vars.location,key\n");
         for number in 0..count {
             let (id, site) = (format!("pi-{number:06}"), ["berlin", "lisbon", "oslo"][number % 3]);
             let (kind, ring) = (
-                if number % 5 == 0 { "gateway" } else { "kiosk" },
+                if number % 5 == 0 { "sensor" } else { "kiosk" },
                 if number % 100 < 2 { "canary" } else { "stable" },
             );
             let key = String::from(ReportSigner::from_seed(Digest::of_value(&number).as_bytes()).public());
+            let board = ["pi3", "pi4", "pi5"][number / 7 % 3];
             if in_sheet {
-                sheet += &format!("{id},{kind},{site},{ring},Room {number},{key}\n");
+                sheet += &format!("{id},{board},{kind},{site},{ring},Room {number},{key}\n");
             } else {
-                let labels = format!("{{ kind = \"{kind}\", site = \"{site}\", ring = \"{ring}\" }}");
+                let labels = format!(
+                    "{{ board = \"{board}\", kind = \"{kind}\", site = \"{site}\", ring = \"{ring}\" }}"
+                );
                 lab.write(
                     &format!("fleet/devices/{id}.toml"),
                     &format!("labels = {labels}\nvars.location = \"Room {number}\"\nkey = \"{key}\"\n"),

@@ -35,6 +35,6 @@ mod state;
 
 mod host;
 
-pub use cli::{command_line, main, provision::Provision};
+pub use cli::{command_line, main, provision::Provision, tryout::TryOptions};
 pub use config::{schema as config_schema, vet_packaged as vet_agent_toml};
 pub use host::download::download;

@@ -5,16 +5,29 @@ use trimtab_fleet::version::AgentNeed;
 
 const CONSEQUENCE: &str = "An older agent finds the whole commit invalid, even if that file is not for its device, and keeps its state until `[agent.update]` upgrades it.";
 
+/// Who needs it, and what an older agent does.
+fn scope(need: &AgentNeed) -> (&'static str, &'static str) {
+    match need.is_of_resource {
+        true => (
+            "Some devices need",
+            "An older agent that gets this resource refuses the commit or renders it otherwise, so upgrade those first, with `[agent.update]`.",
+        ),
+        false => ("Every device needs", CONSEQUENCE),
+    }
+}
+
 pub fn sentence(need: &AgentNeed) -> String {
-    format!("Every device needs {need}. {CONSEQUENCE}")
+    let (who, consequence) = scope(need);
+    format!("{who} {need}. {consequence}")
 }
 
 /// A file's name is text from the repo, so it stands inside code that it cannot end.
-pub fn markdown(AgentNeed { version, feature, at }: &AgentNeed) -> String {
+pub fn markdown(need @ AgentNeed { version, feature, at, .. }: &AgentNeed) -> String {
+    let (who, consequence) = scope(need);
     let at = at.to_string().replace('`', "'");
-    format!("Every device needs **agent {version} or newer**, for {feature} at `{at}`. {CONSEQUENCE}")
+    format!("{who} **agent {version} or newer**, for {feature} at `{at}`. {consequence}")
 }
 
-pub fn json(AgentNeed { version, feature, at }: &AgentNeed) -> Value {
+pub fn json(AgentNeed { version, feature, at, .. }: &AgentNeed) -> Value {
     json!({"version": version, "for": feature, "at": at.to_string()})
 }

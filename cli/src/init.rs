@@ -41,6 +41,11 @@ pub fn run(options: &Options) -> Result<()> {
             "warning: this repo is on `{branch}`, and devices follow main unless agent.toml sets `branch`"
         );
     }
+    if Repo::at(&options.dir).git.run(["var", "GIT_COMMITTER_IDENT"]).is_err() {
+        remark!(
+            "warning: Git does not know who you are, so `git commit` will fail: run `git config --global user.name \"YOUR NAME\"` and `git config --global user.email YOUR@ADDRESS`"
+        );
+    }
     say!("Made a fleet repo in {}. Its fleet ID, for each device's agent.toml:", options.dir.display());
     say!("{fleet}");
     Ok(())
@@ -70,7 +75,13 @@ pub fn create(folder: &Path, key: &Path, with_role: bool) -> Result<Digest> {
         .file_name()
         .map_or("fleet".into(), |name| name.to_string_lossy().into_owned());
     let starters = [
-        ("fleet.toml", format!("format = 1\nname = {}\n", toml::Value::String(name))),
+        (
+            "fleet.toml",
+            format!(
+                "format = 1\nname = {}\ntrim_blocks = true   # in templates, a line with only a tag leaves no empty line\n",
+                toml::Value::String(name)
+            ),
+        ),
         (
             ".gitattributes",
             "# Devices get the committed bytes, so no checkout may change line endings.\n* -text\n".into(),

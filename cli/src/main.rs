@@ -27,6 +27,7 @@ mod rollout;
 mod secret;
 mod status;
 mod trust;
+mod tryout;
 mod verify;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -62,6 +63,8 @@ enum Command {
     Render(render::Options),
     /// Show what the work tree changes on which devices: 3 if there is something
     Plan(plan::Options),
+    /// Run the work tree on a bench device before it is merged, or test it for CI
+    Try(tryout::Options),
     /// Judge the signatures of commits
     Verify(verify::Options),
     /// Change who may sign
@@ -95,7 +98,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    // The demo's processes, so that it needs no other binary.
+    // The processes of `demo` and `try`, so that those need no other binary.
     let arguments = || std::env::args_os().skip(1);
     match arguments().next() {
         Some(word) if word == "demo-agent" => return trimtab_agent::main(arguments()),
@@ -127,6 +130,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Check => check::run(&Repo::find()?)?,
         Command::Render(options) => render::run(&Repo::find()?, &options)?,
         Command::Plan(options) => return plan::run(&Repo::find()?, &options),
+        Command::Try(options) => return tryout::run(&options),
         Command::Verify(options) => return verify::run(&options),
         Command::Demo(options) => demo::run(&options)?,
         Command::Init(options) => init::run(&options)?,

@@ -23,7 +23,10 @@ pub fn of(resource: &Resource) -> Text {
             .map(|watcher| lines(&serde_json::json!(watcher.refresh), &format!("on change, {}", watcher.id))),
     );
     if resource.holds_secret() {
-        text += &format!("sealed = {}\n", resource.digest.short());
+        text += &format!(
+            "sealed with {}\n",
+            resource.secrets.iter().map(String::as_str).collect::<Vec<_>>().join(", ")
+        );
     }
     let Some(content) = resource.spec.content() else { return [text, String::new()] };
     let readable = str::from_utf8(content.bytes()).ok().filter(|content| !content.contains('\0'));

@@ -3,6 +3,7 @@
 use crate::{
     Desired, Fleet, Tree,
     spec::{Kind, custom},
+    template::folders,
 };
 
 impl Fleet {
@@ -19,7 +20,7 @@ impl Fleet {
         for role in self.roles.iter().filter(|role| role.selector.selects(&device.labels)) {
             let own = role.declarations.iter().filter(|declaration| declaration.kind == Kind::Custom);
             let kinds = own.map(|declaration| custom::folder(&declaration.name));
-            for folder in kinds.chain([role.folder.clone()]) {
+            for folder in kinds.chain(folders(&self.tree, &role.folder).map(String::from)) {
                 paths.extend(self.tree.under(&folder).map(|(path, ..)| path.to_owned()));
             }
         }

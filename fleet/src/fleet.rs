@@ -9,8 +9,8 @@ use crate::{
     inventory::{self, Device},
     role::{self, Role},
     secrets::Vault,
-    spec::kind_file::Kinds,
-    template::Templates,
+    spec::{format::SECOND, kind_file::Kinds},
+    template::{SHARED, Templates},
     text::closest,
     version::AgentNeed,
     wave::Wave,
@@ -58,16 +58,15 @@ impl Fleet {
         let groups = group::read_all(&tree, &mut of_values);
         let vault = Arc::new(Vault::read(&tree, &mut of_values));
         problems.keep(of_values.or(()))?;
-        let (templates, lacks_role) = (
-            Templates::new(tree.clone()),
-            roles.iter().any(|role| role.as_ref().is_none_or(|role| role.is_partial)),
-        );
+        let lacks_role = roles.iter().any(|role| role.as_ref().is_none_or(|role| role.is_partial));
         let (file, roles): (_, Vec<_>) = (file?, roles.into_iter().flatten().collect());
+        let templates = Templates::new(tree.clone(), matches!(file.trim_blocks, Some((_, true))));
         let layers =
             groups.iter().map(|group| &group.layer).chain(devices.values().map(|device| &device.layer));
         let of_settings = layers.chain([&file.layer]).flat_map(|layer| layer.agent_needs());
         let of_kinds = roles.iter().filter_map(|role| role.agent_need.clone());
-        let agent_need = AgentNeed::greatest(of_settings.chain(of_kinds)).map(Arc::new);
+        let others = newer_features(&tree, &file, &groups, &roles, &vault);
+        let agent_need = AgentNeed::greatest(of_settings.chain(of_kinds).chain(others)).map(Arc::new);
         Some(Self { tree, file, groups, roles, kinds, vault, templates, lacks_role, agent_need, devices })
     }
 
@@ -113,4 +112,35 @@ impl Fleet {
     pub fn vault(&self) -> &Vault {
         &self.vault
     }
+}
+
+/// What agent 0.1.0 cannot read, outside the settings and the resources.
+fn newer_features(
+    tree: &Tree,
+    file: &FleetFile,
+    groups: &[Group],
+    roles: &[Role],
+    vault: &Vault,
+) -> Vec<AgentNeed> {
+    let of_waves =
+        file.waves.iter().filter_map(|wave| Some((crate::settings::FILE.into(), wave.selector()?)));
+    let selectors = of_waves
+        .chain(groups.iter().map(|group| (group.file.clone(), &group.selector)))
+        .chain(roles.iter().map(|role| (format!("{}/role.toml", role.folder), &role.selector)))
+        .chain(vault.scopes.iter().map(|scope| (scope.file(), &scope.selector)));
+    let excluding =
+        selectors.filter(|(_, selector)| selector.conditions().any(|(_, is_excluded, _)| is_excluded));
+    let shared = tree.under(SHARED).next().filter(|_| roles.iter().all(|role| role.folder != SHARED));
+    let features = excluding
+        .map(|(file, _)| ("a `match` that excludes", Place::file(&file)))
+        .chain(shared.map(|_| ("the shared folder", Place::file(SHARED))))
+        .chain(file.trim_blocks.clone().map(|(at, _)| ("the key `trim_blocks`", at)));
+    features
+        .map(|(feature, at)| AgentNeed {
+            version: SECOND,
+            feature: feature.into(),
+            at,
+            is_of_resource: false,
+        })
+        .collect()
 }

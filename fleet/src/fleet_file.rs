@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    Problem, Problems, Tree, document,
+    Place, Problem, Problems, Tree, document,
     settings::{FILE, FORMAT, Layer, bytes},
     wave::{self, Wave},
 };
@@ -12,6 +12,8 @@ use crate::{
 #[derive(Clone, Debug)]
 pub(crate) struct FleetFile {
     pub name: String,
+    /// Where it is set, and its value.
+    pub trim_blocks: Option<(Place, bool)>,
     pub layer: Layer,
     pub waves: Vec<Wave>,
 }
@@ -22,6 +24,7 @@ pub(crate) struct Keys {
     name: String,
     #[serde(default, rename = "epoch")]
     _epoch: u64,
+    trim_blocks: Option<bool>,
 }
 
 impl FleetFile {
@@ -43,11 +46,12 @@ impl FleetFile {
 
     pub fn read(tree: &Tree) -> Result<Self, Problems> {
         let mut document = document::parse_all(FILE, bytes(tree)?)?;
-        let keys = document.check_keys(&["format", "name", "epoch", "vars", "agent", "wave"]);
+        let keys = document.check_keys(&["format", "name", "epoch", "trim_blocks", "vars", "agent", "wave"]);
         document.take("format");
         let tables = Problems::both(Layer::take_from(&mut document), wave::read_all(document.take("wave")));
         let ((), (layer, waves)) = Problems::both(keys, tables)?;
-        let Keys { name, .. } = document.decode(FILE)?;
-        Ok(Self { name, layer, waves })
+        let Keys { name, trim_blocks, .. } = document.decode(FILE)?;
+        let trim_blocks = trim_blocks.map(|flag| (document.place_of("trim_blocks").clone(), flag));
+        Ok(Self { name, trim_blocks, layer, waves })
     }
 }

@@ -48,7 +48,17 @@ impl Keyring {
         self.0.keys().map(String::as_str)
     }
 
-    pub(crate) fn ciphertext(&self, name: &str) -> Option<Digest> {
+    /// With these values in the place of the fleet's own.
+    pub(crate) fn with(mut self, given: &BTreeMap<String, String>) -> Self {
+        for (name, value) in given {
+            let entry = Entry { ciphertext: None, value: Ok(Concealed::new(value.clone())), granted: true };
+            Arc::make_mut(&mut self.0).insert(name.clone(), entry);
+        }
+        self
+    }
+
+    /// Of the encrypted value that the device would get.
+    pub fn ciphertext(&self, name: &str) -> Option<Digest> {
         self.0.get(name)?.ciphertext
     }
 

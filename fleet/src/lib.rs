@@ -7,6 +7,7 @@ mod content;
 pub mod document;
 pub mod duration;
 mod excerpt;
+pub mod facts;
 mod fleet;
 mod fleet_file;
 mod group;

@@ -22,5 +22,7 @@ pub const COMMIT_BYTES: usize = 1 << 20;
 /// Instructions that one template or expression may run.
 pub const TEMPLATE_STEPS: u64 = 1_000_000;
 pub const TEMPLATE_BYTES: usize = 8 << 20;
+/// Declarations of one resource that differ, and are put together.
+pub const PARTS: usize = 100;
 /// Resources on one device, after `each` and `source` trees are expanded.
 pub const RESOURCES: usize = 20_000;

@@ -32,13 +32,15 @@ fn near_misses(fleet: &Fleet) -> Vec<Problem> {
     let selectors =
         fleet.roles.iter().map(|role| &role.selector).chain(fleet.groups.iter().map(|group| &group.selector));
     let wanted: BTreeSet<_> = selectors
-        .flat_map(|selector| &selector.0)
-        .flat_map(|(label, values)| values.iter().map(move |value| (label, value)))
+        .flat_map(Match::conditions)
+        .flat_map(|(label, _, values)| values.iter().map(move |value| (label, value)))
         .collect();
     let by_look: BTreeMap<_, _> =
         wanted.iter().map(|(label, value)| ((*label, folded(value)), value)).collect();
     let mut seen = wanted.clone();
-    let labels = fleet.devices().flat_map(|device| device.labels.iter().map(move |label| (device, label)));
+    let labels = fleet
+        .devices()
+        .flat_map(|device| device.labels.iter().map(move |(label, value)| (device, (label.as_str(), value))));
     let misses = labels.filter(|(_, label)| seen.insert(*label)).filter_map(|(device, (label, value))| {
         let other = by_look.get(&(label, folded(value)))?;
         Some(device.at.problem(format!(

@@ -1,6 +1,6 @@
 //! One thing that a device should have, rendered and placed in order.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fmt, sync::Arc};
 
 pub use crate::spec::{
     ResourceId,
@@ -9,6 +9,7 @@ pub use crate::spec::{
 };
 use crate::{
     Digest, Place,
+    facts::Facts,
     gap::Severity,
     secrets::Concealed,
     spec::{Spec, effect::Change},
@@ -18,11 +19,13 @@ use crate::{
 pub struct Resource {
     pub id: ResourceId,
     pub at: Place,
-    /// Safe to show: a stand-in takes the place of each secret. Act on [`Resource::exposed`].
+    /// Safe to show: a stand-in takes the place of each secret and fact. Act on [`Resource::exposed`].
     pub spec: Spec,
     pub secrecy: Secrecy,
     /// The names of the secrets that it uses.
     pub secrets: BTreeSet<String>,
+    /// `None` unless it uses facts of the device.
+    pub facts: Option<FactUse>,
     /// What must be in place first. All of it comes earlier in the desired state.
     pub needs: BTreeSet<ResourceId>,
     pub watchers: Vec<Watcher>,
@@ -37,11 +40,29 @@ pub struct Resource {
     pub digest: Digest,
 }
 
+/// Renders one resource with these facts.
+pub type Refill = Arc<dyn Fn(&Facts) -> Result<Resource, String> + Send + Sync>;
+
+#[derive(Clone)]
+pub enum FactUse {
+    StandIns,
+    /// It has stand-ins, and is on the device.
+    Refillable(Refill),
+    /// With the digest of the values that went in.
+    Filled(Digest),
+}
+
+impl fmt::Debug for FactUse {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("facts")
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Secrecy {
-    /// It uses no secret.
+    /// It uses no secret and no fact.
     Open,
-    /// It uses a secret that could not be expanded, for the reason given.
+    /// It uses a secret or a fact that could not be expanded, for the reason given.
     Sealed(String),
     Revealed(Concealed<Box<Spec>>),
 }
@@ -57,7 +78,15 @@ impl Resource {
     }
 
     pub fn holds_secret(&self) -> bool {
-        !matches!(self.secrecy, Secrecy::Open)
+        !self.secrets.is_empty()
+    }
+
+    /// Changes with all that goes into it on this device, and tells nothing of a secret's value.
+    pub fn local_digest(&self) -> Digest {
+        match self.facts {
+            Some(FactUse::Filled(facts)) => Digest::of_value(&(self.digest, facts)),
+            _ => self.digest,
+        }
     }
 
     /// What a device that has converged to `old` does to get to this, as `trimtab plan` shows it.
@@ -65,7 +94,7 @@ impl Resource {
     /// `refresh` is what the resources that it watches call for, and `written` are the paths that change before it.
     pub fn effect(&self, old: Option<&Self>, refresh: Option<Refresh>, written: &[&str]) -> Effect {
         let differs = old.is_none_or(|old| old.digest != self.digest);
-        let may_have_new_secret = differs && self.holds_secret();
+        let may_have_new_secret = differs && (self.holds_secret() || self.facts.is_some());
         self.spec.effect(&Change {
             old: old.map(|old| &old.spec),
             differs,

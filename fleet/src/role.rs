@@ -6,10 +6,10 @@ use crate::{
     Place, Problems, Tree,
     document::{self, Node},
     matching::Match,
-    spec::{Kind, kind_file::Kinds, reference::SHARED_KEYS},
-    template::Inputs,
+    spec::{Kind, format::SECOND, kind_file::Kinds, reference::SHARED_KEYS},
+    template::{Inputs, folders},
     tree::is_aside,
-    version::{AgentNeed, AgentVersion},
+    version::AgentNeed,
 };
 
 #[derive(Clone, Debug)]
@@ -48,6 +48,7 @@ pub fn read_all(tree: &Tree, kinds: &Kinds, problems: &mut Problems) -> Vec<Opti
                 .push(Place::file(path).problem("a role is a folder: move this to roles/NAME/role.toml")),
         }
     }
+    names.retain(|name| folders(tree, "").all(|shared| shared != format!("roles/{name}")));
     let read = |name| {
         let role = read(tree, kinds, format!("roles/{name}"), problems);
         problems.keep(role)
@@ -70,7 +71,7 @@ fn read(tree: &Tree, kinds: &Kinds, folder: String, problems: &mut Problems) -> 
     // Even an empty table of a kind is an unknown key to an agent that does not have the kind.
     let of_kinds = AgentNeed::greatest(Kind::ALL.into_iter().filter_map(|kind| {
         let (version, at) = (kind.properties().since?, document.get(kind.name())?.at.clone());
-        Some(AgentNeed { version, feature: format!("the kind `{}`", kind.name()), at })
+        Some(AgentNeed { version, feature: format!("the kind `{}`", kind.name()), at, is_of_resource: false })
     }));
 
     let (mut declarations, mut broken, folder_inputs) = (Vec::new(), Vec::new(), std::cell::OnceCell::new());
@@ -98,8 +99,14 @@ fn read(tree: &Tree, kinds: &Kinds, folder: String, problems: &mut Problems) -> 
     }
     declarations.sort_by_key(|declaration| declaration.body.at.line);
     let of_keys = declarations.iter().filter_map(|declaration| {
-        let at = declaration.body.get("ends_agent")?.at.clone();
-        Some(AgentNeed { version: AgentVersion::new(0, 2, 0), feature: "the key `ends_agent`".into(), at })
+        let mut newer = ["ends_agent"].iter().chain(declaration.kind.properties().newer_keys);
+        let (key, node) = newer.find_map(|key| Some((key, declaration.body.get(key)?)))?;
+        Some(AgentNeed {
+            version: SECOND,
+            feature: format!("the key `{key}`"),
+            at: node.at.clone(),
+            is_of_resource: false,
+        })
     });
     let agent_need = AgentNeed::greatest(of_keys.chain(of_kinds));
     Ok(Role { folder, selector, vars, declarations, broken, is_partial, agent_need })

@@ -64,7 +64,8 @@ fn table(parts: impl IntoIterator<Item = Value>, required: &[&str]) -> Value {
 }
 
 fn selector() -> Value {
-    named(json!({"anyOf": [whole::<String>(), whole::<Vec<String>>()]}))
+    let values = json!({"anyOf": [whole::<String>(), whole::<Vec<String>>()]});
+    named(json!({"anyOf": [values, table([json!({"not": values})], &["not"])]}))
 }
 
 /// Any layer may set a part of `window` or `update`.
@@ -87,22 +88,23 @@ fn resource(kind: Kind) -> Value {
     );
     parts.push(json!({"severity": whole::<Severity>(), "ends_agent": whole::<bool>()}));
     let mut schema = table(parts, &[]);
-    allow_templates(&mut schema);
+    schema["properties"]
+        .as_object_mut()
+        .into_iter()
+        .flat_map(|keys| keys.values_mut())
+        .for_each(allow_templates);
     schema
 }
 
-/// In a role, a template may stand for a number, a flag or one of several words.
+/// In a role, a template may stand for a value of any type.
 fn allow_templates(schema: &mut Value) {
-    let is_scalar = |name: &Value| name == "boolean" || name == "integer";
-    if ["enum", "oneOf", "anyOf"].iter().any(|keyword| schema.get(keyword).is_some())
-        || is_scalar(&schema["type"])
-        || is_scalar(&schema["type"][0])
-    {
-        *schema = json!({"anyOf": [schema.take(), {"type": "string", "pattern": "\\{[{%]"}]});
-    } else if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+    if let Some(Value::Object(properties)) = schema.get_mut("properties") {
         properties.values_mut().for_each(allow_templates);
     } else if let Some(items) = schema.get_mut("items") {
         allow_templates(items);
+    }
+    if (schema["type"] != "string" && schema["type"][0] != "string") || schema.get("enum").is_some() {
+        *schema = json!({"anyOf": [schema.take(), {"type": "string", "pattern": "\\{[{%]"}]});
     }
 }
 

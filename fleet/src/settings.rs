@@ -56,6 +56,7 @@ impl Layer {
     pub(crate) fn agent_needs(&self) -> impl Iterator<Item = AgentNeed> {
         NEWER_SETTINGS.iter().filter_map(|&(key, version)| {
             Some(AgentNeed {
+                is_of_resource: false,
                 version,
                 feature: format!("the setting `{key}`"),
                 at: self.agent.get(key)?.at.clone(),

@@ -22,7 +22,10 @@ pub fn overlay(base: &mut Node, stronger: &Node, name: &str) -> Result<(), Probl
         (_, Value::Loose(cell)) => {
             let value = typed_like(base, cell, stronger).ok_or_else(|| {
                 let (kind, default) = (base.value.kind(), &base.at);
-                stronger.at.problem(format!("{name} is `{cell}`, but its default at {default} is {kind}: write the cell as that value would be written in TOML"))
+                stronger.at.problem(match may_be_thousands(cell) && kind.ends_with("number") {
+                    true => format!("{name} is `{cell}`, but its default at {default} is {kind}, and that mark may stand before decimals or before thousands: write no thousands separator, and a point for decimals"),
+                    false => format!("{name} is `{cell}`, but its default at {default} is {kind}: write the cell as that value would be written in TOML"),
+                })
             })?;
             *base = Node { at: stronger.at.clone(), value };
         }
@@ -40,14 +43,35 @@ fn from_csv(node: &Node) -> bool {
 
 fn typed_like(default: &Node, cell: &str, node: &Node) -> Option<Value> {
     match default.value {
-        Value::String(_) | Value::Loose(_) => Some(Value::String(cell.into())),
-        Value::Integer(_) => cell.parse().ok().map(|value| Value::Integer(Integer { value, octal: false })),
-        Value::Float(_) => cell.parse().ok().filter(|number: &f64| number.is_finite()).map(Value::Float),
+        Value::String(_) | Value::Loose(_) | Value::Printed(..) => Some(Value::String(cell.into())),
+        Value::Integer(_) => {
+            let (whole, fraction) = cell.split_once(['.', ',']).unwrap_or((cell, ""));
+            let is_whole = fraction.bytes().all(|digit| digit == b'0') && !may_be_thousands(cell);
+            whole
+                .parse()
+                .ok()
+                .filter(|_| is_whole)
+                .map(|value| Value::Integer(Integer { value, octal: false }))
+        }
+        Value::Float(_) if cell.contains(',') && may_be_thousands(cell) => None,
+        Value::Float(_) => {
+            cell.replace(',', ".").parse().ok().filter(|number: &f64| number.is_finite()).map(Value::Float)
+        }
         Value::Bool(_) => boolean(cell).map(Value::Bool),
         Value::List(_) | Value::Table(_) => parse_value(cell, &node.at)
             .map(|node| node.value)
             .filter(|value| value.kind() == default.value.kind()),
     }
+}
+
+/// As in `1,500`, which is another number in London than in Berlin.
+fn may_be_thousands(cell: &str) -> bool {
+    let groups: Vec<_> = cell.trim_start_matches('-').split(['.', ',']).collect();
+    let are_digits = groups.concat().bytes().all(|byte| byte.is_ascii_digit());
+    are_digits
+        && (1..=3).contains(&groups[0].len())
+        && !groups[0].starts_with('0')
+        && groups.get(1).is_some_and(|group| group.len() == 3)
 }
 
 /// The ways a spreadsheet says yes and no.

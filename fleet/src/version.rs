@@ -134,6 +134,9 @@ pub struct AgentNeed {
     pub feature: String,
     /// The first place that uses the feature.
     pub at: Place,
+    /// It shows only in rendering, and so concerns only the devices that get that resource.
+    #[serde(default)]
+    pub is_of_resource: bool,
 }
 
 impl AgentNeed {

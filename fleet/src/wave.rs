@@ -60,11 +60,17 @@ impl Rule {
     }
 }
 
+impl Wave {
+    pub(crate) fn selector(&self) -> Option<&Match> {
+        if let Members::Matching(selector) = &self.members { Some(selector) } else { None }
+    }
+}
+
 impl std::fmt::Display for Wave {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         let Rule { name, soak, healthy, min_devices } = &self.rule;
         let members = match &self.members {
-            Members::Matching(Match(labels)) => format!("match = {}", serde_json::json!(labels)),
+            Members::Matching(selector) => format!("match = {}", selector.written()),
             Members::Percent(percent) => format!("percent = {percent}"),
         };
         write!(f, "{name}: {members}, soak = {soak}, healthy = {healthy}, min_devices = {min_devices}")

@@ -70,9 +70,13 @@ pub fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "expected {part:?} in:\n{text}");
 }
 
-/// The blocks in `language` of one of the project's pages.
-pub fn code_blocks(page: &str, language: &str) -> Vec<String> {
+/// The blocks of one of the project's pages, each after its language.
+pub fn fenced_blocks(page: &str) -> Vec<(String, String)> {
     let text = std::fs::read_to_string(project().join(page)).unwrap();
-    let starts = text.split(&format!("```{language}\n")).skip(1).map(String::from).collect::<Vec<_>>();
-    starts.iter().map(|rest| rest.split("```").next().unwrap().into()).collect()
+    let blocks = text.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap());
+    blocks.map(|(language, text)| (language.into(), text.into())).collect()
+}
+
+pub fn code_blocks(page: &str, language: &str) -> Vec<String> {
+    fenced_blocks(page).into_iter().filter(|(own, _)| own == language).map(|(_, text)| text).collect()
 }

@@ -303,10 +303,10 @@ fn a_runbook_conforms() {
 fn a_custom_kind_conforms() {
     let lab = Lab::in_test_host();
     let example = project().join("fleet-repo-example");
-    for file in ["kinds/intake/kind.toml", "kinds/intake/intake.py", "roles/gateway/readings.py"] {
+    for file in ["kinds/intake/kind.toml", "kinds/intake/intake.py", "roles/sensor/app/sensor.py"] {
         lab.write(&format!("fleet/{file}"), &std::fs::read_to_string(example.join(file)).unwrap());
     }
-    lab.sh("mv fleet/roles/gateway/readings.py .; systemd-run -q python3 /lab/readings.py 9100");
+    lab.sh(r#"mv fleet/roles/sensor/app/sensor.py .; echo '{"sensors": {}, "seconds": 9}' >/etc/sensor.json; systemd-run -q python3 /lab/sensor.py 9100"#);
     eventually(|| lab.try_sh("curl -s localhost:9100/intake").code, |code| *code == 0);
     let role = |limit: u32| {
         format!("custom.intake.main = {{ url = \"http://127.0.0.1:9100/intake\", limit = {limit} }}")

@@ -22,16 +22,18 @@ command = ["nginx", "-v"]
 version = ">=1.18"
 "#;
 
-/// The page as Chromium has it after following the sign-in link.
-fn browse(lab: &Lab, server: &Server, path: &str) -> String {
+/// After following the sign-in link.
+fn dashboard(lab: &Lab, server: &Server, path: &str) -> String {
+    browse(lab, &format!("{}{path}?token={}", server.url, server.token))
+}
+
+/// The page as Chromium has it.
+pub fn browse(lab: &Lab, url: &str) -> String {
     let profile = tempfile::tempdir().unwrap();
     let mut chromium = lab.visitor("chromium");
     chromium.args("--headless --no-sandbox --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync --dump-dom".split(' '));
-    let output = chromium
-        .arg(format!("--user-data-dir={}", profile.path().display()))
-        .arg(format!("{}{path}?token={}", server.url, server.token))
-        .output()
-        .unwrap();
+    let output =
+        chromium.arg(format!("--user-data-dir={}", profile.path().display())).arg(url).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
 }
@@ -88,7 +90,7 @@ fn a_signed_push_configures_nginx_and_the_dashboard_shows_drift_and_refusals() {
 
         publish("evil", "--no-gpg-sign");
         assert_eq!(server.wait_for("pi", |seen| seen.axis("source") == "refused").axis("commit"), second);
-        for page in ["/", "/devices/pi"].map(|path| browse(&lab, &server, path)) {
+        for page in ["/", "/devices/pi"].map(|path| dashboard(&lab, &server, path)) {
             ["is unsigned", "other content", "mode 0666", ">stopped<", &second[..10]]
                 .iter()
                 .for_each(|part| assert_has(&page, part));

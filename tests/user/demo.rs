@@ -35,31 +35,24 @@ fn the_demo_converges_does_what_it_suggests_and_leaves_nothing_behind() {
         fs::read_link(entry.path().join("cwd")).is_ok_and(|cwd| cwd.starts_with(&lab.folder))
     };
     let processes = || fs::read_dir("/proc").unwrap().flatten().filter(in_lab).count();
-    assert!(processes() >= 1 + 1 + 5 + 7);
+    assert!(processes() >= 1 + 1 + 5 + 5);
     assert!(demo.stop(Signal::INT).success());
     assert_eq!((processes(), lab.sh("ls | grep -c trimtab-demo || :")), (0, "0".into()));
     assert_has(&lab.read("demo.log"), "has ended");
 }
 
 #[test]
-fn the_example_roles_for_real_devices_are_valid() {
+fn the_example_has_no_run_and_no_shell_on_any_device() {
     let lab = Lab::local();
-    lab.sh(&format!(
-        "cp -r '{}'/fleet-repo-example/{{roles,kinds,fleet.toml}} fleet",
-        trimtab_tests::project().display()
-    ));
-    lab.device("d")
-        .declare("labels = { board = \"pi\", kind = \"signage\", site = \"berlin\", ring = \"canary\" }");
+    lab.sh(&format!("cp -r '{}'/fleet-repo-example/* fleet", trimtab_tests::project().display()));
     let plan = lab.try_sh("trimtab -C fleet plan");
     assert_eq!(plan.code, 3, "{plan:#?}");
-    [
-        "package:podman",
-        "user:admin",
-        "app:player",
-        "container:media-cache",
-        "reboot:firmware",
-        "service:trim.timer",
-    ]
-    .iter()
-    .for_each(|id| assert_has(&plan.out, id));
+    ["gpu_mem=64", "arm_boost=1", "usb_max_current_enable=1", "wifi:site", "app:sensor"]
+        .iter()
+        .for_each(|part| assert_has(&plan.out, part));
+    assert!(
+        ["run:", "runbook:", "\"sh\"", "bash", "#!/"].iter().all(|part| !plan.out.contains(part)),
+        "{}",
+        plan.out
+    );
 }

@@ -41,7 +41,14 @@ fn with_each_example(judge: impl Fn(&Lab, &str)) {
     let keys: Vec<_> = identity.split('"').collect();
     let pages =
         lab.sh(&format!("cd '{}'; ls README.md */README.md docs/*.md docs/*/*.md", project().display()));
-    let examples: Vec<_> = pages.lines().flat_map(|page| code_blocks(page, "toml")).collect();
+    // These have files besides their roles, and tests/root/guides.rs follows them.
+    let is_followed = |page: &&str| {
+        ["kiosk", "sensor", "compose", "from-ansible"]
+            .iter()
+            .any(|name| *page == format!("docs/guides/{name}.md"))
+    };
+    let examples: Vec<_> =
+        pages.lines().filter(|page| !is_followed(page)).flat_map(|page| code_blocks(page, "toml")).collect();
     assert!(examples.len() > 20);
     for example in examples {
         let (path, mut text) = (place(&example), example.clone());
@@ -60,9 +67,10 @@ fn with_each_example(judge: impl Fn(&Lab, &str)) {
             "kinds" => drop(lab.sh(&format!("install -D /dev/null fleet/{folder}/intake"))),
             "roles" => {
                 lab.write("fleet/roles/backdrop/role.toml", &format!("match = {{}}\n{}", backdrop(&text)));
-                ["app.conf.j2", "site.conf.j2", "sudoers", "html/index.html"]
+                ["app.conf.j2", "site.conf.j2", "sudoers", "html/index.html", "app/main.py"]
                     .iter()
                     .for_each(|name| lab.write(&format!("fleet/{folder}/{name}"), ""));
+                lab.write(&format!("fleet/{folder}/supplier.asc"), "-----BEGIN PGP PUBLIC KEY BLOCK-----");
                 text = if text.contains("\nmatch =") { text } else { format!("match = {{}}\n{text}") };
             }
             "" => text += "root = \"root\"\nstate_dir = \"state\"\n",

@@ -22,9 +22,12 @@ fn a_copy_of_the_example_becomes_a_valid_fleet() {
         project().display()
     );
     let ran = lab.try_sh(&format!("{copy}; cd mine/roles; trimtab check; git status --short"));
-    assert_eq!((ran.code, ran.out.as_str()), (0, "The fleet is valid for 5 devices.\n?? ../key"));
+    assert_eq!(
+        (ran.code, ran.out.lines().next(), ran.out.lines().last()),
+        (0, Some("The fleet is valid for 5 devices."), Some("?? ../key"))
+    );
     let warned: Vec<_> = ran.err.lines().map(|line| line.split(": ").nth(1).unwrap()).collect();
-    assert_eq!(warned, ["key", "roles/pi/role.toml", "roles/signage/role.toml"], "{}", ran.err);
+    assert_eq!(warned, ["key"], "{}", ran.err);
 }
 
 #[test]

@@ -42,6 +42,21 @@ const ADDITIONS: &[Addition] = &[
         is_applied: "test -e last",
         is_undone: "test ! -e last",
     },
+    Addition {
+        file: (
+            "roles/whole/role.toml",
+            r#"match = {}
+            system.hostname.value = "on-{{ facts.arch | replace('_', '') }}"
+            module.i2c-dev = {}
+            wifi.site.password = "{{ secrets.word }}"
+            app.built = { source = "tool", build = [["touch", "made"]] }
+            file."/keys" = { edit = "ini", content = "[s]\na=2" }"#,
+        ),
+        prepare: "printf '[s]\\na=1\\n' >keys",
+        is_applied: "grep -q on- etc/hostname && grep -rq psk=hush etc && test -e opt/built/current/made && grep -q a=2 keys",
+        // The old agent cannot take back an edit by key, and must leave the file whole.
+        is_undone: "test ! -e etc && test ! -e opt/built && grep -q a=2 keys",
+    },
 ];
 
 /// Every kind that works without root, and a secret.
@@ -285,6 +300,8 @@ fn what_the_old_agent_does_not_know_survives_its_turn_and_is_undone_by_the_new_o
         lab.greet("before");
         device.converge();
         lab.write(&format!("fleet/{path}"), text);
+        let role =
+            path.strip_suffix("/role.toml").inspect(|role| lab.write(&format!("fleet/{role}/tool/file"), ""));
         lab.greet("with it");
         device.assert_keeps("before", "invalid", "unknown key");
         use_new(&lab, "trimtab");
@@ -300,7 +317,7 @@ fn what_the_old_agent_does_not_know_survives_its_turn_and_is_undone_by_the_new_o
         assert_eq!(device.once().axis("source"), "invalid");
         assert!(device.has("greeting"));
         in_root(is_applied);
-        lab.sh(&format!("rm fleet/{path}"));
+        lab.sh(&format!("rm -r fleet/{}", role.unwrap_or(path)));
         lab.greet("without it");
         device.converge();
         assert_eq!(device.read("greeting"), "without it");

@@ -4,6 +4,7 @@ mod adopt;
 mod once;
 mod pause;
 pub mod provision;
+pub mod tryout;
 
 use std::{
     ffi::OsString,
@@ -23,7 +24,11 @@ use trimtab_fleet::{
     text::{one_line, short_commit},
 };
 
-use self::{adopt::Adopt, provision::Provision};
+use self::{
+    adopt::Adopt,
+    provision::Provision,
+    tryout::{Try, Verdict},
+};
 use crate::{
     config::{Config, DEFAULT_FILE, DEFAULT_STATE_DIR},
     cycle::history::remedy_line,
@@ -69,6 +74,8 @@ enum Command {
     },
     /// Show what the branch's tip would change, and change nothing: 3 if there is something
     Plan,
+    /// Follow an unsigned work tree for a time, on a bench device: 0 only if synced and healthy
+    Try(Box<Try>),
     /// Show how the device is doing
     Status,
     /// Leave one resource or the whole device alone for a time. Drift is still reported
@@ -130,7 +137,7 @@ fn execute(cli: &Cli, device: &mut String) -> Result<(String, u8)> {
         (Command::Identity { reset }, false) => {
             return identity(Path::new(DEFAULT_STATE_DIR), None, *reset, cli.json);
         }
-        (Command::Adopt(_), false) => Config::unprovisioned()?,
+        (Command::Adopt(_) | Command::Try(_), false) => Config::unprovisioned()?,
         // Whoever gives one of these may be trying out the file, and must hear what is wrong with it.
         (Command::Once { .. } | Command::Plan | Command::Adopt(_), _) => Config::load(file)?,
         (Command::Run, _) => load_or(file, Config::load_fallback)?.in_running_unit(),
@@ -153,6 +160,7 @@ fn execute(cli: &Cli, device: &mut String) -> Result<(String, u8)> {
         }
         Command::Provision(_) => unreachable!("it needs no agent.toml, and has returned above"),
         Command::Adopt(options) => return Ok((options.run(&config, cli.json)?, 0)),
+        Command::Try(options) => return Ok(verdict(&options.run(&config)?, cli.json)),
         Command::History => return Ok((history(&config, cli.json)?, 0)),
         Command::Identity { reset } => return identity(&config.state_dir, Some(device), *reset, cli.json),
         Command::Status => (once::status(&config)?, 0),
@@ -217,6 +225,18 @@ fn pauses(pauses: &[Pause], device: &str, as_json: bool) -> String {
         format!("{what} is {} ({} left)\n", pause.describe(), roughly(left(pause)))
     };
     if pauses.is_empty() { "Nothing is paused.\n".into() } else { pauses.iter().map(line).collect() }
+}
+
+fn verdict(Verdict { status, lines, is_good }: &Verdict, as_json: bool) -> (String, u8) {
+    let mut object = json!(status);
+    (object["passed"], object["notes"]) = (json!(is_good), json!(lines));
+    // The repo has no part in it.
+    let own = describe(status, false);
+    let own = own
+        .lines()
+        .filter(|line| !["commit ", "source ", "version  try "].iter().any(|start| line.starts_with(start)));
+    let text = own.map(String::from).chain(lines.iter().map(|line| one_line(line))).map(|line| line + "\n");
+    (if as_json { format!("{object}\n") } else { text.collect() }, u8::from(!is_good))
 }
 
 fn history(config: &Config, as_json: bool) -> Result<String> {

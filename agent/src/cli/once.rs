@@ -90,15 +90,32 @@ pub fn predict(config: &Config, state: InForce) -> Result<Status> {
     Ok(run.settle(pulled, None, &[], || None).status)
 }
 
+/// Passes over what the device has already until it is settled. It neither pulls nor reports.
+pub fn converge(config: &Config, timeout: Duration) -> Result<Status> {
+    let _lock = Lock::take(&config.state_dir)?;
+    without_pulling(config, Duty::Once, timeout)
+}
+
+/// Beside a running agent, it only looks.
+pub fn second_pass(config: &Config, timeout: Duration) -> Result<Status> {
+    match socket::ask(&config.state_dir) {
+        Some(_) => without_pulling(config, Duty::Status, DRY_PATIENCE),
+        None => converge(config, timeout),
+    }
+}
+
+fn without_pulling(config: &Config, duty: Duty, timeout: Duration) -> Result<Status> {
+    let identity = Identity::load_or_pretend(&config.state_dir)?;
+    let run = Run { config, identity: &identity, runtime: &runtime()?, duty, timeout };
+    Ok(run.settle(Pulled::load(&config.state_dir, &identity.age), None, &[], || None).status)
+}
+
 /// Asks the running agent. Without one, it looks at the device itself, and does not pull.
 pub fn status(config: &Config) -> Result<Status> {
     if let Some(status) = socket::ask(&config.state_dir) {
         return Ok(status);
     }
-    let identity = Identity::load_or_pretend(&config.state_dir)?;
-    let run =
-        Run { config, identity: &identity, runtime: &runtime()?, duty: Duty::Status, timeout: DRY_PATIENCE };
-    let mut status = run.settle(Pulled::load(&config.state_dir, &identity.age), None, &[], || None).status;
+    let mut status = without_pulling(config, Duty::Status, DRY_PATIENCE)?;
     status.warnings.push("no agent is running, so `source` is from the last pull".into());
     Ok(status)
 }

@@ -53,6 +53,7 @@ impl Config {
         paths.extend(installed_program().into_iter().chain(as_called).map(|path| (path, Role::Program)));
 
         let mut means = vec![Mean::Package(NAME.into())];
+        means.extend(self.is_named_by_host.then(|| Mean::HostName(self.device.clone())));
         if self.systemd {
             let mut units = vec![format!("{NAME}.service")];
             units.extend(self.unit.clone().filter(|own| *own != units[0]));

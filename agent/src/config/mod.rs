@@ -30,7 +30,7 @@ use crate::host::{
     Host, Machine, Network,
     clock::Clock,
     download::Downloads,
-    facts::IdSource,
+    facts::{IdSource, host_name},
     init::{Builtin, Init, Systemd},
     root::Root,
     task::Executor,
@@ -95,6 +95,8 @@ pub struct Config {
     token_file: Option<PathBuf>,
     known_hosts: Option<PathBuf>,
     pub network: Network,
+    /// agent.toml gives it no id, so that it goes by its host name.
+    is_named_by_host: bool,
     /// The unit that `run` finds itself in.
     unit: Option<String>,
     /// `None` unless it comes from a file.
@@ -152,6 +154,7 @@ impl Config {
         let branch = keys.branch.unwrap_or_else(|| "main".into());
         check_branch(&branch).map_err(|message| refuse("branch", &message))?;
         let root = located(keys.root).unwrap_or_else(|| "/".into());
+        let is_named_by_host = keys.device.is_none() && keys.device_from.is_none();
         let device = match (keys.device, keys.device_from) {
             (Some(_), Some(_)) => {
                 return Err(refuse("device_from", "and `device` both name the device: remove one"));
@@ -202,6 +205,7 @@ impl Config {
             join_token_file: located(keys.join_token_file),
             known_hosts: located(keys.known_hosts),
             network: Network { ca_file: located(keys.ca_file), proxy: keys.proxy.map(Concealed::new) },
+            is_named_by_host,
             unit: None,
             loaded: None,
         })
@@ -268,8 +272,4 @@ impl Config {
             timeout: self.fetch_timeout,
         })
     }
-}
-
-pub fn host_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }

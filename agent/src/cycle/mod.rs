@@ -4,6 +4,7 @@ mod conditions;
 pub mod history;
 mod log_tails;
 mod survival;
+mod tryout;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -17,7 +18,7 @@ use trimtab_fleet::{
     window::Disturbance,
 };
 
-use self::{history::History, log_tails::LogTails, survival::Survival};
+use self::{history::History, log_tails::LogTails, survival::Survival, tryout::Tryout};
 use crate::{
     config::Config,
     deployment::{Advice, Contact, Deployment, Start},
@@ -56,6 +57,7 @@ pub struct Cycle {
     pauses: Vec<Pause>,
     card: Card,
     survival: Survival,
+    tryout: Tryout,
     /// From the last pass.
     evidence: Option<Evidence>,
     surveying_until: Option<Duration>,
@@ -104,6 +106,7 @@ impl Cycle {
             pauses: Vec::new(),
             card: Card::new(&config.state_dir),
             survival: Survival::new(starts, pulled),
+            tryout: Tryout::new(config, identity, matches!(duty, Duty::Run | Duty::Once)),
             evidence: None,
             surveying_until: None,
             began: uptime(),
@@ -133,6 +136,12 @@ impl Cycle {
         if self.survival.holds_back(pulled, contact, &mut notes) {
             let state = self.deployment.enforced(latest.map(|state| &**state), &self.engine);
             return Turn { findings: notes, conditions, advice: Advice::default(), state };
+        }
+        let home = || self.deployment.enforced(latest.map(|state| &**state), &self.engine);
+        let tried = (self.duty != Duty::Plan)
+            .then(|| self.tryout.follow(home, &self.engine, &mut conditions, &mut notes));
+        if let Some(state) = tried.flatten() {
+            return self.try_out(state, conditions, notes);
         }
         let (side, mut is_stepping) = (self.side.take(), false);
         if is_live {
@@ -197,6 +206,20 @@ impl Cycle {
         }
         findings.absorb(notes);
         Turn { findings, conditions, advice, state }
+    }
+
+    /// A turn over a work tree, which nothing judges: a person is at hand, and its time runs out.
+    fn try_out(&mut self, state: Arc<InForce>, conditions: Conditions, notes: Findings) -> Turn {
+        let intent = if self.is_live() { Intent::Enforce } else { Intent::Observe };
+        let mut findings = self.engine.pass(&state.desired, intent, &conditions);
+        let keyrings: Vec<_> =
+            self.deployment.states().chain([&state]).map(|state| &state.desired.keyring).collect();
+        self.log_tails.follow(self.engine.host(), &state.desired, &mut findings, &keyrings, false);
+        self.tryout.passed(&mut findings);
+        self.survival.passed(Some(&state), &mut findings);
+        self.evidence = None;
+        findings.absorb(notes);
+        Turn { findings, conditions, advice: Advice::default(), state: Some(state) }
     }
 
     /// A step of a procedure has `settle` to end before the next commit comes, and a one-way step all the time it needs.
@@ -272,13 +295,15 @@ impl Cycle {
         turn.findings.warnings.extend(pulled.damage.iter().chain(self.deployment.damage()).cloned());
         let (mut status, events) = self.history.add(&pulled.outcome, turn.state.as_deref(), &turn.findings);
         status.logs = self.log_tails.lines();
+        // A work tree counts for no wave, even if it asks for just what the commit does.
+        let digest =
+            turn.state.as_ref().filter(|_| !self.tryout.is_active()).map(|state| state.desired.digest);
         let progress = Progress {
-            converged: turn.state.is_some() && turn.findings.sync.value == Sync::Synced,
+            converged: digest.is_some() && turn.findings.sync.value == Sync::Synced,
             settling: self.deployment.is_settling(),
             rejected: self.deployment.rejection().map(|rejection| rejection.digest),
             opened: None,
         };
-        let digest = turn.state.as_ref().map(|state| state.desired.digest);
         Update { status, digest, progress, heartbeat: pulled.settings().heartbeat, events }
     }
 

@@ -115,7 +115,7 @@ fn serve(config: &Config) -> Result<Ending> {
         }
     });
     let (latest, for_socket) = watch::channel(None);
-    socket::serve(&runtime, &config.state_dir, for_socket);
+    socket::serve(&runtime, &config.state_dir, for_socket, waker(|| Wake::Hint));
 
     let mut cycle =
         Cycle::new(config, &identity.age, &pulled, Duty::Run, starts, config.hosts(executor.clone()));

@@ -2,14 +2,21 @@
 
 use std::{
     fs::{self, File},
-    io,
+    io::{self, Write},
     os::{fd::AsRawFd, unix::net::UnixStream},
     path::Path,
     time::Duration,
 };
 
-use tokio::{io::AsyncWriteExt, net::UnixListener, runtime::Handle, sync::watch};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::UnixListener,
+    runtime::Handle,
+    sync::watch,
+};
 use trimtab_fleet::status::Status;
+
+use crate::host::task::Waker;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -20,7 +27,7 @@ fn at_socket<T>(state_dir: &Path, open: impl FnOnce(&str) -> io::Result<T>) -> i
 }
 
 /// The caller holds the lock, so a socket that is there already is a dead agent's.
-pub fn serve(runtime: &Handle, state_dir: &Path, mut latest: watch::Receiver<Option<Status>>) {
+pub fn serve(runtime: &Handle, state_dir: &Path, mut latest: watch::Receiver<Option<Status>>, hint: Waker) {
     let _context = runtime.enter();
     let listener = at_socket(state_dir, |path| {
         let _ = fs::remove_file(path);
@@ -41,8 +48,11 @@ pub fn serve(runtime: &Handle, state_dir: &Path, mut latest: watch::Receiver<Opt
                 .await
                 .ok()
                 .and_then(|status| serde_json::to_vec(&*status).ok());
+            let hint = hint.clone();
             tokio::spawn(tokio::time::timeout(PATIENCE, async move {
-                stream.write_all(&json.unwrap_or_default()).await
+                stream.write_all(&json.unwrap_or_default()).await?;
+                stream.shutdown().await?;
+                stream.read_u8().await.map(|_| hint())
             }));
         }
     });
@@ -50,7 +60,17 @@ pub fn serve(runtime: &Handle, state_dir: &Path, mut latest: watch::Receiver<Opt
 
 /// `None` if no agent answers.
 pub fn ask(state_dir: &Path) -> Option<Status> {
-    let stream = at_socket(state_dir, |path| UnixStream::connect(path)).ok()?;
+    exchange(state_dir, b"")
+}
+
+/// As [`ask`], and has the agent make a pass soon.
+pub fn ask_to_look(state_dir: &Path) -> Option<Status> {
+    exchange(state_dir, b"!")
+}
+
+fn exchange(state_dir: &Path, wish: &[u8]) -> Option<Status> {
+    let mut stream = at_socket(state_dir, |path| UnixStream::connect(path)).ok()?;
+    let _ = stream.write_all(wish);
     stream.set_read_timeout(Some(PATIENCE)).ok()?;
     serde_json::from_reader(io::BufReader::new(stream)).ok()
 }

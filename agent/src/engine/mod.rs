@@ -55,7 +55,7 @@ pub use self::{
     plan::{Action, Effect, Mismatch, Pace, Plan, Verb},
 };
 use crate::{
-    host::{Host, explain, notify, uptime},
+    host::{Host, explain, facts, notify, uptime},
     state::{
         ownership::{Due, OwnershipRecord},
         records::{Flag, Records, Schema},
@@ -176,6 +176,7 @@ impl Engine {
         if self.memory.state.replace(desired.digest) != Some(desired.digest) {
             self.memory.has_new_counts |= self.memory.exposures.forget(|_| true);
         }
+        let desired = &*desired.with_facts(|| facts::for_templates(&self.host.root.outside("/")));
         let mut copy = (intent != Intent::Enforce).then(|| self.records.scratch());
         let pass = Pass {
             host: &self.host,

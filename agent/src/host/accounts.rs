@@ -100,6 +100,15 @@ pub fn user(root: &Root, account: &Account) -> Result<User, String> {
     })
 }
 
+/// An account whose own group has this id.
+pub fn with_own_group(root: &Root, gid: u32) -> Result<Option<String>, String> {
+    Ok(Table::Users
+        .rows(root)?
+        .into_iter()
+        .find(|row| row.get(3) == Some(&gid.to_string()))
+        .map(|mut row| row.swap_remove(0)))
+}
+
 fn rows(bytes: &[u8]) -> Vec<Vec<String>> {
     String::from_utf8_lossy(bytes).lines().map(|line| line.split(':').map(String::from).collect()).collect()
 }

@@ -44,6 +44,13 @@ pub fn clean(program: impl Into<PathBuf>) -> Command {
     command
 }
 
+/// Runs one of the system's own programs, and returns what it has printed.
+pub async fn tool(program: &str, arguments: &[&str], timeout: Duration) -> Result<String, String> {
+    let mut command = clean(program);
+    command.args(arguments);
+    succeed(command, b"", timeout).await
+}
+
 /// A fleet's command. Under a `root`, a program that is managed there is found there.
 #[allow(unsafe_code)]
 pub fn declared(argv: &Argv, context: &Context, root: &Root) -> Result<Command, String> {

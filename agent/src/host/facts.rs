@@ -1,12 +1,15 @@
 //! What the machine says about itself. Under a `root`, that is read there.
 
-use std::{fs, path::Path};
+use std::{collections::BTreeMap, fs, path::Path};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use trimtab_fleet::report::Facts;
+use trimtab_fleet::{
+    facts::{Facts as TemplateFacts, Interface},
+    report::Facts,
+};
 
-use super::machine::Machine;
+use super::{addresses, machine::Machine};
 
 /// What gives each device of one image an id of its own.
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
@@ -22,17 +25,76 @@ fn read(root: &Path, path: &str) -> Option<String> {
         .filter(|text| !text.is_empty())
 }
 
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// A field of os-release.
+fn of_system(root: &Path, name: &str) -> Option<String> {
+    let release = read(root, "etc/os-release")?;
+    Some(
+        release
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.strip_prefix('='))?
+            .trim_matches(['"', '\''])
+            .into(),
+    )
+}
+
+fn model(root: &Path) -> Option<String> {
+    ["sys/firmware/devicetree/base/model", "sys/class/dmi/id/product_name"]
+        .iter()
+        .find_map(|path| read(root, path))
+}
+
+/// Those that reports carry.
 pub fn facts(root: &Path) -> Facts {
-    let release = read(root, "etc/os-release").unwrap_or_default();
-    let field = |name: &str| {
-        Some(release.lines().find_map(|line| line.strip_prefix(name))?.trim_matches(['"', '\'']))
-    };
-    let os: Vec<_> = ["ID=", "VERSION_ID="].into_iter().filter_map(field).collect();
-    let models = ["sys/firmware/devicetree/base/model", "sys/class/dmi/id/product_name"];
+    let os: Vec<_> = ["ID", "VERSION_ID"].into_iter().filter_map(|name| of_system(root, name)).collect();
     Facts {
         arch: Machine::arch().name().to_owned().into(),
         os: os.join("-").into(),
-        model: models.iter().find_map(|path| read(root, path)).unwrap_or_default().into(),
+        model: model(root).unwrap_or_default().into(),
+    }
+}
+
+/// Those that templates can use.
+pub fn for_templates(root: &Path) -> TemplateFacts {
+    let (addresses, mut interfaces) = (addresses::by_interface(), BTreeMap::<_, Interface>::new());
+    for entry in fs::read_dir(root.join("sys/class/net")).into_iter().flatten().flatten() {
+        if entry.path().join("device").exists() {
+            interfaces.entry(entry.file_name().to_string_lossy().into()).or_default().mac =
+                read(&entry.path(), "address");
+        }
+    }
+    for (name, own) in &addresses {
+        let interface = interfaces.entry(name.clone()).or_default();
+        interface.mac = read(root, &format!("sys/class/net/{name}/address"));
+        interface.address = own.iter().find(|address| address.is_ipv4()).map(ToString::to_string);
+        interface.addresses = own.iter().map(ToString::to_string).collect();
+    }
+    let preferred = addresses::default_interface().and_then(|name| interfaces.get(&name));
+    let memory = read(root, "proc/meminfo")
+        .and_then(|text| text.strip_prefix("MemTotal:")?.split_whitespace().next()?.parse::<u64>().ok());
+    let with_colons = |digits: String| {
+        digits.as_bytes().chunks(2).map(String::from_utf8_lossy).collect::<Vec<_>>().join(":")
+    };
+    TemplateFacts {
+        address: preferred
+            .into_iter()
+            .chain(interfaces.values())
+            .find_map(|interface| interface.address.clone()),
+        addresses: interfaces.values().flat_map(|interface| interface.addresses.clone()).collect(),
+        mac: mac(root).map(with_colons).or_else(|| preferred?.mac.clone()),
+        interfaces,
+        serial: serial(root),
+        model: model(root),
+        memory_mb: memory.map(|kib| kib >> 10),
+        cpus: std::thread::available_parallelism().ok().map(|count| count.get() as u64),
+        arch: Some(Machine::arch().name().into()),
+        kernel: Some(rustix::system::uname().release().to_string_lossy().into()),
+        os: of_system(root, "ID"),
+        os_version: of_system(root, "VERSION_ID"),
+        os_codename: of_system(root, "VERSION_CODENAME"),
     }
 }
 

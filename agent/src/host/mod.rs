@@ -1,6 +1,7 @@
 //! Everything that touches the machine.
 
 pub mod accounts;
+mod addresses;
 pub mod archive;
 pub mod child;
 pub mod clock;

@@ -1,9 +1,13 @@
 //! The kinds of resource. Each is a folder with one implementation of [`crate::engine::Kind`], and a row in the table here.
 
 mod app;
+mod apt_source;
 mod compose;
 mod container;
 mod custom;
+mod group;
+mod module;
+mod mount;
 mod package;
 pub mod path;
 mod probe;
@@ -12,7 +16,9 @@ mod run;
 mod runbook;
 mod service;
 mod sysctl;
+mod system;
 mod user;
+mod wifi;
 
 use trimtab_fleet::spec::Kind;
 
@@ -47,5 +53,11 @@ table! {
     Runbook => runbook::Runbook,
     Custom => custom::Custom,
     Sysctl => sysctl::Sysctl,
+    System => system::System,
+    Mount => mount::Mount,
+    Module => module::Module,
+    Group => group::Group,
+    AptSource => apt_source::AptSource,
+    Wifi => wifi::Wifi,
     Reboot => reboot::Reboot,
 }

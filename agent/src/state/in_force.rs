@@ -56,6 +56,15 @@ impl InForce {
 
     /// `place` is `state_dir` for the newest state, and a folder in it for an earlier one.
     pub fn load(place: &Path, identity: &Identity) -> Result<Option<Self>, Box<dyn std::error::Error>> {
+        Self::load_with_secrets(place, identity, &BTreeMap::new())
+    }
+
+    /// The secrets that are `given` have those values.
+    pub fn load_with_secrets(
+        place: &Path,
+        identity: &Identity,
+        given: &BTreeMap<String, String>,
+    ) -> Result<Option<Self>, Box<dyn std::error::Error>> {
         let Some(manifest) = record::read::<Manifest>(&place.join(MANIFEST))? else { return Ok(None) };
         let (mut tree, mut allowance) = (Tree::default(), Allowance::default());
         for (path, Stored { sha256, executable }) in manifest.files {
@@ -66,7 +75,7 @@ impl InForce {
             tree.insert(path, File { content, executable });
         }
         let excerpt = Arc::new(tree);
-        let desired = Fleet::read(excerpt.clone())?.render_on_device(&manifest.device, identity)?;
+        let desired = Fleet::read(excerpt.clone())?.render_with_secrets(&manifest.device, identity, given)?;
         excerpt.read_failure().map_or(Ok(()), Err)?;
         Ok(Some(Self { commit: manifest.commit, desired, excerpt, bundled: manifest.bundled }))
     }

@@ -11,6 +11,7 @@ pub mod remedies;
 pub mod saved;
 pub mod starts;
 pub mod stored_id;
+pub mod tryout;
 
 use std::{
     collections::BTreeSet,

@@ -65,6 +65,23 @@ impl Pause {
         self.at + self.left
     }
 
+    pub fn length(&self) -> Duration {
+        self.length
+    }
+
+    /// Returns whether it still lasts.
+    pub fn run_down(&mut self, now: Option<Timestamp>) -> bool {
+        let (boot, at) = (boot_id(), uptime());
+        if self.boot != boot {
+            // Every boot takes something off, so that no pause lasts for ever on a device that keeps losing power.
+            (self.boot, self.at, self.left) =
+                (boot, at, self.left.saturating_sub((CHECKPOINT / 2).min(self.length / 10)));
+        } else if at >= self.at + CHECKPOINT {
+            (self.left, self.at) = (self.until().saturating_sub(at), at);
+        }
+        at < self.until() && self.ends.zip(now).is_none_or(|(ends, now)| now.as_second() < ends)
+    }
+
     /// It leaves out the time that is left, which would make news of every pass.
     pub fn describe(&self) -> String {
         let reason = if self.reason.is_empty() { String::new() } else { format!(": {}", self.reason) };
@@ -123,18 +140,6 @@ impl Requests {
     }
 
     fn run_down(&mut self, now: Option<Timestamp>) {
-        let (boot, at) = (boot_id(), uptime());
-        for pause in &mut self.pauses {
-            if pause.boot != boot {
-                // Every boot takes something off, so that no pause lasts for ever on a device that keeps losing power.
-                (pause.boot, pause.at, pause.left) =
-                    (boot.clone(), at, pause.left.saturating_sub((CHECKPOINT / 2).min(pause.length / 10)));
-            } else if at >= pause.at + CHECKPOINT {
-                (pause.left, pause.at) = (pause.until().saturating_sub(at), at);
-            }
-        }
-        self.pauses.retain(|pause| {
-            at < pause.until() && pause.ends.zip(now).is_none_or(|(ends, now)| now.as_second() < ends)
-        });
+        self.pauses.retain_mut(|pause| pause.run_down(now));
     }
 }

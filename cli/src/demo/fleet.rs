@@ -45,6 +45,14 @@ pub fn create(folder: &Path) -> Result<(Digest, Vec<Member>, Vec<TcpListener>)> 
     let repo = Repo::at(&folder.join("fleet"));
     fs::create_dir(&repo.folder)?;
     EXAMPLE.extract(&repo.folder)?;
+    // A device that is a folder has no board.
+    for role in fs::read_dir(repo.folder.join("roles"))? {
+        let role = role?.path();
+        let text = fs::read_to_string(role.join("role.toml")).unwrap_or_default();
+        if text.parse::<toml::Table>()?.get("match").is_some_and(|labels| labels.get("board").is_some()) {
+            fs::remove_dir_all(role)?;
+        }
+    }
     repo.write("groups/demo.toml", QUICK)?;
     let settings = fs::read_to_string(repo.folder.join("fleet.toml"))?;
     repo.write(

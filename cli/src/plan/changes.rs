@@ -9,9 +9,10 @@ use trimtab_fleet::{
     means::Means,
     resource::ResourceId,
     settings::Mode,
+    version::AgentNeed,
 };
 
-use super::{action::Action, consequences};
+use super::{action::Action, consequences, hidden};
 use crate::{
     guard::Guard,
     outline::{self, Text, lines},
@@ -52,6 +53,8 @@ pub struct Comparer<'a> {
     pub caveats: BTreeMap<Caveat, usize>,
     /// What the agents of the devices that change would hold, with the number of those devices.
     pub objections: BTreeMap<Problem, usize>,
+    /// That of the first device which has one.
+    pub needs_agent: Option<AgentNeed>,
 }
 
 impl<'a> Comparer<'a> {
@@ -64,6 +67,7 @@ impl<'a> Comparer<'a> {
             guard: Guard::of(after),
             caveats: BTreeMap::new(),
             objections: BTreeMap::new(),
+            needs_agent: None,
         }
     }
 
@@ -106,10 +110,12 @@ impl<'a> Comparer<'a> {
             Some(pin) => self.pinned(id, pin),
             None => Ok(desired),
         };
-        let before = self.state_before(id);
+        let (before, desired) = (self.state_before(id), desired.map(hidden::with_access));
         let mut caveat = before.as_ref().err().or(desired.as_ref().err()).copied();
         if let Ok(desired) = &desired {
-            let of_state = of_state(before.ok().flatten().as_ref(), desired, &self.guard.means(id));
+            let before = before.ok().flatten().map(hidden::with_access);
+            let of_state = of_state(before.as_ref(), desired, &self.guard.means(id));
+            self.needs_agent = self.needs_agent.take().or(desired.needs_agent().cloned());
             if !of_state.is_empty() {
                 for objection in self.guard.objections(desired) {
                     *self.objections.entry(objection).or_default() += 1;
@@ -157,12 +163,18 @@ fn of_state(before: Option<&Desired>, after: &Desired, means: &Means) -> Vec<Cha
             (old.digest, old.keep, old.ends_agent, old.severity, &old.watchers, &old.remedies)
                 != (new.digest, new.keep, new.ends_agent, new.severity, &new.watchers, &new.remedies)
         }) {
-            changes.extend(change(
-                &new.id.to_string(),
-                old.map(outline::of),
-                Some(outline::of(new)),
-                Action::Prune,
-            ));
+            let resource = new.id.to_string();
+            let shown = change(&resource, old.map(outline::of), Some(outline::of(new)), Action::Prune);
+            let notes = before
+                .zip(old)
+                .map(|(before, old)| hidden::notes((before, old), (after, new), shown.is_some()))
+                .unwrap_or_default();
+            let shown = shown.or((!notes.is_empty()).then_some(Change {
+                action: Action::Change,
+                resource,
+                diff: Vec::new(),
+            }));
+            changes.extend(shown.map(|shown| Change { diff: [shown.diff, notes].concat(), ..shown }));
         }
     }
     let (declared, mut pruned): (BTreeSet<_>, _) =
@@ -218,12 +230,7 @@ fn diff(before: &str, after: &str) -> Vec<String> {
 fn readers_text(fleet: &Fleet) -> Text {
     let operators = fleet.vault().operators.iter().map(|operator| format!("operator {operator}\n"));
     let scopes = fleet.vault().scopes.iter().map(|scope| {
-        format!(
-            "{} matches {} and has the key {}\n",
-            scope.folder,
-            serde_json::json!(scope.selector.0),
-            scope.recipient
-        )
+        format!("{} matches {} and has the key {}\n", scope.folder, scope.selector.written(), scope.recipient)
     });
     [operators.collect(), scopes.collect()]
 }

@@ -89,12 +89,14 @@ impl Plan {
                     Err(problems) => findings.note_for(id, Level::Error, problems.iter().cloned()),
                 }
             }
-            (grouping, findings, comparer.caveats, comparer.objections)
+            (grouping, findings, comparer.caveats, comparer.objections, comparer.needs_agent)
         });
         let (mut masked, mut findings, mut caveats) =
             (Grouping::default(), Findings::default(), BTreeMap::new());
         let mut objections = BTreeMap::new();
-        for (grouping, found, own, held) in chunks {
+        let mut needs_agent = after.needs_agent().cloned();
+        for (grouping, found, own, held, need) in chunks {
+            needs_agent = needs_agent.or(need);
             held.into_iter().for_each(|(problem, count)| *objections.entry(problem).or_insert(0) += count);
             own.into_iter().for_each(|(caveat, count)| *caveats.entry(caveat).or_default() += count);
             grouping.0.into_values().for_each(|group| masked.add(group));
@@ -123,7 +125,7 @@ impl Plan {
         let settings = settings.filter(|new| !known.contains(&(new.at.file.clone(), new.message.clone())));
         let hazards = objections.into_iter().map(|(problem, count)| (problem, Some(count)));
         let hazards = hazards.chain(settings.map(|problem| (problem, None))).collect();
-        (Self { groups, caveats, hazards, needs_agent: after.needs_agent().cloned() }, findings)
+        (Self { groups, caveats, hazards, needs_agent }, findings)
     }
 
     pub fn warnings(&self) -> Vec<String> {

@@ -4,6 +4,7 @@ mod action;
 mod changes;
 mod consequences;
 mod groups;
+mod hidden;
 mod markdown;
 mod text;
 

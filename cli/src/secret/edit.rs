@@ -35,8 +35,7 @@ fn unlock(scope: &Scope, me: &Identity) -> Result<Identity> {
 }
 
 fn scope_text(selector: &Match, recipient: &Recipient) -> String {
-    let table: toml::Table =
-        selector.0.iter().map(|(label, values)| (label.clone(), values.clone().into())).collect();
+    let table = toml::Table::try_from(selector.written()).unwrap_or_default();
     format!(
         "# Written by `trimtab secret`.\nmatch = {}\nrecipient = \"{recipient}\"\n",
         toml::Value::Table(table)

@@ -37,3 +37,23 @@ jobs:
           GH_TOKEN: ${{ github.token }}
           NUMBER: ${{ github.event.number }}
         run: gh pr comment "$NUMBER" --edit-last --create-if-none --body-file "$RUNNER_TEMP/plan.md"
+
+  # Applies the roles to the runner itself, checks them, and undoes them.
+  try:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+      - name: Install Trimtab
+        working-directory: ${{ runner.temp }}
+        env:
+          URL: ${{ vars.TRIMTAB_URL }}
+          SHA256: ${{ vars.TRIMTAB_SHA256 }}
+        run: |
+          curl -fsSL -o trimtab.tar.gz "$URL"
+          echo "$SHA256  trimtab.tar.gz" | sha256sum --check
+          sudo tar -xzf trimtab.tar.gz -C /usr/local --no-overwrite-dir
+      - name: Try a sensor
+        # A runner has no radio, no I2C bus and no firmware.
+        run: >-
+          sudo trimtab try --check --device sensor-berlin --skip wifi:site --skip module:i2c-dev
+          --skip file:/boot/firmware/config.txt --skip file:/boot/firmware/cmdline.txt

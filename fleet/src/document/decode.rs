@@ -88,7 +88,7 @@ impl<'a> Field<'a> {
 
     fn text(self) -> Result<&'a str, Fault> {
         let written = match &self.node.value {
-            Value::String(text) | Value::Loose(text) => return Ok(text),
+            Value::String(text) | Value::Loose(text) | Value::Printed(text, _) => return Ok(text),
             Value::Integer(Integer { value, octal: true }) => format!("{value:04o}"),
             Value::Integer(Integer { value, .. }) if self.key == "mode" => format!("{value:04}"),
             Value::Integer(Integer { value, .. }) => value.to_string(),
@@ -112,8 +112,10 @@ impl<'a> de::Deserializer<'a> for Field<'a> {
     type Error = Fault;
 
     fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Fault> {
-        match &self.node.value {
-            Value::String(text) | Value::Loose(text) => visitor.visit_borrowed_str(text),
+        match self.node.value.structure() {
+            Value::String(text) | Value::Loose(text) | Value::Printed(text, _) => {
+                visitor.visit_borrowed_str(text)
+            }
             Value::Integer(number) => visitor.visit_i64(number.value),
             Value::Float(number) => visitor.visit_f64(*number),
             Value::Bool(flag) => visitor.visit_bool(*flag),
@@ -145,14 +147,14 @@ impl<'a> de::Deserializer<'a> for Field<'a> {
     }
 
     fn deserialize_seq<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Fault> {
-        let Value::List(items) = &self.node.value else {
+        let Value::List(items) = self.node.value.structure() else {
             return Err(self.mismatch("a list", "[\"…\", \"…\"]"));
         };
         visitor.visit_seq(Items { key: self.key, items: items.iter() })
     }
 
     fn deserialize_map<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Fault> {
-        let Value::Table(table) = &self.node.value else {
+        let Value::Table(table) = self.node.value.structure() else {
             return Err(self.mismatch("a table", "{ name = \"…\" }"));
         };
         visitor.visit_map(Entries { entries: table.iter(), current: None })

@@ -31,6 +31,8 @@ pub enum Value {
     String(String),
     /// A CSV cell or a template's output: text that takes the type that its reader expects.
     Loose(String),
+    /// A template that is one expression and gives a list or a table: as text, and as that, for a reader that wants it.
+    Printed(String, Box<Value>),
     Integer(Integer),
     Float(f64),
     Bool(bool),
@@ -124,9 +126,15 @@ impl Node {
 }
 
 impl Value {
+    /// As a reader sees it who takes a list or a table.
+    pub fn structure(&self) -> &Self {
+        if let Self::Printed(_, structure) = self { structure } else { self }
+    }
+
     pub fn kind(&self) -> &'static str {
         match self {
             Self::String(_) | Self::Loose(_) => "a string",
+            Self::Printed(_, structure) => structure.kind(),
             Self::Integer(_) => "a whole number",
             Self::Float(_) => "a number",
             Self::Bool(_) => "true or false",

@@ -179,7 +179,7 @@ fn device(header: &Row, columns: &[Vec<String>], width: usize, row: &Row) -> Res
                 "`{cell}` is in a column without a name: name it, or quote the cell that holds a separator"
             ))
         })?;
-        if keys[0] != "vars" && cell.contains('\n') {
+        if cell.contains('\n') && !is_meant_as_lines(header, row, cell, keys) {
             return Err(at.problem("a cell in this row runs over several lines: close its quote").into());
         }
         let value = match keys[0].as_str() {
@@ -203,6 +203,20 @@ fn device(header: &Row, columns: &[Vec<String>], width: usize, row: &Row) -> Res
         return Err(at.problem(message).into());
     }
     Device::new(&id, document, File::plain(format!("{}\n{}\n", header.text, row.text)))
+}
+
+/// A quote that is left open takes in the rows below it, up to the next quote or the end of the file.
+fn is_meant_as_lines(header: &Row, row: &Row, cell: &str, keys: &[String]) -> bool {
+    let is_mark = |c: &char| [',', ';', '\t', '|'].contains(c);
+    let separator = header.text.chars().find(is_mark).unwrap_or(',');
+    let dense = |text: &str| text.split_whitespace().collect::<String>();
+    let is_closed = dense(&row.text).contains(&format!("\"{}\"", dense(cell).replace('"', "\"\"")));
+    let is_row = |line: &str| line.matches(separator).count() + 1 >= header.cells.len();
+    match keys[0].as_str() {
+        "vars" => is_closed,
+        "labels" => is_closed && !cell.lines().skip(1).any(is_row),
+        _ => false,
+    }
 }
 
 fn put(node: &mut Node, keys: &[String], value: Value) {

@@ -13,7 +13,7 @@ pub use self::packaged::{AGENT_TOML, FALLBACK_SUFFIX, NAME, PROGRAM_FOLDERS, STA
 use crate::{
     path::{ancestors, follow, is_below},
     resource::{Resource, ResourceId},
-    spec::{Kind, Spec, package::Package},
+    spec::{Kind, Spec, package::Package, system::System},
 };
 
 /// One thing that the agent needs.
@@ -22,6 +22,8 @@ pub enum Mean {
     /// With its type, as in `trimtab-agent.service`.
     Unit(String),
     Package(String),
+    /// The host name, of a device that has no other id.
+    HostName(String),
 }
 
 pub struct Needed {
@@ -86,6 +88,11 @@ impl Means {
                 self.is_package(&resource.id).then(|| "would remove the agent's package".into())
             }
             (Spec::App(_), Some(dir)) => self.harm_by_app(dir),
+            (Spec::Mount(_), Some(dir)) => self.harm_by_mount(dir),
+            (Spec::System(System::Hostname(new)), _) => {
+                let is_lost = self.0.iter().any(|mean| matches!(mean, Mean::HostName(name) if name != new));
+                is_lost.then(|| "would make this another device, whose id is its host name: first set `device` in agent.toml".into())
+            }
             (spec, Some(path)) => {
                 self.harm_to_path(path, spec, edited).or_else(|| self.harm_to_unit_file(path, spec, edited))
             }
@@ -155,7 +162,11 @@ impl Means {
 
 /// The path that a resource takes up on the device, as it is written.
 pub fn place(resource: &Resource) -> Option<&str> {
-    if let Spec::App(app) = &resource.spec { Some(&app.dir) } else { resource.id.path() }
+    match &resource.spec {
+        Spec::App(app) => Some(&app.dir),
+        Spec::Mount(_) => Some(resource.id.name()),
+        _ => resource.id.path(),
+    }
 }
 
 impl Needed {

@@ -32,6 +32,11 @@ impl Means {
         })
     }
 
+    pub(super) fn harm_by_mount(&self, dir: &str) -> Option<String> {
+        let needed = self.paths().find(|needed| needed.is_at_or_below(dir) || needed.holds(dir))?;
+        Some(format!("would hide {needed}: mount it elsewhere"))
+    }
+
     /// An app replaces and sweeps what is below its `dir`.
     pub(super) fn harm_by_app(&self, dir: &str) -> Option<String> {
         let needed = self.paths().find(|needed| needed.is_at_or_below(dir) || needed.holds(dir))?;

@@ -1,45 +1,57 @@
-//! From declarations to resources: `each`, `when`, templates and secrets.
+//! From a role's declarations to a device's resources: `each`, `when`, and what several roles declare.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use minijinja::{Value as Jinja, value::ValueKind};
 
+use super::draft::{self, Draft, name, refuse_hidden};
 use crate::{
-    Digest, Place, Problem,
+    Place, Problem,
     document::{Node, Value},
-    gap::Severity,
     limits,
     path::ancestors,
-    resource::{Refresh, Resource, ResourceId, Secrecy},
+    resource::{Resource, ResourceId},
     role::Declaration,
-    secrets::Concealed,
-    spec::{
-        Kind, Spec,
-        format::Input,
-        kind_file::Kinds,
-        reference::{RELATIONS, Reference, Relation, SHARED_KEYS},
-    },
+    spec::{Kind, file, format::SECOND, kind_file::Kinds},
     template::Scope,
+    version::AgentNeed,
 };
-
-/// A resource whose references are not resolved yet.
-#[derive(Clone, Debug)]
-pub struct Draft {
-    pub resource: Resource,
-    pub references: Vec<Reference>,
-    /// What a directory's `source` or a service's `schedule` brought.
-    pub members: Vec<ResourceId>,
-}
 
 #[derive(Default)]
 pub struct Expansion {
     /// In the order of declaration.
     pub drafts: Vec<Draft>,
     pub index: BTreeMap<ResourceId, usize>,
+    /// By index, the declarations of a resource that has several which differ.
+    parts: BTreeMap<usize, Vec<Draft>>,
     /// Declared, but left out by `when`. A reference to one of these is dropped.
     skipped: BTreeSet<ResourceId>,
     /// A declaration has failed.
     pub is_partial: bool,
+    pub remarks: Remarks,
+}
+
+/// What rendering has shown besides the resources.
+#[derive(Clone, Default)]
+pub struct Remarks {
+    pub warnings: Vec<Problem>,
+    pub agent_need: Option<AgentNeed>,
+}
+
+impl Remarks {
+    fn take_from(&mut self, scope: &Scope, at: &Place) {
+        self.warnings.extend(scope.take_warnings());
+        scope.notes().novelty.into_iter().for_each(|feature| self.need(feature, at));
+    }
+
+    fn need(&mut self, feature: String, at: &Place) {
+        self.agent_need.get_or_insert_with(|| AgentNeed {
+            version: SECOND,
+            feature,
+            at: at.clone(),
+            is_of_resource: true,
+        });
+    }
 }
 
 /// What one declaration gives one device.
@@ -47,6 +59,7 @@ pub struct Expansion {
 pub struct Expanded {
     drafts: Vec<Draft>,
     skipped: Vec<ResourceId>,
+    remarks: Remarks,
 }
 
 impl Expansion {
@@ -64,7 +77,9 @@ impl Expansion {
         self.skipped.contains(id) || folders.any(|folder| self.skipped.contains(&folder))
     }
 
-    pub fn add(&mut self, Expanded { drafts, skipped }: Expanded) -> Result<(), Problem> {
+    pub fn add(&mut self, Expanded { drafts, skipped, remarks }: Expanded) -> Result<(), Problem> {
+        self.remarks.warnings.extend(remarks.warnings);
+        self.remarks.agent_need = self.remarks.agent_need.take().or(remarks.agent_need);
         self.skipped.extend(skipped);
         drafts.into_iter().try_for_each(|draft| self.insert(draft))
     }
@@ -76,28 +91,32 @@ impl Expansion {
     }
 
     fn insert(&mut self, draft: Draft) -> Result<(), Problem> {
-        let Resource { id, at, .. } = &draft.resource;
+        let Resource { id, at, spec, .. } = &draft.resource;
         let Some(&index) = self.index.get(id) else {
             self.index.insert(id.clone(), self.drafts.len());
             self.drafts.push(draft);
             return Ok(());
         };
-        let essence = |draft: &Draft| {
-            let references: BTreeSet<_> =
-                draft.references.iter().map(|r| (r.target.clone(), r.relation)).collect();
-            let Resource { digest, keep, ends_agent, severity, .. } = draft.resource;
-            (digest, keep, ends_agent, severity, references, draft.members.clone())
-        };
-        let first = &self.drafts[index];
-        match &first.resource.at {
-            _ if essence(first) == essence(&draft) => Ok(()),
-            there if there == at => {
-                Err(at.problem(format!("`each` gives {id} twice, differently: use `item` in the name")))
-            }
-            there => Err(at.problem(format!(
-                "{id} is declared differently at {there}: make the two alike, or keep one"
-            ))),
+        let whole = &mut self.drafts[index];
+        let parts = self.parts.entry(index).or_insert_with(|| vec![whole.clone()]);
+        if parts.iter().any(|known| known.is_like(&draft)) {
+            return Ok(());
         }
+        if parts.len() == limits::PARTS {
+            return Err(at.problem(format!(
+                "{id} is declared in more than {} ways: loop inside one `content`",
+                limits::PARTS
+            )));
+        }
+        let (section, first) =
+            (file::inherited_section(&whole.resource.spec, spec), &parts[parts.len() - 1].resource.at);
+        self.remarks.warnings.extend(section.map(|section| at.problem(format!(
+            "this block follows that of {first}, and so falls into the section [{section}]: start it with a section of its own"
+        ))));
+        self.remarks.need("a resource that several roles share".into(), at);
+        whole.absorb(&draft, parts)?;
+        parts.push(draft);
+        Ok(())
     }
 }
 
@@ -107,42 +126,21 @@ impl Expanded {
         let scope = role.for_item(None, false);
         // A `when` that does without `item` goes first: it may guard a var that `each` needs.
         if let Ok(false) = is_wanted(body, &scope) {
+            all.remarks.take_from(&scope, &body.at);
             return Ok(Self { skipped: names(declaration, &scope), ..all });
         }
         for item in items(body, &scope)? {
             let scope = role.for_item(item.as_ref(), false);
             if !is_wanted(body, &scope)? {
                 all.skipped.extend(name(declaration, &scope));
+                all.remarks.take_from(&scope, &body.at);
                 continue;
             }
-            let mut draft = draft(declaration, &scope, kinds)?;
-            if scope.used_secrets() {
-                seal(&mut draft.resource, declaration, &scope, &role.for_item(item.as_ref(), true), kinds)?;
-            }
-            let members = draft
-                .resource
-                .spec
-                .take_members(&draft.resource.id)
-                .map_err(|message| body.at.problem(message))?;
-            draft.members = members.keys().cloned().collect();
-            let (Resource { keep, ends_agent, severity, .. }, ids) = (&draft.resource, draft.members.clone());
-            let (keep, ends_agent, severity) = (*keep, *ends_agent, *severity);
-            all.drafts.push(draft);
-            for (id, spec) in members {
-                // A member that runs restarts for the others, as a timer does for its file.
-                let files = ids.iter().filter(|other| id.kind().is_workload() && **other != id);
-                let watch = |file: &ResourceId| Reference {
-                    target: file.clone(),
-                    at: body.at.clone(),
-                    relation: Relation::Watches(Refresh::Restart),
-                };
-                all.drafts.push(Draft {
-                    references: files.map(watch).collect(),
-                    resource: Resource { keep, ends_agent, severity, ..resource(id, &body.at, spec) },
-                    members: Vec::new(),
-                });
-            }
+            let revealed = || role.for_item(item.as_ref(), true);
+            all.drafts.extend(draft::with_members(declaration, &scope, revealed, kinds)?);
+            all.remarks.take_from(&scope, &body.at);
         }
+        all.remarks.take_from(&scope, &body.at);
         Ok(all)
     }
 
@@ -164,7 +162,7 @@ fn names(declaration: &Declaration, scope: &Scope) -> Vec<ResourceId> {
 fn items(body: &Node, scope: &Scope) -> Result<Vec<Option<Jinja>>, Problem> {
     let Some(node) = body.get("each") else { return Ok(vec![None]) };
     let value = scope.evaluate(node, "each")?;
-    refuse_secrets(scope, "each", &node.at)?;
+    refuse_hidden(scope, "each", &node.at)?;
     let pairs = value.as_object().and_then(|object| object.try_iter_pairs());
     let items: Box<dyn Iterator<Item = Jinja>> = match (value.kind(), pairs) {
         (ValueKind::Map, Some(pairs)) => {
@@ -190,7 +188,7 @@ fn is_wanted(body: &Node, scope: &Scope) -> Result<bool, Problem> {
         return Ok(flag);
     }
     let value = scope.evaluate(node, "when")?;
-    refuse_secrets(scope, "when", &node.at)?;
+    refuse_hidden(scope, "when", &node.at)?;
     // The label "false" is a string with something in it, which Jinja takes for true.
     match value.kind() {
         ValueKind::Bool => Ok(value.is_true()),
@@ -198,128 +196,4 @@ fn is_wanted(body: &Node, scope: &Scope) -> Result<bool, Problem> {
             "when gives a {kind}, not true or false: compare it, as in \"labels.gps == 'yes'\""
         ))),
     }
-}
-
-fn refuse_secrets(scope: &Scope, what: &str, at: &Place) -> Result<(), Problem> {
-    if scope.used_secrets() {
-        return Err(at.problem(format!("{what} cannot use a secret, since reports would show it: use a var")));
-    }
-    Ok(())
-}
-
-fn name(declaration: &Declaration, scope: &Scope) -> Result<ResourceId, Problem> {
-    let at = &declaration.body.at;
-    let name = scope.text(&declaration.name, at)?;
-    refuse_secrets(scope, "a name", at)?;
-    ResourceId::new(declaration.kind, name.as_ref().unwrap_or(&declaration.name))
-        .map_err(|message| at.problem(message))
-}
-
-fn resource(id: ResourceId, at: &Place, spec: Spec) -> Resource {
-    let digest = Digest::of_value(&spec);
-    Resource {
-        id,
-        at: at.clone(),
-        spec,
-        secrecy: Secrecy::Open,
-        secrets: BTreeSet::new(),
-        needs: BTreeSet::new(),
-        watchers: Vec::new(),
-        keep: false,
-        ends_agent: false,
-        severity: Severity::default(),
-        remedies: Vec::new(),
-        digest,
-    }
-}
-
-fn draft(declaration: &Declaration, scope: &Scope, kinds: &Kinds) -> Result<Draft, Problem> {
-    let id = name(declaration, scope)?;
-    let mut body = declaration.body.clone();
-    body.take("when");
-    body.take("each");
-    // Errors name the program that could not be run.
-    for node in ["command", "unless"].iter().filter_map(|key| body.get(key)) {
-        if let Value::List(words) = &node.value
-            && let Some(mut program) = words.first().cloned()
-        {
-            fill(&mut program, scope)?;
-            refuse_secrets(scope, "a program's name", &node.at)?;
-        }
-    }
-    let is_private = declaration.kind.properties().may_hold_secret;
-    if let Value::Table(table) = &mut body.value {
-        let (private, public): (Vec<_>, Vec<_>) = table.iter_mut().partition(|(key, _)| is_private(key));
-        for (key, node) in public {
-            fill(node, scope)?;
-            refuse_secrets(scope, key, &node.at)?;
-        }
-        private.into_iter().try_for_each(|(_, node)| fill(node, scope))?;
-    }
-
-    let mut references = Vec::new();
-    for (key, relation) in RELATIONS {
-        let Some(node) = body.take(key) else { continue };
-        let targets: Vec<ResourceId> = node.decode(key)?;
-        references.extend(targets.into_iter().map(|target| Reference {
-            target,
-            at: node.at.clone(),
-            relation,
-        }));
-    }
-    let flag = |key| body.get(key).map_or(Ok(false), |node| node.decode(key));
-    let (keep, ends_agent) = (flag("keep")?, flag("ends_agent")?);
-    let severity = body.get("severity").map_or(Ok(Severity::default()), |node| node.decode("severity"))?;
-    SHARED_KEYS.iter().for_each(|key| drop(body.take(key)));
-    let input =
-        Input { id: &id, body: &body, declared: &declaration.body, references: &references, scope, kinds };
-    let spec = declaration.kind.read(&input)?;
-    let resource = Resource { keep, ends_agent, severity, ..resource(id, &body.at, spec) };
-    Ok(Draft { resource, references, members: Vec::new() })
-}
-
-/// Expands every string below `node`.
-fn fill(node: &mut Node, scope: &Scope) -> Result<(), Problem> {
-    match &mut node.value {
-        Value::String(source) => {
-            if let Some(text) = scope.text(source, &node.at)? {
-                node.value = Value::Loose(text);
-            }
-            Ok(())
-        }
-        Value::List(items) => items.iter_mut().try_for_each(|item| fill(item, scope)),
-        Value::Table(table) => table.values_mut().try_for_each(|item| fill(item, scope)),
-        _ => Ok(()),
-    }
-}
-
-/// Renders a resource that uses secrets once more, with their values if the keyring has them.
-fn seal(
-    resource: &mut Resource,
-    declaration: &Declaration,
-    public: &Scope,
-    revealed: &Scope,
-    kinds: &Kinds,
-) -> Result<(), Problem> {
-    let keyring = public.keyring();
-    resource.secrets = public.secret_names();
-    resource.digest = Digest::of_value(&(&resource.spec, public.inputs_digest(&declaration.body)?));
-
-    let unreadable = |scope: &Scope| scope.secret_names().iter().find_map(|name| keyring.get(name).err());
-    resource.secrecy = match unreadable(public) {
-        Some(reason) => Secrecy::Sealed(reason),
-        None => match (draft(declaration, revealed, kinds), unreadable(revealed)) {
-            (_, Some(reason)) => Secrecy::Sealed(reason),
-            (Ok(Draft { resource: Resource { id, mut spec, .. }, .. }), None) => {
-                drop(spec.take_members(&id));
-                Secrecy::Revealed(Concealed::new(Box::new(spec)))
-            }
-            // The message could quote the value, so only the place is passed on.
-            (Err(problem), None) => Secrecy::Sealed(format!(
-                "{}: this fails with the secret's value: check that value, and set it again",
-                problem.at
-            )),
-        },
-    };
-    Ok(())
 }

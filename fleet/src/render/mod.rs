@@ -1,8 +1,11 @@
 //! From a fleet and a device id to that device's desired state.
 
 mod cache;
+mod draft;
 mod expand;
+mod merge;
 mod order;
+mod refill;
 mod remedies;
 
 use std::{
@@ -15,11 +18,12 @@ use self::{cache::Cache, expand::Expanded};
 use crate::{
     Digest, Fleet, Problem, Problems,
     document::{Node, Value},
+    facts::Facts,
     gap::Severity,
     group,
     inventory::Device,
     limits,
-    resource::Resource,
+    resource::{Resource, ResourceId},
     role::Role,
     secrets::{Identity, Keyring},
     settings::{AgentSettings, Layer},
@@ -47,16 +51,27 @@ pub struct Desired {
 impl Desired {
     /// The oldest agent that can read this state from its commit. `None` if every release can.
     ///
-    /// The cause may lie in a file that does not apply to this device: see [`Fleet::needs_agent`].
+    /// The cause may lie in a file that does not apply to this device: see [`Fleet::needs_agent`]. Or it may show
+    /// only in rendering, as a newer filter does, and then concerns only the devices that get that resource.
     pub fn needs_agent(&self) -> Option<&AgentNeed> {
         self.agent_need.as_deref()
+    }
+
+    /// The resources that `resource` consists of, such as the unit of a mount, and that nothing else declares first.
+    pub fn members_of<'a>(&'a self, resource: &'a Resource) -> impl Iterator<Item = &'a ResourceId> {
+        let is_member = move |other: &&Resource| {
+            let is_linked = resource.needs.contains(&other.id) || other.needs.contains(&resource.id);
+            other.at == resource.at && other.id.kind() != resource.id.kind() && is_linked
+        };
+        self.resources.iter().filter(is_member).map(|member| &member.id)
     }
 }
 
 impl Fleet {
     /// One device's desired state. Its secrets stay sealed.
     pub fn render(&self, id: &str) -> Result<Desired, Problems> {
-        render(self, self.device(id)?, None, None)
+        let device = self.device(id)?;
+        render(self, device, Sight::of(self, device)?, None)
     }
 
     /// Where one device's vars and settings come from.
@@ -65,8 +80,24 @@ impl Fleet {
     }
 
     /// The same state as [`Fleet::render`], with the secrets that `identity` can read expanded.
+    ///
+    /// Facts are still stand-ins in it: act on [`Desired::with_facts`].
     pub fn render_on_device(&self, id: &str, identity: &Identity) -> Result<Desired, Problems> {
-        render(self, self.device(id)?, Some(identity), None)
+        self.render_with_secrets(id, identity, &BTreeMap::new())
+    }
+
+    /// As [`Fleet::render_on_device`], where the secrets that are `given` have those values.
+    pub fn render_with_secrets(
+        &self,
+        id: &str,
+        identity: &Identity,
+        given: &BTreeMap<String, String>,
+    ) -> Result<Desired, Problems> {
+        let device = self.device(id)?;
+        let keyring = self.vault.keyring(device, Some(identity))?.with(given);
+        let mut desired = render(self, device, Sight { keyring, facts: None }, None)?;
+        refill::attach(self, &mut desired);
+        Ok(desired)
     }
 }
 
@@ -82,7 +113,20 @@ impl<'a> Renderer<'a> {
     }
 
     pub fn render(&mut self, id: &str) -> Result<Desired, Problems> {
-        render(self.fleet, self.fleet.device(id)?, None, Some(&mut self.cache))
+        let device = self.fleet.device(id)?;
+        render(self.fleet, device, Sight::of(self.fleet, device)?, Some(&mut self.cache))
+    }
+}
+
+/// What the one who renders can see of the values that only the device has.
+struct Sight<'a> {
+    keyring: Keyring,
+    facts: Option<&'a Facts>,
+}
+
+impl Sight<'_> {
+    fn of(fleet: &Fleet, device: &Device) -> Result<Self, Problem> {
+        Ok(Self { keyring: fleet.vault.keyring(device, None)?, facts: None })
     }
 }
 
@@ -133,13 +177,12 @@ fn origins(fleet: &Fleet, device: &Device) -> Result<Origins, Problem> {
 fn render(
     fleet: &Fleet,
     device: &Device,
-    identity: Option<&Identity>,
+    Sight { keyring, facts }: Sight,
     mut cache: Option<&mut Cache>,
 ) -> Result<Desired, Problems> {
     let layers = Layers::of(fleet, device)?;
     let agent = layers.agent()?;
     let settings = AgentSettings::read(agent.clone())?;
-    let keyring = fleet.vault.keyring(device, identity)?;
     let mut problems = Problems::default();
     for name in settings.sources.iter().flat_map(|source| [&source.token, &source.ssh_key]).flatten() {
         problems.keep(keyring.require(&name.0).map_err(|message| agent.place_of("source").problem(message)));
@@ -156,9 +199,8 @@ fn render(
             lacks_role = true;
             continue;
         };
-        let scope = LazyCell::new(|| {
-            Scope::new(&fleet.templates, &role.folder, &device.id, &device.labels, &vars, &keyring)
-        });
+        let scope =
+            LazyCell::new(|| Scope::new(&fleet.templates, &role.folder, device, &vars, &keyring, facts));
         role.broken.iter().for_each(|declaration| found.pass_over(declaration, &scope));
         for declaration in &role.declarations {
             let expand = || Expanded::of(declaration, &scope, &fleet.kinds);
@@ -177,6 +219,8 @@ fn render(
             }
         }
     }
+    let remarks = std::mem::take(&mut found.remarks);
+    warnings.extend(remarks.warnings);
     // With a role missing, every reference into it would be reported as well.
     let resources = if lacks_role { None } else { problems.keep(order::arrange(found)) };
     let resources = problems.or(resources.unwrap_or_default())?;
@@ -208,6 +252,6 @@ fn render(
         digest,
         keyring,
         warnings,
-        agent_need: fleet.agent_need.clone(),
+        agent_need: fleet.agent_need.clone().or(remarks.agent_need.map(Arc::new)),
     })
 }

@@ -2,10 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{
-    expand::{Draft, Expansion},
-    remedies,
-};
+use super::{draft::Draft, expand::Expansion, remedies};
 use crate::{
     Problem, Problems, path,
     resource::{Resource, ResourceId},
@@ -117,7 +114,11 @@ impl Graph<'_> {
                 return refuse("changes nothing to act on: list it in `after`");
             }
             (Relation::Watches(refresh), kind) => {
-                let inside = if kind == Kind::Dir { self.below(target.name()) } else { Vec::new() };
+                let inside = match kind {
+                    Kind::Dir => self.below(target.name()),
+                    _ if kind.properties().is_composite => self.with_members(first),
+                    _ => Vec::new(),
+                };
                 inside.into_iter().chain([first]).for_each(|other| self.watch(index, other, refresh));
             }
         }

@@ -1,6 +1,6 @@
 //! Which `remedies` a resource has on one device, and whether `auto_approve` means any of them.
 
-use super::expand::{Draft, Expansion};
+use super::{draft::Draft, expand::Expansion};
 use crate::{
     Place, Problem,
     gap::MOST_REMEDIES,

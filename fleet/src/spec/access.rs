@@ -5,12 +5,24 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::merge::{Conflict, either};
+
 /// What is unset stays as the device has it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Access {
     pub mode: Option<Mode>,
     pub owner: Option<Account>,
     pub group: Option<Account>,
+}
+
+impl Access {
+    pub(super) fn merged(&self, other: &Self) -> Result<Self, Conflict> {
+        Ok(Self {
+            mode: either("mode", &self.mode, &other.mode)?,
+            owner: either("owner", &self.owner, &other.owner)?,
+            group: either("group", &self.group, &other.group)?,
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -49,6 +61,14 @@ pub struct Account(String);
 impl Account {
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// For a user or group that may have to be created, as `noun` says.
+    pub(super) fn check_name(name: &str, noun: &str) -> Result<String, String> {
+        let fits = name.len() <= 32 && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
+        Self::try_from(name.to_owned()).ok().filter(|_| fits).map(|_| name.into()).ok_or_else(|| {
+            format!("`{name}` cannot name a {noun}: use up to 32 letters, digits, `-` and `_`, starting with a letter")
+        })
     }
 }
 

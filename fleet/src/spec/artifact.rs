@@ -67,7 +67,7 @@ impl Artifact {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(transparent)]
 pub struct Artifacts(BTreeMap<Arch, Artifact>);
 
@@ -106,7 +106,9 @@ pub(crate) fn schema() -> serde_json::Value {
 fn by_arch<T: DeserializeOwned>(body: &Node, key: &str) -> Result<BTreeMap<Arch, T>, Problem> {
     let missing = || body.at.problem(format!("`{key}` is missing: add a line `{key} = \"…\"`"));
     let node = body.get(key).ok_or_else(missing)?;
-    let Value::Table(table) = &node.value else { return Ok([(Arch::Any, node.decode(key)?)].into()) };
+    let Value::Table(table) = node.value.structure() else {
+        return Ok([(Arch::Any, node.decode(key)?)].into());
+    };
     let mut values = BTreeMap::new();
     for (name, node) in table {
         let arch: Arch = name.parse().map_err(|message: String| node.at.problem(message))?;

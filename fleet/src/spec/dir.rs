@@ -13,6 +13,7 @@ use super::{
     file::File,
     format::{Format, Input, Members, Properties},
     graph::Graph,
+    merge::Conflict,
     providers,
 };
 use crate::{
@@ -67,6 +68,10 @@ impl Format for Dir {
             members.insert(member, Spec::File(File::whole(file.content, access)));
         }
         Ok(members)
+    }
+
+    fn merged(&self, other: &Self) -> Result<Self, Conflict> {
+        Ok(Self { access: self.access.merged(&other.access)?, source: BTreeMap::new() })
     }
 
     fn imply(&self, graph: &mut Graph, index: usize) {

@@ -4,13 +4,17 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use super::edit::{Edit, Part};
 use super::{
-    Argv, Kind, Spec,
+    Argv, Kind, ResourceId, Spec,
     absent::{is_absent, presence},
-    access::Access,
+    access::{Access, Mode},
+    edit,
     effect::{Change, Effect},
     format::{Format, Input, Properties},
     graph::Graph,
+    keys::{self, Syntax},
+    merge::{Conflict, either},
     providers,
 };
 use crate::{Problem, json_schema::of, path, tree::Content};
@@ -24,6 +28,9 @@ pub struct File {
     /// Must accept the new content, in the file that `%s` names, before it is written.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub validate: Option<Argv>,
+    /// Where several roles edit it: their edits that are of another sort than `extent`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub more: Vec<Part>,
 }
 
 /// How much of the file `content` decides.
@@ -36,27 +43,6 @@ pub enum Extent {
     Edit(Edit),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Edit {
-    /// Between two marker lines, which start with `comment`.
-    Block { comment: String },
-    /// Each line must be there. Others that start with one of `replaces` must not.
-    Line { replaces: Vec<String> },
-    /// The same for the words of a one-line file.
-    Words { replaces: Vec<String> },
-}
-
-impl Edit {
-    /// How the lines or words start that have to give way.
-    pub fn replaces(&self) -> &[String] {
-        match self {
-            Self::Block { .. } => &[],
-            Self::Line { replaces } | Self::Words { replaces } => replaces,
-        }
-    }
-}
-
 impl Extent {
     fn is_whole(&self) -> bool {
         *self == Self::Whole
@@ -65,8 +51,36 @@ impl Extent {
 
 impl File {
     pub fn whole(content: Content, access: Access) -> Self {
-        Self { content, access, extent: Extent::Whole, validate: None }
+        Self { content, access, extent: Extent::Whole, validate: None, more: Vec::new() }
     }
+
+    /// None unless it is edited.
+    pub fn parts(&self) -> Vec<Part> {
+        let Extent::Edit(edit) = &self.extent else { return Vec::new() };
+        [Part { edit: edit.clone(), content: self.content.clone() }]
+            .into_iter()
+            .chain(self.more.clone())
+            .collect()
+    }
+}
+
+/// A whole file as the member of another resource.
+pub(super) fn generated(path: &str, text: String, mode: Option<u32>) -> Result<(ResourceId, Spec), String> {
+    let access = Access { mode: mode.map(Mode), ..Access::default() };
+    Ok((ResourceId::new(Kind::File, path)?, Spec::File(File::whole(text.into(), access))))
+}
+
+/// The same for a part of a file.
+pub(super) fn edited(path: &str, edit: Edit, text: String) -> Result<(ResourceId, Spec), String> {
+    let file = File { extent: Extent::Edit(edit), ..File::whole(text.into(), Access::default()) };
+    Ok((ResourceId::new(Kind::File, path)?, Spec::File(file)))
+}
+
+/// The section that a block of `earlier` leaves open, if a block of `later` would fall into it.
+pub(crate) fn inherited_section(earlier: &Spec, later: &Spec) -> Option<String> {
+    let (Spec::File(earlier), Spec::File(later)) = (earlier, later) else { return None };
+    let later = later.parts().pop()?;
+    earlier.parts().iter().find_map(|earlier| edit::inherited_section(earlier, &later))
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -75,6 +89,9 @@ enum EditWord {
     Block,
     Line,
     Words,
+    Ini,
+    Env,
+    Json,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -134,12 +151,15 @@ impl Format for File {
             (Some(EditWord::Words), replaces, None) => {
                 Extent::Edit(Edit::Words { replaces: replaces.unwrap_or_default() })
             }
-            (None | Some(EditWord::Block), Some(_), _) => {
+            (Some(EditWord::Ini), None, None) => Extent::Edit(Edit::Keys(Syntax::Ini)),
+            (Some(EditWord::Env), None, None) => Extent::Edit(Edit::Keys(Syntax::Env)),
+            (Some(EditWord::Json), None, None) => Extent::Edit(Edit::Keys(Syntax::Json)),
+            (_, Some(_), None) | (None | Some(EditWord::Block), Some(_), _) => {
                 return refuse("replaces", "needs edit = \"line\" or \"words\": add that, or remove it");
             }
             (.., Some(_)) => return refuse("comment", "needs edit = \"block\": add that, or remove it"),
         };
-        let content = match (content, source, template) {
+        let content: Content = match (content, source, template) {
             (Some(text), None, None) => text.into(),
             (None, Some(name), None) => scope.file(&name, body.place_of("source"))?.1.content.clone(),
             (None, None, Some(name)) => scope.template(&name, body.place_of("template"))?.into(),
@@ -154,7 +174,15 @@ impl Format for File {
                 ));
             }
         };
-        Ok(Spec::File(File { content, access: input.keys()?, extent, validate }))
+        if let Extent::Edit(Edit::Keys(syntax)) = extent {
+            scope.note_novelty("an edit by key");
+            let bytes = content.load().map_err(|error| body.at.problem(error.to_string()))?;
+            if let Some(flaw) = keys::settings(&bytes, syntax).err().filter(|_| !scope.has_stand_ins()) {
+                let key = ["source", "template"].into_iter().find(|key| body.get(key).is_some());
+                return refuse(key.unwrap_or("content"), &flaw);
+            }
+        }
+        Ok(Spec::File(File { content, access: input.keys()?, extent, validate, more: Vec::new() }))
     }
 
     fn schema() -> Vec<Value> {
@@ -165,13 +193,31 @@ impl Format for File {
         path::canonical(name)
     }
 
+    fn merged(&self, other: &Self) -> Result<Self, Conflict> {
+        let (access, validate) =
+            (self.access.merged(&other.access)?, either("validate", &self.validate, &other.validate)?);
+        if (&self.content, &self.extent, &self.more) == (&other.content, &other.extent, &other.more) {
+            return Ok(Self { access, validate, ..self.clone() });
+        }
+        if self.parts().is_empty() || other.parts().is_empty() {
+            return Err("roles can share a file only if each has an `edit`".into());
+        }
+        let mut more = other.parts().into_iter().try_fold(self.parts(), edit::add)?;
+        let Part { edit, content } = more.remove(0);
+        Ok(Self { content, access, extent: Extent::Edit(edit), validate, more })
+    }
+
     fn imply(&self, graph: &mut Graph, index: usize) {
         graph.prefer_after(index, providers::of_accounts(graph, &self.access));
     }
 
     fn attributes(&self) -> Value {
         let mut fields = serde_json::json!(self);
-        fields["content"] = Value::Null;
+        (fields["content"], fields["more"]) = (Value::Null, Value::Null);
+        for (index, Part { edit, content }) in self.more.iter().enumerate() {
+            let text = String::from_utf8_lossy(content.bytes());
+            fields[format!("part {}", index + 2)] = serde_json::json!({"edit": edit, "content": text});
+        }
         fields
     }
 
@@ -184,7 +230,8 @@ impl Format for File {
         Effect::changed_if(match change.old {
             Some(Spec::File(_)) if self.extent == Extent::Initial => false,
             Some(Spec::File(old)) => {
-                (&old.content, &old.extent) != (&self.content, &self.extent) || change.may_have_new_secret
+                (&old.content, &old.extent, &old.more) != (&self.content, &self.extent, &self.more)
+                    || change.may_have_new_secret
             }
             _ => change.differs,
         })

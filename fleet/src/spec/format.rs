@@ -10,6 +10,7 @@ use super::{
     effect::{Change, Effect},
     graph::Graph,
     kind_file::Kinds,
+    merge::Conflict,
     reference::Reference,
 };
 use crate::{
@@ -20,6 +21,9 @@ use crate::{
     tree::Content,
     version::AgentVersion,
 };
+
+/// The release after the first, which is the oldest that has much of the format.
+pub const SECOND: AgentVersion = AgentVersion::new(0, 2, 0);
 
 /// A kind's format, implemented by the type that its spec holds. Only the first three items have no default.
 pub trait Format: Serialize {
@@ -40,6 +44,14 @@ pub trait Format: Serialize {
     /// Takes out the resources that it stands for besides its own.
     fn take_members(&mut self, _id: &ResourceId) -> Result<Members, String> {
         Ok(Members::new())
+    }
+
+    /// What two roles ask for together, if they declare it differently.
+    fn merged(&self, _other: &Self) -> Result<Self, Conflict>
+    where
+        Self: Sized,
+    {
+        Err(Conflict::new())
     }
 
     /// Checks it against the device's other resources, and adds what it must come after, whatever the roles say.
@@ -84,6 +96,12 @@ pub struct Properties {
     pub keys: &'static [&'static str],
     /// Whether a key may hold a secret. Its value must only be passed on, and never show in a report.
     pub may_hold_secret: fn(&str) -> bool,
+    /// Whether a key that may hold no secret may hold one of the device's facts all the same.
+    pub may_hold_fact: fn(&str) -> bool,
+    /// The keys that agent 0.1.0 does not know.
+    pub newer_keys: &'static [&'static str],
+    /// Its members are what it consists of. They share its secrets, its `after` and its watchers.
+    pub is_composite: bool,
     /// The first agent that reads the kind, if 0.1.0 does not.
     pub since: Option<AgentVersion>,
     /// Its name is a path on the device, which no other resource may have.
@@ -102,6 +120,9 @@ impl Properties {
     pub const PLAIN: Self = Self {
         keys: &[],
         may_hold_secret: |_| false,
+        may_hold_fact: |_| false,
+        newer_keys: &[],
+        is_composite: false,
         since: None,
         is_path: false,
         is_workload: false,
@@ -110,6 +131,7 @@ impl Properties {
         goes_first: false,
     };
     pub const PATH: Self = Self { is_path: true, ..Self::PLAIN };
+    pub const COMPOSITE: Self = Self { is_composite: true, since: Some(SECOND), ..Self::PLAIN };
     pub const WORKLOAD: Self = Self { is_workload: true, can_mend: true, ..Self::PLAIN };
 }
 

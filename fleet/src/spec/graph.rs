@@ -83,6 +83,15 @@ impl<'a> Graph<'a> {
         self.vertex(index).members.iter().filter_map(|member| self.index(member)).chain([index]).collect()
     }
 
+    /// Puts the members for which `goes_first` holds before the resource, and the others after it.
+    pub fn order_members(&mut self, index: usize, goes_first: impl Fn(&ResourceId) -> bool) {
+        for id in self.vertex(index).members {
+            let Some(member) = self.index(id) else { continue };
+            let (later, earlier) = if goes_first(id) { (index, member) } else { (member, index) };
+            self.needs[later].insert(earlier);
+        }
+    }
+
     /// Makes `index` need each of `others`, unless that would close a cycle.
     pub fn prefer_after(&mut self, index: usize, others: Vec<usize>) {
         for other in others {

@@ -3,12 +3,16 @@
 //! To add a kind, give it a file that implements `Format`, a `mod` line here, and a row in the table below.
 
 pub mod app;
+pub mod apt_source;
 pub mod compose;
 pub mod container;
 pub mod custom;
 pub mod dir;
 pub mod file;
+pub mod group;
 pub mod link;
+pub mod module;
+pub mod mount;
 pub mod package;
 pub mod probe;
 pub mod reboot;
@@ -16,7 +20,9 @@ pub mod run;
 pub mod runbook;
 pub mod service;
 pub mod sysctl;
+pub mod system;
 pub mod user;
+pub mod wifi;
 
 // What the kinds are made of.
 mod absent;
@@ -24,11 +30,14 @@ pub mod access;
 pub mod artifact;
 mod calendar;
 pub mod command;
+mod edit;
 pub(crate) mod effect;
 pub(crate) mod format;
 pub(crate) mod graph;
 mod id;
+pub mod keys;
 pub(crate) mod kind_file;
+pub(crate) mod merge;
 mod providers;
 pub(crate) mod reference;
 mod table;
@@ -57,4 +66,10 @@ table::kinds! {
     "reboot" => Reboot by reboot::Reboot,
     "custom" => Custom(custom::Custom),
     "sysctl" => Sysctl(sysctl::Sysctl),
+    "system" => System(system::System),
+    "mount" => Mount(mount::Mount),
+    "module" => Module(module::Module),
+    "group" => Group(group::Group),
+    "apt_source" => AptSource(apt_source::AptSource),
+    "wifi" => Wifi(wifi::Wifi),
 }

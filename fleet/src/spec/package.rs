@@ -11,6 +11,7 @@ use super::{
     absent::{is_absent, presence},
     format::{Format, Input, Properties},
     graph::Graph,
+    merge::{Conflict, either, same},
 };
 use crate::{Problem, json_schema::of, version::Requirement};
 
@@ -118,6 +119,15 @@ impl Format for Package {
         Err(format!(
             "`{name}` cannot name a package: use one name, of small letters, digits, `+`, `-` and `.`"
         ))
+    }
+
+    fn merged(&self, other: &Self) -> Result<Self, Conflict> {
+        match (self, other) {
+            (Self::Present { version: a }, Self::Present { version: b }) => {
+                Ok(Self::Present { version: either("version", a, b)? })
+            }
+            _ => same("state", self, other),
+        }
     }
 
     fn imply(&self, graph: &mut Graph, index: usize) {

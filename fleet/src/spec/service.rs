@@ -13,6 +13,7 @@ use super::{
     file::File,
     format::{Format, Input, Members, Properties},
     graph::{Graph, Vertex},
+    merge::{Conflict, either, same},
     providers,
     reference::Refresh,
 };
@@ -293,6 +294,23 @@ impl Format for Service {
             ),
             (ResourceId::new(Kind::Service, &name)?, Spec::Service(timer)),
         ]))
+    }
+
+    fn merged(&self, other: &Self) -> Result<Self, Conflict> {
+        let lays_context =
+            |service: &Self| service.dropin.as_ref().is_some_and(|laid| laid.context != Context::default());
+        if (self.definition.is_some() || other.definition.is_some())
+            && (lays_context(self) || lays_context(other))
+        {
+            return Err("only the role with `command` can give it `env`, `dir` or `user`".into());
+        }
+        Ok(Self {
+            schedule: same("schedule", &self.schedule, &other.schedule)?,
+            definition: either("command`, `env`, `dir` or `user", &self.definition, &other.definition)?,
+            state: same("state", &self.state, &other.state)?,
+            enabled: same("enabled", &self.enabled, &other.enabled)?,
+            dropin: either("dropin`, `env`, `dir` or `user", &self.dropin, &other.dropin)?,
+        })
     }
 
     /// A service needs its unit files and its working directory, where those are managed.

@@ -120,6 +120,15 @@ macro_rules! kinds {
                 }
             }
 
+            /// The one spec that says what both do.
+            pub(crate) fn merged(&self, other: &Self) -> Result<Self, merge::Conflict> {
+                match (self, other) {
+                    _ if self == other => Ok(self.clone()),
+                    $($((Self::$variant(own), Self::$variant(other)) => <$spec>::merged(own, other).map(Self::$variant),)?)*
+                    _ => Err(merge::Conflict::new()),
+                }
+            }
+
             pub(crate) fn require(&self, graph: &mut graph::Graph, index: usize) -> Result<(), crate::Problem> {
                 with_value!(self, own => own.require(graph, index))
             }

@@ -12,6 +12,7 @@ use super::{
     access::Account,
     format::{Format, Input, Properties},
     graph::Graph,
+    merge::{Conflict, either},
 };
 use crate::{
     Problem,
@@ -34,15 +35,6 @@ pub struct User {
     pub password: Option<String>,
     /// Lines of `authorized_keys`.
     pub ssh_keys: Vec<String>,
-}
-
-fn checked_name(name: &str) -> Result<String, String> {
-    let fits = name.len() <= 32 && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
-    Account::try_from(name.to_owned()).ok().filter(|_| fits).map(|_| name.into()).ok_or_else(|| {
-        format!(
-            "`{name}` cannot name a user: use up to 32 letters, digits, `-` and `_`, starting with a letter"
-        )
-    })
 }
 
 /// `None` stands for `state = "absent"`.
@@ -69,7 +61,9 @@ impl Format for Option<User> {
                 return refuse(key, "has a `:`, which /etc/passwd cannot hold: choose another path");
             }
         }
-        if let Some(group) = user.groups.iter().find(|group| checked_name(group.as_str()).is_err()) {
+        if let Some(group) =
+            user.groups.iter().find(|group| Account::check_name(group.as_str(), "group").is_err())
+        {
             return refuse("groups", &format!("has `{group}`: name each group, starting with a letter"));
         }
         // `<` starts a secret's stand-in.
@@ -99,7 +93,29 @@ impl Format for Option<User> {
     }
 
     fn canonical_name(_: Kind, name: &str) -> Result<String, String> {
-        checked_name(name)
+        Account::check_name(name, "user")
+    }
+
+    fn merged(&self, other: &Self) -> Result<Self, Conflict> {
+        let (a, b) = self.as_ref().zip(other.as_ref()).ok_or("`state` differs")?;
+        let new_keys = b.ssh_keys.iter().filter(|key| !a.ssh_keys.contains(key));
+        Ok(Some(User {
+            uid: either("uid", &a.uid, &b.uid)?,
+            system: a.system || b.system,
+            home: either("home", &a.home, &b.home)?,
+            shell: either("shell", &a.shell, &b.shell)?,
+            groups: &a.groups | &b.groups,
+            password: either("password", &a.password, &b.password)?,
+            ssh_keys: a.ssh_keys.iter().chain(new_keys).cloned().collect(),
+        }))
+    }
+
+    /// A group of its own name would be made along with it.
+    fn imply(&self, graph: &mut Graph, index: usize) {
+        let groups = self
+            .iter()
+            .flat_map(|user| user.groups.iter().map(Account::as_str).chain([graph.vertex(index).id.name()]));
+        graph.prefer_after(index, groups.filter_map(|group| graph.named(Kind::Group, group)).collect());
     }
 
     fn attributes(&self) -> Value {

@@ -4,7 +4,7 @@
 
 use std::{cell::OnceCell, collections::BTreeSet};
 
-use super::jinja::inside;
+use super::jinja::{folders, inside};
 use crate::{
     Tree,
     document::{Node, Value, text_of},
@@ -20,8 +20,8 @@ pub struct Inputs {
     vars: Keys,
     labels: Keys,
     /// It may use `device` or `secrets`, so that no two devices can share it.
-    is_personal: bool,
-    imports: bool,
+    pub is_personal: bool,
+    pub imports: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -72,7 +72,8 @@ impl Inputs {
         }
         let template = body.get("template").and_then(|node| node.decode::<String>("template").ok());
         if let Some(name) = &template {
-            match inside(folder, name).filter(|_| !name.contains('{')).and_then(|path| tree.get(&path)) {
+            match inside(tree, folder, name).filter(|_| !name.contains('{')).and_then(|path| tree.get(&path))
+            {
                 Some(file) => inputs.scan_file(&file.content),
                 None => inputs.imports = true,
             }
@@ -80,7 +81,9 @@ impl Inputs {
         if inputs.imports {
             let all = of_folder.get_or_init(|| {
                 let mut all = Self::default();
-                tree.under(folder).for_each(|(.., file)| all.scan_file(&file.content));
+                folders(tree, folder)
+                    .flat_map(|folder| tree.under(folder))
+                    .for_each(|(.., file)| all.scan_file(&file.content));
                 all
             });
             for (own, other) in [(&mut inputs.vars, &all.vars), (&mut inputs.labels, &all.labels)] {
@@ -89,6 +92,17 @@ impl Inputs {
             }
             inputs.is_personal |= all.is_personal;
         }
+        inputs
+    }
+
+    /// From the texts themselves, and so the same wherever they are stored.
+    pub fn of_texts(body: &Node, template: &str) -> Self {
+        let mut inputs = Self::default();
+        inputs.scan_node(body);
+        inputs.scan_template(template);
+        inputs.is_personal |= inputs.imports;
+        (inputs.vars.all, inputs.labels.all) =
+            (inputs.vars.all || inputs.imports, inputs.labels.all || inputs.imports);
         inputs
     }
 

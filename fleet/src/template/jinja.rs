@@ -1,18 +1,23 @@
-//! Jinja, set up to be strict, bounded and blind to anything outside a role's folder.
+//! Jinja, set up to be strict, bounded and blind to anything outside a role's folders.
 
 use std::{
     collections::BTreeMap,
     io,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, OnceLock, PoisonError},
 };
 
 use minijinja::{
-    AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior, Value,
+    AutoEscape, Environment, Error, ErrorKind, State, UndefinedBehavior, Value,
     syntax::SyntaxConfig,
-    value::{Rest, ValueKind, ValueOrKwargs},
+    value::{Kwargs, Rest, ValueKind, ValueOrKwargs, from_args},
 };
 
-use super::text;
+use super::{
+    filters::{self, Arguments, Filter},
+    header::{self, Whitespace},
+    notes::with_notebook,
+    rewrite, text,
+};
 use crate::{Digest, Place, Problem, Tree, document::text_of, limits, path, tree::Content};
 
 /// The name under which a string of a TOML file is compiled: this, inside the role's folder.
@@ -39,58 +44,101 @@ const LAX_FILTERS: [&str; 15] = [
     "unique",
 ];
 
+/// The folder whose files every role may use. It is no role itself.
+pub const SHARED: &str = "roles/_shared";
+
 pub struct Templates {
-    jinja: Environment<'static>,
+    /// One for each way to treat white space, made when it is first needed.
+    engines: [OnceLock<Environment<'static>>; 4],
+    /// The fleet's own way.
+    pub whitespace: Whitespace,
     tree: Arc<Tree>,
     /// Which files mention secrets, so that each is searched once.
     mentions: Mutex<BTreeMap<Digest, bool>>,
 }
 
-impl Templates {
-    pub fn new(tree: Arc<Tree>) -> Self {
-        let mut jinja = Environment::new();
-        jinja.set_undefined_behavior(UndefinedBehavior::Strict);
-        jinja.set_debug(true);
-        jinja.set_fuel(Some(limits::TEMPLATE_STEPS));
-        jinja.set_recursion_limit(100);
-        jinja.set_syntax(
-            SyntaxConfig::builder()
-                .keep_trailing_newline(true)
-                .build()
-                .expect("the delimiters are the default ones"),
-        );
-        jinja.set_auto_escape_callback(|_| AutoEscape::None);
-        // It prints its whole context, secrets included.
-        jinja.remove_global("debug");
-        // Jinja writes `True`, which next to no configuration file accepts.
-        jinja.set_formatter(|out, state, value| match value.kind() {
-            ValueKind::Seq | ValueKind::Map if holds_undefined(value) => {
-                Err(undefined_inside("a list or table that is printed"))
-            }
-            ValueKind::Bool => Ok(out.write_str(if value.is_true() { "true" } else { "false" })?),
-            _ => minijinja::escape_formatter(out, state, value),
-        });
-        let plain = Arc::new(jinja.clone());
-        for name in LAX_FILTERS {
-            let plain = plain.clone();
-            jinja.add_filter(name, move |arguments: Rest<ValueOrKwargs>| {
-                let arguments = arguments.into_values();
-                if arguments.iter().any(holds_undefined) {
-                    return Err(undefined_inside(&format!("what goes into the filter {name}")));
-                }
-                plain.empty_state().apply_filter(name, &arguments)
-            });
+fn engine(tree: Arc<Tree>, Whitespace { trim_blocks, lstrip_blocks }: Whitespace) -> Environment<'static> {
+    let mut jinja = Environment::new();
+    jinja.set_undefined_behavior(UndefinedBehavior::Strict);
+    jinja.set_debug(true);
+    jinja.set_fuel(Some(limits::TEMPLATE_STEPS));
+    jinja.set_recursion_limit(100);
+    jinja.set_syntax(
+        SyntaxConfig::builder()
+            .keep_trailing_newline(true)
+            .trim_blocks(trim_blocks)
+            .lstrip_blocks(lstrip_blocks)
+            .build()
+            .expect("the delimiters are the default ones"),
+    );
+    jinja.set_auto_escape_callback(|_| AutoEscape::None);
+    // It prints its whole context, secrets included.
+    jinja.remove_global("debug");
+    jinja.set_formatter(|out, state, value| match value.kind() {
+        ValueKind::Seq | ValueKind::Map if holds_undefined(value) => {
+            Err(undefined_inside("a list or table that is printed"))
         }
-        jinja.set_path_join_callback(|name, parent| {
-            let role: Vec<_> = parent.split('/').take(2).collect();
-            inside(&role.join("/"), name).unwrap_or_default().into()
+        ValueKind::Bool => Ok(out.write_str(&filters::printed(value))?),
+        _ => minijinja::escape_formatter(out, state, value),
+    });
+    let plain = Arc::new(jinja.clone());
+    for name in LAX_FILTERS {
+        let plain = plain.clone();
+        jinja.add_filter(name, move |arguments: Rest<ValueOrKwargs>| {
+            plain.empty_state().apply_filter(name, &defined(name, arguments)?)
         });
-        let files = tree.clone();
-        jinja.set_loader(move |name| {
-            let text = files.get(name).map(|file| source(name, &file.content)).transpose();
-            text.map_err(|problem| Error::new(ErrorKind::BadInclude, problem.to_string()))
+    }
+    for &(name, filter) in filters::FILTERS {
+        jinja.add_filter(name, move |state: &State, arguments| call(state, name, filter, arguments));
+    }
+    for &(name, test) in filters::TESTS {
+        jinja.add_test(name, move |state: &State, arguments| {
+            call(state, name, test, arguments).map(|result| result.is_true())
         });
-        Self { jinja, tree, mentions: Mutex::default() }
+    }
+    rewrite::add_filters(&mut jinja);
+    jinja.set_unknown_method_callback(|state, value, method, arguments| {
+        with_notebook(state, |notes| notes.note_novelty(&format!("the method `{method}`")));
+        minijinja_contrib::pycompat::unknown_method_callback(state, value, method, arguments)
+    });
+    let files = tree.clone();
+    jinja.set_path_join_callback(move |name, parent| {
+        let role: Vec<_> = parent.split('/').take(2).collect();
+        inside(&files, &role.join("/"), name).unwrap_or_default().into()
+    });
+    jinja.set_loader(move |name| {
+        let text = tree.get(name).map(|file| source(name, &file.content)).transpose();
+        let text = text.map_err(|problem| Error::new(ErrorKind::BadInclude, problem.to_string()))?;
+        Ok(text.map(|text| rewrite::template(header::split(&text).1)))
+    });
+    jinja
+}
+
+fn defined(filter: &str, arguments: Rest<ValueOrKwargs>) -> Result<Vec<Value>, Error> {
+    let arguments = arguments.into_values();
+    match arguments.iter().any(holds_undefined) {
+        true => Err(undefined_inside(&format!("what goes into the filter {filter}"))),
+        false => Ok(arguments),
+    }
+}
+
+fn call(state: &State, name: &str, filter: Filter, arguments: Rest<ValueOrKwargs>) -> Result<Value, Error> {
+    with_notebook(state, |notes| notes.note_novelty(&format!("`{name}` in a template")));
+    let arguments = defined(name, arguments)?;
+    let (values, named): (&[Value], Kwargs) = from_args(&arguments)?;
+    let result = filter(&Arguments { values, named: &named })?;
+    named.assert_all_used().map(|()| result)
+}
+
+impl Templates {
+    pub fn new(tree: Arc<Tree>, trim_blocks: bool) -> Self {
+        let whitespace = Whitespace { trim_blocks, lstrip_blocks: false };
+        Self { engines: Default::default(), whitespace, tree, mentions: Mutex::default() }
+    }
+
+    fn engine(&self, whitespace: Whitespace) -> &Environment<'static> {
+        let index = usize::from(whitespace.trim_blocks) + 2 * usize::from(whitespace.lstrip_blocks);
+        self.engines[index].get_or_init(|| engine(self.tree.clone(), whitespace))
     }
 
     pub fn mentions_secrets(&self, content: &Content) -> io::Result<bool> {
@@ -105,16 +153,17 @@ impl Templates {
         &self.tree
     }
 
-    pub fn file(&self, path: &str, context: Value) -> Result<String, Error> {
-        bounded(&self.jinja.get_template(path)?, context)
+    pub fn file(&self, path: &str, whitespace: Whitespace, context: Value) -> Result<String, Error> {
+        bounded(&self.engine(whitespace).get_template(path)?, context)
     }
 
     pub fn inline(&self, role: &str, source: &str, context: Value) -> Result<String, Error> {
-        bounded(&self.jinja.template_from_named_str(&format!("{role}/{INLINE}"), source)?, context)
+        let (name, source) = (format!("{role}/{INLINE}"), rewrite::template(source));
+        bounded(&self.engine(self.whitespace).template_from_named_str(&name, &source)?, context)
     }
 
     pub fn evaluate(&self, expression: &str, context: Value) -> Result<Value, Error> {
-        self.jinja.compile_expression_owned(expression.to_owned())?.eval(context)
+        self.engine(self.whitespace).compile_expression_owned(rewrite::expression(expression))?.eval(context)
     }
 }
 
@@ -139,9 +188,16 @@ fn undefined_inside(what: &str) -> Error {
     )
 }
 
-/// The repo path of `name`, if that lies in the role's folder.
-pub fn inside(role: &str, name: &str) -> Option<String> {
-    path::follow(role, name).filter(|found| !name.starts_with('/') && path::is_below(found, role))
+/// The repo path of `name`, if that lies in one of the role's [`folders`].
+pub fn inside(tree: &Tree, role: &str, name: &str) -> Option<String> {
+    let is_reached = |found: &String| folders(tree, role).any(|folder| path::is_below(found, folder));
+    path::follow(role, name).filter(|found| !name.starts_with('/') && is_reached(found))
+}
+
+/// The role's own folder and the shared one, unless a role has that name.
+pub fn folders<'a>(tree: &Tree, role: &'a str) -> impl Iterator<Item = &'a str> + use<'a> {
+    let is_shared = role != SHARED && tree.get(&format!("{SHARED}/{INLINE}")).is_none();
+    [role].into_iter().chain(is_shared.then_some(SHARED))
 }
 
 fn bounded(template: &minijinja::Template, context: Value) -> Result<String, Error> {

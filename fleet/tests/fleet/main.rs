@@ -5,6 +5,8 @@ mod properties;
 mod render;
 mod rollout;
 mod settings;
+mod sharing;
+mod templates;
 mod vectors;
 
 use trimtab_fleet::{Desired, Fleet, Tree, spec::Spec};

@@ -14,7 +14,7 @@ use crate::{render, tree};
 
 /// From stock `git commit -S`.
 const SIGNED: &[u8] = include_bytes!("signed.commit");
-const ROLE: &[u8] = include_bytes!("../../../fleet-repo-example/roles/gateway/role.toml");
+const ROLE: &[u8] = include_bytes!("../../../fleet-repo-example/roles/sensor/role.toml");
 const SHEET: &[u8] = b"id;kind;vars.port;vars.sensors.x;retired\r\nd;gateway;80;\"a;b\";no\r\n";
 
 /// `bytes` with a few bytes changed, added or removed.

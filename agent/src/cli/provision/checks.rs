@@ -132,6 +132,25 @@ impl Checks {
         self.all().iter().any(|(_, check)| check.result == Verdict::Fails)
     }
 
+    /// The one thing for a person to do now. An image has no `device`.
+    pub fn next_step(&self, device: Option<&Config>) -> String {
+        let failed = self.all().into_iter().find(|(_, check)| check.result == Verdict::Fails);
+        let is_unknown =
+            self.server.result == Verdict::Waits || self.repo.detail.contains("not in the inventory");
+        match (failed, device) {
+            (Some((name, _)), _) => format!("fix what the check `{name}` says, and run `provision` again"),
+            (None, None) => "write the image to a card and boot it, and then run `trimtab device pending` on your computer".into(),
+            (None, Some(Config { device, join_token_file: Some(_), .. })) if is_unknown => {
+                format!("in the fleet repo on your computer, run `trimtab device accept {device}`, and push")
+            }
+            (None, Some(Config { device, .. })) if is_unknown => {
+                format!("put what `trimtab-agent identity` prints into devices/{device}.toml of the fleet repo, and push")
+            }
+            (None, _) if self.repo.result == Verdict::Waits => "run `trimtab check` in the fleet repo, fix what it finds, and push".into(),
+            (None, _) => "see with `trimtab-agent status` how the device is doing".into(),
+        }
+    }
+
     pub fn lines(&self) -> [String; 5] {
         self.all().map(|(name, Check { result, detail })| {
             format!(

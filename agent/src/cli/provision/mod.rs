@@ -3,6 +3,7 @@
 mod checks;
 mod settings;
 mod system;
+mod unit;
 
 use std::{
     fs, io,
@@ -17,16 +18,10 @@ use trimtab_sys::record;
 
 use self::{checks::Checks, settings::Settings};
 use crate::{
-    config::{Config, DEFAULT_FILE, DEFAULT_STATE_DIR, host_name},
-    host::{
-        init::{Init, Operation, Systemd, unit::Load},
-        root::Root,
-        task::{Executor, runtime},
-    },
+    config::{Config, DEFAULT_FILE, DEFAULT_STATE_DIR},
+    host::{facts::host_name, root::Root},
     state::in_force::InForce,
 };
-
-const UNIT: &str = "trimtab-agent";
 
 /// What is not given stays as agent.toml has it.
 #[derive(Args)]
@@ -135,10 +130,11 @@ impl Provision {
             ));
         }
         match &self.image {
-            Some(image) => notes.extend(lacks_of(image)),
+            Some(image) => notes.extend(unit::lack_of(image)),
             None if is_kept || self.no_start || file != Path::new(DEFAULT_FILE) => {}
-            None => notes.push(start(&config, has_changes)?),
+            None => notes.extend(unit::start(&config, has_changes)?),
         }
+        notes.push(format!("Next: {}.", checks.next_step(self.image.is_none().then_some(&config))));
 
         let text = if as_json {
             let device = self.image.is_none().then_some(&config.device);
@@ -255,27 +251,4 @@ impl Provision {
         }
         Config::read("", settings.text().as_bytes(), file).map_err(|problem| anyhow!(problem.message))
     }
-}
-
-fn lacks_of(image: &Path) -> Option<String> {
-    let wants = image.join(format!("etc/systemd/system/multi-user.target.wants/{UNIT}.service"));
-    wants
-        .symlink_metadata()
-        .is_err()
-        .then(|| "The image does not start the agent yet: install the trimtab-agent package in it.".into())
-}
-
-fn start(config: &Config, has_changes: bool) -> Result<String> {
-    let systemd = Systemd::new(Executor::without_loop(runtime()?));
-    let unit = config.systemd.then(|| systemd.observe_now(UNIT).ok()).flatten();
-    let Some(unit) = unit.filter(|unit| unit.load == Load::Loaded) else {
-        return Ok("There is no unit for the agent here: have `trimtab-agent run` started at boot.".into());
-    };
-    for operation in
-        [Operation::Enable, if has_changes { Operation::Restart } else { Operation::Start(None) }]
-    {
-        let done = systemd.apply(UNIT, &unit, &operation).and_then(|applied| applied.wait());
-        done.map_err(|error| anyhow!("cannot start the agent: {error}"))?;
-    }
-    Ok(format!("The agent runs as device {}. `trimtab-agent status` shows how it is doing.", config.device))
 }

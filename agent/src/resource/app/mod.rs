@@ -1,5 +1,8 @@
-//! `app`: an archive that is unpacked beside the last one, and switched to by a link.
+//! `app`: a release that is unpacked and built beside the last one, and switched to by a link.
 
+mod build;
+mod folder;
+mod manifest;
 mod plan;
 mod release;
 
@@ -9,13 +12,14 @@ use serde::{Deserialize, Serialize};
 use trimtab_fleet::{
     Digest,
     resource::{Resource, ResourceId},
-    spec::{self, Spec, app::App as Wanted, artifact::Artifact},
+    spec::{self, Spec, app::App as Wanted},
     status::Cause,
 };
 
 use self::{
+    folder::{Folder, Needed, link_to},
     plan::Action,
-    release::{Folder, Found, Intact, Needed, Release, link_to},
+    release::{Found, Intact, Release},
 };
 use super::path::PathRecord;
 use crate::{
@@ -30,6 +34,8 @@ pub struct App {
     dir: String,
     /// `None` while it is being pruned.
     want: Option<Wanted>,
+    /// The name of its release, which no secret's value goes into.
+    release: String,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -52,7 +58,7 @@ struct Sweeps(BTreeMap<ResourceId, Task<()>>);
 pub enum Observed {
     /// With the reason.
     NoArtifact(String),
-    Release(Box<(Artifact, Release, Found)>),
+    Release(Box<(Release, Found)>),
     /// While it is being pruned: its folder, if that has a release of the agent's.
     Unpacked(Option<Folder>),
 }
@@ -75,7 +81,7 @@ fn held(pass: &Pass, id: &ResourceId) -> Option<String> {
 /// Its `dir`, and the name of its release on this device.
 fn release_of(resource: &Resource) -> Option<(&str, String)> {
     let Spec::App(want) = &resource.spec else { return None };
-    Some((&want.dir, plan::release_name(want, want.artifacts.for_arch(Machine::arch()).ok()?)))
+    Some((&want.dir, plan::release_name(want, &plan::origin(want).ok()?)))
 }
 
 fn folder(pass: &Pass, id: &ResourceId, dir: &str) -> Result<Folder, String> {
@@ -112,9 +118,13 @@ impl Kind for App {
     type Action = Action;
     const TRAITS: Traits = Traits { prefetches: true, ..Traits::PLAIN };
 
-    fn declared(_: &Pass, _: &Resource, spec: &Spec) -> Result<Self, String> {
+    fn declared(_: &Pass, resource: &Resource, spec: &Spec) -> Result<Self, String> {
         if let Spec::App(want) = spec {
-            Ok(Self { dir: want.dir.clone(), want: Some(want.clone()) })
+            Ok(Self {
+                dir: want.dir.clone(),
+                want: Some(want.clone()),
+                release: release_of(resource).unwrap_or_default().1,
+            })
         } else {
             wrong_spec()
         }
@@ -122,7 +132,7 @@ impl Kind for App {
 
     fn undeclared(pass: &Pass, id: &ResourceId) -> Result<Option<Self>, String> {
         Ok(if let Details::App { dir, .. } = pass.records.details(id)? {
-            Some(Self { dir, want: None })
+            Some(Self { dir, want: None, release: String::new() })
         } else {
             None
         })
@@ -135,22 +145,17 @@ impl Kind for App {
             let needed = Needed { held: held(pass, job.id), ..self.needed(pass, job.id) };
             return Ok(Observed::Unpacked(app.is_unpacked(&machine, &needed)?.then_some(app)));
         };
-        let artifact = match want.artifacts.for_arch(Machine::arch()) {
-            Ok(artifact) => artifact.clone(),
+        let origin = match plan::origin(want) {
+            Ok(origin) => origin,
             Err(reason) => return Ok(Observed::NoArtifact(reason)),
         };
-        let name = plan::release_name(want, &artifact);
-        let release = Release {
-            ignore: ignored(pass, want, &app, &name),
-            app,
-            name,
-            sha256: artifact.sha256,
-            strip: want.strip,
-        };
+        let (name, is_discreet) =
+            (self.release.clone(), pass.declared.get(job.id).is_some_and(|own| own.holds_secret()));
+        let release = Release { ignore: ignored(pass, want, &app, &name), app, name, origin, is_discreet };
         let (looked_at, intact) = (release.clone(), job.memory::<Intact>().clone());
         let found = pass.look(job, blocking(move || looked_at.observe(&machine, &intact)))?;
         job.version = plan::version(&found.current).map(String::from);
-        Ok(Observed::Release(Box::new((artifact, release, found))))
+        Ok(Observed::Release(Box::new((release, found))))
     }
 
     fn plan(&self, observed: &Observed) -> Plan<Action> {
@@ -158,7 +163,7 @@ impl Kind for App {
             (Observed::NoArtifact(reason), Some(want)) => {
                 Plan::blocked(format!("version {}", want.version), "unsupported", reason)
             }
-            (Observed::Release(seen), Some(want)) => plan::plan(want, &seen.0, &seen.1, &seen.2),
+            (Observed::Release(seen), Some(want)) => plan::plan(want, &seen.0, &seen.1),
             (Observed::Unpacked(Some(folder)), _) => {
                 Plan::closing("absent", "unpacked", [Action::Remove(folder.clone())])
             }
@@ -177,6 +182,7 @@ impl Kind for App {
         pass.records
             .put_details(job.id, &Details::App { dir: self.dir.clone(), held: needed.held.clone() })?;
         let (machine, action) = (pass.host.machine.clone(), action.clone());
+        let steps = self.want.as_ref().and_then(|want| want.build.clone());
         Ok(pass.host.executor.act(async move {
             match action {
                 Action::Download(artifact) => {
@@ -185,6 +191,7 @@ impl Kind for App {
                 Action::Unpack(release) | Action::Restore(release) => {
                     blocking(move || release.unpack(&machine)).await
                 }
+                Action::Build(release) => build::run(release, steps.ok_or("it has no build")?, machine).await,
                 Action::Switch(release) => blocking(move || release.switch(&machine, &needed)).await,
                 Action::Remove(folder) => blocking(move || folder.remove(&machine, &needed)).await,
             }

@@ -5,16 +5,21 @@ use trimtab_fleet::{
     spec::{app::App, artifact::Artifact},
 };
 
-use super::release::{Folder, Found, Release, link_to};
+use super::{
+    folder::{Folder, link_to},
+    release::{Found, Origin, Release},
+};
 use crate::{
     engine::{self, Effect, Plan, Verb},
-    host::entry::Node,
+    host::{Machine, entry::Node},
 };
 
 #[derive(Clone, PartialEq, Eq)]
 pub enum Action {
     Download(Artifact),
     Unpack(Release),
+    /// Unpacks it, and runs its build.
+    Build(Release),
     /// Unpacks over the release that is in use.
     Restore(Release),
     Switch(Release),
@@ -26,6 +31,8 @@ impl engine::Action for Action {
         match self {
             Self::Download(_) => Verb::slow("download", Effect::Download),
             Self::Unpack(_) => Verb::slow("unpack", Effect::Prepare),
+            // It may need a network, as `pip install` does, so its failure says nothing about the commit.
+            Self::Build(_) => Verb { supplies: true, may_hang: true, ..Verb::slow("build", Effect::Prepare) },
             Self::Restore(_) => Verb::slow("restore", Effect::Change),
             Self::Switch(_) => Verb::slow("switch", Effect::Change),
             Self::Remove(_) => Verb::slow("remove", Effect::Change),
@@ -33,9 +40,25 @@ impl engine::Action for Action {
     }
 }
 
-/// The version, and enough of a hash that a corrected `sha256` or `strip` is another release.
-pub fn release_name(app: &App, artifact: &Artifact) -> String {
-    format!("{}-{}", app.version, &Digest::of_value(&(artifact.sha256, app.strip)).short()[..8])
+/// The version, and enough of a hash that other files or another build are another release.
+pub fn release_name(app: &App, origin: &Origin) -> String {
+    let files = match origin {
+        Origin::Archive { artifact, strip } => Digest::of_value(&(artifact.sha256, strip)),
+        Origin::Files(files) => Digest::of_value(files),
+    };
+    let whole =
+        app.build.as_ref().map_or(files, |build| Digest::of_value(&(files, &build.commands, &build.env)));
+    format!("{}-{}", app.version, &whole.short()[..8])
+}
+
+pub fn origin(app: &App) -> Result<Origin, String> {
+    match app.files.is_empty() {
+        true => Ok(Origin::Archive {
+            artifact: app.artifacts.for_arch(Machine::arch())?.clone(),
+            strip: app.strip,
+        }),
+        false => Ok(Origin::Files(app.files.clone())),
+    }
 }
 
 /// The version that `current` leads to.
@@ -44,7 +67,7 @@ pub fn version(current: &Node) -> Option<&str> {
     Some(target.strip_prefix("releases/")?.rsplit_once('-')?.0)
 }
 
-pub fn plan(app: &App, artifact: &Artifact, release: &Release, found: &Found) -> Plan<Action> {
+pub fn plan(app: &App, release: &Release, found: &Found) -> Plan<Action> {
     let wanted = format!("version {}", app.version);
     let have = match (&found.current, version(&found.current)) {
         (Node::Link { target }, _) if *target == link_to(&release.name) => None,
@@ -60,8 +83,16 @@ pub fn plan(app: &App, artifact: &Artifact, release: &Release, found: &Found) ->
     };
     let mut actions = Vec::new();
     if found.flaws.as_ref().is_none_or(|flaws| !flaws.is_empty()) {
-        actions.extend((!found.downloaded).then(|| Action::Download(artifact.clone())));
-        actions.push(if have.is_some() { Action::Unpack } else { Action::Restore }(release.clone()));
+        if let Origin::Archive { artifact, .. } = &release.origin {
+            actions
+                .extend((!found.downloaded && !found.is_built).then(|| Action::Download(artifact.clone())));
+        }
+        let action = match (app.build.is_some() && !found.is_built, &have) {
+            (true, _) => Action::Build,
+            (false, Some(_)) => Action::Unpack,
+            (false, None) => Action::Restore,
+        };
+        actions.push(action(release.clone()));
     }
     let (wanted, have) = match (have, found.flaws.as_deref()) {
         (Some(have), _) => {

@@ -1,6 +1,4 @@
-//! An app's folder: unpacked releases, and the link that says which one counts.
-//!
-//! A release is ours if it has a manifest in `state_dir`, which is written before the release appears.
+//! One release of an app: comparing it with its manifest, unpacking it, and switching to it.
 
 use std::{
     collections::BTreeMap,
@@ -11,47 +9,51 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use serde::{Deserialize, Serialize};
-use trimtab_fleet::{Digest, spec::path::is_below};
-use trimtab_sys::record::{self, ReadError};
+use trimtab_fleet::{
+    Digest,
+    spec::{
+        artifact::Artifact,
+        path::{ancestors, is_below},
+    },
+    tree::Content,
+};
+use trimtab_sys::record;
 
+use super::{
+    folder::{DRAFT, Folder, Needed, link_to},
+    manifest::{self, Item, Manifest, is_cache, item, make_dir, make_dirs, walk},
+};
 use crate::{
     host::{
         Machine,
         archive::{self, Member, write_file},
         entry::Node,
-        explain, if_exists, list, room,
+        explain, if_exists, room,
     },
-    state::{records::unrecorded, saved::Saved},
+    state::saved::Saved,
 };
 
-const DRAFT: &str = ".trimtab-draft~";
+/// Where a release's files come from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Archive {
+        artifact: Artifact,
+        strip: u32,
+    },
+    /// The role's own, each with whether it is executable.
+    Files(BTreeMap<String, (Content, bool)>),
+}
 
 /// One release of one app.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Release {
     pub app: Folder,
     pub name: String,
-    pub sha256: Digest,
-    pub strip: u32,
+    pub origin: Origin,
+    /// Its build is given a secret, so nothing that it prints is passed on.
+    pub is_discreet: bool,
     /// Paths inside it that are not compared.
     pub ignore: Vec<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Folder {
-    pub name: String,
-    /// Located: there is no link on the way.
-    pub dir: String,
-}
-
-/// The releases in an app's folder that must not be discarded.
-#[derive(Clone, Default)]
-pub struct Needed {
-    /// The app's own release in the last good state.
-    pub held: Option<String>,
-    /// Those of other apps with the same `dir`, as after a rename. Their files are no longer this app's to remove.
-    pub shared: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,151 +62,31 @@ pub struct Found {
     /// `None` if the release is not unpacked. Otherwise how it differs from its archive.
     pub flaws: Option<Vec<String>>,
     pub downloaded: bool,
+    /// There is a copy of what its build has made.
+    pub is_built: bool,
 }
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Item {
-    Dir {
-        mode: u32,
-    },
-    File {
-        mode: u32,
-        sha256: Digest,
-    },
-    Link(String),
-    /// A device, socket or pipe, or something of another owner.
-    Foreign,
-}
-
-type Manifest = BTreeMap<String, Item>;
 
 /// Stands for a release's inodes as they were when it was last found intact.
 pub type Intact = Arc<Mutex<Option<Digest>>>;
 
-/// `None` if it is missing or damaged.
-fn read_manifest(file: &Path) -> Result<Option<Manifest>, String> {
-    match record::read(file) {
-        Err(ReadError::Damaged(_)) => Ok(None),
-        result => result.map_err(|error| unrecorded(&error.into())),
-    }
-}
-
-impl Folder {
-    fn releases(&self, machine: &Machine) -> Result<PathBuf, String> {
-        let path = format!("{}/releases", self.dir);
-        machine
-            .root
-            .locate(&path, true)
-            .map(|path| machine.root.outside(&path))
-            .map_err(|error| explain(&path, &error))
-    }
-
-    fn manifests(&self, machine: &Machine) -> PathBuf {
-        machine.state_dir.join("apps").join(&self.name)
-    }
-
-    /// Whether the agent has unpacked `release` here. Its files are not compared.
-    pub fn has(&self, machine: &Machine, release: &str) -> bool {
-        self.manifests(machine).join(format!("{release}.json")).exists()
-            && self.releases(machine).is_ok_and(|releases| releases.join(release).is_dir())
-    }
-
-    pub fn current(&self) -> String {
-        format!("{}/current", self.dir)
-    }
-
-    /// The releases that the agent has unpacked.
-    pub fn recorded(&self, machine: &Machine) -> Result<Vec<String>, String> {
-        let entries = list(&self.manifests(machine)).map_err(|error| unrecorded(&error))?;
-        Ok(entries
-            .iter()
-            .filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(".json")?.into()))
-            .collect())
-    }
-
-    /// Removes what the archive brought. Whatever has been added or changed is data, and stays.
-    fn discard(&self, machine: &Machine, release: &str, needed: &Needed) -> Result<(), String> {
-        if needed.held.as_deref() == Some(release) {
-            return Ok(());
-        }
-        let (folder, file) =
-            (self.releases(machine)?.join(release), self.manifests(machine).join(format!("{release}.json")));
-        if needed.shared.iter().any(|shared| shared == release) {
-            return record::remove(&file).map_err(|error| unrecorded(&error));
-        }
-        let manifest = read_manifest(&file)?.unwrap_or_default();
-        for (path, meta) in if_exists(walk(&folder))
-            .map_err(|error| explain(&self.dir, &error))?
-            .unwrap_or_default()
-            .iter()
-            .rev()
-        {
-            if meta.is_dir() {
-                let _ = fs::remove_dir(folder.join(path));
-            } else if is_cache(path)
-                || manifest.get(path).is_some_and(|brought| {
-                    item(&folder.join(path), meta).is_ok_and(|found| found == *brought)
-                })
-            {
-                fs::remove_file(folder.join(path)).map_err(|error| explain(&self.dir, &error))?;
-            }
-        }
-        let _ = fs::remove_dir(&folder);
-        record::remove(&file).map_err(|error| unrecorded(&error))
-    }
-
-    fn leads_to(&self, machine: &Machine, release: &str) -> bool {
-        matches!(machine.root.observe(&self.current()), Ok(Node::Link { target }) if target == link_to(release))
-    }
-
-    /// Whether [`Folder::remove`] has anything to do.
-    pub fn is_unpacked(&self, machine: &Machine, needed: &Needed) -> Result<bool, String> {
-        Ok(self.recorded(machine)?.iter().any(|release| {
-            needed.held.as_ref() != Some(release)
-                || (self.leads_to(machine, release) && !needed.shared.contains(release))
-        }))
-    }
-
-    /// Discards a release that was held for the way back, unless it is the one in use or the one before that.
-    pub fn let_go(&self, machine: &Machine, release: &str, needed: &Needed) -> Result<(), String> {
-        let is_spare = self.recorded(machine)?.len() > 2 && !self.leads_to(machine, release);
-        if is_spare { self.discard(machine, release, needed) } else { Ok(()) }
-    }
-
-    pub fn remove(&self, machine: &Machine, needed: &Needed) -> Result<(), String> {
-        let (current, releases) = (self.current(), self.releases(machine)?);
-        let recorded = self.recorded(machine)?;
-        if recorded.iter().any(|release| !needed.shared.contains(release) && self.leads_to(machine, release))
-        {
-            machine
-                .root
-                .entry(&current)
-                .and_then(|entry| entry.remove())
-                .map_err(|error| explain(&current, &error))?;
-        }
-        let _ = fs::remove_dir_all(releases.join(DRAFT));
-        recorded.iter().try_for_each(|release| self.discard(machine, release, needed))?;
-        for folder in [releases, machine.root.outside(&self.dir), self.manifests(machine)] {
-            let _ = fs::remove_dir(folder);
-        }
-        Ok(())
-    }
-}
-
-pub fn link_to(release: &str) -> String {
-    format!("releases/{release}")
-}
-
 impl Release {
-    fn manifest_file(&self, machine: &Machine) -> PathBuf {
-        self.app.manifests(machine).join(format!("{}.json", self.name))
+    pub fn manifest_file(&self, machine: &Machine) -> PathBuf {
+        self.app.beside_manifest(machine, &self.name, "json")
+    }
+
+    /// Where the copy of what its build has made is kept.
+    pub fn built(&self, machine: &Machine) -> PathBuf {
+        self.app.beside_manifest(machine, &self.name, "built")
+    }
+
+    fn is_built(&self, machine: &Machine) -> bool {
+        self.built(machine).exists() && self.manifest_file(machine).exists()
     }
 
     pub fn observe(&self, machine: &Machine, intact: &Intact) -> Result<Found, String> {
         let (folder, failed) =
             (self.app.releases(machine)?.join(&self.name), |error| explain(&self.app.dir, &error));
-        let flaws = match (folder.symlink_metadata(), read_manifest(&self.manifest_file(machine))?) {
+        let flaws = match (folder.symlink_metadata(), manifest::read(&self.manifest_file(machine))?) {
             (Err(error), _) if error.kind() != io::ErrorKind::NotFound => return Err(failed(error)),
             (Ok(meta), Some(manifest)) if meta.is_dir() => {
                 Some(self.flaws(intact, &folder, &manifest).map_err(failed)?)
@@ -215,7 +97,11 @@ impl Release {
         Ok(Found {
             current: machine.root.observe(&self.app.current()).map_err(failed)?,
             flaws,
-            downloaded: machine.downloads.path(self.sha256).exists(),
+            downloaded: match &self.origin {
+                Origin::Archive { artifact, .. } => machine.downloads.path(artifact.sha256).exists(),
+                Origin::Files(_) => true,
+            },
+            is_built: self.is_built(machine),
         })
     }
 
@@ -281,16 +167,50 @@ impl Release {
 
     /// Unpacks beside the release. Then that becomes the release, or mends it file by file.
     pub fn unpack(&self, machine: &Machine) -> Result<(), String> {
-        let (mut file, releases) = (machine.downloads.open(self.sha256)?, self.app.releases(machine)?);
+        let releases = self.app.releases(machine)?;
         let (draft, folder) = (releases.join(DRAFT), releases.join(&self.name));
-        let failed = |error: io::Error| match error.raw_os_error() {
-            Some(_) => explain(&self.app.dir, &error),
-            None => format!("the archive cannot be used: {error}"),
+        let drafted = if self.is_built(machine) {
+            self.copy_built(machine, &draft)
+        } else {
+            self.unpack_draft(machine)
         };
+        let placed = drafted.and_then(|manifest| {
+            let place = || {
+                record::write(&self.manifest_file(machine), &manifest)?;
+                match folder.symlink_metadata() {
+                    Ok(meta) if meta.is_dir() => self.mend(machine, &folder, &draft, &manifest)?,
+                    Ok(_) => fs::remove_file(&folder).and_then(|()| fs::rename(&draft, &folder))?,
+                    Err(_) => fs::rename(&draft, &folder)?,
+                }
+                Ok(rustix::fs::syncfs(File::open(&releases)?)?)
+            };
+            place().map_err(|error| explain(&self.app.dir, &error))
+        });
+        let _ = fs::remove_dir_all(&draft);
+        placed
+    }
+
+    fn copy_built(&self, machine: &Machine, draft: &Path) -> Result<Manifest, String> {
+        let _ = fs::remove_dir_all(draft);
+        let copied = manifest::copy_tree(&self.built(machine), draft).and_then(|()| manifest::of(draft));
+        let copied = copied.map_err(|error| explain(&self.app.dir, &error))?;
+        let mut wanted = manifest::read(&self.manifest_file(machine))?.unwrap_or_default();
+        wanted.retain(|path, _| !is_cache(path));
+        if copied != wanted {
+            let _ = fs::remove_dir_all(self.built(machine));
+            return Err("the copy of what was built is damaged, so it will be built again".into());
+        }
+        Ok(copied)
+    }
+
+    /// Puts the files of its origin into the folder [`DRAFT`].
+    pub fn unpack_draft(&self, machine: &Machine) -> Result<Manifest, String> {
+        let releases = self.app.releases(machine)?;
+        let draft = releases.join(DRAFT);
         let _ = fs::remove_dir_all(&draft);
         // A first reading writes nothing, so that an archive that is refused or too large wears no flash.
         let mut size = 0;
-        archive::read(&mut file, self.strip, &self.app.name, &mut |_, member| {
+        self.read(machine, &mut |_, member| {
             size += 4096;
             let Member::File { bytes, .. } = member else { return Ok(()) };
             while let count @ 1.. = io::copy(&mut bytes.take(64 << 20), &mut io::sink())? {
@@ -300,32 +220,12 @@ impl Release {
                 }
             }
             Ok(())
-        })
-        .map_err(failed)?;
+        })?;
         room::check(&releases, size, "unpacking it")?;
 
-        let placed = self.fill(&mut file, &draft).and_then(|manifest| {
-            record::write(&self.manifest_file(machine), &manifest)?;
-            match folder.symlink_metadata() {
-                Ok(meta) if meta.is_dir() => self.mend(machine, &folder, &draft, &manifest)?,
-                Ok(_) => fs::remove_file(&folder).and_then(|()| fs::rename(&draft, &folder))?,
-                Err(_) => fs::rename(&draft, &folder)?,
-            }
-            Ok(rustix::fs::syncfs(File::open(&releases)?)?)
-        });
-        let _ = fs::remove_dir_all(&draft);
-        placed.map_err(failed)
-    }
-
-    fn fill(&self, file: &mut File, draft: &Path) -> io::Result<Manifest> {
-        draft
-            .ancestors()
-            .filter(|folder| !folder.exists())
-            .collect::<Vec<_>>()
-            .into_iter()
-            .rev()
-            .try_for_each(make_dir)?;
-        archive::read(file, self.strip, &self.app.name, &mut |path, member| {
+        let failed = |error| explain(&self.app.dir, &error);
+        make_dirs(&draft).map_err(failed)?;
+        self.read(machine, &mut |path, member| {
             let place = draft.join(path);
             if_exists(fs::remove_file(&place))?;
             match member {
@@ -335,11 +235,36 @@ impl Release {
                 Member::HardLink(first) => fs::hard_link(draft.join(first), place),
             }
         })?;
-        rustix::fs::syncfs(File::open(draft)?)?;
-        walk(draft)?
-            .into_iter()
-            .map(|(path, meta)| item(&draft.join(&path), &meta).map(|item| (path, item)))
-            .collect()
+        File::open(&draft)
+            .and_then(|folder| Ok(rustix::fs::syncfs(folder)?))
+            .and_then(|()| manifest::of(&draft))
+            .map_err(failed)
+    }
+
+    /// Shows `visit` each folder once, and before what is in it.
+    fn read(
+        &self,
+        machine: &Machine,
+        visit: &mut dyn FnMut(&str, Member) -> io::Result<()>,
+    ) -> Result<(), String> {
+        let read = match &self.origin {
+            Origin::Archive { artifact, strip } => {
+                archive::read(&mut machine.downloads.open(artifact.sha256)?, *strip, &self.app.name, visit)
+            }
+            Origin::Files(files) => {
+                let folders: std::collections::BTreeSet<_> =
+                    files.keys().flat_map(|path| ancestors(path)).collect();
+                folders.into_iter().try_for_each(|folder| visit(folder, Member::Dir)).and_then(|()| {
+                    files.iter().try_for_each(|(path, &(ref content, executable))| {
+                        visit(path, Member::File { executable, bytes: &mut &content.load()?[..] })
+                    })
+                })
+            }
+        };
+        read.map_err(|error| match error.raw_os_error() {
+            Some(_) => explain(&self.app.dir, &error),
+            None => format!("the archive cannot be used: {error}"),
+        })
     }
 
     fn mend(&self, machine: &Machine, folder: &Path, draft: &Path, manifest: &Manifest) -> io::Result<()> {
@@ -354,9 +279,9 @@ impl Release {
                 continue;
             }
             match (place.symlink_metadata(), wanted) {
-                (Ok(meta), Some(Item::Dir { .. })) if meta.is_dir() => {
+                (Ok(meta), Some(&Item::Dir { mode })) if meta.is_dir() => {
                     std::os::unix::fs::lchown(&place, Some(rustix::process::geteuid().as_raw()), None)?;
-                    fs::set_permissions(&place, Permissions::from_mode(0o755))?;
+                    fs::set_permissions(&place, Permissions::from_mode(mode))?;
                     continue;
                 }
                 (Ok(meta), _) => {
@@ -370,7 +295,8 @@ impl Release {
                 (Err(_), _) => {}
             }
             match wanted {
-                Some(Item::Dir { .. }) => make_dir(&place)?,
+                Some(&Item::Dir { mode }) => fs::create_dir(&place)
+                    .and_then(|()| fs::set_permissions(&place, Permissions::from_mode(mode)))?,
                 Some(_) => fs::rename(draft.join(&path), &place)?,
                 None => {}
             }
@@ -412,46 +338,4 @@ impl Release {
         }
         Ok(())
     }
-}
-
-/// Python writes these beside any code that it may.
-fn is_cache(path: &str) -> bool {
-    path.split('/').any(|part| part == "__pycache__")
-}
-
-/// Everything below `top`, by relative path. No link is followed.
-fn walk(top: &Path) -> io::Result<BTreeMap<String, fs::Metadata>> {
-    let (mut found, mut pending) = (BTreeMap::new(), vec![(top.to_owned(), String::new())]);
-    while let Some((folder, start)) = pending.pop() {
-        let entries = match fs::read_dir(&folder) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-            result => result?,
-        };
-        // The app may be removing its own files just now.
-        for (entry, meta) in
-            entries.flatten().filter_map(|entry| entry.metadata().ok().map(|meta| (entry, meta)))
-        {
-            let path = format!("{start}{}", entry.file_name().display());
-            if meta.is_dir() {
-                pending.push((entry.path(), format!("{path}/")));
-            }
-            found.insert(path, meta);
-        }
-    }
-    Ok(found)
-}
-
-fn item(path: &Path, meta: &fs::Metadata) -> io::Result<Item> {
-    let mode = meta.mode() & 0o5777;
-    Ok(match meta.file_type() {
-        _ if meta.uid() != rustix::process::geteuid().as_raw() => Item::Foreign,
-        kind if kind.is_dir() => Item::Dir { mode },
-        kind if kind.is_file() => Item::File { mode, sha256: Digest::of_reader(File::open(path)?)? },
-        kind if kind.is_symlink() => Item::Link(fs::read_link(path)?.to_string_lossy().into()),
-        _ => Item::Foreign,
-    })
-}
-
-fn make_dir(path: &Path) -> io::Result<()> {
-    fs::create_dir(path).and_then(|()| fs::set_permissions(path, Permissions::from_mode(0o755)))
 }

@@ -45,8 +45,11 @@ impl Containers for Named {
     fn declared(resource: &Resource, spec: &Spec) -> Result<Self, String> {
         let Spec::Container(want) = spec else { return wrong_spec() };
         // A label is for anyone to read, so no secret's value goes into its digest.
-        let digest =
-            if resource.holds_secret() { resource.digest } else { Digest::of_value(&want.definition) };
+        let digest = if resource.holds_secret() {
+            resource.local_digest()
+        } else {
+            Digest::of_value(&want.definition)
+        };
         Ok(Self { want: want.clone(), digest })
     }
 

@@ -1,11 +1,11 @@
-//! Changing part of a file that is not the agent's own, in a way that can be taken back.
+//! Changing some lines or words of a file that is not the agent's own, in a way that can be taken back.
 
 use std::{collections::BTreeSet, ops::Range};
 
 use serde::{Deserialize, Serialize};
 use trimtab_fleet::{Digest, spec::file::Edit};
 
-use super::text::{Item, Text};
+use super::text::{Item, Text, unsafe_edit};
 
 /// What the agent has done to a file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,7 +18,7 @@ pub struct Trace {
 }
 
 impl Trace {
-    fn new(edit: &Edit) -> Self {
+    pub fn new(edit: &Edit) -> Self {
         Self { edit: edit.clone(), added: BTreeSet::new(), removed: Vec::new() }
     }
 
@@ -36,7 +36,7 @@ impl Trace {
     /// `file` without the edit. `original` is the file as the agent first found it.
     pub fn undo(&self, file: &[u8], original: Option<&[u8]>) -> Result<Vec<u8>, String> {
         let bare = match &self.edit {
-            Edit::Block { .. } => self.edit.clone(),
+            Edit::Block { .. } | Edit::Keys(_) => self.edit.clone(),
             Edit::Line { .. } => Edit::Line { replaces: Vec::new() },
             Edit::Words { .. } => Edit::Words { replaces: Vec::new() },
         };
@@ -132,10 +132,6 @@ pub fn apply(
     Ok((text.with(&items), trace))
 }
 
-fn unsafe_edit(flaw: &str) -> String {
-    format!("it {flaw}, so an edit would damage it: manage the whole file, with `source`")
-}
-
 fn read<'a>(file: &'a [u8], edit: &Edit) -> Result<Text<'a>, String> {
     let text = Text::read(file, edit).map_err(unsafe_edit)?;
     if matches!(edit, Edit::Words { .. }) && file.trim_ascii().contains(&b'\n') {
@@ -149,7 +145,7 @@ fn read<'a>(file: &'a [u8], edit: &Edit) -> Result<Text<'a>, String> {
 fn rearranged(text: &Text, edit: &Edit, wanted: Vec<Item>, trace: &mut Trace) -> Result<Vec<Item>, String> {
     match edit {
         Edit::Block { comment } => block(text.items.clone(), comment, wanted),
-        Edit::Line { replaces } | Edit::Words { replaces } => Ok(items(&text.items, wanted, replaces, trace)),
+        _ => Ok(items(&text.items, wanted, edit.replaces(), trace)),
     }
 }
 

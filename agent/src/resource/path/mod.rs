@@ -3,8 +3,10 @@
 mod access;
 mod action;
 mod edit;
+mod keyed;
 mod locate;
 mod observe;
+mod parts;
 mod plan;
 mod prune;
 mod record;
@@ -61,8 +63,9 @@ impl Path {
     /// `path` on behalf of `resource`. A change to it triggers `watchers`.
     pub fn new(resource: &Resource, path: &str, want: Want, watchers: &[Watcher]) -> Self {
         let made = match &want {
-            Want::File { content, .. } | Want::Seeded { content, .. } | Want::Edited { content, .. } => {
-                Made::File(content.digest())
+            Want::File { content, .. } | Want::Seeded { content, .. } => Made::File(content.digest()),
+            Want::Edited { parts, .. } => {
+                parts.first().map_or(Made::Nothing, |first| Made::File(first.content.digest()))
             }
             Want::Dir(_) => Made::Dir,
             Want::Link(_) => Made::Link,

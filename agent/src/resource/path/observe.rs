@@ -4,7 +4,6 @@ use trimtab_fleet::{Digest, spec::file::Edit, tree::Content};
 
 use super::{
     access::{Names, Wanted},
-    edit,
     locate::{self, read},
     plan::Want,
     record::{Made, Original, PathRecord, Share},
@@ -80,7 +79,7 @@ fn edited(
     found: &Node,
     claim: Option<&mut PathRecord>,
 ) -> Result<Want, String> {
-    let Want::Edited { edit, content, access, secret } = want else { return Ok(want.clone()) };
+    let Want::Edited { parts, access, secret } = want else { return Ok(want.clone()) };
     let (record, is_pruned) = (pass.records.get::<PathRecord>(path), claim.is_none());
     let original = || match record.map(|record| &record.original) {
         Some(&Original::File { sha256, .. }) => {
@@ -91,7 +90,7 @@ fn edited(
     let base = match (found, record) {
         // An earlier commit may have removed it.
         (Node::Absent, _) if let Some(original) = original()? => original,
-        (Node::Absent, _) if !is_pruned && matches!(edit, Edit::Words { .. }) => {
+        (Node::Absent, _) if parts.iter().any(|part| matches!(part.edit, Edit::Words { .. })) => {
             return Err(
                 "there is no such file, and a few words alone would not make one: check its path".into()
             );
@@ -116,22 +115,13 @@ fn edited(
     };
     let unreadable = |error| explain(path, &error);
     let base = base.load().map_err(unreadable)?;
-    let earlier = record.and_then(PathRecord::trace);
-    let is_undone = earlier.is_some_and(|earlier| is_pruned || earlier.edit != *edit);
+    let earlier = record.and_then(PathRecord::trace).cloned().unwrap_or_default();
     // Keys that an earlier agent has put there must not come back.
-    let first = if is_undone && !path.ends_with("/authorized_keys") { original()? } else { None };
+    let first =
+        if earlier.needs_original(parts) && !path.ends_with("/authorized_keys") { original()? } else { None };
     let first = first.as_ref().map(Content::load).transpose().map_err(unreadable)?;
-    let bytes = match (claim, earlier) {
-        (None, Some(trace)) => trace.undo(&base, first.as_deref())?,
-        (claim, earlier) => {
-            let (bytes, trace) =
-                edit::apply(&base, edit, &content.load().map_err(unreadable)?, earlier, first.as_deref())?;
-            if let Some(claim) = claim {
-                claim.share = Share::Edit(trace);
-            }
-            bytes
-        }
-    };
+    let (bytes, traces) = earlier.lead_to(&base, parts, first.as_deref())?;
+    claim.into_iter().for_each(|claim| claim.share = Share::Edit(traces.clone()));
     // The original is nobody's trick, so its set-ID bits may go back to their owner.
     let mode = match found {
         Node::File { meta, .. } if is_pruned && first.as_deref() == Some(&bytes[..]) => Some(meta.mode),

@@ -3,7 +3,7 @@
 use trimtab_fleet::{
     spec::{
         Kind, Spec,
-        file::{Edit, Extent, File},
+        file::{Extent, File, Part},
     },
     tree::Content,
 };
@@ -33,10 +33,9 @@ pub enum Want {
         access: Wanted,
         secret: bool,
     },
-    /// A file that has `content` in it. It is planned as the [`Want::File`] that the edit gives.
+    /// A file that has `parts` in it. It is planned as the [`Want::File`] that those edits give.
     Edited {
-        edit: Edit,
-        content: Content,
+        parts: Vec<Part>,
         access: Wanted,
         secret: bool,
     },
@@ -59,12 +58,12 @@ impl Want {
             })
         };
         Ok(match spec {
-            Spec::File(File { content, access, extent, .. }) => {
+            Spec::File(file @ File { content, access, extent, .. }) => {
                 let (content, access) = (content.clone(), resolve(access)?);
                 match extent {
                     Extent::Whole => Self::File { content, access, secret },
                     Extent::Initial => Self::Seeded { content, access, secret },
-                    Extent::Edit(edit) => Self::Edited { edit: edit.clone(), content, access, secret },
+                    Extent::Edit(_) => Self::Edited { parts: file.parts(), access, secret },
                 }
             }
             Spec::Dir(dir) => Self::Dir(resolve(&dir.access)?),

@@ -110,12 +110,9 @@ pub fn undoing(pass: &Pass, path: &str, record: &PathRecord) -> Result<Option<Wa
         }
         // If a link has taken the place of a directory above it, the record is about something else.
         _ if locate(pass, path, false).is_ok_and(|location| location != path) => None,
-        _ if let Some(trace) = record.trace() => Some(Want::Edited {
-            edit: trace.edit.clone(),
-            content: String::new().into(),
-            access: record.former_access(),
-            secret: record.secret,
-        }),
+        _ if record.trace().is_some() => {
+            Some(Want::Edited { parts: Vec::new(), access: record.former_access(), secret: record.secret })
+        }
         // A seeded file that is anything but its seed is data.
         original
             if record.share == Share::Seed

@@ -6,7 +6,7 @@ use trimtab_fleet::{
     resource::{ResourceId, Watcher},
 };
 
-use super::{access::Wanted, edit::Trace};
+use super::{access::Wanted, parts::Traces};
 use crate::{
     host::entry::{Extras, Meta},
     state::{
@@ -23,7 +23,7 @@ pub enum Share {
     Whole,
     /// It is data as soon as it differs from what the agent put there.
     Seed,
-    Edit(Trace),
+    Edit(Traces),
 }
 
 /// By where the path really is.
@@ -55,7 +55,7 @@ impl Record for PathRecord {
 }
 
 impl PathRecord {
-    pub fn trace(&self) -> Option<&Trace> {
+    pub fn trace(&self) -> Option<&Traces> {
         if let Share::Edit(trace) = &self.share { Some(trace) } else { None }
     }
 

@@ -30,20 +30,30 @@ pub struct Text<'a> {
     tail: Option<&'a [u8]>,
 }
 
+/// `flaw` is the rest of a sentence about the file, as the errors of this module are.
+pub fn unsafe_edit(flaw: &str) -> String {
+    format!("it {flaw}, so an edit would damage it: manage the whole file, with `source`")
+}
+
+/// The byte order mark, if there is one, and the text after it.
+pub fn without_mark(bytes: &[u8]) -> Result<(&[u8], &[u8]), &'static str> {
+    if bytes.contains(&0) || bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
+        return Err("is binary or UTF-16");
+    }
+    Ok(bytes.split_at(if bytes.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 }))
+}
+
+pub fn check_line_ends(body: &[u8]) -> Result<(), &'static str> {
+    let is_odd = body.trim_ascii_end().contains(&b'\r') && !body.contains(&b'\n');
+    if is_odd { Err("ends its lines with a carriage return alone") } else { Ok(()) }
+}
+
 impl<'a> Text<'a> {
-    /// The error is the rest of a sentence about the text.
     pub fn read(bytes: &'a [u8], edit: &Edit) -> Result<Self, &'static str> {
-        if bytes.contains(&0) || bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
-            return Err("is binary or UTF-16");
-        }
-        let (head, body) =
-            bytes.split_at(if bytes.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 });
+        let (head, body) = without_mark(bytes)?;
         match edit {
             Edit::Words { .. } => Self::words(bytes, body),
-            _ if body.trim_ascii_end().contains(&b'\r') && !body.contains(&b'\n') => {
-                Err("ends its lines with a carriage return alone")
-            }
-            _ => Ok(Self {
+            _ => check_line_ends(body).map(|()| Self {
                 head,
                 items: body.split_inclusive(|&byte| byte == b'\n').map(line).collect(),
                 tail: None,

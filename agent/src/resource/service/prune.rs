@@ -128,6 +128,8 @@ pub fn as_it_was_found(
         digest: Digest::of_value(&spec),
         spec,
         secrecy: Secrecy::Open,
+        secrets: Default::default(),
+        facts: None,
         watchers,
         remedies,
         ..resource.clone()

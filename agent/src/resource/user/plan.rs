@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use trimtab_fleet::spec::{file::Edit, user::User};
+use trimtab_fleet::spec::{
+    file::{Edit, Part},
+    user::User,
+};
 
 use crate::{
     engine::{self, Effect, Plan, Verb},
@@ -120,8 +123,10 @@ pub fn key_files(want: &User, home: &str, uid: u32, gid: u32) -> [(String, Want)
     let folder = format!("{}/.ssh", home.trim_end_matches('/'));
     let access = |mode| Wanted { mode: Some(mode), uid: Some(uid), gid: Some(gid) };
     let keys = Want::Edited {
-        edit: Edit::Block { comment: "#".into() },
-        content: want.ssh_keys.join("\n").into(),
+        parts: vec![Part {
+            edit: Edit::Block { comment: "#".into() },
+            content: want.ssh_keys.join("\n").into(),
+        }],
         access: access(0o600),
         secret: false,
     };

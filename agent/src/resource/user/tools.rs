@@ -20,9 +20,7 @@ use crate::host::{
 const TIMEOUT: Duration = Duration::from_secs(300);
 
 async fn tool(program: &str, arguments: &[&str]) -> Result<(), String> {
-    let mut command = child::clean(program);
-    command.args(arguments);
-    child::succeed(command, b"", TIMEOUT).await.map(drop)
+    child::tool(program, arguments, TIMEOUT).await.map(drop)
 }
 
 /// `former` is given for an account that comes back. Its home is as it was left, and its files have that group.
