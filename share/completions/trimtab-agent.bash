@@ -46,6 +46,9 @@ _trimtab__agent() {
             trimtab__agent,status)
                 cmd="trimtab__agent__subcmd__status"
                 ;;
+            trimtab__agent,try)
+                cmd="trimtab__agent__subcmd__try"
+                ;;
             *)
                 ;;
         esac
@@ -53,7 +56,7 @@ _trimtab__agent() {
 
     case "${cmd}" in
         trimtab__agent)
-            opts="-h -V --config --json --help --version provision adopt run once plan status pause resume history identity"
+            opts="-h -V --config --json --help --version provision adopt run once plan try status pause resume history identity"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -315,6 +318,40 @@ _trimtab__agent() {
                 return 0
             fi
             case "${prev}" in
+                --config)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        trimtab__subcmd__agent__subcmd__try)
+            opts="-h --undo --check --for --device --skip --secret --config --json --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --for)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --device)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --skip)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --secret)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --config)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0

@@ -33,6 +33,7 @@ complete -c trimtab-agent -n "__fish_trimtab_agent_needs_command" -f -a "adopt" 
 complete -c trimtab-agent -n "__fish_trimtab_agent_needs_command" -f -a "run" -d 'Pull, converge and report until stopped'
 complete -c trimtab-agent -n "__fish_trimtab_agent_needs_command" -f -a "once" -d 'Pull, converge, report and exit: 0 only if current, synced and healthy'
 complete -c trimtab-agent -n "__fish_trimtab_agent_needs_command" -f -a "plan" -d 'Show what the branch\'s tip would change, and change nothing: 3 if there is something'
+complete -c trimtab-agent -n "__fish_trimtab_agent_needs_command" -f -a "try" -d 'Follow an unsigned work tree for a time, on a bench device: 0 only if synced and healthy'
 complete -c trimtab-agent -n "__fish_trimtab_agent_needs_command" -f -a "status" -d 'Show how the device is doing'
 complete -c trimtab-agent -n "__fish_trimtab_agent_needs_command" -f -a "pause" -d 'Leave one resource or the whole device alone for a time. Drift is still reported'
 complete -c trimtab-agent -n "__fish_trimtab_agent_needs_command" -f -a "resume" -d 'End a pause or all of them, and try again what is escalated'
@@ -73,6 +74,15 @@ complete -c trimtab-agent -n "__fish_trimtab_agent_using_subcommand once" -s h -
 complete -c trimtab-agent -n "__fish_trimtab_agent_using_subcommand plan" -l config -d 'The device\'s settings [default: /etc/trimtab/agent.toml]' -r -F
 complete -c trimtab-agent -n "__fish_trimtab_agent_using_subcommand plan" -l json -d 'Print one JSON object, also on failure'
 complete -c trimtab-agent -n "__fish_trimtab_agent_using_subcommand plan" -s h -l help -d 'Print help'
+complete -c trimtab-agent -n "__fish_trimtab_agent_using_subcommand try" -l for -d 'Go back to the commit after this long' -r
+complete -c trimtab-agent -n "__fish_trimtab_agent_using_subcommand try" -l device -d 'Take the labels and vars of this device of the inventory [default: this one]' -r
+complete -c trimtab-agent -n "__fish_trimtab_agent_using_subcommand try" -l skip -d 'Leave out a resource that this machine cannot have. May be repeated' -r
+complete -c trimtab-agent -n "__fish_trimtab_agent_using_subcommand try" -l secret -d 'A made-up value for a secret that this machine cannot read. May be repeated' -r
+complete -c trimtab-agent -n "__fish_trimtab_agent_using_subcommand try" -l config -d 'The device\'s settings [default: /etc/trimtab/agent.toml]' -r -F
+complete -c trimtab-agent -n "__fish_trimtab_agent_using_subcommand try" -l undo -d 'Go back to the commit now'
+complete -c trimtab-agent -n "__fish_trimtab_agent_using_subcommand try" -l check -d 'Test it and undo it: it must converge, pass its probes, need no second pass and leave no trace'
+complete -c trimtab-agent -n "__fish_trimtab_agent_using_subcommand try" -l json -d 'Print one JSON object, also on failure'
+complete -c trimtab-agent -n "__fish_trimtab_agent_using_subcommand try" -s h -l help -d 'Print help'
 complete -c trimtab-agent -n "__fish_trimtab_agent_using_subcommand status" -l config -d 'The device\'s settings [default: /etc/trimtab/agent.toml]' -r -F
 complete -c trimtab-agent -n "__fish_trimtab_agent_using_subcommand status" -l json -d 'Print one JSON object, also on failure'
 complete -c trimtab-agent -n "__fish_trimtab_agent_using_subcommand status" -s h -l help -d 'Print help'

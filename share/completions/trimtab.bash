@@ -64,6 +64,9 @@ _trimtab() {
             trimtab,trust)
                 cmd="trimtab__subcmd__trust"
                 ;;
+            trimtab,try)
+                cmd="trimtab__subcmd__try"
+                ;;
             trimtab,verify)
                 cmd="trimtab__subcmd__verify"
                 ;;
@@ -152,7 +155,7 @@ _trimtab() {
 
     case "${cmd}" in
         trimtab)
-            opts="-C -h -V --help --version demo init id check render plan verify trust secret release bundle status gap device rollout provision generate"
+            opts="-C -h -V --help --version demo init id check render plan try verify trust secret release bundle status gap device rollout provision generate"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1223,6 +1226,48 @@ _trimtab() {
             fi
             case "${prev}" in
                 --key)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -C)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        trimtab__subcmd__try)
+            opts="-C -h --ssh --config --undo --check --for --device --skip --secret --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --ssh)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --config)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --for)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --device)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --skip)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --secret)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

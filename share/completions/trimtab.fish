@@ -33,6 +33,7 @@ complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "id" -d 'Print the f
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "check" -d 'Validate the work tree for every device'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "render" -d 'Show one device\'s desired state, and where each value comes from'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "plan" -d 'Show what the work tree changes on which devices: 3 if there is something'
+complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "try" -d 'Run the work tree on a bench device before it is merged, or test it for CI'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "verify" -d 'Judge the signatures of commits'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "trust" -d 'Change who may sign'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "secret" -d 'Manage encrypted values'
@@ -64,6 +65,16 @@ complete -c trimtab -n "__fish_trimtab_using_subcommand plan" -s C -d 'Work as i
 complete -c trimtab -n "__fish_trimtab_using_subcommand plan" -l json -d 'Print one JSON object'
 complete -c trimtab -n "__fish_trimtab_using_subcommand plan" -l markdown -d 'Print a comment for a pull request'
 complete -c trimtab -n "__fish_trimtab_using_subcommand plan" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand try" -l ssh -d 'The bench device, as `ssh` takes it. Without it, only --check and --undo work, on this machine' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand try" -l config -d 'That machine\'s agent.toml [default: /etc/trimtab/agent.toml]' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand try" -l for -d 'Go back to the commit after this long' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand try" -l device -d 'Take the labels and vars of this device of the inventory [default: this one]' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand try" -l skip -d 'Leave out a resource that this machine cannot have. May be repeated' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand try" -l secret -d 'A made-up value for a secret that this machine cannot read. May be repeated' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand try" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand try" -l undo -d 'Go back to the commit now'
+complete -c trimtab -n "__fish_trimtab_using_subcommand try" -l check -d 'Test it and undo it: it must converge, pass its probes, need no second pass and leave no trace'
+complete -c trimtab -n "__fish_trimtab_using_subcommand try" -s h -l help -d 'Print help'
 complete -c trimtab -n "__fish_trimtab_using_subcommand verify" -l allowed-signers -d 'Judge by this OpenSSH file, in any repository, and not by the fleet\'s policies' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand verify" -s C -d 'Work as if started in this folder' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand verify" -l json -d 'Print one JSON object for each commit'

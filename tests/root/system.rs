@@ -28,7 +28,7 @@ fn host_name_time_zone_and_locale_conform() {
         "write system:locale",
     ];
     let mut pruned = changed.to_vec();
-    pruned.splice(6.., ["write system:locale", "remove system:locale", "remove system:locale"]);
+    pruned.splice(6.., ["write system:locale", "remove system:locale"]);
     Conformance {
         look: "set -a; . /etc/default/locale; echo $(hostname; tail -1 /etc/hosts; date '+%Z %B' -d 2026-03-01; locale -a 2>/dev/null | grep -c _)",
         from_absent: Stage { role: &role("one", "Europe/Berlin", "de_DE"), verbs: changed, seen: "one 127.0.1.1 one CET März 1" },
@@ -203,7 +203,7 @@ fn wifi_conforms_under_real_network_manager_and_tries_each_password_while_the_li
     };
     let reload = "reload wifi:site";
     Conformance {
-        look: "for name in $(nmcli -g NAME connection | grep trimtab | sort); do echo $(LC_ALL=C.UTF-8 nmcli -e no -sg connection.autoconnect-priority,802-11-wireless.ssid,802-11-wireless-security.psk connection show $name | tr '\\n' '|'); done",
+        look: "for name in $(nmcli -g NAME connection | grep trimtab | sort); do echo $(LC_ALL=C.UTF-8 nmcli -e no -s -g connection.autoconnect-priority,802-11-wireless.ssid,802-11-wireless-security.psk connection show $name | tr '\\n' '|'); done",
         from_absent: Stage { role: &role("password = \"{{ secrets.old }}\""), verbs: &[&file("write", ""), reload], seen: r"1|Café; 12| old\pass; word |" },
         from_wrong: Stage {
             role: &both,
@@ -242,10 +242,7 @@ fn a_new_address_reaches_a_file_and_a_service_and_a_missing_one_changes_nothing(
     assert_eq!(lab.sh(look), "192.0.2.7 7ADDRESS=192.0.2.7");
     let _agent = device.run();
     lab.sh("ip address flush lan");
-    assert_has(
-        device.wait_for(|report| report.axis("sync") == "waiting").reason("sync"),
-        "no such value just now",
-    );
+    device.wait_for(|report| report.reason("sync").contains("no such value just now"));
     assert_eq!(lab.sh(look), "192.0.2.7 7ADDRESS=192.0.2.7");
     lab.sh("ip address add 192.0.2.8/24 dev lan");
     eventually(|| lab.try_sh(look).out, |seen| seen.trim() == "192.0.2.8 8ADDRESS=192.0.2.8");

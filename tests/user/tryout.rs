@@ -25,7 +25,7 @@ fn a_try_shows_counts_for_no_wave_keeps_commits_out_and_is_undone() {
         (0, "two".into(), floor)
     );
     let second = lab.push();
-    let seen = eventually(|| server.device("d"), |seen| seen.axis("commit") == "work-tree");
+    let seen = eventually(|| server.device("d"), |seen| seen.axis("commit") == "null");
     assert_has(&warnings(&seen), "unsigned work tree");
     other.wait_for(|report| report.axis("sync") == "waiting");
     assert_eq!((&seen.json["digest"], other.read("greeting")), (&serde_json::Value::Null, "one".into()));
@@ -51,7 +51,7 @@ fn a_try_outlives_the_agent_and_ends_when_its_time_is_up() {
     );
     assert_eq!(device.ask("try fleet --secret word=made-up").code, 0);
     lab.sh("rm d/root/greeting");
-    assert_eq!((device.once().axis("commit"), device.read("greeting")), ("work-tree", "made-up".into()));
+    assert_eq!((device.once().axis("commit"), device.read("greeting")), ("null", "made-up".into()));
     device.ask("try fleet --secret word=brief --for 2s");
     let _agent = device.run();
     device.wait_until_well_at(&commit);

@@ -232,9 +232,9 @@ fn verdict(Verdict { status, lines, is_good }: &Verdict, as_json: bool) -> (Stri
     (object["passed"], object["notes"]) = (json!(is_good), json!(lines));
     // The repo has no part in it.
     let own = describe(status, false);
-    let own = own
-        .lines()
-        .filter(|line| !["commit ", "source ", "version  try "].iter().any(|start| line.starts_with(start)));
+    let own = own.lines().filter(|line| {
+        !["commit ", "source ", "version ", "repaired "].iter().any(|start| line.starts_with(start))
+    });
     let text = own.map(String::from).chain(lines.iter().map(|line| one_line(line))).map(|line| line + "\n");
     (if as_json { format!("{object}\n") } else { text.collect() }, u8::from(!is_good))
 }

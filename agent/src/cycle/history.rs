@@ -19,6 +19,7 @@ use crate::{
     state::{
         in_force::InForce,
         journal::{Entry, Journal},
+        tryout,
     },
 };
 
@@ -69,7 +70,7 @@ impl History {
         state: Option<&InForce>,
         findings: &Findings,
     ) -> (Status, Vec<Entry>) {
-        let commit = state.map(|state| state.commit.clone());
+        let commit = state.map(|state| state.commit.clone()).filter(|commit| commit != tryout::COMMIT);
         let mut happenings = Vec::new();
         if commit != self.commit {
             happenings.extend(commit.clone().map(|commit| Happening::Commit { commit }));

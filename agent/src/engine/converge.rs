@@ -132,11 +132,19 @@ impl Pass<'_> {
                 (Ok(plan), _) => self.work(&mut job, target, plan),
                 (Err(Unobserved::Pending), _) => (End::Busy("is being observed".into()), job.open_drift()),
                 (Err(Unobserved::Failed(_)), Some(blocker)) => (End::Waiting(blocker), Vec::new()),
+                // It was asked before what it needs was there.
+                (Err(Unobserved::Failed(_)), None) if std::mem::take(&mut job.memory.was_blocked) => {
+                    job.memory.observations = Default::default();
+                    self.look_again(Duration::ZERO);
+                    (End::Busy("is being observed".into()), job.open_drift())
+                }
                 (Err(Unobserved::Failed(error)), None) => {
                     (End::Stuck(unobserved(&error), Readiness::Failed), Vec::new())
                 }
             },
         };
+        job.memory.was_blocked =
+            job.blocker.is_some() || (job.memory.was_blocked && matches!(end, End::Busy(_)));
         self.follow_exposure(&job, &end);
         let (is_in_sync, is_busy) = (matches!(end, End::InSync), matches!(end, End::Busy(_) | End::Changing));
         let outcome =

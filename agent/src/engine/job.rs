@@ -67,6 +67,8 @@ pub(super) struct Memory {
     /// It has failed or drifted, so its back-off is worth a write. What a commit does at the first try is not.
     pub is_counted: bool,
     pub observations: ObservationCache,
+    /// It has waited for another resource, and has not been observed since.
+    pub was_blocked: bool,
     /// The last action to fail only brought something from outside.
     pub lacks_supply: bool,
     /// The last action failed to make the new thing, so the old one is worth starting again.

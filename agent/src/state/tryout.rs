@@ -15,7 +15,7 @@ use trimtab_sys::record::{self, ReadError};
 use super::{in_force::InForce, pauses::Pause};
 use crate::host::list;
 
-/// What the status has in the place of a commit.
+/// What the state has in the place of a commit. The status then has none.
 pub const COMMIT: &str = "work-tree";
 /// Once the device has settled, `versions` has [`Request::label`] under this name.
 pub const VERSION: &str = "try";

@@ -72,6 +72,10 @@ pub struct Verdict {
     pub is_good: bool,
 }
 
+fn is_of_try(warning: &str) -> bool {
+    warning.contains("unsigned work tree")
+}
+
 fn is_well(status: &Status) -> bool {
     status.sync == Sync::Synced && status.health == Health::Healthy
 }
@@ -122,7 +126,7 @@ impl Try {
         }
         let before = check.then(|| Survey::of_packages(config, &state.desired)).transpose()?;
         change(config, |_| request.save_tree(&config.state_dir, &state).map(|()| Some(request.clone())))?;
-        let status = settle(config, &request)?;
+        let status = Status { device: device.clone(), ..settle(config, &request)? };
         if let Some(before) = before {
             return test(config, &request, &state.desired, status, &before);
         }
@@ -199,7 +203,9 @@ fn settle(config: &Config, request: &Request) -> Result<Status> {
             return once::converge(config, deadline.saturating_sub(uptime()));
         };
         match (status.versions.get(VERSION), request.stage) {
-            (_, Stage::Back) if !is_open && status.commit.as_deref() != Some(COMMIT) => return Ok(status),
+            (_, Stage::Back) if !is_open && !status.warnings.iter().any(|own| is_of_try(own)) => {
+                return Ok(status);
+            }
             (_, Stage::Back) => {}
             (Some(label), _) if *label == request.label() => return Ok(status),
             _ => ensure!(
@@ -226,7 +232,7 @@ fn undo(config: &Config) -> Result<Verdict> {
     };
     let mut status = settle(config, &request)?;
     let is_good = status.drift.iter().all(|drift| drift.repaired);
-    status.warnings.retain(|warning| !warning.contains("unsigned work tree"));
+    status.warnings.retain(|warning| !is_of_try(warning));
     let line = if is_good {
         "The work tree is undone."
     } else {
@@ -249,7 +255,7 @@ fn test(
     };
     let before = (status.sync == Sync::Synced).then(|| Survey::of(config, desired)).transpose()?;
     if before.is_some() {
-        status = go_on(config, request, Stage::Whole)?;
+        status = Status { device: status.device, ..go_on(config, request, Stage::Whole)? };
     }
     steps.push(("it converges", failures(&status, "sync", status.sync == Sync::Synced)));
     if let Some(before) = before.filter(|_| status.sync == Sync::Synced) {
@@ -279,7 +285,7 @@ fn test(
     } else {
         undo(config)?;
     }
-    status.warnings.retain(|warning| !warning.contains("unsigned work tree"));
+    status.warnings.retain(|warning| !is_of_try(warning));
     let describe = |(step, faults): &(&str, Vec<String>)| {
         let more = faults
             .len()

@@ -62,6 +62,8 @@ pub async fn generate(name: String) -> Result<(), String> {
         .map(drop)
 }
 
-pub async fn remove(name: String) -> Result<(), String> {
-    child::tool("localedef", &["--delete-from-archive", &as_listed(&name)], TIMEOUT).await.map(drop)
+pub async fn remove(names: Vec<String>) -> Result<(), String> {
+    let arguments: Vec<_> =
+        ["--delete-from-archive"].into_iter().chain(names.iter().map(String::as_str)).collect();
+    child::tool("localedef", &arguments, TIMEOUT).await.map(drop)
 }

@@ -48,7 +48,7 @@ pub enum Observed {
 pub enum Action {
     SetHostname(String),
     Generate(String),
-    Remove(String),
+    Remove(Vec<String>),
 }
 
 impl engine::Action for Action {
@@ -144,9 +144,16 @@ impl Kind for System {
                 Plan::closing(name, "no such locale", [Action::Generate(name.clone())])
             }
             (Self::Undoing(Details::Generated(names)), Observed::Locales(all)) => {
-                let left = names.iter().find(|name| all.contains(&locale::as_listed(name)));
-                left.map(|name| Plan::closing("no such locale", name, [Action::Remove(name.clone())]))
-                    .unwrap_or_default()
+                let left: Vec<_> = names
+                    .iter()
+                    .map(|name| locale::as_listed(name))
+                    .filter(|name| all.contains(name))
+                    .collect();
+                if left.is_empty() {
+                    Plan::default()
+                } else {
+                    Plan::closing("no such locale", left.join(", "), [Action::Remove(left)])
+                }
             }
             _ => Plan::default(),
         }
@@ -177,7 +184,7 @@ impl Kind for System {
                     .put_details(job.id, &Details::Generated([names, vec![name.clone()]].concat()))?;
                 Ok(pass.host.executor.act(locale::generate(name)))
             }
-            Action::Remove(name) => Ok(pass.host.executor.act(locale::remove(name))),
+            Action::Remove(names) => Ok(pass.host.executor.act(locale::remove(names))),
         }
     }
 
