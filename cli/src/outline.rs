@@ -28,6 +28,9 @@ pub fn of(resource: &Resource) -> Text {
             resource.secrets.iter().map(String::as_str).collect::<Vec<_>>().join(", ")
         );
     }
+    if resource.facts.is_some() {
+        text += "filled in on the device, whose facts may lead to other branches\n";
+    }
     let Some(content) = resource.spec.content() else { return [text, String::new()] };
     let readable = str::from_utf8(content.bytes()).ok().filter(|content| !content.contains('\0'));
     [text, readable.map_or_else(|| format!("binary content, SHA-256 {}\n", content.digest()), String::from)]

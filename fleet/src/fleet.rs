@@ -66,7 +66,10 @@ impl Fleet {
         let of_settings = layers.chain([&file.layer]).flat_map(|layer| layer.agent_needs());
         let of_kinds = roles.iter().filter_map(|role| role.agent_need.clone());
         let others = newer_features(&tree, &file, &groups, &roles, &vault);
-        let agent_need = AgentNeed::greatest(of_settings.chain(of_kinds).chain(others)).map(Arc::new);
+        // Every new fleet has `trim_blocks`, so any other cause says more.
+        let of_trimming = file.trim_blocks.clone().map(|(at, _)| second("the key `trim_blocks`", at));
+        let agent_need =
+            AgentNeed::greatest(of_settings.chain(of_kinds).chain(others)).or(of_trimming).map(Arc::new);
         Some(Self { tree, file, groups, roles, kinds, vault, templates, lacks_role, agent_need, devices })
     }
 
@@ -133,14 +136,10 @@ fn newer_features(
     let shared = tree.under(SHARED).next().filter(|_| roles.iter().all(|role| role.folder != SHARED));
     let features = excluding
         .map(|(file, _)| ("a `match` that excludes", Place::file(&file)))
-        .chain(shared.map(|_| ("the shared folder", Place::file(SHARED))))
-        .chain(file.trim_blocks.clone().map(|(at, _)| ("the key `trim_blocks`", at)));
-    features
-        .map(|(feature, at)| AgentNeed {
-            version: SECOND,
-            feature: feature.into(),
-            at,
-            is_of_resource: false,
-        })
-        .collect()
+        .chain(shared.map(|_| ("the shared folder", Place::file(SHARED))));
+    features.map(|(feature, at)| second(feature, at)).collect()
+}
+
+fn second(feature: &str, at: Place) -> AgentNeed {
+    AgentNeed { version: SECOND, feature: feature.into(), at, is_of_resource: false }
 }

@@ -4,12 +4,26 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use unicode_normalization::UnicodeNormalization;
 
-use crate::{Fleet, Place, Problem, document::Node, matching::Match, role::Role, text::closest};
+use crate::{
+    Fleet, Place, Problem,
+    document::{Integer, Node, Value},
+    matching::Match,
+    role::Role,
+    text::closest,
+};
 
 impl Fleet {
     /// What is valid, but probably not meant, whichever device one looks at.
     pub fn warnings(&self) -> Vec<Problem> {
-        [idle(self), near_misses(self), unused_vars(self), self.risky_settings()].concat()
+        [
+            idle(self),
+            idle_exclusions(self),
+            octal_vars(self),
+            near_misses(self),
+            unused_vars(self),
+            self.risky_settings(),
+        ]
+        .concat()
     }
 }
 
@@ -24,6 +38,38 @@ fn idle(fleet: &Fleet) -> Vec<Problem> {
         )
     });
     idle.collect()
+}
+
+/// A device without the label passes an exclusion, so a typo in its name excludes nothing.
+fn idle_exclusions(fleet: &Fleet) -> Vec<Problem> {
+    let roles = fleet.roles.iter().map(|role| (format!("{}/role.toml", role.folder), &role.selector));
+    let groups = fleet.groups.iter().map(|group| (group.file.clone(), &group.selector));
+    let is_unknown = |label: &str| {
+        fleet.devices().len() > 0 && fleet.devices().all(|device| !device.labels.contains_key(label))
+    };
+    let idle = roles.chain(groups).filter_map(|(file, selector)| {
+        let (label, ..) =
+            selector.conditions().find(|&(label, is_excluded, _)| is_excluded && is_unknown(label))?;
+        Some(Place::file(&file).problem(format!(
+            "no device has the label `{label}`, so `not` excludes none: check its spelling"
+        )))
+    });
+    idle.collect()
+}
+
+/// `0o644` in a template is 420, which is a valid mode too.
+fn octal_vars(fleet: &Fleet) -> Vec<Problem> {
+    let shared =
+        fleet.groups.iter().map(|group| &group.layer).chain([&fleet.file.layer]).map(|layer| &layer.vars);
+    let leaves = fleet.roles.iter().map(|role| &role.vars).chain(shared).flat_map(|vars| vars.leaves("vars"));
+    let octal = leaves.filter_map(|(name, node)| match node.value {
+        Value::Integer(Integer { value, octal: true }) => Some(
+            node.at
+                .problem(format!("a template prints {name} as {value}: for a mode, write \"{value:04o}\"")),
+        ),
+        _ => None,
+    });
+    octal.collect()
 }
 
 /// Label values that look like one in a `match`, and do not match it. Each is named once.

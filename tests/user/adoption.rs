@@ -5,6 +5,7 @@ use trimtab_tests::{Lab, assert_has};
 #[test]
 fn a_drafted_role_changes_nothing_holds_no_key_and_repairs_what_it_names() {
     let lab = Lab::local();
+    lab.unset("trim_blocks");
     let device = lab.device("d");
     lab.sh(r#"mkdir -p d/root/etc/app/{empty,.git}; cp key d/root/etc/app/tls.key; cd d/root/etc/app
         printf '{{ not a template }}\r\n\377' >main.conf; echo '*' >.gitignore; echo x >.git/config; echo y >README.md

@@ -4,6 +4,7 @@ use trimtab_tests::{Lab, assert_has};
 #[test]
 fn check_and_plan_name_the_agent_that_a_commit_needs_only_if_an_older_one_cannot_read_it() {
     let lab = Lab::local();
+    lab.unset("trim_blocks");
     lab.device("d");
     lab.greet("hello");
     let plan = |flag: &str| lab.try_sh(&format!("trimtab -C fleet plan {flag}")).out;

@@ -343,6 +343,7 @@ fn run_goes_on_with_the_last_agent_toml_that_worked_and_says_why() {
 #[test]
 fn check_and_plan_warn_of_settings_that_would_shut_the_door_in_any_layer() {
     let lab = Lab::local();
+    lab.unset("trim_blocks");
     let device = lab.device("d");
     lab.greet("hello");
     for (setting, harm) in [

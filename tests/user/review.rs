@@ -14,6 +14,7 @@ fn plan(lab: &Lab, flags: &str) -> String {
 #[test]
 fn plan_groups_devices_that_get_the_same_change() {
     let lab = Lab::local();
+    lab.unset("trim_blocks");
     lab.write("fleet/devices/all.csv", "id,vars.who\na,\nb,\nc,you\n");
     let role = |who: &str| {
         lab.role(&format!(

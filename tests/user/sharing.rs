@@ -55,6 +55,7 @@ fn each_role_owns_its_part_of_a_file_and_takes_only_that_along() {
     lab.push();
     device.converge();
     assert_eq!([device.read("config"), device.read("app.json")], [config, json]);
+    assert_eq!(lab.sh("grep -rl hush-hush d/state || :"), "");
 }
 
 #[test]

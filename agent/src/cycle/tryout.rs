@@ -136,10 +136,6 @@ impl Tryout {
 
 impl Current {
     fn new(request: Request, tried: &InForce, home: Option<Arc<InForce>>, engine: &Engine) -> Self {
-        let is_kept = |resource: &Resource| {
-            !request.skipped.contains(&resource.id.to_string())
-                && !(request.is_check && resource.spec == Spec::Reboot)
-        };
         let mut whole = tried.desired.clone();
         // What stayed for good would outlast the try.
         whole.resources.iter_mut().for_each(|resource| resource.keep = false);
@@ -150,7 +146,7 @@ impl Current {
             blank
         };
         let home = home.map_or_else(blank, |home| home.desired.clone());
-        whole.resources.retain(is_kept);
+        whole.resources.retain(|resource| !request.skipped.contains(&resource.id.to_string()));
         let packages = with_packages(&home, &whole);
         let (mut desired, good) = match request.stage {
             Stage::Packages => (packages, home),

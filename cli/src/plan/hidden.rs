@@ -44,5 +44,8 @@ pub fn notes(
             "\\ its template or vars change, which may change what it makes of its secrets or facts".into(),
         );
     }
+    if has_diff && new.facts.is_some() {
+        notes.push("\\ it uses facts, so the device may take other branches of it than those shown".into());
+    }
     notes
 }

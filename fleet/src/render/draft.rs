@@ -127,7 +127,12 @@ fn draft(declaration: &Declaration, scope: &Scope, kinds: &Kinds) -> Result<Draf
             _ => node.clone(),
         };
         fill(&mut program, scope)?;
-        refuse_hidden(scope, "a program's name, or a command that is one expression,", &node.at)?;
+        let what = if matches!(node.value, Value::List(_)) {
+            "a program's name"
+        } else {
+            "a command that is one expression"
+        };
+        refuse_hidden(scope, what, &node.at)?;
     }
     if let Value::Table(table) = &mut body.value {
         let properties = declaration.kind.properties();

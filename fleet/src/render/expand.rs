@@ -111,7 +111,7 @@ impl Expansion {
         let (section, first) =
             (file::inherited_section(&whole.resource.spec, spec), &parts[parts.len() - 1].resource.at);
         self.remarks.warnings.extend(section.map(|section| at.problem(format!(
-            "this block follows that of {first}, and so falls into the section [{section}]: start it with a section of its own"
+            "this edit shares its file with {first}, and what has no section of its own falls into the section [{section}]: use a block that starts with one"
         ))));
         self.remarks.need("a resource that several roles share".into(), at);
         whole.absorb(&draft, parts)?;

@@ -199,8 +199,9 @@ fn render(
             lacks_role = true;
             continue;
         };
-        let scope =
-            LazyCell::new(|| Scope::new(&fleet.templates, &role.folder, device, &vars, &keyring, facts));
+        let scope = LazyCell::new(|| {
+            Scope::new(&fleet.templates, &role.folder, &device.id, &device.labels, &vars, &keyring, facts)
+        });
         role.broken.iter().for_each(|declaration| found.pass_over(declaration, &scope));
         for declaration in &role.declarations {
             let expand = || Expanded::of(declaration, &scope, &fleet.kinds);

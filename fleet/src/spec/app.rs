@@ -12,7 +12,6 @@ use super::{
     command::Env,
     format::{Format, Input, Properties},
     graph::Graph,
-    mount,
 };
 use crate::{Problem, duration::Span, json_schema::of, path, tree::Content};
 
@@ -128,7 +127,7 @@ impl Format for App {
     }
 
     fn imply(&self, graph: &mut Graph, index: usize) {
-        graph.prefer_after(index, mount::holding(graph, &self.dir));
+        graph.prefer_after(index, graph.mounts_holding(&self.dir));
     }
 
     fn attributes(&self) -> Value {

@@ -137,11 +137,18 @@ pub(super) fn add(mut parts: Vec<Part>, new: Part) -> Result<Vec<Part>, String> 
     Ok(parts)
 }
 
-/// The section that a block of `earlier` leaves open, if a block of `later` would fall into it.
+/// The section that one of the two leaves open, if the lines of the other may fall into it.
 pub(super) fn inherited_section(earlier: &Part, later: &Part) -> Option<String> {
     let lines = |part: &Part| Some(keys::lines(part.text().ok()?.as_bytes(), Syntax::Ini));
-    let are_blocks = matches!((&earlier.edit, &later.edit), (Edit::Block { .. }, Edit::Block { .. }));
-    let is_bare = are_blocks && lines(later)?.first()?.section.is_none();
+    let (opener, follower) = match (&earlier.edit, &later.edit) {
+        (Edit::Block { .. } | Edit::Keys(Syntax::Ini), Edit::Block { .. } | Edit::Line { .. }) => {
+            (earlier, later)
+        }
+        (Edit::Block { .. } | Edit::Line { .. }, Edit::Keys(Syntax::Ini))
+        | (Edit::Line { .. }, Edit::Block { .. }) => (later, earlier),
+        _ => return None,
+    };
+    let is_bare = lines(follower)?.first()?.section.is_none();
     // In a Raspberry Pi's config.txt, `[all]` is what ends a section.
-    lines(earlier).filter(|_| is_bare)?.pop()?.section.filter(|name| name != "all")
+    lines(opener).filter(|_| is_bare)?.pop()?.section.filter(|name| name != "all")
 }

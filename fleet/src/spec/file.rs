@@ -76,7 +76,7 @@ pub(super) fn edited(path: &str, edit: Edit, text: String) -> Result<(ResourceId
     Ok((ResourceId::new(Kind::File, path)?, Spec::File(file)))
 }
 
-/// The section that a block of `earlier` leaves open, if a block of `later` would fall into it.
+/// The section that an edit of one leaves open, if the lines of the other may fall into it.
 pub(crate) fn inherited_section(earlier: &Spec, later: &Spec) -> Option<String> {
     let (Spec::File(earlier), Spec::File(later)) = (earlier, later) else { return None };
     let later = later.parts().pop()?;

@@ -79,6 +79,15 @@ impl<'a> Graph<'a> {
         self.by_path.range::<str, _>(bounds).map(|(_, &index)| index).collect()
     }
 
+    /// The mounts that `path` is, or lies in, with their members.
+    pub fn mounts_holding(&self, path: &str) -> Vec<usize> {
+        let holds = |index: &usize| {
+            let own = self.vertex(*index).id.name();
+            own == path || path::is_below(path, own)
+        };
+        self.of_kind(Kind::Mount).filter(holds).flat_map(|index| self.with_members(index)).collect()
+    }
+
     pub fn with_members(&self, index: usize) -> Vec<usize> {
         self.vertex(index).members.iter().filter_map(|member| self.index(member)).chain([index]).collect()
     }

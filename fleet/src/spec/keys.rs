@@ -66,21 +66,36 @@ pub fn lines(text: &[u8], syntax: Syntax) -> Vec<Line> {
         let line = String::from_utf8_lossy(text[start..end].trim_ascii());
         let header =
             line.strip_prefix('[').and_then(|rest| rest.split_once(']')).filter(|_| syntax == Syntax::Ini);
-        let meaning = match (header, line.split_once('=')) {
+        // Python's and Klipper's files may have a colon in the place of `=`.
+        let is_colon = |at: usize| {
+            syntax == Syntax::Ini && text[at] == b':' && text.get(at + 1).is_none_or(u8::is_ascii_whitespace)
+        };
+        let meaning = match (header, (start..end).find(|&at| text[at] == b'=' || is_colon(at))) {
             _ if line.is_empty() || line.starts_with(['#', ';']) => None,
             (Some((name, _)), _) => {
                 section = Some(name.trim().to_owned());
                 Some(Meaning::Header)
             }
-            (None, Some((key, _))) => {
-                let after = start + text[start..].iter().take_while(|&&byte| byte != b'=').count() + 1;
+            (None, Some(sign)) => {
+                let (key, after) = (String::from_utf8_lossy(text[start..sign].trim_ascii()), sign + 1);
                 let value = after + text[after..].iter().take_while(|byte| b" \t".contains(byte)).count();
                 let mut is_open = goes_on(&text[value..bare(end).max(value)], syntax);
                 while is_open && end + 1 < text.len() {
                     end = end_of(end + 1);
                     is_open = goes_on(&text[value..bare(end)], syntax);
                 }
-                let key = key.strip_prefix("export ").filter(|_| syntax == Syntax::Env).unwrap_or(key);
+                let indent =
+                    |from: usize| text[from..].iter().take_while(|byte| b" \t".contains(byte)).count();
+                while syntax == Syntax::Ini && end + 1 < text.len() && indent(end + 1) > indent(start) {
+                    let next = text[end + 1..end_of(end + 1)].trim_ascii();
+                    if next.first().is_none_or(|first| b"#;[".contains(first))
+                        || (next.contains(&b'=') && !is_colon(sign))
+                    {
+                        break;
+                    }
+                    end = end_of(end + 1);
+                }
+                let key = key.strip_prefix("export ").filter(|_| syntax == Syntax::Env).unwrap_or(&key);
                 Some(Meaning::Entry { key: key.trim().into(), value, is_open })
             }
             (None, None) => Some(Meaning::Other),
@@ -95,7 +110,7 @@ pub fn lines(text: &[u8], syntax: Syntax) -> Vec<Line> {
     found
 }
 
-/// Whether a value ends in a backslash or, as a shell reads it, inside the quote that it starts with.
+/// Whether a value ends in a backslash or, as a shell reads it, inside the quote or bracket that it starts with.
 fn goes_on(value: &[u8], syntax: Syntax) -> bool {
     let is_quote_open = match value {
         [b'\'', rest @ ..] => !rest.contains(&b'\''),
@@ -108,6 +123,11 @@ fn goes_on(value: &[u8], syntax: Syntax) -> bool {
                 }
             })
         }
+        [b'(', ..] | [b'$', b'(', ..] => {
+            let count = |bracket: u8| value.iter().filter(|&&byte| byte == bracket).count();
+            count(b'(') > count(b')')
+        }
+        [b'`', rest @ ..] => !rest.contains(&b'`'),
         _ => false,
     };
     value.ends_with(b"\\") || (is_quote_open && syntax == Syntax::Env)
@@ -230,6 +250,24 @@ fn object(all: &[&Setting], depth: usize) -> String {
 }
 
 impl Syntax {
+    /// Whether a shell would find another assignment or command after this value, as in `1 B=2` or `1; B=2`.
+    pub fn has_more_than(self, value: &[u8]) -> bool {
+        let value = String::from_utf8_lossy(value);
+        let rest = match value.chars().next() {
+            Some(quote @ ('"' | '\'')) => value[1..]
+                .replace("\\\"", "")
+                .split_once(quote)
+                .map(|(_, rest)| rest.into())
+                .unwrap_or_default(),
+            Some('(' | '$' | '`') if value.ends_with([')', '`']) => String::new(),
+            _ => value.into_owned(),
+        };
+        let rest = rest.split(" #").next().unwrap_or_default();
+        let assigns =
+            |word: &str| word.split_once('=').is_some_and(|(name, _)| crate::keyring::is_name(name));
+        self == Self::Env && (rest.contains("; ") || rest.split([' ', '\t', ';']).skip(1).any(assigns))
+    }
+
     /// Whether two values say the same.
     pub fn is_same(self, a: &[u8], b: &[u8]) -> bool {
         let json = |text| serde_json::from_slice::<serde_json::Value>(text).ok();

@@ -149,15 +149,6 @@ impl Format for Mount {
 
     fn imply(&self, graph: &mut Graph, index: usize) {
         let above = path::ancestors(graph.vertex(index).id.name()).next().unwrap_or("");
-        graph.prefer_after(index, [holding(graph, above), holding(graph, &self.what)].concat());
+        graph.prefer_after(index, [graph.mounts_holding(above), graph.mounts_holding(&self.what)].concat());
     }
-}
-
-/// The mount that `path` is, or lies in, with its members.
-pub(super) fn holding(graph: &Graph, path: &str) -> Vec<usize> {
-    let holds = |index: &usize| {
-        let own = graph.vertex(*index).id.name();
-        own == path || path::is_below(path, own)
-    };
-    graph.of_kind(Kind::Mount).filter(holds).flat_map(|index| graph.with_members(index)).collect()
 }

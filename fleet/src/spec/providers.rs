@@ -1,13 +1,13 @@
 //! Which resources provide the paths, programs and accounts that another one uses.
 
-use super::{Argv, Kind, access::Access, app, command::Context, graph::Graph, mount, user};
+use super::{Argv, Kind, access::Access, app, command::Context, graph::Graph, user};
 use crate::path::follow;
 
 /// Any path comes after the app, the home directory and the mount that it lies in.
 pub fn imply_for_path(graph: &mut Graph, index: usize) {
     if let Some(path) = graph.vertex(index).id.path() {
         let around = app::holding(graph, path).into_iter().chain(user::at_home_in(graph, path));
-        graph.prefer_after(index, around.chain(mount::holding(graph, path)).collect());
+        graph.prefer_after(index, around.chain(graph.mounts_holding(path)).collect());
     }
 }
 
@@ -20,7 +20,7 @@ pub fn of_accounts(graph: &Graph, access: &Access) -> Vec<usize> {
 
 pub fn of_path(graph: &Graph, path: &str) -> Vec<usize> {
     let own = graph.at_path(path).into_iter().flat_map(|index| graph.with_members(index));
-    own.chain(app::holding(graph, path)).chain(mount::holding(graph, path)).collect()
+    own.chain(app::holding(graph, path)).chain(graph.mounts_holding(path)).collect()
 }
 
 /// What provides the programs, their directory and their user.

@@ -280,7 +280,15 @@ fn expanded(found: &regex_lite::Captures, replacement: &str) -> String {
 
 fn version(given: &Arguments) -> Result<Value, Error> {
     use Ordering::{Equal, Greater, Less};
-    given.named("strict").and(given.named("version_type"))?;
+    if given
+        .named("strict")
+        .and(given.named("version_type"))?
+        .is_some_and(|own| own.as_str() != Some("loose"))
+    {
+        return Err(fault(
+            "`version` compares numbers and letters in turn, and knows no pre-releases, so remove `version_type`",
+        ));
+    }
     let parts = |text: String| {
         let characters: Vec<_> = text.chars().collect();
         let runs =

@@ -162,8 +162,10 @@ impl Templates {
         bounded(&self.engine(self.whitespace).template_from_named_str(&name, &source)?, context)
     }
 
-    pub fn evaluate(&self, expression: &str, context: Value) -> Result<Value, Error> {
-        self.engine(self.whitespace).compile_expression_owned(rewrite::expression(expression))?.eval(context)
+    pub fn evaluate(&self, expression: &str, is_condition: bool, context: Value) -> Result<Value, Error> {
+        self.engine(self.whitespace)
+            .compile_expression_owned(rewrite::expression(expression, is_condition))?
+            .eval(context)
     }
 }
 

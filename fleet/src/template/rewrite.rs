@@ -28,10 +28,13 @@ pub fn template(source: &str) -> String {
     edits.applied(source)
 }
 
-pub fn expression(source: &str) -> String {
+/// A label on its own is left as text even as a condition, where the caller refuses it.
+pub fn expression(source: &str, is_condition: bool) -> String {
     let mut edits = Edits::default();
-    if may_need_it(source) {
-        machinery::parse_expr(source).iter().for_each(|root| edits.expression(root));
+    match may_need_it(source).then(|| machinery::parse_expr(source)) {
+        Some(Ok(root)) if is_condition && !edits.is_label(&root) => edits.condition(&root),
+        Some(Ok(root)) => edits.expression(&root),
+        Some(Err(_)) | None => {}
     }
     edits.applied(source)
 }
@@ -289,6 +292,17 @@ pub fn add_filters(jinja: &mut Environment) {
     jinja.add_filter("_like", like);
     jinja.add_filter("_ordered", ordered);
     jinja.add_filter("_flag", flag);
+    // The engine's own takes any text for true.
+    jinja.add_filter("bool", |state: &State, value: Value| {
+        let is_no = value
+            .as_str()
+            .is_some_and(|text| ["false", "no", "off", "0"].contains(&&*text.trim().to_lowercase()));
+        with_notebook(state, |notes| is_no.then(|| notes.note_novelty(NOVELTY)).unwrap_or_default());
+        match value.is_undefined() {
+            true => Err(Error::from(ErrorKind::UndefinedError)),
+            false => Ok(value.is_true() && !is_no),
+        }
+    });
     jinja.add_filter("_or_empty", |state: &State, table: Value| {
         if !table.is_undefined() {
             return table;

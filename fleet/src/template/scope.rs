@@ -26,9 +26,9 @@ use crate::{
     Digest, Place, Problem, Tree,
     document::{self, Node},
     facts::Facts,
-    inventory::Device,
     keyring::Keyring,
     limits,
+    matching::Labels,
     text::closest,
     tree::{Content, File},
 };
@@ -37,7 +37,7 @@ pub struct Scope<'a> {
     tree: &'a Tree,
     templates: &'a Templates,
     role: &'a str,
-    device: &'a Device,
+    labels: &'a Labels,
     vars: &'a Node,
     /// `vars`, `labels`, `device` and perhaps `item`.
     names: BTreeMap<&'static str, Value>,
@@ -55,22 +55,23 @@ impl<'a> Scope<'a> {
     pub fn new(
         templates: &'a Templates,
         role: &'a str,
-        device: &'a Device,
+        device: &str,
+        labels: &'a Labels,
         vars: &'a Node,
         keyring: &'a Keyring,
         facts: Option<&'a Facts>,
     ) -> Self {
         let names = BTreeMap::from([
             ("vars", Value::from(Serde(vars))),
-            ("labels", Value::from(Serde(&device.labels))),
-            ("device", Value::from_pairs([("id", device.id.as_str())])),
+            ("labels", Value::from(Serde(labels))),
+            ("device", Value::from_pairs([("id", device)])),
         ]);
         let (tree, notebook, warnings) = (templates.tree(), Arc::default(), RefCell::default());
         Self {
             tree,
             templates,
             role,
-            device,
+            labels,
             vars,
             names,
             keyring,
@@ -139,7 +140,7 @@ impl<'a> Scope<'a> {
         let template = file.transpose()?.unwrap_or_default();
         let inputs = Inputs::of_texts(body, &template);
         let included = self.files().filter(|_| inputs.imports).map(|file| file.content.digest());
-        let values = match inputs.key(self.vars, &self.device.labels) {
+        let values = match inputs.key(self.vars, self.labels) {
             Some(key) => Digest::of_value(&(key, self.names.get("item"))),
             None => self.inputs_digest(body)?,
         };
@@ -257,7 +258,7 @@ impl<'a> Scope<'a> {
         let inner = source.trim().strip_prefix("{{")?.strip_suffix("}}")?;
         let expression = Some(inner.trim_matches('-'))
             .filter(|_| printed.trim_start().starts_with(['[', '(', '{', '<']))?;
-        let value = self.templates.evaluate(expression, self.context(false)).ok()?;
+        let value = self.templates.evaluate(expression, false, self.context(false)).ok()?;
         let structure = node(&value, at, &mut { limits::RESOURCES }, 0)?.value;
         (!matches!(structure, document::Value::Loose(_))).then_some(structure)
     }
@@ -269,7 +270,7 @@ impl<'a> Scope<'a> {
                 .at
                 .problem(format!("{key} is an expression already: remove the {{{{ }}}} around it")));
         }
-        let result = self.templates.evaluate(&source, self.context(false));
+        let result = self.templates.evaluate(&source, key == "when", self.context(false));
         self.place_warnings(&node.at);
         match result {
             Ok(value) if value.is_undefined() => {

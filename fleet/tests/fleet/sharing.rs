@@ -111,6 +111,16 @@ fn a_match_can_exclude_and_the_shared_folder_is_in_each_excerpt() {
 }
 
 #[test]
+fn an_exclusion_of_an_unknown_label_and_an_octal_var_get_a_warning() {
+    let role = b"match.sit.not = \"x\"\nvars.m = 0o644\ndir.\"/d\".mode = \"{{ vars.m }}\"";
+    let warnings = Fleet::read(tree(&[("roles/a/role.toml", role)])).unwrap().warnings();
+    assert!(
+        warnings[0].message.contains("no device has the label `sit`")
+            && warnings[1].message.contains("\"0644\"")
+    );
+}
+
+#[test]
 fn each_mistake_has_its_line_and_its_fix() {
     for (resource, advice) in [
         ("system.hostnme.value = \"x\"", "did you mean `hostname`"),

@@ -42,11 +42,14 @@ fn a_label_is_read_as_what_it_is_compared_with() {
         ("'on' if labels.gps else 'off'", "off"),
         ("labels.gps == false and not labels.gps", "true"),
         ("labels.gps or 'none'", "false"),
+        ("labels.country | bool or labels.gps | bool or not ('yes' | bool)", "false"),
     ]);
     assert_eq!(
         outline(&file("{% set own = labels.rev %}{% if own > 3 or labels.gps %}yes{% endif %}").unwrap()),
         ["file:/f "]
     );
+    let role = b"match = {}\ndir.\"/d\".when = \"labels.gps and true\"";
+    assert!(render(&[("roles/r/role.toml", role)]).unwrap().resources.is_empty());
     assert_problem(file("\n{{ labels.country > 3 }}"), "t:2: this template fails (the label is \"no\"");
     assert_problem(file("{{ labels.os > '1.9' }}"), "is version(");
     assert_problem(file("{{ labels.revv > 3 }}"), "`labels.revv` is undefined: did you mean `labels.rev`");

@@ -8,6 +8,7 @@ const MARK: &str = "needs a newer agent";
 #[test]
 fn a_device_needs_a_newer_agent_only_while_its_own_is_older_than_the_commit_needs() {
     let lab = Lab::local();
+    lab.unset("trim_blocks");
     let agents = [("old", "0.1.0"), ("exact", "0.2.0"), ("later", "0.10.0"), ("odd", "nightly")];
     let devices = agents.map(|(id, _)| Impostor::new(&lab, id, ""));
     lab.push();

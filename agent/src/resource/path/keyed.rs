@@ -25,6 +25,8 @@ struct Former {
     value: Option<Vec<u8>>,
     /// How often the file had it. The last is the one that counts, and any beyond these are drift.
     count: usize,
+    /// In JSON: it was no object, and has been made one for the keys below it.
+    is_opened: bool,
 }
 
 /// One place where a key stands.
@@ -61,7 +63,11 @@ impl KeyTrace {
         let (head, body) = text::without_mark(file).map_err(unsafe_edit)?;
         text::check_line_ends(body).map_err(unsafe_edit)?;
         let mut document = Document { bytes: body.into(), syntax: self.syntax };
-        let is_gone = |former: &mut Former| wanted.iter().all(|setting| setting.path != former.path);
+        let is_gone = |Former { path, is_opened, .. }: &mut Former| {
+            !wanted
+                .iter()
+                .any(|setting| setting.path.starts_with(path) && (setting.path != *path) == *is_opened)
+        };
         for former in self.formers.extract_if(.., is_gone).collect::<Vec<_>>().iter().rev() {
             document.give_back(former)?;
         }
@@ -81,11 +87,33 @@ impl KeyTrace {
     }
 
     fn set(&mut self, document: &mut Document, setting: &Setting) -> Result<(), String> {
+        for above in (1..setting.path.len())
+            .filter(|_| self.syntax == Syntax::Json)
+            .map(|depth| &setting.path[..depth])
+        {
+            let found = document.find(above)?;
+            let Some(last) = found.last().filter(|last| document.bytes[last.value.start] != b'{') else {
+                continue;
+            };
+            if self.formers.iter().all(|former| former.path != above)
+                && !self.made.iter().any(|made| made == above)
+            {
+                let value = Some(document.bytes[last.value.clone()].into());
+                self.formers.push(Former { path: above.into(), value, count: found.len(), is_opened: true });
+            }
+            document.splice(last.value.clone(), b"{}");
+        }
         let (path, found) = (&setting.path, document.find(&setting.path)?);
         let known = self.formers.iter().find(|former| former.path == *path).map(|former| former.count);
         if known.is_none() {
-            let value = found.last().map(|last| document.bytes[last.value.clone()].into());
-            self.formers.push(Former { path: path.clone(), value, count: found.len() });
+            let value: Option<Vec<u8>> = found.last().map(|last| document.bytes[last.value.clone()].into());
+            if value
+                .as_ref()
+                .is_some_and(|old| self.syntax.has_more_than(old) && old != setting.value.as_bytes())
+            {
+                return Err(unsafe_edit(&format!("has more than `{}` on that key's line", path.concat())));
+            }
+            self.formers.push(Former { path: path.clone(), value, count: found.len(), is_opened: false });
         }
         let value = setting.value.replace('\n', document.line_end());
         match document.keep_first(path, known.unwrap_or(found.len()).max(1))? {
@@ -138,7 +166,7 @@ impl Document {
         }
     }
 
-    fn give_back(&mut self, Former { path, value, count }: &Former) -> Result<(), String> {
+    fn give_back(&mut self, Former { path, value, count, .. }: &Former) -> Result<(), String> {
         if let Some((last, value)) = self.keep_first(path, *count)?.zip(value.as_ref()) {
             self.splice(last.value, value);
         }
@@ -191,7 +219,7 @@ impl Document {
         if self.syntax == Syntax::Json {
             match (self.object(path)?, path) {
                 (Some((_, members)), []) if members.is_empty() => self.bytes.clear(),
-                (Some((_, members)), _) if members.is_empty() => drop(self.keep_first(path, 0)?),
+                (Some((_, members)), _) if members.is_empty() => _ = self.keep_first(path, 0)?,
                 _ => {}
             }
             return Ok(());
@@ -212,21 +240,24 @@ const OPEN: &str = "ends in a backslash or inside a quote";
 type Object = (Range<usize>, Vec<(String, Range<usize>)>);
 
 impl Document {
-    /// `None` if there is nothing at `path`.
+    /// `None` if there is no object at `path`.
     fn object(&self, path: &[String]) -> Result<Option<Object>, String> {
         let span = match path.is_empty() {
             true => Some(0..self.bytes.len()).filter(|_| !self.bytes.trim_ascii().is_empty()),
-            false => self.find_member(path)?.pop().map(|found| found.value),
+            false => self
+                .find_member(path)?
+                .pop()
+                .map(|found| found.value)
+                .filter(|value| self.bytes[value.start] == b'{'),
         };
         let Some(span) = span else { return Ok(None) };
         let text = str::from_utf8(&self.bytes[span.clone()]).map_err(|_| unsafe_edit("is not in UTF-8"))?;
-        let members = keys::members(text).map_err(|error| match path {
-            [] => unsafe_edit(&format!(
+        let members = keys::members(text).map_err(|error| {
+            unsafe_edit(&format!(
                 "is no plain JSON object (see line {}, column {})",
                 error.line(),
                 error.column()
-            )),
-            _ => unsafe_edit(&format!("has no object under `{}`", path.join("."))),
+            ))
         })?;
         let inside = span.start + text.find('{').unwrap_or(0) + 1..span.start + text.rfind('}').unwrap_or(0);
         let shifted =
@@ -283,8 +314,11 @@ mod tests {
         let (mut bytes, mut trace) = (file.as_bytes().to_vec(), KeyTrace::new(syntax));
         for content in contents {
             let wanted = keys::settings(content.as_bytes(), syntax).unwrap();
+            // As the agent stores it around a write.
+            let earlier = trace.clone();
             bytes = trace.apply(&bytes, &wanted).unwrap();
-            assert_eq!(trace.clone().apply(&bytes, &wanted).unwrap(), bytes);
+            trace = trace.and(&earlier);
+            assert_eq!(trace.apply(&bytes, &wanted).unwrap(), bytes);
             assert_eq!(String::from_utf8(trace.clone().apply(&bytes, &[]).unwrap()).unwrap(), file);
         }
         String::from_utf8(bytes).unwrap()
@@ -314,6 +348,28 @@ mod tests {
     }
 
     #[test]
+    fn a_value_is_replaced_with_all_its_lines_and_one_that_shares_its_line_is_refused() {
+        assert_eq!(
+            edited(Syntax::Env, "A=(\n x\n)\nB=$(a\n b)\nC=1\n", &["A=(z)\nB=9"]),
+            "A=(z)\nB=9\nC=1\n"
+        );
+        assert_eq!(
+            edited(Syntax::Ini, "[a]\nk = one\n  two\n  j=1\ng:\n  X=1\nm: 1\n", &["[a]\nk=9\nm=2"]),
+            "[a]\nk = 9\n  j=1\ng:\n  X=1\nm: 2\n"
+        );
+        let wanted = keys::settings(b"A=9", Syntax::Env).unwrap();
+        for (file, is_refused) in
+            [("export A=1 B=2", true), ("A='1'; B=2", true), ("A=\"x B=2\" # c=3", false), ("A=-o x", false)]
+        {
+            assert_eq!(
+                KeyTrace::new(Syntax::Env).apply(file.as_bytes(), &wanted).is_err(),
+                is_refused,
+                "{file}"
+            );
+        }
+    }
+
+    #[test]
     fn json_keeps_its_order_its_layout_and_its_numbers() {
         let file = "{\n\t\"z\": 1.50,\n\t\"log\": { \"max\": 1e3, \"on\": false },\n\t\"empty\": { }\n}\n";
         assert_eq!(
@@ -325,7 +381,7 @@ mod tests {
             "{\n\t\"z\": 1.50,\n\t\"log\": { \"max\": 1e3, \"on\": true },\n\t\"empty\": {\"a\": [1] },\n\t\"new\": {\"b\": {\"c\": null}}\n}\n"
         );
         let wanted = keys::settings(br#"{"a": {"b": 1}}"#, Syntax::Json).unwrap();
-        for odd in ["[]", "{\"a\": 1}", "{ // why\n}", "{\"a\": {}"] {
+        for odd in ["[]", "{ // why\n}", "{\"a\": {}"] {
             assert!(KeyTrace::new(Syntax::Json).apply(odd.as_bytes(), &wanted).is_err(), "{odd}");
         }
     }
@@ -346,7 +402,7 @@ mod tests {
         #[test]
         fn any_json_comes_back_byte_for_byte(
             file in r#"(\{\s?\}|\{ ?"a" ?: ?\{ ?("b":0 ?)?\}(,\n "c":\[\])? ?\}\n?)?"#.prop_map(|text| text.replace(|c: char| c.is_whitespace() && c != '\n', " ")),
-            contents in prop::collection::vec(r#"\{("a":\{("b":1|"x":\{"y":2\})\},)?("c":3,)?"d":(4|\{"e":5\})\}"#, 1..4),
+            contents in prop::collection::vec(r#"\{("a":(false|\{("b":1|"b":\{"z":1\}|"x":\{"y":2\})\}),)?("c":(3|\{"k":1\}),)?"d":(4|\{"e":5\})\}"#, 1..4),
         ) {
             edited(Syntax::Json, &file, &contents.iter().map(String::as_str).collect::<Vec<_>>());
         }

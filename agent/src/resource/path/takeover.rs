@@ -123,7 +123,15 @@ impl Takeover<'_> {
         let (Node::File { body, .. }, Some(original)) = (self.found, self.settled_original(pass)) else {
             return Ok(None);
         };
-        let made = pass.records.get::<PathRecord>(self.path).map(|record| record.made);
+        let record = pass.records.get::<PathRecord>(self.path);
+        // An edit leaves what others have written. When a commit changes it, all that goes is the agent's own.
+        let is_of_commit = |record: &&PathRecord| {
+            self.claim.is_none_or(|claim| claim.spec != record.spec && claim.trace().is_some())
+        };
+        if record.filter(is_of_commit).is_some_and(|record| record.trace().is_some()) {
+            return Ok(None);
+        }
+        let made = record.map(|record| record.made);
         let is_known = |digest| {
             made == Some(Made::File(digest))
                 || matches!(original, Original::File { sha256, .. } if sha256 == digest)
