@@ -1,4 +1,4 @@
-//! The system's own settings, mounts, modules, groups and Wi-Fi. The example fleet has the apt source with a real signature.
+//! The system's own settings, mounts, modules, groups, apt sources and Wi-Fi.
 
 use trimtab_tests::{Conformance, Device, Lab, Stage, assert_has, eventually, warnings};
 
@@ -66,6 +66,9 @@ fn a_mount_conforms_and_a_missing_disk_holds_up_no_boot() {
     let [enable, start, restart, stop, disable] =
         ["enable", "start", "restart", "stop", "disable"].map(|verb| format!("{verb} service:{unit}"));
     let device = Device::new(&lab, "pi");
+    lab.sh("printf '[Unit]\\nRequiresMountsFor=\"/srv/a-b/c d\"\\n[Service]\\nExecStart=/bin/sleep 900\\n' >/usr/lib/systemd/system/own.service; systemctl start own");
+    let bystander = || lab.sh("systemctl show -P MainPID own");
+    let pid = bystander();
     let look = "echo $(findmnt -no OPTIONS '/srv/a-b/c d' | grep -o -e 'size=[0-9]*' -e noexec; find /srv -mindepth 1 | wc -l)";
     for (script, role, verbs, seen) in [
         (":", role(1), vec![&*file, &enable, &start, write], "noexec size=1024 3"),
@@ -87,14 +90,19 @@ fn a_mount_conforms_and_a_missing_disk_holds_up_no_boot() {
             verbs.iter().all(|verb| actions.contains(&verb.to_string())),
             "{verbs:?} are not all in {actions:?}"
         );
-        assert_eq!(lab.sh(look), seen, "{actions:?}");
+        assert_eq!((&*lab.sh(look), &bystander()), (seen, &pid), "{actions:?}");
         device.assert_quiet();
     }
 
-    lab.role("mount.\"/lab/pi\".type = \"tmpfs\"");
-    lab.push();
-    assert_has(device.once().reason("sync"), "would hide");
-    assert_eq!(lab.sh("ls /etc/systemd/system | grep -c mount || :"), "0");
+    for (mount, reason) in [
+        ("\"/lab/pi\".type = \"tmpfs\"", "would hide"),
+        ("\"/mnt\".what = \"LABEL=none\"", "has no disk LABEL=none"),
+    ] {
+        lab.role(&format!("mount.{mount}"));
+        lab.push();
+        assert_has(device.once().reason("sync"), reason);
+        assert_eq!(lab.sh("ls /etc/systemd/system | grep -c mount || :"), "0");
+    }
 
     // It is there when it is declared, and missing at the next boot.
     lab.sh("mkdir /run/disk");
@@ -211,7 +219,7 @@ fn wifi_conforms_under_real_network_manager_and_tries_each_password_while_the_li
             seen: "1|Café; 12|néw #password|\n0|Café; 12| old\\pass; word |",
         },
         half_done: &[("cd /etc/NetworkManager; mv system-connections/*+old* /tmp; nmcli connection reload; mv /tmp/*+old* system-connections", &[reload])],
-        drift: &[("nmcli connection modify trimtab-site wifi-sec.psk something-else", &[&file("write", ""), reload])],
+        drift: &[("nmcli connection modify --temporary trimtab-site wifi-sec.psk something-else", &[reload]), ("nmcli connection modify trimtab-site wifi-sec.psk something-else", &[&file("write", ""), reload])],
         pruned: Stage { role: "", verbs: &[&file("remove", ""), &file("remove", "+old"), reload], seen: "" },
     }
     .check(&lab);
@@ -246,4 +254,47 @@ fn a_new_address_reaches_a_file_and_a_service_and_a_missing_one_changes_nothing(
     assert_eq!(lab.sh(look), "192.0.2.7 7ADDRESS=192.0.2.7");
     lab.sh("ip address add 192.0.2.8/24 dev lan");
     eventually(|| lab.try_sh(look).out, |seen| seen.trim() == "192.0.2.8 8ADDRESS=192.0.2.8");
+}
+
+/// The example fleet installs from such a source, with a real signature.
+#[test]
+#[ignore = "needs root"]
+fn an_apt_source_conforms_and_never_gives_one_source_two_keys() {
+    let lab = Lab::in_test_host();
+    lab.sh("mkdir -p /etc/apt/keyrings; echo 'deb [signed-by=/hand.gpg] https://apt.example.com/ one main' >/etc/apt/sources.list.d/hand.list");
+    lab.write("fleet/roles/main/key", "-----BEGIN PGP PUBLIC KEY BLOCK-----");
+    let role = |suite: &str| {
+        format!(
+            "apt_source.s = {{ url = \"https://apt.example.com\", suite = \"{suite}\", key = \"key\" }}\n"
+        )
+    };
+    let look = "echo $(apt-get indextargets --no-release-info --format '$(RELEASE)' 'Site: https://apt.example.com' | sort -u; ls /etc/apt/keyrings)";
+    let device = Device::new(&lab, "pi");
+    lab.role(&role("one"));
+    lab.push();
+    assert_has(device.once().reason("sync"), "hand.list lists the same source");
+    assert_eq!(lab.sh(look), "one");
+
+    let [key, list, hand] =
+        ["keyrings/trimtab-s.asc", "sources.list.d/trimtab-s.sources", "sources.list.d/hand.list"];
+    let [write, remove] =
+        ["write", "remove"].map(|verb| move |file: &str| format!("{verb} file:/etc/apt/{file}"));
+    let without = format!("file.\"/etc/apt/{hand}\".state = \"absent\"");
+    Conformance {
+        look,
+        from_absent: Stage {
+            role: &(role("one") + &without),
+            verbs: &[&remove(hand), &write(key), &write(list)],
+            seen: "one trimtab-s.asc",
+        },
+        from_wrong: Stage {
+            role: &role("two"),
+            verbs: &[&write(hand), &write(list)],
+            seen: "one two trimtab-s.asc",
+        },
+        half_done: &[("rm /etc/apt/sources.list.d/trimtab-s.sources", &[&write(list)])],
+        drift: &[("echo other >/etc/apt/keyrings/trimtab-s.asc", &[&write(key)])],
+        pruned: Stage { role: "", verbs: &[&remove(key), &remove(list)], seen: "one" },
+    }
+    .check(&lab);
 }

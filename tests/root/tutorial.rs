@@ -110,6 +110,28 @@ fn six_commands_lead_from_the_packages_to_a_converged_device_that_outlives_an_up
 
 #[test]
 #[ignore = "needs root"]
+fn provision_installs_a_plain_program_with_its_unit_and_ends_with_the_next_step() {
+    let lab = Lab::in_test_host();
+    lab.greet("hello");
+    lab.sh("mv /usr/local/bin/trimtab-agent .");
+    let printed = lab.sh(&format!(
+        "./trimtab-agent provision --fleet {} --repo /lab/origin.git --device pi",
+        lab.fleet_id
+    ));
+    assert_eq!(
+        printed.lines().last(),
+        Some(
+            "Next: put what `trimtab-agent identity` prints into devices/pi.toml of the fleet repo, and push."
+        )
+    );
+    lab.sh("rm trimtab-agent; mkdir -p fleet/devices; trimtab-agent identity >fleet/devices/pi.toml; systemctl -q is-enabled trimtab-agent");
+    lab.push();
+    lab.sh("systemctl restart trimtab-agent");
+    eventually(|| lab.try_sh("cat /greeting").out, |text| text == "hello");
+}
+
+#[test]
+#[ignore = "needs root"]
 fn the_demo_runs_from_the_package_for_an_ordinary_user() {
     let lab = clean_host();
     lab.sh(&as_user("sudo apt-get install -y ./trimtab_*.deb; sudo tar -xf trimtab-agent-*.tar.gz -C /usr/local --no-overwrite-dir"));

@@ -14,6 +14,8 @@ use super::{
 };
 use crate::{Problem, json_schema::of, tree::Content};
 
+/// apt also reads the files in the folder of this name with `.d`.
+pub const SOURCES: &str = "/etc/apt/sources.list";
 const ARMOUR: &[u8] = b"-----BEGIN PGP PUBLIC KEY BLOCK-----";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -35,6 +37,12 @@ struct Keys {
     #[serde(default)]
     architectures: Vec<String>,
     key: String,
+}
+
+impl AptSource {
+    pub fn file(id: &ResourceId) -> String {
+        format!("{SOURCES}.d/trimtab-{}.sources", id.name())
+    }
 }
 
 impl Format for AptSource {
@@ -114,17 +122,20 @@ impl Format for AptSource {
         let readable = Access { mode: Some(Mode(0o644)), ..Access::default() };
         Ok(Members::from([
             (ResourceId::new(Kind::File, &key)?, Spec::File(File::whole(self.key.clone(), readable))),
-            file::generated(
-                &format!("/etc/apt/sources.list.d/trimtab-{}.sources", id.name()),
-                MANAGED.to_owned() + &lines.collect::<String>(),
-                Some(0o644),
-            )?,
+            file::generated(&Self::file(id), MANAGED.to_owned() + &lines.collect::<String>(), Some(0o644))?,
         ]))
     }
 
     fn require(&self, graph: &mut Graph, index: usize) -> Result<(), Problem> {
-        graph.order_members(index, |_| true);
+        graph.order_members(index, |_| false);
         Ok(())
+    }
+
+    /// A file that lists the same source may be on its way out.
+    fn imply(&self, graph: &mut Graph, index: usize) {
+        let lists = graph.below(&format!("{SOURCES}.d")).into_iter().chain(graph.at_path(SOURCES));
+        let by_hand = lists.filter(|&other| !graph.vertex(other).id.name().contains("/trimtab-")).collect();
+        graph.prefer_after(index, by_hand);
     }
 
     fn attributes(&self) -> Value {

@@ -54,14 +54,19 @@ fn unit_name(path: &str) -> String {
 }
 
 impl Mount {
-    fn unit(&self, path: &str) -> String {
-        let what = match self.what.split_once('=').filter(|(tag, _)| TAGS.contains(tag)) {
+    /// `what`, with a path in the place of a tag such as `LABEL=`.
+    pub fn source(&self) -> String {
+        match self.what.split_once('=').filter(|(tag, _)| TAGS.contains(tag)) {
             Some((tag, name)) => {
                 let name = escaped(name.trim_matches('"'), |_, byte| b"#+-.:=@_".contains(&byte));
                 format!("/dev/disk/by-{}/{name}", tag.to_lowercase())
             }
             None => self.what.clone(),
-        };
+        }
+    }
+
+    fn unit(&self, path: &str) -> String {
+        let what = self.source();
         // With `nofail` the boot does not wait for it. Memory is never missing, so services can count on a tmpfs.
         let options =
             self.options.iter().map(String::as_str).chain((self.file_system != "tmpfs").then_some("nofail"));

@@ -27,7 +27,7 @@ pub fn parse(properties: &Properties, now: Duration) -> Result<Unit, String> {
     let get = |name: &str| properties.get(name).map_or("", String::as_str);
     let stamp = |name: &str| get(name).parse().ok().filter(|&micros| micros > 0).map(Duration::from_micros);
     let ending = || match (get("Result"), get("ExecMainStatus")) {
-        ("exit-code", "0") => "failed in one of its commands".to_owned(),
+        ("exit-code", "0" | "") => "failed in one of its commands".to_owned(),
         ("exit-code" | "success", status) => format!("exited with status {status}"),
         ("signal" | "core-dump", signal) => format!("was killed by signal {signal}"),
         (result, _) => format!("failed with result {result}"),

@@ -55,6 +55,10 @@ pub async fn change(mut unit: String, operation: Operation) -> Result<(), String
     let arguments: &[&str] = match operation {
         Operation::DaemonReload => return daemon_reload().await,
         Operation::Enable | Operation::Disable | Operation::Mask | Operation::Unmask => &[verb, "--", &unit],
+        // Otherwise systemd would stop every unit that uses a path below it, which for /var/tmp is nearly all.
+        Operation::Restart | Operation::Stop if unit.ends_with(".mount") => {
+            &[verb, "--no-block", "--job-mode=ignore-requirements", "--", &unit]
+        }
         Operation::Start(_) | Operation::Restart | Operation::Reload => &[verb, "--no-block", "--", &unit],
         Operation::Stop | Operation::Kill => &["stop", "--no-block", "--", &unit],
     };

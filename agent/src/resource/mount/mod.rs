@@ -34,6 +34,7 @@ enum Details {
 
 pub enum Observed {
     Unsupported,
+    NoDisk,
     Mounted {
         flags: Vec<String>,
     },
@@ -104,6 +105,11 @@ impl Kind for Mount {
             (None, Self::Undoing(folders)) => {
                 Observed::Unmounted { empty: folders.iter().find(is_empty).cloned() }
             }
+            (None, Self::Declared(want))
+                if want.source().starts_with("/dev/") && !fs::exists(want.source()).unwrap_or(true) =>
+            {
+                Observed::NoDisk
+            }
             (None, Self::Declared(_)) => Observed::Unmounted { empty: None },
         })
     }
@@ -114,6 +120,11 @@ impl Kind for Mount {
                 "a mount",
                 "unsupported",
                 "mounts need systemd, and no `root`: leave this out with `when`",
+            ),
+            (Self::Declared(Wanted { what, .. }), Observed::NoDisk) => Plan::blocked(
+                what,
+                "no such disk",
+                format!("the device has no disk {what}: plug it in, or check its name with `lsblk -f`"),
             ),
             (Self::Declared(want), Observed::Mounted { flags }) => {
                 let wanted: Vec<_> =

@@ -10,10 +10,12 @@ use trimtab_fleet::{
 
 use crate::{
     engine::{Action, Effect, Job, Kind, Outcome, Pass, Plan, Unobserved, Verb, wrong_spec},
-    host::{child, task::Applied, uptime},
+    host::{child, explain, task::Applied, uptime},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(100);
+/// Where `nmcli connection modify --temporary` puts a copy, which then hides the profile.
+const TEMPORARY: &str = "/run/NetworkManager/system-connections/";
 /// The time between two rounds of trying each password.
 const RETRY: Duration = Duration::from_secs(300);
 
@@ -38,6 +40,7 @@ pub enum Observed {
     Listed {
         known: usize,
         is_outdated: bool,
+        copies: Vec<String>,
     },
 }
 
@@ -95,17 +98,28 @@ impl Kind for Wifi {
         }
         let listed = pass.look(job, async {
             Ok(match child::is_installed("nmcli") {
-                true => nmcli(&["--get-values", "UUID", "connection", "show"]).await,
+                true => nmcli(&["--get-values", "UUID,FILENAME", "connection", "show"]).await,
                 false => Err(String::new()),
             })
         })?;
         let is_outdated = pass.due(job.id).is_some();
         Ok(match listed {
-            Ok(listed) => Observed::Listed {
-                known: self.uuids.iter().filter(|uuid| listed.contains(*uuid)).count(),
-                is_outdated,
-            },
-            Err(_) if pass.forecast.provides => Observed::Listed { known: 0, is_outdated },
+            Ok(listed) => {
+                let rows = listed.lines().filter_map(|row| row.split_once(':'));
+                let files: Vec<_> = rows
+                    .filter(|(uuid, _)| self.uuids.iter().any(|own| own == uuid))
+                    .map(|(_, file)| file)
+                    .collect();
+                let copies = files
+                    .iter()
+                    .filter(|file| file.starts_with(TEMPORARY))
+                    .map(ToString::to_string)
+                    .collect();
+                Observed::Listed { known: files.len(), is_outdated, copies }
+            }
+            Err(_) if pass.forecast.provides => {
+                Observed::Listed { known: 0, is_outdated, copies: Vec::new() }
+            }
             // One that does not run reads the files when it starts.
             Err(_) if self.is_pruned => Observed::Nothing,
             Err(error) if error.is_empty() => Observed::NoManager,
@@ -122,7 +136,12 @@ impl Kind for Wifi {
                 "no NetworkManager",
                 "the device has no nmcli: declare the package network-manager, or manage wpa_supplicant's own file",
             ),
-            Observed::Listed { known: 1.., .. } if self.is_pruned => Plan::closing("absent", WANT, [Reload]),
+            Observed::Listed { ref copies, .. } if !copies.is_empty() => {
+                Plan::closing("its own profile", "a temporary copy in its place", [Reload])
+            }
+            Observed::Listed { known: 1.., .. } if self.is_pruned => {
+                Plan::closing("absent", "a profile", [Reload])
+            }
             Observed::Listed { .. } if self.is_pruned => Plan::default(),
             Observed::Listed { known, .. } if known < self.uuids.len() => {
                 Plan::closing(WANT, "a profile that it has not taken", [Reload])
@@ -134,8 +153,19 @@ impl Kind for Wifi {
         }
     }
 
-    fn apply(&self, pass: &mut Pass, job: &mut Job, _: &Observed, _: &Reload) -> Result<Applied, String> {
+    fn apply(
+        &self,
+        pass: &mut Pass,
+        job: &mut Job,
+        observed: &Observed,
+        _: &Reload,
+    ) -> Result<Applied, String> {
         pass.records.put_details(job.id, &Details::Profiles(self.uuids.clone()))?;
+        if let Observed::Listed { copies, .. } = observed {
+            copies
+                .iter()
+                .try_for_each(|copy| std::fs::remove_file(copy).map_err(|error| explain(copy, &error)))?;
+        }
         Ok(pass.host.executor.act(async { nmcli(&["connection", "reload"]).await.map(drop) }))
     }
 
