@@ -38,6 +38,10 @@ use trimtab_fleet::{Problems, trust::fleet_id};
 
 use crate::repo::Repo;
 
+/// The static builds' own allocator has one lock for all threads, and rendering a fleet allocates all the time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// GitOps for Linux device fleets.
 #[derive(Parser)]
 #[command(name = "trimtab", version)]

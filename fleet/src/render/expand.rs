@@ -1,6 +1,9 @@
 //! From a role's declarations to a device's resources: `each`, `when`, and what several roles declare.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use minijinja::{Value as Jinja, value::ValueKind};
 
@@ -32,7 +35,7 @@ pub struct Expansion {
 }
 
 /// What rendering has shown besides the resources.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Remarks {
     pub warnings: Vec<Problem>,
     pub agent_need: Option<AgentNeed>,
@@ -57,9 +60,16 @@ impl Remarks {
 /// What one declaration gives one device.
 #[derive(Clone, Default)]
 pub struct Expanded {
-    drafts: Vec<Draft>,
+    pub drafts: Vec<Draft>,
     skipped: Vec<ResourceId>,
     remarks: Remarks,
+}
+
+#[derive(Clone)]
+pub struct Outcome {
+    pub expanded: Arc<Expanded>,
+    /// An earlier device has had the very same.
+    pub is_shared: bool,
 }
 
 impl Expansion {
@@ -77,11 +87,18 @@ impl Expansion {
         self.skipped.contains(id) || folders.any(|folder| self.skipped.contains(&folder))
     }
 
-    pub fn add(&mut self, Expanded { drafts, skipped, remarks }: Expanded) -> Result<(), Problem> {
+    /// Those that are declared more than once.
+    pub fn repeated(&self) -> BTreeSet<ResourceId> {
+        self.parts.keys().map(|&index| self.drafts[index].resource.id.clone()).collect()
+    }
+
+    pub fn add(&mut self, outcome: Outcome) -> Result<(), Problem> {
+        let Expanded { drafts, skipped, remarks } = Arc::unwrap_or_clone(outcome.expanded);
         self.remarks.warnings.extend(remarks.warnings);
         self.remarks.agent_need = self.remarks.agent_need.take().or(remarks.agent_need);
         self.skipped.extend(skipped);
-        drafts.into_iter().try_for_each(|draft| self.insert(draft))
+        let results: Vec<_> = drafts.into_iter().map(|draft| self.insert(draft)).collect();
+        results.into_iter().collect::<Result<(), _>>().inspect_err(|_| self.is_partial = true)
     }
 
     /// For a declaration that has failed, so that references to it are no further problems.
@@ -142,6 +159,20 @@ impl Expanded {
         }
         all.remarks.take_from(&scope, &body.at);
         Ok(all)
+    }
+
+    /// Whether the two differ in nothing that bears on another resource.
+    pub fn is_ordered_like(&self, other: &Self) -> bool {
+        let is_alike = |(a, b): (&Draft, &Draft)| {
+            let head =
+                |draft: &Draft| (draft.resource.keep, draft.resource.ends_agent, draft.resource.severity);
+            (&a.resource.id, head(a), &a.members, &a.references)
+                == (&b.resource.id, head(b), &b.members, &b.references)
+                && a.resource.spec.is_ordered_like(&b.resource.spec)
+        };
+        (self.drafts.len(), &self.skipped, &self.remarks)
+            == (other.drafts.len(), &other.skipped, &other.remarks)
+            && self.drafts.iter().zip(&other.drafts).all(is_alike)
     }
 
     /// About how many bytes it holds.

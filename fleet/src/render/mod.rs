@@ -1,5 +1,6 @@
 //! From a fleet and a device id to that device's desired state.
 
+mod assembly;
 mod cache;
 mod draft;
 mod expand;
@@ -8,18 +9,17 @@ mod order;
 mod refill;
 mod remedies;
 
-use std::{
-    cell::LazyCell,
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{cell::LazyCell, collections::BTreeMap, sync::Arc};
 
-use self::{cache::Cache, expand::Expanded};
+use self::{
+    assembly::Assembly,
+    cache::Cache,
+    expand::{Expanded, Outcome},
+};
 use crate::{
     Digest, Fleet, Problem, Problems,
     document::{Node, Value},
     facts::Facts,
-    gap::Severity,
     group,
     inventory::Device,
     limits,
@@ -194,6 +194,7 @@ fn render(
     let mut warnings = untyped(&device.layer.vars, &defaults, "vars");
 
     let (mut found, mut lacks_role) = (expand::Expansion::default(), fleet.lacks_role);
+    let (mut outcomes, mut drafts) = (Vec::new(), 0);
     for role in roles {
         let Some(vars) = problems.keep(layers.vars_over(&role.vars)) else {
             lacks_role = true;
@@ -204,14 +205,25 @@ fn render(
         });
         role.broken.iter().for_each(|declaration| found.pass_over(declaration, &scope));
         for declaration in &role.declarations {
-            let expand = || Expanded::of(declaration, &scope, &fleet.kinds);
+            let expand = || {
+                Expanded::of(declaration, &scope, &fleet.kinds)
+                    .map(|own| Outcome { expanded: own.into(), is_shared: false })
+            };
             let key = cache.as_ref().and_then(|_| declaration.inputs.key(&vars, &device.labels));
             let outcome = match cache.as_deref_mut().zip(key) {
                 Some((cache, key)) => cache.get_or_expand(declaration, key, expand),
                 None => expand(),
             };
-            if problems.keep(outcome.and_then(|outcome| found.add(outcome))).is_none() {
-                found.pass_over(declaration, &scope);
+            match problems.keep(outcome) {
+                Some(outcome) => {
+                    drafts += outcome.expanded.drafts.len();
+                    outcomes.push(outcome);
+                }
+                None => found.pass_over(declaration, &scope),
+            }
+            // Some may be one resource, which only adding them shows.
+            if drafts > limits::RESOURCES {
+                outcomes.drain(..).for_each(|outcome| _ = problems.keep(found.add(outcome)));
             }
             if found.len() > limits::RESOURCES {
                 let message =
@@ -220,31 +232,27 @@ fn render(
             }
         }
     }
-    let remarks = std::mem::take(&mut found.remarks);
+    let cache = cache
+        .filter(|_| problems.is_empty() && !lacks_role && !found.is_partial && drafts <= limits::RESOURCES);
+    let assembly = cache.as_ref().and_then(|cache| cache.assembly(&outcomes)).or_else(|| {
+        let kept = cache.map(|cache| (cache, outcomes.clone()));
+        outcomes.into_iter().for_each(|outcome| _ = problems.keep(found.add(outcome)));
+        // With a role missing, every reference into it would be reported as well.
+        let assembly = if lacks_role { None } else { problems.keep(Assembly::of(found)) }?;
+        kept.into_iter()
+            .filter(|_| problems.is_empty())
+            .for_each(|(cache, outcomes)| cache.keep(outcomes, &assembly));
+        Some(assembly)
+    });
+    let assembly = problems.or(assembly.unwrap_or_default())?;
+    let digest = assembly.digest(&agent, device.retired);
+    let Assembly { resources, remarks, .. } = assembly;
     warnings.extend(remarks.warnings);
-    // With a role missing, every reference into it would be reported as well.
-    let resources = if lacks_role { None } else { problems.keep(order::arrange(found)) };
-    let resources = problems.or(resources.unwrap_or_default())?;
 
     if let Some(node) = agent.get("auto_approve") {
         warnings.extend(remedies::auto_approve_warnings(&settings.auto_approve, &resources, &node.at));
     }
 
-    let mut parts: Vec<_> =
-        resources.iter().map(|r| (&r.id, r.digest, &r.needs, &r.watchers, r.keep)).collect();
-    parts.sort_by_key(|(id, ..)| *id);
-    // The settings as they are written, so that an agent with other defaults or more keys gets the same digest.
-    let mut digest = Digest::of_value(&(&agent, device.retired, parts));
-    // On their own, so that a fleet that has neither keeps its digest.
-    let ranked = resources.iter().filter(|r| r.severity != Severity::default() || !r.remedies.is_empty());
-    let ranked: BTreeMap<_, _> = ranked.map(|r| (&r.id, (r.severity, &r.remedies))).collect();
-    if !ranked.is_empty() {
-        digest = Digest::of_value(&(digest, ranked));
-    }
-    let ending: BTreeSet<_> = resources.iter().filter(|r| r.ends_agent).map(|r| &r.id).collect();
-    if !ending.is_empty() {
-        digest = Digest::of_value(&(digest, ending));
-    }
     Ok(Desired {
         device: device.id.clone(),
         retired: device.retired,

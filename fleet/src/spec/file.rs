@@ -207,6 +207,10 @@ impl Format for File {
         Ok(Self { content, access, extent: Extent::Edit(edit), validate, more })
     }
 
+    fn is_ordered_like(&self, other: &Self) -> bool {
+        self.access == other.access
+    }
+
     fn imply(&self, graph: &mut Graph, index: usize) {
         graph.prefer_after(index, providers::of_accounts(graph, &self.access));
     }

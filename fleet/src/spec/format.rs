@@ -54,6 +54,11 @@ pub trait Format: Serialize {
         Err(Conflict::new())
     }
 
+    /// Whether two that differ do so only in what no `require` and no `imply` looks at. Many devices then share one order.
+    fn is_ordered_like(&self, _other: &Self) -> bool {
+        false
+    }
+
     /// Checks it against the device's other resources, and adds what it must come after, whatever the roles say.
     fn require(&self, _graph: &mut Graph, _index: usize) -> Result<(), Problem> {
         Ok(())

@@ -46,7 +46,7 @@ pub enum Relation {
 }
 
 /// One id under one of [`RELATIONS`].
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Reference {
     pub target: ResourceId,
     pub at: Place,

@@ -313,6 +313,15 @@ impl Format for Service {
         })
     }
 
+    fn is_ordered_like(&self, other: &Self) -> bool {
+        let without_env = |service: &Self| {
+            let mut service = service.clone();
+            service.definition.iter_mut().for_each(|own| own.context.env = Default::default());
+            service
+        };
+        without_env(self) == without_env(other)
+    }
+
     /// A service needs its unit files and its working directory, where those are managed.
     fn require(&self, graph: &mut Graph, index: usize) -> Result<(), Problem> {
         let Vertex { id, at, .. } = graph.vertex(index);

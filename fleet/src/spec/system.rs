@@ -151,6 +151,10 @@ impl Format for System {
         Ok(())
     }
 
+    fn is_ordered_like(&self, _: &Self) -> bool {
+        true
+    }
+
     fn imply(&self, graph: &mut Graph, index: usize) {
         let zones = graph.named(Kind::Package, "tzdata").filter(|_| matches!(self, Self::Timezone(_)));
         graph.prefer_after(index, zones.into_iter().collect());

@@ -129,6 +129,14 @@ macro_rules! kinds {
                 }
             }
 
+            pub(crate) fn is_ordered_like(&self, other: &Self) -> bool {
+                match (self, other) {
+                    _ if self == other => true,
+                    $($((Self::$variant(own), Self::$variant(other)) => <$spec>::is_ordered_like(own, other),)?)*
+                    _ => false,
+                }
+            }
+
             pub(crate) fn require(&self, graph: &mut graph::Graph, index: usize) -> Result<(), crate::Problem> {
                 with_value!(self, own => own.require(graph, index))
             }

@@ -4,7 +4,7 @@
 
 use std::{cell::OnceCell, collections::BTreeSet};
 
-use super::jinja::{folders, inside};
+use super::jinja::{INLINE, folders, inside};
 use crate::{
     Tree,
     document::{Node, Value, text_of},
@@ -83,6 +83,7 @@ impl Inputs {
                 let mut all = Self::default();
                 folders(tree, folder)
                     .flat_map(|folder| tree.under(folder))
+                    .filter(|(_, name, _)| *name != INLINE)
                     .for_each(|(.., file)| all.scan_file(&file.content));
                 all
             });
@@ -154,6 +155,9 @@ impl Inputs {
     pub fn key(&self, vars: &Node, labels: &Labels) -> Option<String> {
         if self.is_personal {
             return None;
+        }
+        if [&self.vars, &self.labels].iter().all(|keys| !keys.all && keys.named.is_empty()) {
+            return Some(String::new());
         }
         let vars = vars.table("vars").into_iter().flatten().filter(|(name, _)| self.vars.has(name));
         let labels = labels.iter().filter(|(name, _)| self.labels.has(name));

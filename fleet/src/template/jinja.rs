@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{Digest, Place, Problem, Tree, document::text_of, limits, path, tree::Content};
 
-/// The name under which a string of a TOML file is compiled: this, inside the role's folder.
+/// How the name ends under which a string of a role is compiled.
 pub const INLINE: &str = "role.toml";
 
 pub const UNDEFINED_INSIDE: &str = "something is undefined in";
@@ -107,6 +107,10 @@ fn engine(tree: Arc<Tree>, Whitespace { trim_blocks, lstrip_blocks }: Whitespace
         inside(&files, &role.join("/"), name).unwrap_or_default().into()
     });
     jinja.set_loader(move |name| {
+        // A string of a role has its own text in its name, so that it is compiled once, as a file is.
+        if let Some((source, _)) = name.split_once('\0').and_then(|(_, rest)| rest.rsplit_once('\0')) {
+            return Ok(Some(rewrite::template(source)));
+        }
         let text = tree.get(name).map(|file| source(name, &file.content)).transpose();
         let text = text.map_err(|problem| Error::new(ErrorKind::BadInclude, problem.to_string()))?;
         Ok(text.map(|text| rewrite::template(header::split(&text).1)))
@@ -158,8 +162,7 @@ impl Templates {
     }
 
     pub fn inline(&self, role: &str, source: &str, context: Value) -> Result<String, Error> {
-        let (name, source) = (format!("{role}/{INLINE}"), rewrite::template(source));
-        bounded(&self.engine(self.whitespace).template_from_named_str(&name, &source)?, context)
+        self.file(&format!("{role}/\0{source}\0{INLINE}"), self.whitespace, context)
     }
 
     pub fn evaluate(&self, expression: &str, is_condition: bool, context: Value) -> Result<Value, Error> {
@@ -193,7 +196,8 @@ fn undefined_inside(what: &str) -> Error {
 /// The repo path of `name`, if that lies in one of the role's [`folders`].
 pub fn inside(tree: &Tree, role: &str, name: &str) -> Option<String> {
     let is_reached = |found: &String| folders(tree, role).any(|folder| path::is_below(found, folder));
-    path::follow(role, name).filter(|found| !name.starts_with('/') && is_reached(found))
+    path::follow(role, name)
+        .filter(|found| !name.starts_with('/') && !name.contains('\0') && is_reached(found))
 }
 
 /// The role's own folder and the shared one, unless a role has that name.

@@ -64,10 +64,13 @@ proptest! {
     #[test]
     fn rendering_many_devices_gives_what_rendering_each_does(
         picks in vec(any::<Index>(), 1..4),
-        rows in vec((0..2, 0..2, 0..2, 0..2), 2..6),
+        rows in vec((0..2, 0..2, 0..2, 0..2), 2..9),
     ) {
-        const USES: [&str; 14] = [
+        const USES: [&str; 17] = [
             r#"content = "{{ vars.a }}""#,
+            r#"content = "{{ device.id }}", owner = "u{{ labels.x }}""#,
+            r#"content = "{{ device.id }}", after = ["user:u{{ labels.y }}"]"#,
+            r#"content = "{{ device.id }} {{ facts.os }}", edit = "line""#,
             r#"content = "{{ vars['b'] }}{{ labels.x }}""#,
             r#"content = "{{ vars . a }}""#,
             r#"content = "{{ vars | tojson }}""#,
@@ -83,11 +86,12 @@ proptest! {
             r#"content = "{{ vars.a if labels.x == '1' else vars.nope }}""#,
         ];
         let files = picks.iter().enumerate().map(|(number, pick)| format!("file.\"/{number}\" = {{ {} }}\n", pick.get(&USES)));
-        let role = files.fold("match = {}\nvars = { a = 0, b = 0, t.c = 0 }\n".to_owned(), |role, file| role + &file);
+        let role = files.fold("match = {}\nvars = { a = 0, b = 0, t.c = 0 }\nuser = { u0 = {}, u1 = {} }\n".to_owned(), |role, file| role + &file);
         let rows = rows.iter().enumerate().map(|(id, (a, b, x, y))| format!("d{id},{a},{b},{b},{x},{y}\n"));
         let sheet = rows.fold("id,vars.A,vars.b,vars.t.c,x,y\n".to_owned(), |sheet, row| sheet + &row);
         let fleet = Fleet::read(tree(&[
             ("roles/r/role.toml", role.as_bytes()),
+            ("roles/s/role.toml", b"match.y = '1'\nfile.'/2' = { content = 'more', edit = 'line' }"),
             ("roles/r/outer.j2", b"{% extends 'b.j2' %}"),
             ("roles/r/b.j2", b"{{ vars.b }}"),
             ("devices/all.csv", sheet.as_bytes()),
