@@ -1,13 +1,13 @@
 //! What differs, device by device, between two versions of a fleet.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use trimtab_fleet::{
     Desired, Fleet, Problem, Problems, Renderer,
     inventory::{Device, Pin},
     means::Means,
-    resource::ResourceId,
+    resource::{Resource, ResourceId},
     settings::Mode,
     version::AgentNeed,
 };
@@ -157,8 +157,14 @@ fn of_state(before: Option<&Desired>, after: &Desired, means: &Means) -> Vec<Cha
     }
     let old: BTreeMap<_, _> =
         before.iter().flat_map(|before| &before.resources).map(|resource| (&resource.id, resource)).collect();
-    for new in &after.resources {
-        let old = old.get(&new.id).copied();
+    // For each resource, the one that it was. Mostly that has the same place.
+    let former = |(index, new): (usize, &Resource)| {
+        let beside = before.and_then(|before| before.resources.get(index)).filter(|old| old.id == new.id);
+        beside.or_else(|| old.get(&new.id).copied())
+    };
+    let formers: Vec<_> = after.resources.iter().enumerate().map(former).collect();
+    let kept = formers.iter().flatten().count();
+    for (new, &old) in after.resources.iter().zip(&formers) {
         if old.is_none_or(|old| {
             (old.digest, old.keep, old.ends_agent, old.severity, &old.watchers, &old.remedies)
                 != (new.digest, new.keep, new.ends_agent, new.severity, &new.watchers, &new.remedies)
@@ -177,19 +183,21 @@ fn of_state(before: Option<&Desired>, after: &Desired, means: &Means) -> Vec<Cha
             changes.extend(shown.map(|shown| Change { diff: [shown.diff, notes].concat(), ..shown }));
         }
     }
-    let (declared, mut pruned): (BTreeSet<_>, _) =
-        (after.resources.iter().map(|resource| &resource.id).collect(), Vec::new());
     let bare = |action, id: &ResourceId| Change { action, resource: id.to_string(), diff: Vec::new() };
-    for gone in
-        old.values().filter(|old| (after.retired || !declared.is_empty()) && !declared.contains(&old.id))
-    {
+    let (mut gone, mut pruned) = (BTreeMap::new(), Vec::new());
+    if kept < old.len() && (after.retired || !after.resources.is_empty()) {
+        gone = old.clone();
+        after.resources.iter().for_each(|resource| _ = gone.remove(&resource.id));
+    }
+    for gone in gone.values() {
         let is_needed =
             means.spares(&gone.id) || gone.id.path().is_some_and(|path| means.spares_path(&means.real(path)));
         let is_left_alone = gone.keep || !gone.spec.is_pruned() || is_needed;
         changes.push(bare(if is_left_alone { Action::Release } else { Action::Prune }, &gone.id));
         pruned.extend((!is_left_alone).then_some(*gone));
     }
-    changes.extend(consequences::of(&old, after, &pruned).into_iter().map(|(action, id)| bare(action, id)));
+    changes
+        .extend(consequences::of(&formers, after, &pruned).into_iter().map(|(action, id)| bare(action, id)));
     changes
 }
 

@@ -12,9 +12,9 @@ use super::action::Action;
 
 const NAMES_SHOWN: usize = 8;
 
-/// `pruned` are the resources that the device removes.
+/// `formers` has, for each resource of `after`, the one that it was. `pruned` are the resources that the device removes.
 pub fn of<'a>(
-    old: &BTreeMap<&ResourceId, &Resource>,
+    formers: &[Option<&Resource>],
     after: &'a Desired,
     pruned: &[&Resource],
 ) -> Vec<(Action, &'a ResourceId)> {
@@ -27,8 +27,8 @@ pub fn of<'a>(
     };
     pruned.iter().for_each(|resource| call(&mut called, resource));
     // Each comes after all that it watches.
-    for new in &after.resources {
-        let effect = new.effect(old.get(&new.id).copied(), called.get(&new.id).copied(), &written);
+    for (new, &old) in after.resources.iter().zip(formers) {
+        let effect = new.effect(old, called.get(&new.id).copied(), &written);
         let action = match effect {
             Effect::Nothing | Effect::Changed => None,
             Effect::Restart => Some(Action::Restart),

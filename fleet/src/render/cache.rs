@@ -39,7 +39,14 @@ impl Cache {
         }
         let outcome = expand()?;
         let is_small = |held: usize| held * outcome.expanded.weight() <= 1 << 20;
-        if outcomes.len() < OUTCOMES && is_small(outcomes.len()) {
+        // The digest of a resource with a secret covers the device's id.
+        let is_own = declaration.inputs.may_use_secrets
+            && outcome
+                .expanded
+                .drafts
+                .iter()
+                .any(|draft| draft.resource.holds_secret() || draft.resource.facts.is_some());
+        if !is_own && outcomes.len() < OUTCOMES && is_small(outcomes.len()) {
             outcomes.insert(key, outcome.expanded.clone());
         }
         Ok(outcome)

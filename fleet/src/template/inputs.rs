@@ -19,8 +19,10 @@ const IMPORTS: [&str; 4] = ["include", "import", "extends", "from"];
 pub struct Inputs {
     vars: Keys,
     labels: Keys,
-    /// It may use `device` or `secrets`, so that no two devices can share it.
-    pub is_personal: bool,
+    /// It may use `device`, so that no two devices can share it.
+    is_personal: bool,
+    /// It may use `secrets`. Where it does, no other device can share that result.
+    pub may_use_secrets: bool,
     pub imports: bool,
 }
 
@@ -92,6 +94,7 @@ impl Inputs {
                 own.all |= other.all;
             }
             inputs.is_personal |= all.is_personal;
+            inputs.may_use_secrets |= all.may_use_secrets;
         }
         inputs
     }
@@ -143,7 +146,8 @@ impl Inputs {
         };
         mentions("vars").for_each(|rest| self.vars.note(rest));
         mentions("labels").for_each(|rest| self.labels.note(rest));
-        self.is_personal |= mentions("device").chain(mentions("secrets")).next().is_some();
+        self.is_personal |= mentions("device").next().is_some();
+        self.may_use_secrets |= mentions("secrets").next().is_some();
     }
 
     /// A spreadsheet's header may have changed case.

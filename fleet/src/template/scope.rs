@@ -140,7 +140,7 @@ impl<'a> Scope<'a> {
         let template = file.transpose()?.unwrap_or_default();
         let inputs = Inputs::of_texts(body, &template);
         let included = self.files().filter(|_| inputs.imports).map(|file| file.content.digest());
-        let values = match inputs.key(self.vars, self.labels) {
+        let values = match inputs.key(self.vars, self.labels).filter(|_| !inputs.may_use_secrets) {
             Some(key) => Digest::of_value(&(key, self.names.get("item"))),
             None => self.inputs_digest(body)?,
         };
