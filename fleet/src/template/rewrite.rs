@@ -297,7 +297,9 @@ pub fn add_filters(jinja: &mut Environment) {
         let is_no = value
             .as_str()
             .is_some_and(|text| ["false", "no", "off", "0"].contains(&&*text.trim().to_lowercase()));
-        with_notebook(state, |notes| is_no.then(|| notes.note_novelty(NOVELTY)).unwrap_or_default());
+        if is_no {
+            with_notebook(state, |notes| notes.note_novelty(NOVELTY));
+        }
         match value.is_undefined() {
             true => Err(Error::from(ErrorKind::UndefinedError)),
             false => Ok(value.is_true() && !is_no),
