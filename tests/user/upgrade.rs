@@ -85,6 +85,7 @@ const KIND: &str = r#"
 fn old_fleet(lab: &Lab) -> (Device<'_>, FileHost<'_>) {
     ["trimtab", AGENT, SERVER].into_iter().for_each(|program| use_old(lab, program));
     let (device, host) = (lab.device("d"), FileHost::start(lab));
+    lab.unset("trim_blocks");
     lab.setting("settle", "\"500ms\"");
     lab.setting("heartbeat", "\"1s\"");
     lab.sh("echo original | tee d/root/taken d/root/shared; echo tool >files/tool; echo hush-hush | trimtab -C fleet secret set word");
