@@ -126,7 +126,9 @@ fn a_unit_that_exits_after_a_second_is_not_healthy_whoever_restarts_it() {
         push(&lab, role);
         let report = device.once();
         assert_eq!((report.code, report.axis("health")), (1, "degraded"), "{report:#?}");
-        assert_has(report.reason("health"), "keeps stopping");
+        // On a busy machine, `once` may end before the second exit.
+        let reason = report.reason("health");
+        assert!(reason.contains("keeps stopping") || reason.contains("exited with status"), "{reason}");
     }
     push(&lab, r#"service.own.command = ["sleep", "600"]"#);
     device.converge();

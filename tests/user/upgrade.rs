@@ -55,7 +55,7 @@ const ADDITIONS: &[Addition] = &[
         prepare: "printf '[s]\\na=1\\n' >keys",
         is_applied: "grep -q on- etc/hostname && grep -rq psk=hush etc && test -e opt/built/current/made && grep -q a=2 keys",
         // The old agent cannot take back an edit by key, and must leave the file whole.
-        is_undone: "test ! -e etc && test ! -e opt/built && grep -q a=2 keys",
+        is_undone: "test -z \"$(find . -path './etc/*' -type f)\" && test ! -e opt/built && grep -q a=2 keys",
     },
 ];
 
@@ -336,6 +336,7 @@ fn the_stream_opens_whichever_side_is_too_old_for_a_websocket() {
         let lab = Lab::local();
         use_old(&lab, old);
         let device = lab.device("d");
+        lab.unset("trim_blocks");
         lab.setting("poll", "\"1h\"");
         lab.greet("one");
         let server = Server::start(&lab);

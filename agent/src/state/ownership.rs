@@ -19,6 +19,7 @@ pub struct OwnershipRecord {
     /// Its digest when it was last found in sync.
     pub spec: Option<Digest>,
     pub keep: bool,
+    #[serde(with = "stored_id")]
     pub watchers: Vec<Watcher>,
     #[serde(rename = "holding")]
     pub details: Details,

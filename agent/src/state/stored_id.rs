@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use trimtab_fleet::resource::ResourceId;
+use trimtab_fleet::resource::{Refresh, ResourceId, Watcher};
 
 /// The kinds that agent 0.1.0 knows. This list never grows.
 const FIRST_KINDS: [&str; 14] = [
@@ -105,6 +105,27 @@ impl Ids for BTreeSet<ResourceId> {
 
     fn from_stored(stored: Self::Stored) -> Self {
         stored.into_iter().map(Ids::from_stored).collect()
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct StoredWatcher {
+    #[serde(alias = "service")]
+    id: Stored,
+    refresh: Refresh,
+}
+
+impl Ids for Vec<Watcher> {
+    type Stored = Vec<StoredWatcher>;
+
+    fn to_stored(&self) -> Self::Stored {
+        self.iter()
+            .map(|Watcher { id, refresh }| StoredWatcher { id: id.to_stored(), refresh: *refresh })
+            .collect()
+    }
+
+    fn from_stored(stored: Self::Stored) -> Self {
+        stored.into_iter().map(|StoredWatcher { id, refresh }| Watcher { id: id.0, refresh }).collect()
     }
 }
 

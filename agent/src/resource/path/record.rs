@@ -39,6 +39,7 @@ pub struct PathRecord {
     pub secret: bool,
     pub keep: bool,
     /// What to trigger when it is pruned, since the commit that prunes it no longer says.
+    #[serde(with = "stored_id")]
     pub watchers: Vec<Watcher>,
     #[serde(default)]
     pub share: Share,

@@ -22,6 +22,10 @@ struct Changes {
     owners: Vec<ResourceId>,
 }
 
+/// Whether a service waits for systemd's answer in this pass. It will then see to the reload itself.
+#[derive(Default)]
+pub struct Unanswered(pub bool);
+
 pub fn generation(pass: &Pass) -> u64 {
     pass.shared::<Changes>().borrow().generation
 }

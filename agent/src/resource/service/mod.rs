@@ -26,6 +26,7 @@ use trimtab_fleet::{
 
 use self::{
     action::Action,
+    daemon_reload::Unanswered,
     exits::{ExitCounter, RECOVERED, STEADY},
     prune::Undoing,
     record::{Found, ServiceRecord, Stale},
@@ -190,6 +191,7 @@ impl Kind for Service {
             Self::DaemonReload => Answer::Current(Unit::new(Load::Loaded, Run::Stopped)),
         };
         job.is_outdated = matches!(answer, Answer::Old(_));
+        pass.shared::<Unanswered>().borrow_mut().0 |= !matches!(answer, Answer::Current(_));
         let (Answer::Current(mut unit) | Answer::Old(mut unit)) = answer else {
             return Err(Unobserved::Pending);
         };
@@ -355,6 +357,7 @@ impl Kind for Service {
     }
 
     fn begin_pass(pass: &mut Pass) {
+        pass.shared::<Unanswered>().take();
         let services =
             pass.desired.resources.iter().filter(|resource| resource.id.kind() == spec::Kind::Service);
         pass.host.init.survey(&services.map(|resource| resource.id.name()).collect::<Vec<_>>());
@@ -363,6 +366,7 @@ impl Kind for Service {
     fn end_pass(pass: &mut Pass) {
         let Ok(id) = ResourceId::new(spec::Kind::Service, "systemd") else { return };
         if daemon_reload::is_due(pass)
+            && !pass.shared::<Unanswered>().borrow().0
             && pass.conditions.pause(None).is_none()
             && turn(pass, |other| *other == id).is_none()
         {
