@@ -13,6 +13,8 @@ mod daemon;
 
 mod self_update;
 
+mod remote;
+
 mod cycle;
 
 mod pull;

@@ -2,14 +2,16 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
-use reqwest::{Method, StatusCode, Url};
+use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::runtime::Runtime;
 use trimtab_fleet::text::clipped;
 use trimtab_sys::web;
+
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Args)]
 #[group(skip)]
@@ -22,7 +24,7 @@ pub struct Options {
     token: Option<String>,
     /// PEM certificates to trust beside the system's
     #[arg(long, value_name = "FILE")]
-    ca_file: Option<PathBuf>,
+    pub ca_file: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -63,39 +65,80 @@ impl Options {
 }
 
 impl Client {
-    /// `path` is below /api/v1. The answer is kept as it came, so that --json passes on a newer server's fields.
-    pub fn ask(&self, method: Method, path: &[&str], query: &[(&str, &str)]) -> Result<Value> {
-        let (mut url, server) = (self.url.clone(), &self.name);
+    /// `path` is below /api/v1.
+    pub fn request(&self, method: Method, path: &[&str], query: &[(&str, &str)]) -> RequestBuilder {
+        let mut url = self.url.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(["api", "v1"]).extend(path);
         }
         url.query_pairs_mut().clear().extend_pairs(query);
         // Not the URL, which may have come with a password.
-        tracing::debug!("asking {server}: {method} {}", url.path());
-        let answer = self.runtime.block_on(async {
-            let response = self
-                .client
-                .request(method, url)
-                .bearer_auth(&self.token)
-                .timeout(Duration::from_secs(60))
-                .send()
-                .await?;
-            Ok((response.status(), response.bytes().await?))
-        });
-        let (code, body) =
-            answer.map_err(|error| anyhow!("cannot reach {server}: {}", web::explain(&error)))?;
-        tracing::debug!("it answers {code}, with {} bytes", body.len());
-        match (code, serde_json::from_slice::<Value>(&body).ok().filter(Value::is_object)) {
-            (StatusCode::OK, Some(value)) => Ok(value),
-            (StatusCode::OK, None) => bail!("{server} does not answer as a Trimtab server: check --server"),
-            (StatusCode::UNAUTHORIZED, _) => {
-                bail!("{server} refuses the token: set TRIMTAB_TOKEN to the server's")
-            }
-            (code, value) => match value.as_ref().and_then(|value| value["error"].as_str()) {
-                Some(error) => bail!("{server} says: {}", clipped(error, 400)),
-                None => bail!("{server} answers {code}: check --server"),
-            },
+        tracing::debug!("asking {}: {method} {}", self.name, url.path());
+        self.client.request(method, url).bearer_auth(&self.token)
+    }
+
+    /// The answer is kept as it came, so that --json passes on a newer server's fields.
+    pub fn ask(&self, method: Method, path: &[&str], query: &[(&str, &str)]) -> Result<Value> {
+        let request = self.request(method, path, query).timeout(PATIENCE);
+        self.block_on(async { answer(&self.name, request.send().await).await })
+    }
+
+    /// The items under `key` of every page.
+    pub fn ask_all(&self, path: &[&str], query: &[(&str, &str)], key: &str) -> Result<Vec<Value>> {
+        let (mut items, mut cursor) = (Vec::new(), String::new());
+        loop {
+            let mut page =
+                self.ask(Method::GET, path, &[query, &[("limit", "1000"), ("cursor", &cursor)]].concat())?;
+            items.extend(read::<Vec<Value>>(page[key].take())?);
+            let Some(next) = read::<Option<String>>(page["next"].take())? else { return Ok(items) };
+            ensure!(
+                next != cursor,
+                "{} gives the same page again: check any proxy in front of it",
+                self.name
+            );
+            cursor = next;
         }
+    }
+
+    pub fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
+        self.runtime.block_on(work)
+    }
+
+    /// For a command that may leave a read of standard input behind, which never ends.
+    pub fn abandon(self) {
+        self.runtime.shutdown_background();
+    }
+
+    /// Its address and its token, for another run of this program.
+    pub fn credentials(&self) -> (String, &str) {
+        let mut url = self.url.clone();
+        url.set_query(None);
+        (url.into(), &self.token)
+    }
+}
+
+/// The JSON of a 200, or else what `server` has against the request.
+pub async fn answer(server: &str, response: reqwest::Result<Response>) -> Result<Value> {
+    let read = async {
+        let response = response?;
+        Ok((response.status(), response.bytes().await?))
+    };
+    let (code, body) =
+        read.await.map_err(|error| anyhow!("cannot reach {server}: {}", web::explain(&error)))?;
+    tracing::debug!("it answers {code}, with {} bytes", body.len());
+    match (code, serde_json::from_slice::<Value>(&body).ok().filter(Value::is_object)) {
+        (StatusCode::OK, Some(value)) => Ok(value),
+        (StatusCode::OK, None) => bail!("{server} does not answer as a Trimtab server: check --server"),
+        (StatusCode::UNAUTHORIZED, _) => {
+            bail!("{server} refuses the token: set TRIMTAB_TOKEN to the server's")
+        }
+        (code, value) => match value.as_ref().and_then(|value| value["error"].as_str()) {
+            Some(error @ "there is no such route") => {
+                bail!("{server} says: {error}: check --server, or upgrade the server")
+            }
+            Some(error) => bail!("{server} says: {}", clipped(error, 400)),
+            None => bail!("{server} answers {code}: check --server"),
+        },
     }
 }
 

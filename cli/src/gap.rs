@@ -3,7 +3,6 @@
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use reqwest::Method;
-use serde_json::Value;
 use trimtab_fleet::{report::Outcome, text::counted};
 use trimtab_server::{
     device::span,
@@ -25,7 +24,7 @@ pub enum Command {
     Approve {
         #[command(flatten)]
         target: Target,
-        /// [default: the model's proposal]
+        /// [default: the model's proposal, or else the next by the fleet's record]
         remedy: Option<String>,
     },
     /// Take back an approval that devices have not taken yet
@@ -76,12 +75,8 @@ pub fn run(command: &Command) -> Result<()> {
     Ok(())
 }
 
-pub fn fetch(client: &client::Client) -> Result<Value> {
-    client.ask(Method::GET, &["gaps"], &[])
-}
-
 fn list(common: &ServerOptions) -> Result<()> {
-    let answer = fetch(&common.server.connect()?)?;
+    let answer = common.server.connect()?.ask(Method::GET, &["gaps"], &[])?;
     if common.json {
         say_json(&answer);
         return Ok(());
@@ -122,7 +117,11 @@ fn print_one(gap: &Summary) {
         if gap.escalated { ", escalated" } else { "" },
         named(&gap.devices, gap.count)
     );
-    gap.remedies.iter().for_each(|remedy| say!("  remedy   {} {}", remedy.id, remedy.does));
+    for remedy in &gap.remedies {
+        let record = gap.record.get(remedy.id.as_str()).map(|record| format!(" ({record})"));
+        say!("  remedy   {} {}{}", remedy.id, remedy.does, record.unwrap_or_default());
+    }
+    gap.next.iter().for_each(|next| say!("  next     {next}"));
     match &gap.advice {
         Some(Advice { model, usable: true, remedy, reason, .. }) => {
             say!("  model    {model} proposes {}: \"{reason}\"", remedy.as_deref().unwrap_or("no remedy"))

@@ -22,15 +22,37 @@ pub struct Options {
     /// An SSH private key, or the .pub file of one that ssh-agent holds [default: one that is made in ~/.config/trimtab]
     #[arg(long)]
     key: Option<PathBuf>,
-    /// Begin with one role, which sets /etc/motd on every device
+    /// Begin with one role, which gives every device /etc/motd, a small service, its log and a task to restart it
     #[arg(long)]
     starter: bool,
 }
 
-const STARTER: (&str, &str) = (
-    "roles/base/role.toml",
-    "match = {}   # every device\n\n[file.\"/etc/motd\"]\ncontent = \"{{ device.id }} is managed by Trimtab.\\n\"\n",
-);
+const STARTER: [(&str, &str); 2] = [
+    (
+        "roles/base/role.toml",
+        r#"match = {}   # every device
+
+[file."/etc/motd"]
+content = "{{ device.id }} is managed by Trimtab.\n"
+
+# Put your own program in its place. To read its log: trimtab logs DEVICE service:hello
+[service.hello]
+command = ["sh", "-c", "echo Hello from {{ device.id }}; exec sleep 2147483647"]
+
+# trimtab task run restart --device DEVICE
+[task.restart]
+does = "service:hello"
+"#,
+    ),
+    (
+        "groups/all.toml",
+        r#"match = {}   # every device
+
+[agent]
+logs = "on-request"   # an operator may read the logs of the agent and of managed services
+"#,
+    ),
+];
 
 pub fn run(options: &Options) -> Result<()> {
     let key = options.key.clone().map_or_else(keys::own, Ok)?;
@@ -87,7 +109,7 @@ pub fn create(folder: &Path, key: &Path, with_role: bool) -> Result<Digest> {
             "# Devices get the committed bytes, so no checkout may change line endings.\n* -text\n".into(),
         ),
     ];
-    let role = with_role.then(|| (STARTER.0, STARTER.1.into()));
+    let role = STARTER.into_iter().filter(|_| with_role).map(|(name, text)| (name, text.into()));
     for (name, text) in starters.into_iter().chain(role).filter(|(name, _)| !folder.join(name).exists()) {
         repo.write(name, &text)?;
     }

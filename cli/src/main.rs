@@ -21,11 +21,13 @@ mod parallel;
 mod plan;
 mod published;
 mod release;
+mod remote;
 mod render;
 mod repo;
 mod rollout;
 mod secret;
 mod status;
+mod task;
 mod trust;
 mod tryout;
 mod verify;
@@ -80,12 +82,21 @@ enum Command {
     Release(release::Options),
     /// Write one file that takes a branch to devices without a network
     Bundle(bundle::Options),
-    /// Show how the fleet is doing
-    Status(client::ServerOptions),
+    /// Show how the fleet is doing, or one device
+    Status(status::Options),
+    /// Have devices do something that their commit lists
+    #[command(subcommand)]
+    Task(task::Command),
+    /// Read a log of a device
+    Logs(remote::logs::Options),
+    /// Reach a port on a device's loopback
+    Tunnel(remote::tunnel::Options),
+    /// Run ssh through a tunnel, with the host key that the device has signed
+    Ssh(remote::ssh::Options),
     /// List what devices cannot mend by themselves, and approve remedies
     #[command(subcommand)]
     Gap(gap::Command),
-    /// Accept new devices, and retire old ones
+    /// Accept new devices, change their labels, and retire old ones
     #[command(subcommand)]
     Device(device::Command),
     /// Watch and steer the waves
@@ -144,6 +155,10 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Release(options) => release::run(&Repo::find()?, &options)?,
         Command::Bundle(options) => bundle::run(&Repo::find()?, &options)?,
         Command::Status(options) => status::run(&options)?,
+        Command::Task(command) => return task::run(&command),
+        Command::Logs(options) => remote::logs::run(&options)?,
+        Command::Tunnel(options) => remote::tunnel::run(&options)?,
+        Command::Ssh(options) => remote::ssh::run(&options)?,
         Command::Gap(command) => gap::run(&command)?,
         Command::Device(command) => device::run(&command)?,
         Command::Rollout(command) => rollout::run(&command)?,

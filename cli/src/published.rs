@@ -20,6 +20,13 @@ const PIN: &str = "trimtab.policy";
 #[derive(Default)]
 pub struct Published(BTreeMap<u32, Digest>);
 
+/// Whether a signer has signed `commit`. These are not the device's rules: under `releases_only`, it need be no release.
+pub fn is_signed(repo: &Repo, commit: &str) -> Result<bool> {
+    let (commit, trust) = repo.committed(commit, Part::TRUST)?;
+    let chain = Published::find(repo)?.chain_of(&trust)?;
+    Ok(commit.signer().is_some_and(|key| key.is_ok_and(|key| chain.last().0.signers.contains(&key))))
+}
+
 impl Published {
     /// The pinned policy, and the first approved form that each had on this branch or its upstream.
     pub fn find(repo: &Repo) -> Result<Self> {

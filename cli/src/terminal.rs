@@ -6,7 +6,7 @@ use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use trimtab_fleet::text::one_line;
+use trimtab_fleet::text::{one_line, printable};
 
 pub const PLAIN: Style = Style::new();
 pub const STRONG: Style = Style::new().bold();
@@ -40,6 +40,11 @@ pub fn say_in(parts: &[(Style, &str)]) {
 
 pub fn remark_in(parts: &[(Style, &str)]) {
     let _ = anstream::stderr().write_all(line(parts).as_bytes());
+}
+
+/// Prints a program's output, with its lines and tabs.
+pub fn say_text(text: &str) {
+    let _ = writeln!(io::stdout(), "{}", printable(text));
 }
 
 /// Prints JSON as it is: it has escaped its own control characters.

@@ -9,7 +9,7 @@ use crate::{
     inventory::{self, Device},
     role::{self, Role},
     secrets::Vault,
-    spec::{format::SECOND, kind_file::Kinds},
+    spec::{Kind, format::SECOND, kind_file::Kinds},
     template::{SHARED, Templates},
     text::closest,
     version::AgentNeed,
@@ -88,6 +88,12 @@ impl Fleet {
 
     pub fn name(&self) -> &str {
         &self.file.name
+    }
+
+    /// The names of the tasks that any role declares, as they are written.
+    pub fn task_names(&self) -> impl Iterator<Item = &str> {
+        let declarations = self.roles.iter().flat_map(|role| &role.declarations);
+        declarations.filter(|own| own.kind == Kind::Task).map(|own| own.name.as_str())
     }
 
     pub fn waves(&self) -> &[Wave] {

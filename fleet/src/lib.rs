@@ -42,7 +42,7 @@ pub use fleet::Fleet;
 pub use problem::{Place, Problem, Problems};
 pub use render::{Desired, Origins, Renderer};
 pub use tree::Tree;
-pub use trimtab_protocol::{Digest, digest, gap, status, text};
+pub use trimtab_protocol::{Digest, digest, gap, status, text, vitals};
 
 /// [`trimtab_protocol::report`], with the names that its types have in version 0.1.0.
 pub mod report {

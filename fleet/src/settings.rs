@@ -17,6 +17,7 @@ use crate::{
 /// The newest fleet format that this build reads.
 pub const FORMAT: u32 = 1;
 pub(crate) const FILE: &str = "fleet.toml";
+const ON_REQUEST: &str = "on-request";
 
 /// Each `[agent]` key that 0.1.0 does not read, with the first version that does.
 const NEWER_SETTINGS: [(&str, AgentVersion); 1] = [("log_level", AgentVersion::new(0, 2, 0))];
@@ -48,13 +49,16 @@ impl Layer {
         let mut plain = layer.agent.clone();
         plain.take_table("update")?.only_keys(&["version", "url", "sha256"])?;
         plain.take_table("window")?.only_keys(&["at", "tz", "for"])?;
+        take_on_request(&mut plain)?;
         plain.decode_rest::<AgentSettings>("agent", &["update"])?;
         Ok(layer)
     }
 
     /// What an agent must know to read this layer's file.
     pub(crate) fn agent_needs(&self) -> impl Iterator<Item = AgentNeed> {
-        NEWER_SETTINGS.iter().filter_map(|&(key, version)| {
+        let logs = self.agent.get("logs").filter(|node| node.decode::<bool>("logs").is_err());
+        let logs = logs.map(|_| ("logs", AgentVersion::new(0, 2, 0)));
+        NEWER_SETTINGS.into_iter().chain(logs).filter_map(|(key, version)| {
             Some(AgentNeed {
                 is_of_resource: false,
                 version,
@@ -94,7 +98,12 @@ pub struct AgentSettings {
     pub heartbeat: Span,
     /// Whether a failing service's last log lines go into the status.
     #[serde(skip_serializing_if = "Clone::clone")]
+    #[schemars(extend("type" = ["boolean", "string"], "enum" = [true, false, ON_REQUEST]))]
     pub logs: bool,
+    /// `logs = "on-request"`: an operator may also ask for any managed log.
+    #[serde(skip_deserializing, skip_serializing_if = "std::ops::Not::not")]
+    #[schemars(skip)]
+    pub logs_on_request: bool,
     #[serde(skip_serializing_if = "LogLevel::is_default")]
     pub log_level: LogLevel,
     /// Where to pull from, in order. Empty means the source in the device's agent.toml.
@@ -109,6 +118,7 @@ impl Default for AgentSettings {
             poll: Span::seconds(60),
             poll_may_stretch: true,
             logs: true,
+            logs_on_request: false,
             log_level: LogLevel::Info,
             mode: Mode::Enforce,
             settle: Span::seconds(120),
@@ -128,7 +138,24 @@ impl AgentSettings {
     /// Reads the table of all layers merged.
     pub(crate) fn read(mut table: Node) -> Result<Self, Problem> {
         let update = table.take("update").map(|update| Update::read(&update)).transpose()?;
-        Ok(Self { update, poll_may_stretch: table.get("poll").is_none(), ..table.decode("agent")? })
+        let logs_on_request = take_on_request(&mut table)?;
+        Ok(Self {
+            update,
+            logs_on_request,
+            poll_may_stretch: table.get("poll").is_none(),
+            ..table.decode("agent")?
+        })
+    }
+}
+
+/// Takes `logs` out of `table` if it is the one value that is no flag.
+fn take_on_request(table: &mut Node) -> Result<bool, Problem> {
+    match table.get("logs").filter(|node| node.decode::<bool>("logs").is_err()) {
+        None => Ok(false),
+        Some(node) if node.decode::<String>("logs").is_ok_and(|text| text == ON_REQUEST) => {
+            Ok(table.take("logs").is_some())
+        }
+        Some(node) => Err(node.at.problem(format!("logs must be true, false or \"{ON_REQUEST}\""))),
     }
 }
 

@@ -4,6 +4,7 @@
 //! This crate knows nothing of the fleet format, and names no kind of resource.
 
 pub mod api;
+pub mod channel;
 pub mod digest;
 pub mod frame;
 pub mod gap;
@@ -12,5 +13,6 @@ pub mod rollout;
 pub mod secrets;
 pub mod status;
 pub mod text;
+pub mod vitals;
 
 pub use digest::Digest;

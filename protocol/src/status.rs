@@ -78,6 +78,9 @@ pub struct Status {
     /// By failing service, its last log lines, with secrets removed.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub logs: BTreeMap<String, Vec<String>>,
+    /// How many seconds ago each of those was read.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub log_ages: BTreeMap<String, u32>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gaps: Vec<Gap>,
 }

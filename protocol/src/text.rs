@@ -19,6 +19,32 @@ pub fn one_line(text: &str) -> String {
         .collect()
 }
 
+/// As [`one_line`] for each line of `text`, where tabs stay.
+pub fn printable(text: &str) -> String {
+    let line = |line: &str| line.split('\t').map(one_line).collect::<Vec<_>>().join("\t");
+    text.lines().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// "40 s", "12 min", "5 h", "3 days"
+pub fn span(seconds: i64) -> String {
+    match seconds.max(0) {
+        seconds @ ..120 => format!("{seconds} s"),
+        seconds @ ..7200 => format!("{} min", seconds / 60),
+        seconds @ ..172_800 => format!("{} h", seconds / 3600),
+        seconds => format!("{} days", seconds / 86_400),
+    }
+}
+
+/// "812 B", "3.4 MB"
+pub fn size(bytes: u64) -> String {
+    match bytes {
+        ..1000 => format!("{bytes} B"),
+        1000..1_000_000 => format!("{:.1} kB", bytes as f64 / 1e3),
+        1_000_000..1_000_000_000 => format!("{:.1} MB", bytes as f64 / 1e6),
+        _ => format!("{:.1} GB", bytes as f64 / 1e9),
+    }
+}
+
 /// [`one_line`], cut to at most `limit` characters.
 pub fn clipped(text: &str, limit: usize) -> String {
     let text = text.trim();

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use trimtab_protocol::{
-    api::{Advice, Approval},
+    api::{Advice, Approval, span},
     report::{Outcome, RemedyStep},
 };
 
@@ -14,7 +14,10 @@ use crate::{
     gaps::{GapGroup, Member},
     state::{
         Change, State,
-        approvals::{AUTO_APPROVER, all_in_vain, is_open, is_overdue, is_pending, leaves_room, with_outcome},
+        approvals::{
+            AUTO_APPROVER, all_in_vain, is_open, is_overdue, is_pending, leaves_room, tried_since, validity,
+            with_outcome,
+        },
     },
     store::{RETENTION, Result},
 };
@@ -28,10 +31,18 @@ pub enum Approver<'a> {
     Setting,
 }
 
+/// For an approval, or for another request to a device.
+pub fn random_id() -> Result<String, Error> {
+    let mut id = [0; 8];
+    aws_lc_rs::rand::fill(&mut id)
+        .map_err(|_| Error::Unavailable("the server has no random numbers for an id: try again".into()))?;
+    Ok(hex::encode(id))
+}
+
 /// Stores what `decide` makes of each of `items`, with an entry in the timeline, and tells the devices. Returns those.
 ///
 /// `decide` runs in the transaction, where no other request or server can come in between.
-fn store_decisions<T>(
+pub fn store_decisions<T>(
     state: &State,
     items: &[T],
     decide: impl Fn(&T) -> Vec<Approval>,
@@ -44,11 +55,7 @@ fn store_decisions<T>(
         transaction.add_steps(&changed, now())?;
         transaction.announce(&Change::Approvals(changed.clone()), now())?;
         let _writer = transaction.commit()?;
-        devices.extend(changed.iter().map(|approval| approval.device.clone()));
-        state.approvals.learn(changed);
-    }
-    if !devices.is_empty() {
-        state.snapshots.wake_streams();
+        devices.extend(state.learn_decisions(changed));
     }
     Ok(devices)
 }
@@ -62,7 +69,7 @@ pub fn approve(
     approver: &Approver,
 ) -> Result<Vec<String>, Error> {
     let (advice, now) = (advice.filter(|advice| advice.remedy.as_deref() == Some(remedy)), now());
-    let last = |Member { view, gap }: &Member| {
+    let last = |Member { view, gap, .. }: &Member| {
         state.approvals.of(view.id).into_iter().find(|last| last.step.resource == gap.resource)
     };
     let is_free = |member: &Member| match approver {
@@ -77,27 +84,36 @@ pub fn approve(
     let approved_by =
         if let Approver::Operator(operator) = approver { operator.to_string() } else { AUTO_APPROVER.into() };
     let free: Vec<_> = gap.members.iter().copied().filter(is_free).collect();
-    let mut ids = vec![[0; 8]; free.len()];
-    aws_lc_rs::rand::fill(ids.as_flattened_mut()).map_err(|_| {
-        Error::Unavailable("the server has no random numbers for an approval's id: try again".into())
-    })?;
-    let free: Vec<_> = free.into_iter().zip(ids).collect();
+    let free =
+        free.into_iter().map(|member| Ok((member, random_id()?))).collect::<Result<Vec<_>, Error>>()?;
     Ok(store_decisions(state, &free, |(member, id)| {
         if !is_free(member) {
             return Vec::new();
         }
         let step = RemedyStep {
-            approval: hex::encode(id),
+            approval: id.clone(),
             resource: member.gap.resource.clone(),
             remedy: remedy.into(),
             outcome: Outcome::Approved,
             reason: advice.map(|advice| advice.reason.clone()),
             proposed_by: advice.map(|advice| advice.model.clone()),
             approved_by: Some(approved_by.clone()),
+            parameters: Default::default(),
+            exit_status: None,
+            output: None,
         };
         let mut in_vain = last(member).as_ref().map(all_in_vain).unwrap_or_default();
         in_vain.retain(|old| member.gap.remedies.iter().any(|listed| listed.id.as_str() == old));
-        vec![Approval { device: member.view.id.into(), gap: gap.id.into(), time: now, step, in_vain }]
+        let tried = last(member).map(|last| tried_since(&last, member.since)).unwrap_or_default();
+        vec![Approval {
+            device: member.view.id.into(),
+            gap: gap.id.into(),
+            time: now,
+            step,
+            in_vain,
+            tried,
+            valid: None,
+        }]
     })?)
 }
 
@@ -128,8 +144,8 @@ pub fn expire(state: &State) -> Result<()> {
     state.approvals.forget_before(now - RETENTION);
     let expired = |device: &String| {
         let overdue = state.approvals.of(device).into_iter().filter(|own| is_overdue(own, now));
-        let reason = "the device has not taken it within 2 days";
-        overdue.map(|own| with_outcome(own, Outcome::Expired, Some(reason.into()))).collect()
+        let reason = |(from, until)| format!("the device has not taken it within {}", span(until - from));
+        overdue.map(|own| with_outcome(own.clone(), Outcome::Expired, Some(reason(validity(&own))))).collect()
     };
     store_decisions(state, &state.approvals.devices_with(|own| is_overdue(own, now)), expired).map(drop)
 }

@@ -1,6 +1,9 @@
 //! The devices that the repo lists.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 use trimtab_fleet::{inventory::Pin, matching::Labels, version::AgentNeed};
@@ -19,6 +22,9 @@ pub struct Inventory {
     /// The oldest agent that can read the commit. It is not stored, since the first pull reads the commit again.
     #[serde(skip)]
     pub needs_agent: Option<AgentNeed>,
+    /// The tasks that its roles declare. They are not stored either.
+    #[serde(skip)]
+    pub tasks: BTreeSet<String>,
     pub devices: BTreeMap<String, InventoryEntry>,
 }
 

@@ -19,10 +19,12 @@ mod store;
 
 // The rules of each subject.
 mod approvals;
+mod channels;
 mod devices;
 mod enrolment;
 mod gaps;
 pub mod rollout;
+mod tasks;
 
 // What sets those to work: operators, devices, the repo and timers.
 mod command;

@@ -1,9 +1,11 @@
 //! The log on standard error, and how much goes into it.
 
 use std::{
-    env, io,
+    collections::VecDeque,
+    env,
+    io::{self, Write},
     sync::{
-        OnceLock,
+        Mutex, OnceLock, PoisonError,
         atomic::{AtomicBool, Ordering},
     },
 };
@@ -18,6 +20,41 @@ const LEVELS: [Level; 4] = [Level::ERROR, Level::WARN, Level::INFO, Level::DEBUG
 /// What the environment chose, or else the program's default.
 static CHOSEN: OnceLock<Level> = OnceLock::new();
 static IS_DEBUG_FORCED: AtomicBool = AtomicBool::new(false);
+
+/// How many lines there have been, and the last of them. `None` unless they are kept.
+static RECENT: Mutex<Option<(u64, VecDeque<String>)>> = Mutex::new(None);
+const RECENT_LINES: usize = 200;
+
+/// Standard error. Each write is one whole entry.
+struct Output;
+
+impl Write for Output {
+    fn write(&mut self, entry: &[u8]) -> io::Result<usize> {
+        if let Some((count, lines)) = &mut *RECENT.lock().unwrap_or_else(PoisonError::into_inner) {
+            *count += 1;
+            lines.push_back(String::from_utf8_lossy(entry).into());
+            lines.drain(..lines.len().saturating_sub(RECENT_LINES));
+        }
+        io::stderr().write_all(entry).map(|()| entry.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// For a program whose standard error goes to no journal.
+pub fn keep_recent() {
+    RECENT.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_default();
+}
+
+/// The kept lines after the first `seen` of all, and the number to give next time.
+pub fn recent(seen: u64) -> (Vec<String>, u64) {
+    let recent = RECENT.lock().unwrap_or_else(PoisonError::into_inner);
+    let Some((count, lines)) = &*recent else { return (Vec::new(), seen) };
+    let fresh = usize::try_from(count.saturating_sub(seen)).unwrap_or(usize::MAX);
+    (lines.iter().skip(lines.len().saturating_sub(fresh)).cloned().collect(), *count)
+}
 
 /// Starts a log whose lines carry no time: the journal adds it, and on a device without a clock it would be wrong.
 pub fn init() {
@@ -53,7 +90,7 @@ type Builder = tracing_subscriber::fmt::SubscriberBuilder<
     tracing_subscriber::fmt::format::DefaultFields,
     tracing_subscriber::fmt::format::Format,
     tracing::level_filters::LevelFilter,
-    fn() -> io::Stderr,
+    fn() -> Output,
 >;
 
 fn builder() -> Builder {
@@ -61,7 +98,7 @@ fn builder() -> Builder {
         .with_target(false)
         .with_max_level(Level::DEBUG)
         .log_internal_errors(false)
-        .with_writer(io::stderr as _)
+        .with_writer((|| Output) as _)
 }
 
 fn choose(default: Level) {

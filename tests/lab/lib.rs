@@ -6,6 +6,7 @@ mod crowd;
 mod database;
 mod device;
 mod dice;
+pub mod echo;
 mod file_host;
 mod git_host;
 pub mod hosting;

@@ -154,6 +154,34 @@ impl<'a> Server<'a> {
         self.lab.sh(&format!("curl -sk -o page -w '%{{http_code}}' {arguments} '{}{path}'", self.url))
     }
 
+    /// The complaint of a command that must end with status 1.
+    #[track_caller]
+    pub fn refused(&self, arguments: &str) -> String {
+        let ran = self.try_cli(arguments);
+        assert_eq!(ran.code, 1, "{ran:#?}");
+        ran.err
+    }
+
+    /// Starts `trimtab` as [`Server::try_cli`] does, with its output going to the file `log`.
+    pub fn spawn_cli(&self, arguments: &str, log: &str) -> Process {
+        self.lab.spawn(
+            &format!("env TRIMTAB_SERVER={} TRIMTAB_TOKEN={} trimtab {arguments}", self.url, self.token),
+            log,
+        )
+    }
+
+    /// Starts `trimtab tunnel --listen`, and returns its port too. Its log is `tunnel.log`.
+    pub fn listen(&self, id: &str, tunnel: &str) -> (Process, u16) {
+        let process = self.spawn_cli(&format!("tunnel {id} {tunnel} --listen 0"), "tunnel.log");
+        let log = eventually(|| self.lab.read("tunnel.log"), |log| log.contains("Ctrl-C"));
+        (process, log.split([':', ' ']).find_map(|word| word.parse().ok()).unwrap())
+    }
+
+    #[track_caller]
+    pub fn wait_until_well_at(&self, id: &str, commit: &str) -> Report {
+        self.wait_for(id, |seen| seen.is_well() && seen.axis("commit") == commit)
+    }
+
     /// The body, when asked with the token.
     pub fn get(&self, path: &str) -> String {
         self.lab.sh(&format!("curl -sSk -H 'Authorization: Bearer {}' '{}{path}'", self.token, self.url))

@@ -5,7 +5,8 @@ use trimtab_fleet::spec::Kind;
 use crate::{imports::targets, source::Module};
 
 /// Kinds whose names are everyday words too. They count only in `Kind::…`, `Spec::…`, `spec::…` and `"KIND:…"`.
-const EVERYDAY: [&str; 7] = ["custom", "dir", "file", "link", "reboot", "run", "user"];
+const EVERYDAY: [&str; 10] =
+    ["custom", "dir", "file", "link", "log", "reboot", "run", "task", "user", "vital"];
 
 pub fn axum_outside_http(all: &[Module]) -> Vec<String> {
     let outside = all.iter().filter(|module| !module.file.starts_with("server/src/http/"));

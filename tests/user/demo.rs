@@ -27,6 +27,16 @@ fn the_demo_converges_does_what_it_suggests_and_leaves_nothing_behind() {
     eventually(dashboard, |page| page.contains("file:/etc/motd"));
     follow("# Kill a service");
     eventually(dashboard, |page| page.contains("killed by signal 15"));
+    let ask = suggestions.iter().find(|block| block.starts_with("export TRIMTAB_SERVER")).unwrap();
+    let brief: Vec<_> =
+        ask.lines().filter(|line| !line.contains("--follow") && !line.contains("--listen")).collect();
+    let said = lab.sh(&brief.join("\n"));
+    ["kiosk-001: succeeded", "3 devices: 3 succeeded", "tunnel        web"]
+        .iter()
+        .for_each(|part| assert_has(&said, part));
+    follow("# Fail a watching probe");
+    eventually(status, |table| table.contains("vital:spooled is over") && table.contains("probe:screen-ok"));
+    assert_has(&follow("# Move a device"), "Labelled kiosk-001");
     follow("# Push without signing");
     eventually(status, |table| table.matches("is unsigned").count() == 5);
 

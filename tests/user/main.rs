@@ -14,6 +14,7 @@ mod card;
 mod commands;
 mod compatibility;
 mod dashboard;
+mod day_two;
 mod demo;
 mod edits;
 mod enrolment;

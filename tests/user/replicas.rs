@@ -6,7 +6,7 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use trimtab_tests::{Door, Impostor, Lab, Member, Server, assert_has, eventually};
+use trimtab_tests::{Door, Impostor, Lab, Member, Server, assert_has, echo, eventually};
 
 /// The first leads. The second has nothing but the database to go by.
 fn pair<'a>(lab: &'a Lab, flags: &str) -> [Server<'a>; 2] {
@@ -236,4 +236,29 @@ fn an_approval_on_one_replica_reaches_a_device_on_the_other_and_both_learn_its_o
     for server in [&leader, &second] {
         assert_eq!(server.wait_for_outcome("d", "helped", "").remedies().len(), 3);
     }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_task_a_log_and_a_tunnel_reach_a_device_at_the_other_replica() {
+    let (lab, port) = (Lab::local(), echo::serve());
+    let device = lab.device("d");
+    lab.setting("logs", "\"on-request\"");
+    lab.role(&format!("tunnel.echo.port = {port}\ntask.say.command = [\"echo\", \"said\"]"));
+    let commit = lab.push();
+    let [first, second] = pair(&lab, "--poll 200ms");
+    device.set("server", &second.url);
+    let _agent = device.run();
+    first.wait_until_well_at("d", &commit);
+    assert_eq!(first.cli("task run say --device d"), "d: succeeded\nsaid");
+    assert_has(&first.cli("logs d agent"), "task     say: succeeded");
+    let ((_listener, own), bytes) = (first.listen("d", "echo"), echo::payload(4 << 20));
+    assert!(echo::exchange(own, &bytes) == bytes, "{}", lab.read("tunnel.log"));
+
+    // A notice may be lost with a connection, so the tunnel ends, and the next one works.
+    let _follower = first.spawn_cli("logs d agent --follow", "followed");
+    eventually(|| lab.read("followed"), |lines| lines.contains("asks for the tunnel"));
+    lab.sql("SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()");
+    eventually(|| lab.read("followed"), |lines| lines.contains("connection was lost"));
+    eventually(|| echo::exchange(own, b"again"), |back| back == b"again");
 }

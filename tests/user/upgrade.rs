@@ -25,6 +25,21 @@ struct Addition {
 /// Add a row for each new key or kind.
 const ADDITIONS: &[Addition] = &[
     Addition {
+        file: (
+            "roles/afar/role.toml",
+            r#"match = {}
+            task.t.command = ["true"]
+            log.l.file = "/log"
+            tunnel.t.port = 22
+            vital.disk.min = 0
+            probe.w = { command = ["true"], watch = true }
+            upgrade.u = { marker = "1", when = "false" }"#,
+        ),
+        prepare: ":",
+        is_applied: ":",
+        is_undone: ":",
+    },
+    Addition {
         file: ("groups/verbose.toml", "match = {}\nagent.log_level = \"debug\""),
         prepare: ":",
         is_applied: ":",

@@ -253,7 +253,8 @@ fn history(config: &Config, as_json: bool) -> Result<String> {
             Happening::Commit { commit } => format!("commit   {}", short_commit(commit)),
             Happening::Drift(drift) => drift_line(drift),
             Happening::Action(action) => action_line(action, "did"),
-            Happening::Remedy(step) => remedy_line(step),
+            Happening::Remedy(step) | Happening::Task(step) => remedy_line(step),
+            Happening::Log { resource, lines } => format!("log      {resource}: {}", lines.last()?),
             Happening::Status { .. } | Happening::Unknown => return None,
         };
         Some(format!(

@@ -89,9 +89,18 @@ impl Config {
             () if min_policy > self.anchor.min_policy && min_policy > newest_policy() => {
                 ("min_policy", "refuse every commit until the repo has that policy")
             }
+            () if new.allows_tunnels && self.refuses_tunnels() => {
+                ("tunnels", "allow tunnels, which only someone on the device may decide")
+            }
             () => return None,
         };
         Some(format!("would change `{key}` in agent.toml, so the device would {harm}"))
+    }
+
+    /// By agent.toml as it was at the start, or as it is now.
+    fn refuses_tunnels(&self) -> bool {
+        !self.allows_tunnels
+            || (self.loaded.is_some() && Self::load(&self.file).is_ok_and(|now| !now.allows_tunnels))
     }
 
     /// The number of the newest policy that the device has seen. In doubt it has seen none.

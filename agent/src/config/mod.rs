@@ -64,6 +64,7 @@ struct Keys {
     #[serde(default)]
     clock: Clock,
     hints: Option<bool>,
+    tunnels: Option<bool>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
@@ -88,6 +89,7 @@ pub struct Config {
     pub fetch_timeout: Duration,
     pub clock: Clock,
     pub hints: bool,
+    pub allows_tunnels: bool,
     pub ssh_key: Option<PathBuf>,
     pub join_token_file: Option<PathBuf>,
     file: PathBuf,
@@ -198,6 +200,7 @@ impl Config {
             fetch_timeout: keys.fetch_timeout.map_or(Access::DEFAULT_TIMEOUT, Span::get),
             clock: keys.clock,
             hints: keys.hints.unwrap_or(true),
+            allows_tunnels: keys.tunnels.unwrap_or(true),
             file: file.into(),
             repo,
             token_file: located(keys.token_file),
@@ -221,6 +224,16 @@ impl Config {
         let Self { loaded: Some(loaded), file, .. } = self else { return Vec::new() };
         let fault = |bytes: &[u8]| Self::read(&file.to_string_lossy(), bytes, file).err();
         [loaded.keep(file, repo_has_answered), loaded.compare(file, fault)].into_iter().flatten().collect()
+    }
+
+    /// The systemd unit that `run` finds itself in.
+    pub fn unit(&self) -> Option<&str> {
+        self.unit.as_deref().filter(|_| self.systemd)
+    }
+
+    /// It reads agent.toml again, so that turning tunnels off needs no restart. A file that cannot be read allows none.
+    pub fn still_allows_tunnels(&self) -> bool {
+        self.allows_tunnels && Self::load(&self.file).is_ok_and(|now| now.allows_tunnels)
     }
 
     /// Whether it can pull only once the server knows it.

@@ -26,9 +26,12 @@ use crate::{
 /// Repairs and actions that a running agent's status lists.
 const RECENT: usize = 50;
 
-pub fn remedy_line(Step { resource, remedy, outcome, reason, .. }: &Step) -> String {
+pub fn remedy_line(step @ Step { resource, remedy, outcome, reason, .. }: &Step) -> String {
     let reason = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-    format!("remedy   {remedy} for {resource}: {}{reason}", outcome.as_str())
+    match step.task() {
+        Some(name) => format!("task     {name}: {}{reason}", outcome.as_str()),
+        None => format!("remedy   {remedy} for {resource}: {}{reason}", outcome.as_str()),
+    }
 }
 
 /// What has been repaired and done under the commit in force.
@@ -69,6 +72,7 @@ impl History {
         outcome: &Outcome,
         state: Option<&InForce>,
         findings: &Findings,
+        incidents: Vec<Happening>,
     ) -> (Status, Vec<Entry>) {
         let commit = state.map(|state| state.commit.clone()).filter(|commit| commit != tryout::COMMIT);
         let mut happenings = Vec::new();
@@ -86,7 +90,8 @@ impl History {
         self.note(findings);
         happenings.extend(findings.actions.iter().cloned().map(Happening::Action));
         happenings.extend(findings.news.iter().cloned().map(Happening::Drift));
-        happenings.extend(findings.steps.iter().cloned().map(Happening::Remedy));
+        happenings.extend(findings.steps.iter().cloned().map(Happening::from));
+        happenings.extend(incidents);
 
         let (sync, sync_reason) = match state {
             Some(_) if findings.sync.value != Sync::Synced || outcome.waits.is_none() => {
@@ -108,6 +113,7 @@ impl History {
             versions: findings.versions.clone(),
             warnings: outcome.warnings.iter().chain(&findings.warnings).cloned().collect(),
             logs: Default::default(),
+            log_ages: Default::default(),
             gaps: findings.gaps.clone(),
         };
         (

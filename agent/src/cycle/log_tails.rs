@@ -1,15 +1,14 @@
-//! The last log lines of failing services, for the status.
+//! The last log lines of failing services: for the status while they fail, and for the history of the incident.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
 use trimtab_fleet::{
     Desired,
+    report::Happening,
     resource::ResourceId,
     secrets::Keyring,
     spec::{Kind, Spec},
+    status::Status,
     text::clipped,
 };
 
@@ -25,17 +24,48 @@ use crate::{
 
 const SERVICES: usize = 3;
 const LINE: usize = 300;
-/// Each new reading is a report over mobile data, and a failing service writes all the time.
-const REFRESH: Duration = Duration::from_secs(3600);
+/// Each new reading is a report over mobile data, and a failing service writes all the time. So the time between two is
+/// as long as the incident has lasted, within these bounds. A new reason for the failure goes out anyway, and brings one too.
+const SOONEST: Duration = Duration::from_secs(2);
+const LATEST: Duration = Duration::from_secs(3600);
+/// Each entry in the history is a write to the card.
+const BETWEEN_ENTRIES: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
-pub struct LogTails(BTreeMap<ResourceId, Tail>);
+pub struct LogTails {
+    tails: BTreeMap<ResourceId, Tail>,
+    /// For each service, when its lines last went into the history.
+    entered: BTreeMap<ResourceId, Duration>,
+}
 
 #[derive(Default)]
 struct Tail {
-    asked_at: Option<Duration>,
+    since: Duration,
+    /// When it was last read, and why the service was failing then.
+    asked: Option<(Duration, String)>,
     reading: Option<Task<String>>,
     lines: Vec<String>,
+    read_at: Duration,
+    /// The reason for the failure when its lines last went into the history.
+    entered_for: Option<String>,
+}
+
+impl Tail {
+    fn take_in(&mut self, text: String, keyrings: &[&Keyring]) {
+        // Scrubbed while it is whole: a secret that has been cut is no longer found.
+        let text = keyrings.iter().fold(text, |text, keyring| keyring.scrub(&text));
+        let lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
+        self.lines =
+            lines[lines.len().saturating_sub(LOG_LINES)..].iter().map(|line| clipped(line, LINE)).collect();
+        (self.read_at, self.reading) = (uptime(), None);
+    }
+
+    fn is_due(&self, reason: &str) -> bool {
+        self.asked.as_ref().is_none_or(|(at, old)| {
+            let wait = if old == reason { at.saturating_sub(self.since) } else { Duration::ZERO };
+            uptime() >= *at + wait.clamp(SOONEST, LATEST)
+        })
+    }
 }
 
 impl LogTails {
@@ -48,47 +78,67 @@ impl LogTails {
         keyrings: &[&Keyring],
         keep: bool,
     ) {
-        let ill =
-            desired.resources.iter().filter(|resource| findings.evidence.ill.contains_key(&resource.id));
-        let suspects = ill.flat_map(|resource| match &resource.spec {
-            Spec::Probe(probe) => {
-                probe.heals.iter().chain(&resource.needs).chain(&resource.remedies).collect()
+        let mut services = BTreeMap::new();
+        for resource in
+            desired.resources.iter().filter(|_| desired.settings.logs && !findings.faults.is_empty())
+        {
+            let watched =
+                findings.faults.get(&resource.id).filter(|_| findings.watched.contains(&resource.id));
+            let reason = findings.evidence.ill.get(&resource.id).or(watched.map(|fault| &fault.sentence));
+            let Some(reason) = reason else { continue };
+            let suspects = match &resource.spec {
+                Spec::Probe(probe) => {
+                    probe.heals.iter().chain(&resource.needs).chain(&resource.remedies).collect()
+                }
+                _ => vec![&resource.id],
+            };
+            for id in suspects.into_iter().filter(|id| id.kind() == Kind::Service) {
+                services.entry(id).or_insert_with(|| reason.clone());
             }
-            _ => vec![&resource.id],
-        });
-        let services: BTreeSet<_> =
-            suspects.filter(|id| id.kind() == Kind::Service && desired.settings.logs).collect();
-        self.0.retain(|id, _| keep || services.contains(id));
-        for id in services.into_iter().take(SERVICES) {
-            let tail = self.0.entry(id.clone()).or_default();
-            if tail.asked_at.is_none_or(|at| !keep && uptime() > at + REFRESH) {
-                tail.asked_at = Some(uptime());
+        }
+        self.tails.retain(|id, _| keep || services.contains_key(id));
+        for (id, reason) in services.into_iter().take(SERVICES) {
+            let tail =
+                self.tails.entry(id.clone()).or_insert_with(|| Tail { since: uptime(), ..Tail::default() });
+            if tail.is_due(&reason) && !(keep && tail.asked.is_some()) {
+                tail.asked = Some((uptime(), reason));
                 match host.init.log_tail(id.name()) {
-                    LogTail::Read(text) => tail.lines = last_lines(text, keyrings),
+                    LogTail::Read(text) => tail.take_in(text, keyrings),
                     LogTail::Reading(task) => tail.reading = Some(task),
                 }
             }
         }
-        for tail in self.0.values_mut() {
+        for tail in self.tails.values_mut() {
             match tail.reading.as_mut().map(Task::progress) {
                 Some(Progress::Running) => findings.busy = true,
-                Some(Progress::Ended(text)) => {
-                    (tail.lines, tail.reading) = (last_lines(text, keyrings), None)
-                }
+                Some(Progress::Ended(text)) => tail.take_in(text, keyrings),
                 Some(Progress::Lost) | None => tail.reading = None,
             }
         }
     }
 
-    pub fn lines(&self) -> BTreeMap<String, Vec<String>> {
-        let written = self.0.iter().filter(|(_, tail)| !tail.lines.is_empty());
-        written.map(|(id, tail)| (id.to_string(), tail.lines.clone())).collect()
+    /// The lines of each incident that is new, or has a new reason.
+    pub fn incidents(&mut self) -> Vec<Happening> {
+        self.entered.retain(|_, at| uptime() < *at + BETWEEN_ENTRIES);
+        let mut happenings = Vec::new();
+        for (id, tail) in
+            self.tails.iter_mut().filter(|(_, tail)| !tail.lines.is_empty() && tail.reading.is_none())
+        {
+            let reason = tail.asked.as_ref().map(|(_, reason)| reason.clone());
+            if tail.entered_for != reason && !self.entered.contains_key(id) {
+                tail.entered_for = reason;
+                self.entered.insert(id.clone(), uptime());
+                happenings.push(Happening::Log { resource: id.to_string(), lines: tail.lines.clone() });
+            }
+        }
+        happenings
     }
-}
 
-fn last_lines(text: String, keyrings: &[&Keyring]) -> Vec<String> {
-    // Scrubbed while it is whole: a secret that has been cut is no longer found.
-    let text = keyrings.iter().fold(text, |text, keyring| keyring.scrub(&text));
-    let lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
-    lines[lines.len().saturating_sub(LOG_LINES)..].iter().map(|line| clipped(line, LINE)).collect()
+    pub fn show(&self, status: &mut Status) {
+        for (id, tail) in self.tails.iter().filter(|(_, tail)| !tail.lines.is_empty()) {
+            let age = uptime().saturating_sub(tail.read_at).as_secs().try_into().unwrap_or(u32::MAX);
+            status.logs.insert(id.to_string(), tail.lines.clone());
+            status.log_ages.insert(id.to_string(), age);
+        }
+    }
 }

@@ -10,11 +10,12 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use trimtab_fleet::{
     Desired,
-    report::{Order, Progress},
-    secrets::Identity,
+    report::{Offers, Order, Progress},
+    secrets::{Identity, Keyring},
     settings::{LogLevel, Mode},
     status::Sync,
     text::short_commit,
+    vitals::Vitals,
     window::Disturbance,
 };
 
@@ -293,8 +294,13 @@ impl Cycle {
 
     pub fn report(&mut self, pulled: &Pulled, turn: &mut Turn) -> Update {
         turn.findings.warnings.extend(pulled.damage.iter().chain(self.deployment.damage()).cloned());
-        let (mut status, events) = self.history.add(&pulled.outcome, turn.state.as_deref(), &turn.findings);
-        status.logs = self.log_tails.lines();
+        let (mut status, events) = self.history.add(
+            &pulled.outcome,
+            turn.state.as_deref(),
+            &turn.findings,
+            self.log_tails.incidents(),
+        );
+        self.log_tails.show(&mut status);
         // A work tree counts for no wave, even if it asks for just what the commit does.
         let digest =
             turn.state.as_ref().filter(|_| !self.tryout.is_active()).map(|state| state.desired.digest);
@@ -304,7 +310,29 @@ impl Cycle {
             rejected: self.deployment.rejection().map(|rejection| rejection.digest),
             opened: None,
         };
-        Update { status, digest, progress, heartbeat: pulled.settings().heartbeat, events }
+        let offers = Offers { tasks: turn.findings.tasks.clone(), ..Offers::default() };
+        let vitals =
+            (self.is_live() && self.config.server.is_some()).then(|| self.vitals(pulled, &turn.findings));
+        Update { status, digest, progress, heartbeat: pulled.settings().heartbeat, events, vitals, offers }
+    }
+
+    fn vitals(&self, pulled: &Pulled, findings: &Findings) -> Arc<Vitals> {
+        let host = self.engine.host();
+        let is_free = self.duty == Duty::Run && !findings.unfinished && !self.survival.is_wary();
+        if let Some(manager) = host.packages.as_ref().filter(|_| is_free) {
+            host.vitals.count_updates(manager, &host.executor);
+        }
+        let (_, mut vitals) = host.vitals.read(&host.root, pulled.settings().interval.get().mul_f32(0.8));
+        if !findings.vitals.is_empty() {
+            Arc::make_mut(&mut vitals).custom.clone_from(&findings.vitals);
+        }
+        vitals
+    }
+
+    /// Of each state that may have left a secret in a log.
+    pub fn keyrings(&self, pulled: &Pulled, turn: &Turn) -> Vec<Keyring> {
+        let states = self.deployment.states().chain(&pulled.in_force).chain(&turn.state);
+        states.map(|state| state.desired.keyring.clone()).collect()
     }
 
     fn intent(&self, desired: &Desired) -> Intent {

@@ -32,6 +32,7 @@ use crate::{
     },
     identity::Identity,
     pull::{Pulled, Puller},
+    remote::{self, Access},
     report::{Reporter, ServerStatus},
     self_update::{self, Updater},
     state::{Lock, starts::Starts},
@@ -114,6 +115,11 @@ fn serve(config: &Config) -> Result<Ending> {
             }
         }
     });
+    let access = config
+        .server
+        .as_ref()
+        .map(|_| remote::serve(&runtime, config, &identity.signer, server_status.clone()));
+    let mut granted = None;
     let (latest, for_socket) = watch::channel(None);
     socket::serve(&runtime, &config.state_dir, for_socket, waker(|| Wake::Hint));
 
@@ -135,6 +141,15 @@ fn serve(config: &Config) -> Result<Ending> {
         turn.findings.interests.paths.insert(Identity::file(&config.state_dir));
         turn.findings.warnings.extend(line_warning.as_ref().and_then(|warning| warning.borrow().clone()));
         let mut update = cycle.report(&pulled, &mut turn);
+        // The newest commit counts, so that a device that has rolled back can be looked into, and no window delays a ban.
+        if let Some((access, newest)) = access.as_ref().zip(pulled.in_force.as_ref()) {
+            let states = (newest.commit.clone(), update.digest);
+            if granted.replace(states.clone()) != Some(states) {
+                access.send_replace(Access::of(config, &newest.desired, cycle.keyrings(&pulled, &turn)));
+            }
+            access.borrow().offer(&mut update.offers);
+        }
+        update.offers.refuses_tunnels = !config.allows_tunnels;
         hints.iter_mut().for_each(|hints| hints.follow(&turn.findings.interests));
         pace.passed(started, uptime());
         if turn.advice.ask && activity.polling_since.is_none() {

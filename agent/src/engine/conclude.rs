@@ -116,10 +116,12 @@ impl Pass<'_> {
         let drift = |mismatches: &[Mismatch], repaired| -> Vec<Drift> {
             mismatches.iter().map(|mismatch| mismatch.drift(id, cause, repaired)).collect()
         };
+        // What an operator has asked for is no drift.
+        let is_ordered = self.present_remedy().is_some_and(|run| run.is_task() && run.remedy == *id);
         self.findings.open.extend(drift(left, false));
         match (end, &mut job.memory.episode) {
             (End::InSync, episode) => {
-                let repaired = episode.take().filter(|episode| episode.has_acted);
+                let repaired = episode.take().filter(|episode| episode.has_acted && !is_ordered);
                 self.findings
                     .news
                     .extend(repaired.into_iter().flat_map(|episode| drift(&episode.mismatches, true)));

@@ -8,11 +8,12 @@ use std::{
 
 use trimtab_fleet::{
     gap::Gap,
-    report::Step,
+    report::{Step, TaskOffer},
     resource::ResourceId,
     secrets::Keyring,
     status::{Action, Drift, Health, Sync},
     text::clipped,
+    vitals::Number,
 };
 
 use super::plan::{self, Verb};
@@ -36,7 +37,15 @@ pub struct Findings {
     pub versions: BTreeMap<String, String>,
     /// What this pass has found wrong, and has not put right.
     pub faults: BTreeMap<ResourceId, Fault>,
+    /// What is only watched. Its faults open gaps, and count neither for an axis nor as evidence.
+    pub watched: BTreeSet<ResourceId>,
+    /// The part of that which may yet turn out either way.
+    pub(super) doubted: BTreeSet<ResourceId>,
     pub gaps: Vec<Gap>,
+    /// The fleet's own numbers.
+    pub vitals: BTreeMap<String, Number>,
+    /// What an operator may ask the device to do.
+    pub tasks: Vec<TaskOffer>,
     /// What has become of approved remedies.
     pub steps: Vec<Step>,
     /// Something is under way whose end is worth waiting for.
@@ -143,7 +152,15 @@ impl Findings {
     pub fn fault(&mut self, id: &ResourceId, value: Sync, sentence: String) {
         let first = || Fault { sentence: sentence.clone(), escalated: false };
         self.faults.entry(id.clone()).or_insert_with(first).escalated |= value == Sync::Escalated;
-        self.sync.note(value, sentence);
+        if !self.watched.contains(id) {
+            self.sync.note(value, sentence);
+        }
+    }
+
+    /// Notes that it may yet turn out either way.
+    pub fn doubt(&mut self, id: &ResourceId) {
+        if self.watched.contains(id) { &mut self.doubted } else { &mut self.evidence.undecided }
+            .insert(id.clone());
     }
 
     /// Takes in what was found outside the pass.
@@ -160,16 +177,19 @@ impl Findings {
     }
 
     pub fn judge(&mut self, id: &ResourceId, health: Health, sentence: String) {
+        let counts = !self.watched.contains(id);
         match health {
             Health::Healthy => {}
-            Health::Progressing => drop(self.evidence.undecided.insert(id.clone())),
+            Health::Progressing => self.doubt(id),
             Health::Degraded => {
-                self.evidence.ill.insert(id.clone(), sentence.clone());
+                self.evidence.ill.extend(counts.then(|| (id.clone(), sentence.clone())));
                 // The symptom stays the same while what the loop does about it changes.
                 self.faults.entry(id.clone()).or_default().sentence.clone_from(&sentence);
             }
         }
-        self.health.note(health, sentence);
+        if counts {
+            self.health.note(health, sentence);
+        }
     }
 
     pub fn wake_at(&mut self, uptime: Duration) {
@@ -192,6 +212,9 @@ impl Findings {
         {
             *text = clipped(&keyring.scrub(text), SENTENCE);
         }
+        // No axis shows these, so a warning has to.
+        let is_watched = |gap: &&Gap| self.watched.iter().any(|id| id.to_string() == gap.resource);
+        self.warnings.extend(self.gaps.iter().filter(is_watched).map(|gap| gap.reason.clone()));
         for remedy in self.gaps.iter_mut().flat_map(|gap| &mut gap.remedies) {
             remedy.does = clipped(&remedy.does, COMMAND);
         }

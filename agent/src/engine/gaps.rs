@@ -70,7 +70,9 @@ impl Pass<'_> {
     /// Call it once every resource has had its turn.
     pub(super) fn assessment(&self, id: &ResourceId) -> Assessment {
         let is_ready = self.readiness(id).is_none_or(|readiness| readiness == Readiness::Ready);
-        match (self.findings.faults.contains_key(id), self.findings.evidence.undecided.contains(id)) {
+        let is_undecided =
+            self.findings.evidence.undecided.contains(id) || self.findings.doubted.contains(id);
+        match (self.findings.faults.contains_key(id), is_undecided) {
             (_, true) => Assessment::Unsure,
             (true, _) => Assessment::Faulty,
             _ if is_ready => Assessment::Well,
@@ -130,8 +132,13 @@ impl Pass<'_> {
         worst.into_iter().map(describe).collect()
     }
 
+    /// What `id` does when it is called on, as the rest of a sentence.
+    pub fn as_remedy(&self, id: &ResourceId) -> Option<String> {
+        Some((self.kinds.of(id).as_remedy)(self.declared.get(id)?))
+    }
+
     fn offer(&self, id: &ResourceId) -> Option<Remedy> {
-        let does = (self.kinds.of(id).as_remedy)(self.declared.get(id)?);
+        let does = self.as_remedy(id)?;
         Some(Remedy { id: id.into(), does, automatic: self.desired.settings.auto_approve.contains(id) })
     }
 }

@@ -4,6 +4,7 @@ use std::{any::Any, time::Duration};
 
 use trimtab_fleet::{
     Desired, Digest,
+    report::{Parameters, TaskOffer},
     resource::{Refresh, Resource, ResourceId},
     spec::{self, Spec},
     status::Cause,
@@ -16,7 +17,7 @@ use super::{
     plan::{Action, Plan},
 };
 use crate::{
-    host::task::Applied,
+    host::{program::Program, task::Applied},
     state::{
         ownership::OwnershipRecord,
         records::{Records, Schema},
@@ -177,6 +178,16 @@ pub trait Kind: Sized + 'static {
         format!("restarts {}", resource.id.name())
     }
 
+    /// For what an operator may ask for without a gap. It calls on the first of its `remedies`, or else has a command.
+    fn as_task(_: &Pass, _: &Resource) -> Option<TaskOffer> {
+        None
+    }
+
+    /// The parameters are among the choices of [`Kind::as_task`].
+    fn task_command(_: &Resource, _: &Parameters) -> Result<Program, String> {
+        wrong_spec()
+    }
+
     /// The download that it needs, and that must therefore stay on the disk.
     fn retains(_: &Resource) -> Option<Digest> {
         None
@@ -334,6 +345,8 @@ pub struct Driver {
     pub(super) is_established: fn(&Records, &ResourceId) -> bool,
     pub(super) has_usable_old_form: fn(&Pass, &Blocker, &Job, bool) -> bool,
     pub(super) as_remedy: fn(&Resource) -> String,
+    pub(super) as_task: fn(&Pass, &Resource) -> Option<TaskOffer>,
+    pub(super) task_command: fn(&Resource, &Parameters) -> Result<Program, String>,
     pub(super) retains: fn(&Resource) -> Option<Digest>,
     pub(super) lacks_for_way_back: fn(&Pass, &Resource) -> Option<String>,
     pub(super) claim_download: fn(&mut Records, &ResourceId, &dyn Any),
@@ -366,6 +379,8 @@ impl Driver {
             is_established: K::is_established,
             has_usable_old_form: K::has_usable_old_form,
             as_remedy: K::as_remedy,
+            as_task: K::as_task,
+            task_command: K::task_command,
             retains: K::retains,
             lacks_for_way_back: K::lacks_for_way_back,
             claim_download: K::claim_download,

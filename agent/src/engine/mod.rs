@@ -21,6 +21,7 @@ mod prune;
 mod remedy_orders;
 mod remedy_run;
 mod target;
+mod task_run;
 mod triggers;
 mod type_map;
 mod way_back;
@@ -271,6 +272,7 @@ impl Pass<'_> {
         self.tidy();
         if matches!(self.intent, Intent::Enforce | Intent::Observe) {
             self.track_gaps();
+            self.findings.tasks = self.offered_tasks();
             self.attend_remedies();
             self.findings.gaps = self.describe_gaps();
         }

@@ -1,9 +1,9 @@
-//! The server's orders for remedies. The device has the last word on each.
+//! The server's orders for remedies and tasks. The device has the last word on each.
 
 use trimtab_fleet::{
     duration::roughly,
-    report::{Order, Outcome},
-    resource::ResourceId,
+    report::{Order, Outcome, TASK},
+    resource::{Resource, ResourceId},
     text::counted,
 };
 
@@ -52,30 +52,36 @@ impl Pass<'_> {
     fn consider(&mut self, order: &Order) -> Result<Option<RemedyRun>, Answer> {
         let refuse = |reason: &str| Err((Outcome::Refused, reason.into()));
         let resource = order.resource.parse().ok().and_then(|id: ResourceId| self.declared.get(&id).copied());
-        let listed = resource.and_then(|resource| {
-            Some((&resource.id, resource.remedies.iter().find(|id| id.to_string() == order.remedy)?))
-        });
-        let Some((resource, remedy)) = listed else {
-            return refuse("the commit in force does not list that remedy for that resource");
+        let run = match order.resource.starts_with(TASK) {
+            true => self.check_task(order, resource),
+            false => self.check_remedy(order, resource),
         };
-        if order.automatic && !self.desired.settings.auto_approve.contains(remedy) {
-            return refuse("no person approved it, and `auto_approve` does not name it");
-        }
+        let run = run.map_err(|reason| (Outcome::Refused, reason))?;
         if self.intent != Intent::Enforce {
             return refuse("the device has mode = \"report\", and changes nothing");
         }
-        match self.assessment(resource) {
+        match if run.is_task() { Assessment::Faulty } else { self.assessment(&run.resource) } {
             Assessment::Well => refuse("the gap has closed"),
             Assessment::Unsure => Ok(None),
-            Assessment::Faulty => match self.obstacle(resource, remedy) {
+            Assessment::Faulty => match self.obstacle(&run.resource, &run.remedy) {
                 Some(reason) => Err((Outcome::Waiting, reason)),
-                None => Ok(Some(RemedyRun {
-                    approval: order.approval.clone(),
-                    resource: resource.clone(),
-                    remedy: remedy.clone(),
-                })),
+                None => Ok(Some(run)),
             },
         }
+    }
+
+    /// What `order` comes to, or why the commit does not allow it.
+    fn check_remedy(&self, order: &Order, resource: Option<&Resource>) -> Result<RemedyRun, String> {
+        let listed = resource.and_then(|resource| {
+            Some((&resource.id, resource.remedies.iter().find(|id| id.to_string() == order.remedy)?))
+        });
+        let (resource, remedy) =
+            listed.ok_or("the commit in force does not list that remedy for that resource")?;
+        if order.automatic && !self.desired.settings.auto_approve.contains(remedy) {
+            return Err("no person approved it, and `auto_approve` does not name it".into());
+        }
+        let (approval, parameters) = (order.approval.clone(), Default::default());
+        Ok(RemedyRun { approval, resource: resource.clone(), remedy: remedy.clone(), parameters })
     }
 
     /// The pause that holds `remedy`, or that may be why `resource` is not well, as a sentence.
@@ -105,7 +111,7 @@ impl Pass<'_> {
             self.findings.wake_at(until);
             let spent = counted(budget.remedies.get() as usize, "time");
             return Some(format!(
-                "the device has tried a remedy {spent}, which is its budget, and rests for {}",
+                "the device has run a remedy or a task {spent}, which is its budget, and rests for {}",
                 roughly(budget.per.get())
             ));
         }

@@ -19,7 +19,7 @@ use super::{
     kind::Trigger,
 };
 use crate::{
-    host::uptime,
+    host::{capture::Captured, task::Task, uptime},
     state::remedies::{RemedyLog, RemedyRun},
 };
 
@@ -35,16 +35,18 @@ pub struct RemedyMemory {
     pub answers: VecDeque<(Duration, String, Answer)>,
     /// The resources whose remedy waits only for a new sample, and since when. An older one may show a gap that has closed.
     pub rechecks: BTreeMap<ResourceId, Duration>,
-    stage: Stage,
+    pub stage: Stage,
 }
 
 /// What this process knows of the present remedy.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Stage {
+#[derive(Default)]
+pub enum Stage {
     /// If there is one, an earlier agent began it.
     #[default]
     Inherited,
     Begun,
+    /// It is a task with a command of its own.
+    Running(Task<Captured>),
     /// When it was first seen to have ended.
     Ended(Duration),
 }
@@ -90,7 +92,11 @@ impl Pass<'_> {
         self.memory.remedies.stage = Stage::Begun;
         self.findings.steps.push(run.step(Outcome::Started, None));
         self.grant_a_try(&run.remedy);
-        if let Err(error) = self.trigger(&run.remedy, Refresh::Restart, trigger_of(&run)) {
+        let begun = match run.has_command() {
+            true => self.start_command(&run),
+            false => self.trigger(&run.remedy, Refresh::Restart, trigger_of(&run)),
+        };
+        if let Err(error) = begun {
             self.close(&run, Outcome::Failed, Some(error));
         }
         self.look_again(Duration::ZERO);
@@ -98,7 +104,8 @@ impl Pass<'_> {
 
     /// Comes first in a pass. What an earlier agent saw may be days old, and is no ground for acting now.
     pub(super) fn drop_inherited_remedy(&mut self) {
-        let inherited = self.present_remedy().filter(|_| self.memory.remedies.stage == Stage::Inherited);
+        let inherited =
+            self.present_remedy().filter(|_| matches!(self.memory.remedies.stage, Stage::Inherited));
         if let Some(run) = inherited.filter(|own| self.is_owed(&own.remedy)).cloned() {
             let reason = "the agent was cut off before it had carried it out: approve it again";
             self.close(&run, Outcome::Failed, Some(reason.into()));
@@ -110,7 +117,12 @@ impl Pass<'_> {
     }
 
     pub(super) fn follow_up(&mut self, run: &RemedyRun) {
-        let (RemedyRun { resource, remedy, .. }, now) = (run, uptime());
+        if run.has_command() {
+            return self.follow_command(run);
+        }
+        // A task has no gap to close, so it is judged by how the resource is that it has called on.
+        let (remedy, now) = (&run.remedy, uptime());
+        let resource = if run.is_task() { remedy } else { &run.resource };
         let ended_at = if let Stage::Ended(at) = self.memory.remedies.stage {
             at
         } else {
@@ -134,13 +146,14 @@ impl Pass<'_> {
         let deadline = ended_at + patience;
         let seen_at = self.sampling(resource).map_or(Some(now), |sampling| sampling.taken_at);
         match self.assessment(resource) {
-            Assessment::Well => self.close(run, Outcome::Helped, None),
+            Assessment::Well if !run.is_task() => self.close(run, Outcome::Helped, None),
+            Assessment::Well if !self.is_owed(remedy) => self.close(run, Outcome::Succeeded, None),
             seen if (seen == Assessment::Faulty && seen_at >= Some(deadline)) || now >= deadline + GRACE => {
-                self.close(
-                    run,
-                    Outcome::NoEffect,
-                    Some(format!("the gap is still there after {}", roughly(patience))),
-                )
+                let (outcome, what) = match run.is_task() {
+                    true => (Outcome::Failed, format!("{remedy} is not well")),
+                    false => (Outcome::NoEffect, "the gap is still there".into()),
+                };
+                self.close(run, outcome, Some(format!("{what} after {}", roughly(patience))))
             }
             _ => {
                 self.findings.busy = true;
@@ -150,10 +163,10 @@ impl Pass<'_> {
     }
 
     /// Why a remedy that has not been carried out yet no longer should be.
-    fn second_thoughts(&self, RemedyRun { resource, remedy, .. }: &RemedyRun) -> Option<Answer> {
+    fn second_thoughts(&self, run @ RemedyRun { resource, remedy, .. }: &RemedyRun) -> Option<Answer> {
         if self.in_background().any(|id| id == remedy) || !self.is_owed(remedy) {
             None
-        } else if self.assessment(resource) == Assessment::Well {
+        } else if !run.is_task() && self.assessment(resource) == Assessment::Well {
             Some((Outcome::Refused, "the gap closed before it was carried out".into()))
         } else {
             let is_held =
@@ -178,7 +191,8 @@ impl Pass<'_> {
         own.find_map(|action| action.error.clone()).or_else(|| is_blocked.then(blocked))
     }
 
-    fn close(&mut self, run: &RemedyRun, outcome: Outcome, reason: Option<String>) {
+    pub(super) fn close(&mut self, run: &RemedyRun, outcome: Outcome, reason: Option<String>) {
+        self.memory.remedies.stage = Stage::Begun;
         // The loop must not go on trying what was approved once.
         if self.is_owed(&run.remedy) {
             (self.kinds.of(&run.remedy).withdraw_trigger)(self, &run.remedy);

@@ -114,17 +114,23 @@ pub async fn run(command: Command, timeout: Duration) -> Result<Output, String> 
     feed(command, b"", timeout).await
 }
 
+/// Ends whatever a program has left running, when it is dropped.
+pub struct ProcessGroup(Option<Pid>);
+
+impl ProcessGroup {
+    pub fn of(leader: &tokio::process::Child) -> Self {
+        Self(leader.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)))
+    }
+}
+
+impl Drop for ProcessGroup {
+    fn drop(&mut self) {
+        let _ = self.0.map(|group| kill_process_group(group, Signal::KILL));
+    }
+}
+
 /// [`run`], with `input` on the program's standard input.
 pub async fn feed(mut command: Command, input: &[u8], timeout: Duration) -> Result<Output, String> {
-    /// Ends whatever the program left running, also when this future is dropped.
-    struct Group(Option<Pid>);
-
-    impl Drop for Group {
-        fn drop(&mut self) {
-            let _ = self.0.map(|group| kill_process_group(group, Signal::KILL));
-        }
-    }
-
     let name = command.get_program().to_string_lossy().into_owned();
     command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped());
     if !input.is_empty() {
@@ -147,7 +153,7 @@ pub async fn feed(mut command: Command, input: &[u8], timeout: Duration) -> Resu
             let _ = stdin.write_all(input).await;
         }
     };
-    let group = Group(child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)));
+    let group = ProcessGroup::of(&child);
     let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
     let (mut out, mut err, mut status) = (Vec::new(), Vec::new(), None);
     let exit = async {

@@ -12,6 +12,8 @@ use trimtab_fleet::spec::container::Engine;
 
 use super::{child, machine::Machine};
 
+/// The label that Compose gives the containers of a project.
+pub const PROJECT: &str = "com.docker.compose.project";
 pub const TIMEOUT: Duration = Duration::from_secs(600);
 pub const PULL_TIMEOUT: Duration = Duration::from_secs(6 * 3600);
 /// A container's age matters only while it is young. Capped, two looks at an old one are equal.

@@ -2,7 +2,9 @@
 
 pub mod accounts;
 mod addresses;
+pub mod allowance;
 pub mod archive;
+pub mod capture;
 pub mod child;
 pub mod clock;
 pub mod containers;
@@ -22,6 +24,7 @@ pub mod root;
 pub mod simulated;
 pub mod task;
 pub mod traffic;
+pub mod vitals;
 mod zstd;
 
 use std::{collections::BTreeSet, fs, io, path::PathBuf};
@@ -48,6 +51,7 @@ pub struct Host {
     pub packages: Option<packages::Manager>,
     pub executor: Executor,
     pub boot: String,
+    pub vitals: vitals::Sampler,
     /// What the agent needs in order to run and to pull.
     means: Means,
 }
@@ -65,7 +69,16 @@ impl Host {
     pub fn new(machine: Machine, init: Box<dyn Init>, executor: Executor, means: Vec<Mean>) -> Self {
         let (root, boot) = (machine.root.clone(), boot_id());
         let packages = packages::Manager::detect().filter(|_| root.prefix().is_none());
-        Self { root, machine, init, packages, executor, boot, means: Means(means) }
+        Self {
+            root,
+            machine,
+            init,
+            packages,
+            executor,
+            boot,
+            vitals: Default::default(),
+            means: Means(means),
+        }
     }
 
     /// Whether an application holds the lock that puts off restarts and reboots.

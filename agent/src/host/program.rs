@@ -30,8 +30,17 @@ impl Program {
     }
 
     pub async fn run(&self, root: &Root) -> Result<(), String> {
+        self.read(root).await.map(drop)
+    }
+
+    /// What it has printed, if it succeeds.
+    pub async fn read(&self, root: &Root) -> Result<String, String> {
         let output = self.output(root).await?;
-        if output.status.success() { Ok(()) } else { Err(complaint(&self.argv, &output, self.discreet)) }
+        if output.status.success() {
+            Ok(output.stdout)
+        } else {
+            Err(complaint(&self.argv, &output, self.discreet))
+        }
     }
 
     /// Whether it exits with 0. A program that is not there yet does not.

@@ -59,6 +59,16 @@ impl Root {
         self.find(path)?.ok_or_else(|| io::Error::other("something above it is not a directory"))
     }
 
+    /// Opens the regular file that `path` is, or leads to.
+    pub fn open(&self, path: &str) -> io::Result<std::fs::File> {
+        let entry = self.find(&self.locate(path, true)?)?.ok_or(io::ErrorKind::NotFound)?;
+        match entry.stat()?.map(|stat| FileType::from_raw_mode(stat.st_mode)) {
+            Some(FileType::RegularFile) => entry.reader(),
+            Some(_) => Err(io::Error::other("it is no regular file")),
+            None => Err(io::ErrorKind::NotFound.into()),
+        }
+    }
+
     /// `path` with every link on the way followed, and with `follow` one at its end too. It need not exist.
     pub fn locate(&self, path: &str, follow: bool) -> io::Result<String> {
         let Some(walk) = self.walk(path, follow)? else { return Ok(path.into()) };

@@ -1,12 +1,13 @@
-//! Signed reports to the status server. All that the server can say back is which commit to look at, and which of its remedies to consider.
+//! Signed reports to the status server. All that the server can say back is which commit to look at, and what to consider of the things that it lists.
 
 mod enrolment;
 mod line_watch;
 mod request;
 mod server_status;
 mod uplink;
+mod vitals;
 
-use std::{collections::VecDeque, time::Duration};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use tokio::{
     sync::{mpsc::UnboundedReceiver, watch},
@@ -15,12 +16,13 @@ use tokio::{
 use trimtab_fleet::{
     Digest,
     duration::Span,
-    report::{self, Facts, Progress, Report},
+    report::{self, Facts, Offers, Progress, Report},
     status::Status,
+    vitals::Vitals,
 };
 
-use self::uplink::Uplink;
 pub use self::{enrolment::inquire, server_status::ServerStatus};
+use self::{uplink::Uplink, vitals::VitalsBudget};
 use crate::{
     config::Config,
     host::{
@@ -55,17 +57,20 @@ pub struct Update {
     pub progress: Progress,
     pub heartbeat: Span,
     pub events: Vec<Entry>,
+    pub vitals: Option<Arc<Vitals>>,
+    pub offers: Offers,
 }
 
 impl Update {
-    /// That its gaps have grown older is no news.
+    /// That its gaps and log lines have grown older is no news, and its vitals are judged apart.
     fn repeats(&self, other: &Self) -> bool {
         let ageless = |update: &Self| {
-            let mut update = update.clone();
+            let mut update = Self { vitals: None, ..update.clone() };
+            update.status.log_ages.clear();
             update.status.gaps.iter_mut().for_each(|gap| gap.age_seconds = 0);
             update
         };
-        if self.status.gaps.is_empty() { self == other } else { ageless(self) == ageless(other) }
+        ageless(self) == ageless(other)
     }
 }
 
@@ -79,6 +84,7 @@ pub struct Reporter {
     acknowledged: Option<Update>,
     /// The part of [`traffic::total`] that the server has been told of.
     told_bytes: u64,
+    vitals: VitalsBudget,
 }
 
 impl Reporter {
@@ -97,6 +103,7 @@ impl Reporter {
             journal,
             acknowledged: None,
             told_bytes: 0,
+            vitals: VitalsBudget::new(),
         })
     }
 
@@ -133,17 +140,26 @@ impl Reporter {
     /// Sends the status and every event that is waiting, or a heartbeat if the server has it all.
     pub async fn deliver(&mut self, update: &mut Update) -> Result<(), String> {
         self.enqueue(update);
-        let is_known = self.acknowledged.take().is_some_and(|known| known.repeats(update))
+        let known = self.acknowledged.take();
+        let has_rest = known.as_ref().is_some_and(|known| known.repeats(update))
             && self.queue.is_empty()
             && traffic::total() - self.told_bytes < TRAFFIC;
+        let is_for_vitals = has_rest && self.vitals.calls_for_report(update.vitals.as_deref());
+        let has_new_gaps = known.is_some_and(|known| known.status.warnings != update.status.warnings);
+        let is_known = has_rest && !is_for_vitals;
         tracing::debug!(
             "the server gets {}",
             if is_known { "a heartbeat, since it has the rest" } else { "a report" }
         );
         let mut is_done = is_known && self.uplink.beat().await;
         while !is_done {
-            let (count, bytes) = (self.queue.len().min(BATCH), traffic::total());
-            self.uplink.report(self.report(update, count, bytes - self.told_bytes)).await?;
+            let (count, bytes) = (self.batch(), traffic::total());
+            let report = self.report(update, count, bytes - self.told_bytes);
+            let has_news =
+                report.vitals.as_ref().is_some_and(|vitals| self.vitals.go_along(vitals, has_new_gaps));
+            if self.uplink.report(&report, has_news).await? {
+                report.vitals.iter().for_each(|vitals| self.vitals.sent(vitals, &report, is_for_vitals));
+            }
             if let Some(last) = self.queue.drain(..count).next_back() {
                 self.journal.mark_delivered(&last.id);
             }
@@ -167,7 +183,8 @@ impl Reporter {
                 update = updates.recv() => {
                     let Some(update) = update else { return };
                     let may_be_accepted = self.is_refused() && update.status.commit != latest.status.commit;
-                    if !update.repeats(&latest) && (complaint.is_none() || may_be_accepted) {
+                    let is_news = !update.repeats(&latest) || self.vitals.calls_for_report(update.vitals.as_deref());
+                    if is_news && (complaint.is_none() || may_be_accepted) {
                         due = Instant::now();
                     }
                     latest = update;
@@ -196,6 +213,14 @@ impl Reporter {
         }
     }
 
+    /// How many of the events that wait go into the next report. There is room for the largest.
+    fn batch(&self) -> usize {
+        let sizes =
+            self.queue.iter().take(BATCH).map(|entry| serde_json::to_vec(entry).map_or(0, |json| json.len()));
+        let totals = sizes.scan(0, |total, size| Some(std::mem::replace(total, *total + size)));
+        totals.take_while(|before| *before < report::LARGEST / 4).count()
+    }
+
     /// The uplink adds what only it knows.
     fn report(&self, update: &Update, count: usize, bytes: u64) -> Report {
         let mut status = update.status.clone();
@@ -215,6 +240,8 @@ impl Reporter {
             progress: Some(update.progress.clone()),
             facts: self.facts.clone(),
             bytes,
+            vitals: update.vitals.clone(),
+            offers: Some(Box::new(update.offers.clone())),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use reqwest::{
     Client, RequestBuilder, Response, StatusCode, Upgraded,
-    header::{CONNECTION, CONTENT_TYPE, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_VERSION, UPGRADE},
+    header::{CONNECTION, CONTENT_TYPE, UPGRADE},
 };
 use tokio::{
     sync::watch,
@@ -36,6 +36,7 @@ const FIRST_WAIT: Duration = Duration::from_secs(1);
 /// On the line, one heartbeat in this many is answered.
 const PINGS: u64 = 10;
 const MOST_ORDERS: usize = 8;
+const MOST_CHANNELS: usize = 32;
 const LONGEST_ID: usize = 300;
 
 pub struct Uplink {
@@ -50,6 +51,8 @@ pub struct Uplink {
     is_line_refused: bool,
     pub watch: LineWatch,
     nonce: String,
+    /// The nonce under which the server has the vitals.
+    vitals_nonce: Option<String>,
     counter: u64,
     /// Kept for a server that has lost its database. The device itself never acts on it.
     opened: Option<String>,
@@ -72,6 +75,7 @@ impl Uplink {
             is_line_refused: false,
             watch: LineWatch::default(),
             nonce: String::new(),
+            vitals_nonce: None,
             counter: 0,
             opened: record::read(&config.state_dir.join(OPENED_FILE)).ok().flatten(),
             heard: watch::channel(ServerStatus::Awaited).0,
@@ -125,18 +129,27 @@ impl Uplink {
         let _ = self.post(report::GREETING_PATH, Purpose::Greeting, body).await;
     }
 
-    pub async fn report(&mut self, mut report: Report) -> Result<(), String> {
+    /// Its vitals are left out unless they are news, or the server may have lost the last. Returns whether they went along.
+    pub async fn report(&mut self, report: &Report, has_new_vitals: bool) -> Result<bool, String> {
+        let mut report = report.clone();
         report.progress.iter_mut().for_each(|progress| progress.opened.clone_from(&self.opened));
-        let body = |nonce, counter| serde_json::to_vec(&Report { nonce, counter, ..report.clone() });
+        let spared = self.vitals_nonce.take().filter(|_| !has_new_vitals);
+        let body = |nonce, counter| {
+            let vitals = report.vitals.clone().filter(|_| spared.as_ref() != Some(&nonce));
+            serde_json::to_vec(&Report { nonce, counter, vitals, ..report.clone() })
+        };
+        let mut is_sent = false;
         if self.line.is_some() {
             self.counter += 1;
             let body = body(self.nonce.clone(), self.counter).unwrap_or_default();
             let frame = [&self.identity.signer.sign(Purpose::Report, &body)[..], &body].concat();
-            if self.exchange(line::REPORT, &frame).await {
-                return Ok(());
-            }
+            is_sent = self.exchange(line::REPORT, &frame).await;
         }
-        self.post(report::PATH, Purpose::Report, body).await
+        if !is_sent {
+            self.post(report::PATH, Purpose::Report, body).await?;
+        }
+        self.vitals_nonce = Some(self.nonce.clone());
+        Ok(spared != self.vitals_nonce)
     }
 
     fn heartbeat(&mut self) -> Vec<u8> {
@@ -197,12 +210,10 @@ impl Uplink {
 
     async fn ask_for_upgrade(&mut self, protocol: &str) -> Option<Response> {
         let url = format!("{}{}/{}", self.server, report::LINE_PATH, self.config.device);
-        let mut request =
-            self.client().ok()?.get(url).header(CONNECTION, "Upgrade").header(UPGRADE, protocol);
-        if protocol == line::WEBSOCKET {
-            request =
-                request.header(SEC_WEBSOCKET_VERSION, "13").header(SEC_WEBSOCKET_KEY, line::websocket_key());
-        }
+        let request = match self.client().ok()?.get(url) {
+            request if protocol == line::WEBSOCKET => web::as_websocket(request),
+            request => request.header(CONNECTION, "Upgrade").header(UPGRADE, protocol),
+        };
         let request = request.header(report::SIGNATURE_HEADER, report::to_header(&self.heartbeat()));
         timeout(TIMEOUT, request.send()).await.ok()?.ok()
     }
@@ -261,7 +272,14 @@ impl Uplink {
     fn heed(&mut self, guidance: Option<Guidance>) {
         let Some(mut guidance) = guidance.or_else(|| self.heard.borrow().guidance().cloned()) else { return };
         guidance.open.take_if(|commit| !is_commit_id(commit));
-        guidance.remedies.retain(|order| is_plain_name(&order.approval));
+        guidance.remedies.retain(|order| {
+            let mut texts = order.parameters.iter().flat_map(|(name, value)| [name, value]);
+            is_plain_name(&order.approval)
+                && order.parameters.len() <= report::MOST_PARAMETERS
+                && texts.all(|text| text.len() <= report::LONGEST_CHOICE)
+        });
+        guidance.channels.retain(|request| is_plain_name(&request.id));
+        guidance.channels.truncate(MOST_CHANNELS);
         guidance.remedies.truncate(MOST_ORDERS);
         for text in guidance.remedies.iter_mut().flat_map(|order| [&mut order.resource, &mut order.remedy]) {
             *text = clipped(text, LONGEST_ID);

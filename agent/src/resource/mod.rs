@@ -8,6 +8,7 @@ mod custom;
 mod group;
 mod module;
 mod mount;
+mod on_request;
 mod package;
 pub mod path;
 mod probe;
@@ -18,6 +19,7 @@ mod service;
 mod sysctl;
 mod system;
 mod user;
+mod vital;
 mod wifi;
 
 use trimtab_fleet::spec::Kind;
@@ -59,5 +61,8 @@ table! {
     Group => group::Group,
     AptSource => apt_source::AptSource,
     Wifi => wifi::Wifi,
+    Task | Log | Tunnel => on_request::OnRequest,
+    Vital => vital::Vital,
+    Upgrade => package::upgrade::Upgrade,
     Reboot => reboot::Reboot,
 }

@@ -1,12 +1,13 @@
-//! The remedies that the device has taken. It is on disk, since a remedy may be a reboot.
+//! The remedies and tasks that the device has taken. It is on disk, since a remedy may be a reboot.
 
 use std::{collections::VecDeque, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use trimtab_fleet::{
-    report::{Order, Outcome, Step},
+    report::{Order, Outcome, Parameters, Step},
     resource::ResourceId,
     settings::Budget,
+    spec::Kind,
 };
 
 use super::{records::Record, stored_id};
@@ -32,13 +33,26 @@ pub struct RemedyRun {
     pub approval: String,
     #[serde(with = "stored_id")]
     pub resource: ResourceId,
+    /// What it calls on. A task with a command of its own names itself.
+    #[serde(with = "stored_id")]
     pub remedy: ResourceId,
+    #[serde(default, skip_serializing_if = "Parameters::is_empty")]
+    pub parameters: Parameters,
 }
 
 impl RemedyRun {
+    pub fn is_task(&self) -> bool {
+        self.resource.kind() == Kind::Task
+    }
+
+    pub fn has_command(&self) -> bool {
+        self.remedy.kind() == Kind::Task
+    }
+
     pub fn step(&self, outcome: Outcome, reason: Option<String>) -> Step {
         let (resource, remedy) = (self.resource.to_string(), self.remedy.to_string());
-        Order { approval: self.approval.clone(), resource, remedy, automatic: false }.step(outcome, reason)
+        let (approval, parameters) = (self.approval.clone(), self.parameters.clone());
+        Order { approval, resource, remedy, automatic: false, parameters }.step(outcome, reason)
     }
 }
 

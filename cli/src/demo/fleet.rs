@@ -26,6 +26,10 @@ interval = \"1s\"
 poll = \"1s\"
 heartbeat = \"5s\"
 settle = \"20s\"
+budget.remedies = 30
+
+[vars]
+spool_period = \"2s\"
 ";
 
 pub struct Member {

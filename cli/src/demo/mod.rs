@@ -98,7 +98,8 @@ fn introduce(folder: &Path, link: &str, members: &[Member]) {
     else {
         return;
     };
-    let (count, folder) = (members.len(), quoted(folder));
+    let (count, folder, own) =
+        (members.len(), quoted(folder), quoted(&std::env::current_exe().unwrap_or_default()));
     let text = format!(
         "\
 {count} agents are running, each on a device that is a folder.
@@ -122,6 +123,22 @@ Things to try, in another terminal:
 
   # Push without signing. Every device refuses, and says why, until the next signed push.
   git -C fleet commit -q --allow-empty --no-gpg-sign -m 'Unsigned' && git -C fleet push -q
+
+To look into a device from afar, as its page on the dashboard does:
+
+  export TRIMTAB_SERVER='{link}'; alias trimtab={own}
+  trimtab status {kiosk}
+  trimtab status --sort disk
+  trimtab task run restart-kiosk --device {kiosk}
+  trimtab task run disk-use --match kind=kiosk --param folder=srv
+  trimtab logs {kiosk} service:kiosk --follow
+  trimtab tunnel {kiosk} web --listen 8099   # then open http://127.0.0.1:8099/
+
+  # Fail a watching probe, and push a vital past its limit. Each opens a gap, and nothing rolls back.
+  (cd devices/{kiosk}/root && touch srv/kiosk/broken && mkdir -p var/spool/uploads && cd var/spool/uploads && touch $(seq 25))
+
+  # Move a device to another site. Then push, as above.
+  trimtab -C fleet device label {kiosk} site=lisbon
 
 Ctrl-C ends the demo and removes its folder."
     );

@@ -13,6 +13,7 @@ pub enum Field {
     Recipient(String),
     Retired,
     Label(String, String),
+    NoLabel(String),
 }
 
 impl Field {
@@ -22,6 +23,7 @@ impl Field {
             Self::Recipient(recipient) => ("recipient".into(), recipient.clone()),
             Self::Retired => ("retired".into(), "true".into()),
             Self::Label(name, value) => (name.clone(), value.clone()),
+            Self::NoLabel(name) => (name.clone(), String::new()),
         }
     }
 }
@@ -41,7 +43,12 @@ impl Entries {
     }
 
     /// Writes nothing unless the fleet still reads afterwards.
-    pub fn write(self, repo: &Repo, mut tree: Tree, fleet: &Fleet) -> Result<()> {
+    pub fn write(self, repo: &Repo, tree: Tree, fleet: &Fleet) -> Result<()> {
+        self.apply(tree, fleet)?.0.iter().try_for_each(|(path, text)| repo.write(path, text))
+    }
+
+    /// Returns the files that change, each with its text, and the fleet that results.
+    pub fn apply(self, mut tree: Tree, fleet: &Fleet) -> Result<(Vec<(String, String)>, Fleet)> {
         let (mut sheets, mut files) = (BTreeMap::<_, BTreeMap<_, _>>::new(), Vec::new());
         let bytes = |path: &str| tree.get(path).map_or(&[][..], File::bytes);
         for (id, fields) in self.0 {
@@ -67,8 +74,7 @@ impl Entries {
             files.push((path, text));
         }
         files.iter().for_each(|(path, text)| tree.insert(path, File::plain(text.as_str())));
-        Fleet::read(tree)?;
-        files.iter().try_for_each(|(path, text)| repo.write(path, text))
+        Ok((files, Fleet::read(tree)?))
     }
 }
 
@@ -81,6 +87,12 @@ fn with_fields(text: &str, fields: &[Field]) -> Result<String> {
                 let labels = document.entry("labels").or_insert(InlineTable::new().into());
                 put(labels.as_table_like_mut().context("`labels` is not a table")?, &name, value.into());
                 labels.as_inline_table_mut().into_iter().for_each(InlineTable::fmt);
+            }
+            Field::NoLabel(_) => {
+                document
+                    .get_mut("labels")
+                    .and_then(Item::as_table_like_mut)
+                    .and_then(|labels| labels.remove(&name));
             }
             Field::Retired => put(document.as_table_mut(), &name, true.into()),
             Field::Key(_) | Field::Recipient(_) => put(document.as_table_mut(), &name, value.into()),

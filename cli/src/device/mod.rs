@@ -2,6 +2,7 @@
 
 mod accept;
 mod entries;
+mod label;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -30,6 +31,8 @@ pub enum Command {
         #[command(flatten)]
         server: client::Options,
     },
+    /// Change a device's labels, and give it the secrets that go with them
+    Label(label::Options),
     /// Mark devices as retired, so that they remove what the agent made and get no new secrets
     Retire {
         #[arg(required = true, value_name = "ID")]
@@ -55,6 +58,7 @@ pub fn run(command: &Command) -> Result<()> {
                 say!("Rejected {id}.");
             }
         }
+        Command::Label(options) => label::run(&Repo::find()?, options)?,
         Command::Retire { devices } => retire(&Repo::find()?, devices)?,
     }
     Ok(())

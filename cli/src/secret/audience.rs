@@ -7,17 +7,18 @@ use anyhow::{Context, Result, ensure};
 use trimtab_fleet::{Digest, Fleet};
 use trimtab_git::objects::Part;
 
-use crate::{published::Published, repo::Repo};
+use crate::{
+    published::{Published, is_signed},
+    repo::Repo,
+};
 
 pub fn check_signed(repo: &Repo, signed: Option<&str>) -> Result<()> {
     let head = repo.git.resolve("HEAD")?;
-    let (commit, trust) = repo.committed(&head, Part::TRUST)?;
-    let chain = Published::find(repo)?.chain_of(&trust)?;
-    let (policy, _) = chain.last();
-    // Not the device's rules: under `releases_only`, a signer's own commit on main is no release.
-    if commit.signer().is_some_and(|key| key.is_ok_and(|key| policy.signers.contains(&key))) {
+    if is_signed(repo, &head)? {
         return Ok(());
     }
+    let chain = Published::find(repo)?.chain_of(&repo.committed(&head, Part::TRUST)?.1)?;
+    let (policy, _) = chain.last();
     let signed = signed.context("no signer signed HEAD, so anyone may have added a recipient: review it and commit with -S, or pass --signed with the last release")?;
     let reference = repo.git.resolve(signed)?;
     repo.endorse(&reference, None, policy.number)

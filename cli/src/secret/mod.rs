@@ -67,6 +67,14 @@ pub fn rekey(repo: &Repo) -> Result<()> {
     run(repo, &Options { command: Command::Rekey, signed: None })
 }
 
+/// What gives each scope of `fleet` its recipients, for the caller to write.
+pub fn prepare_rekey<'a>(repo: &Repo, fleet: &'a Fleet, signed: Option<&str>) -> Result<Edit<'a>> {
+    audience::check_signed(repo, signed)?;
+    let mut edit = Edit::new(fleet);
+    edit.rekey(&operator::identity()?)?;
+    Ok(edit)
+}
+
 pub fn run(repo: &Repo, options: &Options) -> Result<()> {
     if let Command::Whoami = options.command {
         say!("{}", operator::identity()?.recipient());

@@ -163,6 +163,14 @@ fn draft(declaration: &Declaration, scope: &Scope, kinds: &Kinds) -> Result<Draf
             relation,
         }));
     }
+    if let Some((key, node)) = declaration.kind.properties().calls.and_then(|key| Some((key, body.get(key)?)))
+    {
+        references.push(Reference {
+            target: node.decode(key)?,
+            at: node.at.clone(),
+            relation: Relation::Remedy,
+        });
+    }
     let flag = |key| body.get(key).map_or(Ok(false), |node| node.decode(key));
     let (keep, ends_agent) = (flag("keep")?, flag("ends_agent")?);
     let severity = body.get("severity").map_or(Ok(Severity::default()), |node| node.decode("severity"))?;

@@ -27,6 +27,7 @@ use crate::{
     role::Role,
     secrets::{Identity, Keyring},
     settings::{AgentSettings, Layer},
+    spec::Kind,
     template::Scope,
     vars::{overlay, untyped},
     version::AgentNeed,
@@ -248,6 +249,10 @@ fn render(
     let digest = assembly.digest(&agent, device.retired);
     let Assembly { resources, remarks, .. } = assembly;
     warnings.extend(remarks.warnings);
+    let unread = resources.iter().find(|own| !settings.logs_on_request && own.id.kind() == Kind::Log);
+    warnings.extend(unread.map(|Resource { id, at, .. }| {
+        at.problem(format!("nobody can ask for {id}: set `logs = \"on-request\"` under [agent]"))
+    }));
 
     if let Some(node) = agent.get("auto_approve") {
         warnings.extend(remedies::auto_approve_warnings(&settings.auto_approve, &resources, &node.at));

@@ -36,6 +36,12 @@ pub fn arrange(found: Expansion) -> Result<Vec<Resource>, Problems> {
             });
         }
     }
+    for (kind, most) in Kind::ALL.map(|kind| (kind, kind.properties().most)) {
+        if let Some(index) = (count > most).then(|| graph.of_kind(kind).nth(most)).flatten() {
+            let message = format!("one device may have {most} of the kind `{}`: declare fewer", kind.name());
+            problems.push(graph.vertex(index).at.problem(message));
+        }
+    }
     for index in 0..count {
         graph.vertex(index).spec.imply(&mut graph, index);
     }

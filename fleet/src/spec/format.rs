@@ -119,6 +119,10 @@ pub struct Properties {
     pub can_be_watched: bool,
     /// It comes before every resource that it does not need.
     pub goes_first: bool,
+    /// The key that names a resource which it has restart, run or reboot.
+    pub calls: Option<&'static str>,
+    /// How many of them one device may have.
+    pub most: usize,
 }
 
 impl Properties {
@@ -134,9 +138,13 @@ impl Properties {
         can_mend: false,
         can_be_watched: true,
         goes_first: false,
+        calls: None,
+        most: usize::MAX,
     };
     pub const PATH: Self = Self { is_path: true, ..Self::PLAIN };
     pub const COMPOSITE: Self = Self { is_composite: true, since: Some(SECOND), ..Self::PLAIN };
+    /// For a kind that changes nothing by being declared.
+    pub const PASSIVE: Self = Self { since: Some(SECOND), can_be_watched: false, ..Self::PLAIN };
     pub const WORKLOAD: Self = Self { is_workload: true, can_mend: true, ..Self::PLAIN };
 }
 

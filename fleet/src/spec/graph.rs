@@ -137,7 +137,7 @@ impl<'a> Graph<'a> {
             return Ok(());
         }
         Err(at.problem(format!(
-            "{id} would never happen: give it {keys}, or list it in a probe's `heals`, or in `remedies`"
+            "{id} would never happen: give it {keys}, or list it in a probe's `heals`, or in `remedies`, or as what a task `does`"
         )))
     }
 }

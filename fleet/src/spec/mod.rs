@@ -11,6 +11,7 @@ pub mod dir;
 pub mod file;
 pub mod group;
 pub mod link;
+pub mod log;
 pub mod module;
 pub mod mount;
 pub mod package;
@@ -21,7 +22,11 @@ pub mod runbook;
 pub mod service;
 pub mod sysctl;
 pub mod system;
+pub mod task;
+pub mod tunnel;
+pub mod upgrade;
 pub mod user;
+pub mod vital;
 pub mod wifi;
 
 // What the kinds are made of.
@@ -72,4 +77,9 @@ table::kinds! {
     "group" => Group(group::Group),
     "apt_source" => AptSource(apt_source::AptSource),
     "wifi" => Wifi(wifi::Wifi),
+    "task" => Task(task::Task),
+    "log" => Log(log::Log),
+    "tunnel" => Tunnel(tunnel::Tunnel),
+    "vital" => Vital(vital::Vital),
+    "upgrade" => Upgrade(upgrade::Upgrade),
 }

@@ -16,7 +16,7 @@ use super::{
 use crate::{Problem, json_schema::of, version::Requirement};
 
 /// What apt reads to know where packages come from.
-const APT_FOLDERS: [&str; 2] = ["/etc/apt", "/usr/share/keyrings"];
+pub(super) const APT_FOLDERS: [&str; 2] = ["/etc/apt", "/usr/share/keyrings"];
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "state", rename_all = "lowercase")]

@@ -20,6 +20,9 @@ pub struct Probe {
     /// What to try, in order, while it keeps failing. It includes resources that `when` left out.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub heals: Vec<ResourceId>,
+    /// Its failure opens a gap, and says nothing about the commit.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub watch: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -37,11 +40,14 @@ struct Keys {
     command: Option<Argv>,
     version: Option<Requirement>,
     timeout: Option<Span>,
+    #[serde(default)]
+    watch: bool,
 }
 
 impl Format for Probe {
     const PROPERTIES: Properties = Properties {
-        keys: &["http", "tcp", "command", "version", "timeout", "heals", "remedies"],
+        keys: &["http", "tcp", "command", "version", "timeout", "heals", "remedies", "watch"],
+        newer_keys: &["watch"],
         may_hold_secret: |key| matches!(key, "http" | "command"),
         can_be_watched: false,
         ..Properties::PLAIN
@@ -49,7 +55,7 @@ impl Format for Probe {
 
     fn read(input: &Input) -> Result<Spec, Problem> {
         let Input { body, scope, .. } = *input;
-        let Keys { http, tcp, command, version, timeout } = input.keys()?;
+        let Keys { http, tcp, command, version, timeout, watch } = input.keys()?;
         let refuse = |key: &str, message: String| Err(body.place_of(key).problem(message));
         let check = match (http, tcp, command) {
             (Some(url), None, None) => {
@@ -83,7 +89,7 @@ impl Format for Probe {
         };
         let heals = input.references.iter().filter(|reference| reference.relation == Relation::Heals);
         let heals = heals.map(|reference| reference.target.clone()).collect();
-        Ok(Spec::Probe(Self { check, version, timeout: timeout.unwrap_or(Span::seconds(10)), heals }))
+        Ok(Spec::Probe(Self { check, version, timeout: timeout.unwrap_or(Span::seconds(10)), heals, watch }))
     }
 
     fn schema() -> Vec<Value> {

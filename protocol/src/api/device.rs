@@ -4,12 +4,16 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::gap::{Approval, DeviceGap};
+use super::{
+    gap::{Approval, DeviceGap},
+    task::TaskRun,
+};
 use crate::{
     Digest,
     gap::{Score, Severity},
-    report::{EventKind, Facts},
+    report::{EventKind, Facts, Offers},
     status::{Action, Drift, Health, Link, Source, Status, Sync},
+    vitals::Vitals,
 };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -29,6 +33,8 @@ pub struct Device {
     pub versions: BTreeMap<String, String>,
     pub warnings: Vec<String>,
     pub logs: BTreeMap<String, Vec<String>>,
+    /// When each of `logs` was read, in Unix seconds.
+    pub logs_time: BTreeMap<String, i64>,
     pub gaps: Vec<DeviceGap>,
     pub labels: BTreeMap<String, String>,
     pub retired: bool,
@@ -44,6 +50,9 @@ pub struct Device {
     /// The rendered digest of its state.
     pub digest: Option<Digest>,
     pub facts: Facts,
+    pub vitals: Option<Vitals>,
+    /// `None` unless its agent takes such requests.
+    pub offers: Option<Offers>,
     pub standing: Standing,
     pub cause: Option<Cause>,
     /// Another machine that reports under this identity.
@@ -65,6 +74,19 @@ pub struct DeviceDetail {
     pub events: Vec<TimelineEntry>,
     pub usage: Vec<DailyUsage>,
     pub approvals: Vec<Approval>,
+    /// The newest commit that the server has.
+    #[serde(default)]
+    pub tip: Option<String>,
+    #[serde(default)]
+    pub tasks: Vec<TaskRun>,
+}
+
+/// The last vitals that a device has sent in one hour.
+#[derive(Serialize, Deserialize)]
+pub struct VitalSample {
+    /// Unix seconds.
+    pub time: i64,
+    pub values: BTreeMap<String, f64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -174,14 +196,4 @@ pub fn axes(
         ("sync", sync.map(Sync::as_str)),
         ("health", health.map(Health::as_str)),
     ]
-}
-
-/// "40 s", "12 min", "5 h", "3 days"
-pub fn span(seconds: i64) -> String {
-    match seconds.max(0) {
-        seconds @ ..120 => format!("{seconds} s"),
-        seconds @ ..7200 => format!("{} min", seconds / 60),
-        seconds @ ..172_800 => format!("{} h", seconds / 3600),
-        seconds => format!("{} days", seconds / 86_400),
-    }
 }

@@ -1,9 +1,10 @@
 //! Gaps, advice on them, and approvals of their remedies.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::task::Skipped;
 use crate::{
     gap::{Gap, Remedy, Score, Severity},
     report::{Outcome, RemedyStep},
@@ -39,12 +40,38 @@ pub struct GapSummary {
     /// Of its devices, of which `devices` has the first.
     pub count: usize,
     pub devices: Vec<String>,
+    /// Those that have helped most often come first.
     pub remedies: Vec<Remedy>,
+    /// By remedy, how it has fared on this gap in this fleet.
+    #[serde(default)]
+    pub record: BTreeMap<String, TrackRecord>,
+    /// The best remedy that has not just failed. `None` until some remedy has had an outcome, and once all have failed.
+    #[serde(default)]
+    pub next: Option<String>,
     pub advice: Option<Advice>,
     /// Its devices' latest approvals for that resource.
     pub approvals: Vec<ApprovalTally>,
     /// How many of its devices have no approval that waits or is under way.
     pub free: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TrackRecord {
+    pub helped: u32,
+    pub tried: u32,
+}
+
+impl TrackRecord {
+    /// The chance that it helps next time. What has never been tried has one in two.
+    pub fn chance(self) -> f64 {
+        (f64::from(self.helped) + 1.0) / (f64::from(self.tried) + 2.0)
+    }
+}
+
+impl std::fmt::Display for TrackRecord {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "helped {} of {}", self.helped, crate::text::counted(self.tried as usize, "time"))
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -82,7 +109,7 @@ pub struct AdviserStatus {
     pub problem: Option<String>,
 }
 
-/// The latest approval of a remedy for one resource of one device.
+/// The latest approval of a remedy for one resource of one device, or the latest request for one of its tasks.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Approval {
     pub device: String,
@@ -95,9 +122,15 @@ pub struct Approval {
     /// The remedies that were approved before it, and have not helped since.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub in_vain: BTreeSet<String>,
+    /// Those that have failed since the gap last opened.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub tried: BTreeSet<String>,
+    /// From when and until when it is offered to the device, in Unix seconds. Without them, that is from `time` for two days.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub valid: Option<(i64, i64)>,
 }
 
-/// The answer to approving a remedy, or to withdrawing an approval.
+/// The answer to approving a remedy, to running a task, or to withdrawing either.
 #[derive(Default, Serialize, Deserialize)]
 pub struct ApprovalResult {
     pub count: usize,
@@ -105,4 +138,9 @@ pub struct ApprovalResult {
     pub devices: Vec<String>,
     /// The one that was approved.
     pub remedy: Option<String>,
+    /// The id of a task's request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<Skipped>,
 }

@@ -4,14 +4,19 @@ mod device;
 mod enrolment;
 mod gap;
 mod rollout;
+mod task;
 
 pub use self::{
     device::{
-        Cause, DailyUsage, Device, DeviceDetail, DevicePage, Duplicate, Standing, TimelineEntry, axes, span,
+        Cause, DailyUsage, Device, DeviceDetail, DevicePage, Duplicate, Standing, TimelineEntry, VitalSample,
+        axes,
     },
     enrolment::{Pending, PendingList},
     gap::{
         Advice, AdviserStatus, Approval, ApprovalResult, ApprovalTally, DeviceGap, GapListing, GapSummary,
+        TrackRecord,
     },
     rollout::{Note, RolloutStatus, Wave},
+    task::{LogLines, Skipped, TaskListing, TaskRun, TaskRunPage, TaskSummary},
 };
+pub use crate::text::span;

@@ -13,6 +13,8 @@ pub enum Purpose {
     Greeting,
     Heartbeat,
     Enrolment,
+    Channel,
+    HostKeys,
 }
 
 impl Purpose {
@@ -22,6 +24,8 @@ impl Purpose {
             Self::Greeting => b"trimtab-greeting\0",
             Self::Heartbeat => b"trimtab-heartbeat\0",
             Self::Enrolment => b"trimtab-enrolment\0",
+            Self::Channel => b"trimtab-channel\0",
+            Self::HostKeys => b"trimtab-host-keys\0",
         };
         [context, body].concat()
     }

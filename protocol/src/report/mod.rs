@@ -2,18 +2,27 @@
 
 mod enrolment;
 mod key;
+mod offers;
 mod remedy;
+
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::{
     enrolment::{ENROLMENT_PATH, Enrolment, Fact, Facts, Inquiry, Introduction, JOIN_HEADER, join_proof},
     key::{DeviceKey, Purpose, ReportSigner, from_header, to_header},
-    remedy::{Outcome, RemedyRequest, RemedyStep},
+    offers::{
+        LONGEST_CHOICE, MOST_CHOICES, MOST_LOGS, MOST_PARAMETERS, MOST_TASKS, MOST_TUNNELS, Offers,
+        Parameters, TaskOffer,
+    },
+    remedy::{LARGEST_OUTPUT, Outcome, RemedyRequest, RemedyStep, TASK},
 };
 use crate::{
     Digest,
+    channel::ChannelRequest,
     status::{Action, Drift, Health, Status, Sync},
+    vitals::Vitals,
 };
 
 pub const FORMAT: u32 = 1;
@@ -54,6 +63,12 @@ pub struct Report {
     /// What it has pulled and downloaded since its last report that was acknowledged.
     #[serde(default)]
     pub bytes: u64,
+    /// Left out while the last that were sent under this nonce still hold.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vitals: Option<Arc<Vitals>>,
+    /// `None` from an agent that takes no such requests.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offers: Option<Box<Offers>>,
 }
 
 /// Where a device stands with its state, for a rollout to judge by.
@@ -133,6 +148,8 @@ pub struct Guidance {
     pub mirror: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub remedies: Vec<RemedyRequest>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub channels: Vec<ChannelRequest>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -154,6 +171,12 @@ pub enum EventKind {
     Drift(Drift),
     Action(Action),
     Remedy(RemedyStep),
+    Task(RemedyStep),
+    /// The last lines of a service that has begun to fail, or fails in a new way.
+    Log {
+        resource: String,
+        lines: Vec<String>,
+    },
     /// An axis of the status has changed. The server notes these itself.
     Status {
         axis: String,
@@ -163,6 +186,12 @@ pub enum EventKind {
     /// From a newer agent.
     #[serde(other)]
     Unknown,
+}
+
+impl From<RemedyStep> for EventKind {
+    fn from(step: RemedyStep) -> Self {
+        if step.task().is_some() { Self::Task(step) } else { Self::Remedy(step) }
+    }
 }
 
 /// With status 200 the report counted. With 409 it must be signed again over `nonce`.

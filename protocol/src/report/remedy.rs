@@ -1,6 +1,13 @@
-//! An approved remedy on its way to a device, and what comes of it.
+//! An approved remedy on its way to a device, and what comes of it. A task travels as a remedy for itself.
 
 use serde::{Deserialize, Serialize};
+
+use super::offers::Parameters;
+
+/// What the `resource` of a task starts with.
+pub const TASK: &str = "task:";
+/// Of a task's output, in bytes.
+pub const LARGEST_OUTPUT: usize = 8 << 10;
 
 /// The server's request for a remedy. The device checks all of it against its own commit.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -12,6 +19,8 @@ pub struct RemedyRequest {
     pub remedy: String,
     /// No person has approved it.
     pub automatic: bool,
+    #[serde(skip_serializing_if = "Parameters::is_empty")]
+    pub parameters: Parameters,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -26,12 +35,24 @@ pub enum Outcome {
     Refused,
     Withdrawn,
     Expired,
+    /// Only a task ends so.
+    Succeeded,
 }
 
 impl Outcome {
     pub fn as_str(self) -> &'static str {
-        ["approved", "waiting", "started", "helped", "no-effect", "failed", "refused", "withdrawn", "expired"]
-            [self as usize]
+        [
+            "approved",
+            "waiting",
+            "started",
+            "helped",
+            "no-effect",
+            "failed",
+            "refused",
+            "withdrawn",
+            "expired",
+            "succeeded",
+        ][self as usize]
     }
 
     /// Whether the device has yet to take the request or refuse it.
@@ -54,11 +75,41 @@ pub struct RemedyStep {
     pub proposed_by: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approved_by: Option<String>,
+    /// Only a task has these three.
+    #[serde(default, skip_serializing_if = "Parameters::is_empty")]
+    pub parameters: Parameters,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exit_status: Option<i32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<String>,
+}
+
+impl RemedyStep {
+    /// The name of the task that it is about, if it is about one.
+    pub fn task(&self) -> Option<&str> {
+        self.resource.strip_prefix(TASK)
+    }
+
+    /// Of its entry in a timeline, for an outcome that comes only once.
+    pub fn event_id(&self) -> String {
+        format!("{} {}", self.approval, self.outcome.as_str())
+    }
 }
 
 impl RemedyRequest {
     pub fn step(&self, outcome: Outcome, reason: Option<String>) -> RemedyStep {
-        let Self { approval, resource, remedy, .. } = self.clone();
-        RemedyStep { approval, resource, remedy, outcome, reason, proposed_by: None, approved_by: None }
+        let Self { approval, resource, remedy, parameters, .. } = self.clone();
+        RemedyStep {
+            approval,
+            resource,
+            remedy,
+            outcome,
+            reason,
+            proposed_by: None,
+            approved_by: None,
+            parameters,
+            exit_status: None,
+            output: None,
+        }
     }
 }

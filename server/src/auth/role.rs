@@ -4,7 +4,7 @@ use std::{fmt, net::IpAddr};
 
 use trimtab_protocol::text::clipped;
 
-/// Every role may see everything.
+/// Every role may see all that the server holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Reader,
@@ -16,6 +16,9 @@ pub enum Permission {
     SteerRollout,
     ApproveRemedies,
     RejectEnrolments,
+    RunTasks,
+    ReadLogs,
+    OpenTunnels,
 }
 
 impl Role {

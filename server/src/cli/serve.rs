@@ -31,7 +31,7 @@ use crate::{
     jobs::{
         adviser::{self, Adviser},
         alerts::Alerts,
-        maintenance, replication, review,
+        bridge, maintenance, replication, review,
     },
     query::Queries,
     repo::{Mirror, RepoFollower},
@@ -139,6 +139,8 @@ pub fn serve(options: Serve) -> Result<()> {
     spawn_job(&state, move |state| maintenance::run(state, &auth));
     if state.store.is_shared() {
         spawn_job(&state, replication::run);
+        spawn_job(&state, bridge::send);
+        spawn_job(&state, |state| bridge::listen(state, runtime.handle()));
     }
 
     runtime.block_on(async {

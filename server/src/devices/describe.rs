@@ -5,6 +5,7 @@ use trimtab_protocol::{
     api::{Device, DeviceGap, Duplicate, span},
     gap::Gap,
     status::Link,
+    vitals::Vitals,
 };
 
 use super::{cause, view::DeviceView};
@@ -56,6 +57,16 @@ pub fn describe(view: &DeviceView, snapshot: &FleetSnapshot) -> Device {
         versions: status.versions,
         warnings: status.warnings,
         logs: status.logs,
+        logs_time: status
+            .log_ages
+            .into_iter()
+            .map(|(service, age)| (service, last.reported - i64::from(age)))
+            .collect(),
+        vitals: last.report.vitals.as_deref().map(|vitals| Vitals {
+            uptime_seconds: view.vital("uptime").unwrap_or_default() as u64,
+            ..vitals.clone()
+        }),
+        offers: last.report.offers.as_deref().cloned(),
         gaps: last.gaps().map(aged).collect(),
         last_seen: Some(last.received),
         agent: Some(last.report.agent.clone()),

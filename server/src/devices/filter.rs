@@ -1,14 +1,24 @@
 //! Choosing devices by a URL's query, the same way for the pages, the API and the export.
 
-use trimtab_protocol::text::{clipped, suggestion};
+use std::borrow::Borrow;
 
-use super::{cause, view::DeviceView};
+use trimtab_protocol::{
+    text::{clipped, suggestion},
+    vitals::folded,
+};
+
+use super::{
+    cause,
+    comparison::{Comparison, compact},
+    view::DeviceView,
+};
 use crate::{
     error::{Error, Result},
     state::FleetSnapshot,
 };
 
-const KEYS: [&str; 7] = ["q", "status", "label", "wave", "cause", "gap", "version"];
+const KEYS: [&str; 10] =
+    ["q", "status", "label", "wave", "cause", "gap", "version", "vital", "sort", "order"];
 const MOST_TERMS: usize = 32;
 
 /// By group: how a device stands, and the values of each axis.
@@ -20,7 +30,7 @@ pub const STATUSES: [(&str, &[&str]); 5] = [
     ("health", &["healthy", "progressing", "degraded"]),
 ];
 
-/// A device must meet every term.
+/// A device must meet every term, but for `sort` and `order`, which arrange the devices by a vital.
 #[derive(Clone, Default)]
 pub struct Filter(pub Vec<(String, String)>);
 
@@ -35,6 +45,9 @@ impl Filter {
         if terms.iter().map(|(_, value)| value.split_whitespace().count()).sum::<usize>() > MOST_TERMS {
             return refuse(format!("the filter has more than {MOST_TERMS} words: shorten it"));
         }
+        for (_, value) in terms.iter_mut().filter(|(key, _)| matches!(key.as_str(), "q" | "vital")) {
+            *value = compact(value);
+        }
         let statuses: Vec<_> = STATUSES.iter().flat_map(|(_, values)| *values).copied().collect();
         for (key, value) in &terms {
             match key.as_str() {
@@ -48,6 +61,15 @@ impl Filter {
                 "label" | "version" if !value.contains('=') => {
                     return refuse(format!("`{key}` needs NAME=VALUE"));
                 }
+                "vital" if Comparison::parse(value).is_none() => {
+                    return refuse(format!(
+                        "`{}` is no condition on a vital: write it as disk>90",
+                        clipped(value, 40)
+                    ));
+                }
+                "order" if !matches!(value.as_str(), "asc" | "desc") => {
+                    return refuse("`order` is `asc` or `desc`".into());
+                }
                 _ => {}
             }
         }
@@ -59,6 +81,9 @@ impl Filter {
         let is_label = |term: &str| {
             term.split_once('=').is_some_and(|(name, value)| labels.get(name).is_some_and(|own| own == value))
         };
+        let meets = |word: &str| {
+            Comparison::parse(word).is_some_and(|own| own.holds_for(view.vital(folded(own.vital))))
+        };
         let is_found = |word: &str| {
             let may_be_commit = word.len() >= 7 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
             let said = report
@@ -66,6 +91,7 @@ impl Filter {
                 .filter(|_| view.summary().is_some_and(|summary| summary.has_reasons || summary.has_warnings))
                 .flat_map(|report| report.status.reasons.values().chain(&report.status.warnings));
             is_label(word)
+                || meets(word)
                 || has(view.id, word)
                 || labels.values().chain(said).any(|text| has(text, word))
                 || report
@@ -79,6 +105,8 @@ impl Filter {
                 view.standing.as_str() == value || view.axes().iter().any(|(_, own)| *own == Some(value))
             }
             "label" => is_label(value),
+            "vital" => meets(value),
+            "sort" | "order" => true,
             "wave" => snapshot.rollout.as_ref().is_some_and(|rollout| rollout.name_of(view.wave) == value),
             "cause" => cause::of(view).is_some_and(|cause| cause.id == *value),
             "gap" => view.open_gaps().any(|(key, _)| key.id == *value),
@@ -88,13 +116,43 @@ impl Filter {
         })
     }
 
+    /// Whether it may leave a device out.
+    pub fn narrows(&self) -> bool {
+        self.0.iter().any(|(key, _)| !matches!(key.as_str(), "sort" | "order"))
+    }
+
+    /// The vitals that it sorts by or has a condition on, each once.
+    pub fn vitals(&self) -> Vec<String> {
+        let words = self.0.iter().filter(|(key, _)| key == "vital" || key == "q").flat_map(|(key, value)| {
+            value.split(' ').filter(move |word| key == "vital" || word.contains(['<', '>']))
+        });
+        let mut names = Vec::new();
+        for name in
+            self.get("sort").into_iter().chain(words.filter_map(|word| Some(Comparison::parse(word)?.vital)))
+        {
+            let name = folded(name).to_owned();
+            names.extend(Some(name).filter(|name| !names.contains(name)));
+        }
+        names
+    }
+
+    /// By the vital of `sort`, if there is one: the highest first, and those that lack it last.
+    pub fn arrange<'v, V: Borrow<DeviceView<'v>>>(&self, views: Vec<V>) -> Vec<V> {
+        let Some(name) = self.get("sort").map(folded) else { return views };
+        let sign = if self.get("order") == Some("asc") { 1.0 } else { -1.0 };
+        let key = |view: &V| view.borrow().vital(name).map_or(f64::INFINITY, |value| sign * value + 0.0);
+        let mut keyed: Vec<_> = views.into_iter().map(|view| (key(&view), view)).collect();
+        keyed.sort_by(|a, b| a.0.total_cmp(&b.0));
+        keyed.into_iter().map(|(_, view)| view).collect()
+    }
+
     pub fn get(&self, key: &str) -> Option<&str> {
         self.0.iter().find(|(own, _)| own == key).map(|(_, value)| value.as_str())
     }
 
-    /// Labels and versions add up. Of every other key there is one.
+    /// Labels, versions and vitals add up. Of every other key there is one.
     pub fn with(&self, key: &str, value: &str) -> Self {
-        let adds_up = matches!(key, "label" | "version");
+        let adds_up = matches!(key, "label" | "version" | "vital");
         let kept = self.0.iter().filter(|(own, old)| own != key || (adds_up && old != value));
         Self(kept.cloned().chain([(key.into(), value.into())]).collect())
     }

@@ -1,12 +1,15 @@
 //! How each device is doing, from its inventory entry and what has been heard of it.
 
 pub mod cause;
+mod comparison;
 mod describe;
 mod filter;
+mod offers;
 mod view;
 
 pub use self::{
     describe::describe,
     filter::{Filter, STATUSES},
+    offers::find,
     view::{DeviceView, views, views_from},
 };

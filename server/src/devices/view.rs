@@ -74,6 +74,14 @@ impl DeviceView<'_> {
         self.liveness.last.as_ref().map(|last| &*last.report)
     }
 
+    /// The last value that it has sent, however long ago. Its uptime is as of when it was last heard.
+    pub fn vital(&self, name: &str) -> Option<f64> {
+        let last = self.liveness.last.as_ref()?;
+        let vitals = last.report.vitals.as_ref()?;
+        let since = if name == "uptime" { last.received - vitals.time.unwrap_or(last.received) } else { 0 };
+        Some(vitals.value(name)? + since as f64)
+    }
+
     pub fn summary(&self) -> Option<&ReportSummary> {
         self.liveness.last.as_ref().map(|last| &last.summary)
     }

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use trimtab_protocol::api::{Approval, ApprovalTally, GapListing, GapSummary};
 
-use super::{advice::Advised, ranking::GapGroup};
+use super::{advice::Advised, experience::Experience, ranking::GapGroup};
 use crate::{
     clock::now,
     state::approvals::{ApprovalTable, is_open},
+    store::TrackRecords,
 };
 
 /// How many of a gap's devices are named.
@@ -18,6 +19,7 @@ pub fn listing(
     gaps: &[GapGroup],
     most: usize,
     approvals: &ApprovalTable,
+    records: &TrackRecords,
     mut advised: Advised,
 ) -> GapListing {
     let now = now();
@@ -35,6 +37,7 @@ pub fn listing(
             };
             tallies.entry((step.outcome, step.remedy.clone())).or_insert_with(first).count += 1;
         });
+        let experience = Experience::of(group, records, approvals);
         GapSummary {
             id: group.id.into(),
             resource: gap.resource.clone(),
@@ -46,7 +49,9 @@ pub fn listing(
             failed_repairs: group.failed_repairs,
             count: group.members.len(),
             devices: devices().take(NAMED).map(String::from).collect(),
-            remedies: gap.remedies.clone(),
+            next: experience.next().map(String::from),
+            remedies: experience.remedies,
+            record: experience.record,
             advice: advised.by_gap.remove(group.id),
             approvals: tallies.into_values().collect(),
             free,

@@ -25,6 +25,8 @@ pub struct GapGroup<'g> {
 pub struct Member<'g> {
     pub view: &'g DeviceView<'g>,
     pub gap: &'g Gap,
+    /// When it opened on this device, in Unix seconds.
+    pub since: i64,
 }
 
 /// The highest score first.
@@ -32,7 +34,7 @@ pub fn ranked<'g>(all: &'g [DeviceView<'g>], now: i64) -> Vec<GapGroup<'g>> {
     let mut by_id = HashMap::new();
     for view in all {
         for (key, gap) in view.open_gaps() {
-            let (member, age) = (Member { view, gap }, key.age(now));
+            let (member, age) = (Member { view, gap, since: key.since }, key.age(now));
             let group = by_id.entry(&key.id).or_insert_with(|| GapGroup {
                 id: &key.id,
                 severity: gap.severity,

@@ -8,9 +8,11 @@ mod device;
 mod failure;
 mod limits;
 mod listener;
+mod logs;
 mod operator;
 mod peer;
 mod routes;
 mod tls;
+mod websocket;
 
 pub use self::{device::DeviceService, listener::serve, operator::OperatorService, routes::router, tls::Tls};

@@ -1,6 +1,6 @@
 //! What the API and the dashboard share: their way to queries and commands, and the parameters of those.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use axum::{
     extract::FromRequestParts,
@@ -8,15 +8,17 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use serde::Deserialize;
-use trimtab_protocol::api::ApprovalResult;
+use trimtab_protocol::{api::ApprovalResult, channel::Subject, text::clipped};
 
 use super::blocking::Pool;
 use crate::{
     auth::{Auth, Operator},
-    command::{Command, Commands, Target},
+    command::{Command, Commands, Devices, Target},
     devices::Filter,
     error::{Error, Result},
     query::{Queries, Query},
+    state::End,
+    tasks::{DEFAULT_EXPIRY, TaskOrder},
 };
 
 /// Its queries and commands are private, so that no handler can run one on an async worker.
@@ -45,6 +47,16 @@ impl OperatorService {
         command: Command,
     ) -> Result<ApprovalResult> {
         Pool::Commands.run(move || self.commands.execute(&operator, command)).await
+    }
+
+    /// Waits for the device to open its end.
+    pub(super) async fn open_channel(
+        self: Arc<Self>,
+        operator: Operator,
+        device: String,
+        subject: Subject,
+    ) -> Result<End> {
+        Pool::Commands.run(move || self.commands.open_channel(&operator, &device, subject)).await?.end().await
     }
 }
 
@@ -85,14 +97,66 @@ pub struct GapParameters {
 
 impl GapParameters {
     pub fn command(self, gap: String, verb: &str, filter: Filter) -> Result<Command> {
-        if self.device.is_some() == (self.all.as_deref() == Some("true")) {
-            return Err(Error::Invalid("say whom it is for: give either `device=ID` or `all=true`".into()));
-        }
-        let target = Target { gap, device: self.device, filter };
+        let target = Target { gap, devices: devices(self.device, self.all.as_deref(), filter)? };
         match verb {
             "approve" => Ok(Command::Approve { target, remedy: self.remedy }),
             "withdraw" => Ok(Command::Withdraw { target }),
             _ => Err(Error::NotFound("a gap takes `approve` or `withdraw`".into())),
+        }
+    }
+}
+
+fn devices(device: Option<String>, all: Option<&str>, filter: Filter) -> Result<Devices> {
+    match device.is_some() == (all == Some("true")) {
+        true => Err(Error::Invalid("say whom it is for: give either `device=ID` or `all=true`".into())),
+        false => Ok(Devices { device, filter }),
+    }
+}
+
+/// As those of a gap, with `rate`, `expires`, and `param.NAME` for each parameter.
+#[derive(Deserialize)]
+pub struct TaskParameters {
+    #[serde(flatten)]
+    all: BTreeMap<String, String>,
+}
+
+impl TaskParameters {
+    pub fn get(&self, key: &str) -> Option<String> {
+        self.all.get(key).cloned()
+    }
+
+    pub fn command(&self, name: String, verb: &str, filter: Filter) -> Result<Command> {
+        // A filter that is misspelt or empty would mean more devices than were meant.
+        let own = ["device", "all", "by", "rate", "expires"];
+        let is_known = |key: &&String| {
+            own.contains(&key.as_str()) || key.starts_with("param.") || filter.get(key).is_some()
+        };
+        if let Some(key) = self.all.keys().find(|key| !is_known(key)) {
+            return Err(Error::Invalid(format!(
+                "`{}` is empty, or is no filter: correct it",
+                clipped(key, 40)
+            )));
+        }
+        let devices = devices(self.get("device"), self.get("all").as_deref(), filter)?;
+        let chosen =
+            |(key, value): (&String, &String)| Some((key.strip_prefix("param.")?.into(), value.clone()));
+        match verb {
+            "run" => {
+                let rate = self.get("rate").map_or(Ok(Default::default()), |rate| rate.parse())?;
+                let expiry = self
+                    .get("expires")
+                    .map_or(Ok(DEFAULT_EXPIRY), |span| span.parse())
+                    .map_err(Error::Invalid)?;
+                let order = TaskOrder {
+                    name,
+                    parameters: self.all.iter().filter_map(chosen).collect(),
+                    rate,
+                    expiry,
+                };
+                Ok(Command::RunTask { devices, order })
+            }
+            "withdraw" => Ok(Command::WithdrawTask { devices, name }),
+            _ => Err(Error::NotFound("a task takes `run` or `withdraw`".into())),
         }
     }
 }

@@ -16,7 +16,7 @@ use crate::{
 };
 
 const MOST_EVENTS: usize = 1000;
-const LONGEST_EVENT: usize = 8 << 10;
+const LONGEST_EVENT: usize = 64 << 10;
 /// No device has used more since its last report.
 const MOST_BYTES: u64 = 1 << 40;
 

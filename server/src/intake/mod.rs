@@ -21,7 +21,7 @@ use crate::{
     error::Error,
     presence::{Message, MessageKind, ReceivedReport},
     rollout::controller::RolloutController,
-    state::{Change, FleetSnapshot, State},
+    state::{Change, End, FleetSnapshot, State},
     store,
 };
 
@@ -94,6 +94,11 @@ impl Intake {
                 report.status.commit.iter().for_each(|commit| state.refresh.suggest_once(commit))
             })?;
         bound_gaps(&mut report.status.gaps);
+        report.offers.iter_mut().for_each(|offers| offers.bound());
+        if let Some(vitals) = report.vitals.as_mut().map(Arc::make_mut) {
+            vitals.bound();
+            vitals.time = Some(now());
+        }
         // It is admitted in the transaction, so that reports are stored in the order in which any server admitted them.
         let mut transaction = state.begin()?;
         let serial = self.admit(id, &report.boot, &report.nonce, report.counter)?;
@@ -101,6 +106,14 @@ impl Intake {
         let answered = state.approvals.answered(id, &mut events);
         let before = state.presence.with(id, |presence| presence.last_report_of(serial));
         events.extend(timeline::status_changes(before.as_ref().map(|before| &*before.report), &report));
+        match &report.vitals {
+            Some(vitals) => transaction.add_vitals(id, vitals, now())?,
+            None => {
+                report.vitals = before
+                    .filter(|last| last.report.nonce == report.nonce)
+                    .and_then(|last| last.report.vitals.clone())
+            }
+        }
         let heard = ReceivedReport::new(Arc::new(report), now());
         let ReceivedReport { report, received, .. } = &heard;
 
@@ -111,6 +124,7 @@ impl Intake {
         transaction.announce(&Change::Heard(vec![message]), *received)?;
         if !answered.is_empty() {
             transaction.set_approvals(&answered)?;
+            transaction.count_outcomes(&answered, *received)?;
             transaction.announce(&Change::Outcomes(answered.clone()), *received)?;
         }
         let _writer = transaction.commit()?;
@@ -172,7 +186,7 @@ impl Intake {
         self.state.replica.pass_on(|| Message::new(&device, serial, &nonce, counter, MessageKind::Greeting));
         self.state.presence.with(&device, |presence| presence.greet());
         self.rollout.request_review();
-        Ok(guidance::of_device(&self.state, &device, opened.as_deref()))
+        Ok(guidance::of_device(&self.state, &device, opened.as_deref(), None))
     }
 
     /// It blocks. The caller has checked the join token.
@@ -188,6 +202,19 @@ impl Intake {
     pub fn check_inquiry(&self, body: &[u8]) -> Result<(), Error> {
         let Inquiry { fleet } = parse(body, "an inquiry")?;
         check_fleet(self.state.fleet, fleet)
+    }
+
+    /// The device's end of a channel that waits for it. `None` if there is no such request.
+    pub fn take_channel(&self, id: &str, request: &str, signature: &[u8]) -> Result<Option<End>, Error> {
+        check_sender(self.state.fleet, self.state.fleet, id)?;
+        check_signature(
+            &self.state.snapshots.get().repo.inventory,
+            id,
+            Purpose::Channel,
+            request.as_bytes(),
+            signature,
+        )?;
+        Ok(self.state.channels.take(id, request))
     }
 
     /// `offered` is `USER:PASSWORD`.
@@ -207,7 +234,7 @@ impl Intake {
     /// For the device whose last report is `heard`.
     pub fn guidance(&self, heard: &ReceivedReport) -> Guidance {
         let opened = heard.report.progress.as_ref().and_then(|progress| progress.opened.as_deref());
-        guidance::of_device(&self.state, &heard.report.status.device, opened)
+        guidance::of_device(&self.state, &heard.report.status.device, opened, heard.report.offers.as_deref())
     }
 
     /// Returns the session's serial.

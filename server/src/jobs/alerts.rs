@@ -1,4 +1,4 @@
-//! Outgoing webhooks for a halted rollout, an escalation and silence: one for each cause, not for each device.
+//! Outgoing webhooks for a halted rollout, an escalation, a vital past its limit, and silence: one for each cause, not for each device.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
@@ -23,6 +23,7 @@ use crate::{
     clock::now,
     counters::Counters,
     devices::{DeviceView, cause, views},
+    gaps::ranked,
     state::{FleetSnapshot, State},
     store::{self, SentAlert},
 };
@@ -41,14 +42,20 @@ const ESCALATIONS: usize = 20;
 enum Event {
     Escalated,
     Halted,
+    Limit,
     Silent,
 }
 
 impl Event {
-    const ALL: [Self; 3] = [Self::Escalated, Self::Halted, Self::Silent];
+    const ALL: [Self; 4] = [Self::Escalated, Self::Halted, Self::Limit, Self::Silent];
+
+    /// Whether devices can make up any number of causes for it.
+    fn is_unbounded(self) -> bool {
+        matches!(self, Self::Escalated | Self::Limit)
+    }
 
     fn as_str(self) -> &'static str {
-        ["escalated", "halted", "silent"][self as usize]
+        ["escalated", "halted", "limit", "silent"][self as usize]
     }
 }
 
@@ -145,6 +152,12 @@ fn current(snapshot: &FleetSnapshot, all: &[DeviceView]) -> BTreeMap<AlertKey, A
         let key = AlertKey { event: Event::Escalated, detail: Some(group.cause.id) };
         alerts.insert(key, Alert::of_devices("escalated", group.cause.sentence, &group.devices));
     }
+    for gap in ranked(all, now()).iter().filter(|gap| gap.representative.gap.resource.starts_with("vital:")) {
+        let devices: Vec<_> = gap.members.iter().map(|member| member.view).collect();
+        let alert =
+            Alert::of_devices("with a vital to look at", gap.representative.gap.reason.clone(), &devices);
+        alerts.insert(AlertKey { event: Event::Limit, detail: Some(gap.id.into()) }, alert);
+    }
     let is_silent = |view: &&DeviceView| {
         view.liveness.hearing == Hearing::Silent && view.report().is_some() && !view.entry.retired
     };
@@ -233,13 +246,13 @@ impl Alerts {
             !sent.subjects.is_empty() || now < sent.at + QUIET
         });
         let recent =
-            self.sent.iter().filter(|(cause, sent)| cause.event == Event::Escalated && now < sent.at + QUIET);
+            self.sent.iter().filter(|(cause, sent)| cause.event.is_unbounded() && now < sent.at + QUIET);
         let mut room = ESCALATIONS.saturating_sub(recent.count());
         alerts.retain(|cause, alert| {
             self.sent
                 .get(cause)
                 .is_none_or(|sent| now >= sent.at + QUIET && !alert.subjects.is_subset(&sent.subjects))
-                && (cause.event != Event::Escalated || room.checked_sub(1).map(|left| room = left).is_some())
+                && (!cause.event.is_unbounded() || room.checked_sub(1).map(|left| room = left).is_some())
         });
         self.gathering.retain(|cause, _| alerts.contains_key(cause));
         alerts.retain(|cause, alert| {

@@ -2,6 +2,7 @@
 
 pub mod adviser;
 pub mod alerts;
+pub mod bridge;
 mod failure_log;
 pub mod maintenance;
 pub mod replication;

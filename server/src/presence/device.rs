@@ -6,6 +6,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
 use trimtab_fleet::rollout::{Hearing, Observation};
 use trimtab_protocol::{
     report::Report,
@@ -76,6 +77,8 @@ pub struct Presence {
     bytes: u64,
     requests: LeakyBucket,
     pub streams: usize,
+    /// Has its streams look whether its guidance has changed.
+    pub wake: Arc<Notify>,
 }
 
 /// A device at one instant.
@@ -119,7 +122,7 @@ pub struct Unsaved {
 impl Presence {
     /// Forgets all but its open streams.
     pub(super) fn reset(&mut self, last: Option<ReceivedReport>, soaked: Duration) {
-        *self = Self { last, soaked, streams: self.streams, ..Self::default() };
+        *self = Self { last, soaked, streams: self.streams, wake: self.wake.clone(), ..Self::default() };
     }
 
     /// Notes that `heard` holds for a session that this server has admitted, which has used `bytes`.

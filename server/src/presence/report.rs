@@ -26,6 +26,8 @@ const LONGEST_HEARTBEAT: u32 = 7 * 86_400;
 #[derive(Clone)]
 pub struct ReceivedReport {
     pub received: i64,
+    /// When the report itself came.
+    pub reported: i64,
     pub report: Arc<Report>,
     pub summary: ReportSummary,
     /// In the order of the report's gaps. `None` if it has none.
@@ -41,6 +43,12 @@ pub struct ReportSummary {
     pub health: Health,
     pub has_warnings: bool,
     pub has_reasons: bool,
+    /// Whether it has security updates pending. `None` if it cannot tell.
+    pub lacks_patches: Option<bool>,
+    pub is_reboot_due: bool,
+    /// Of its fullest disk.
+    pub disk_percent: u8,
+    pub has_undervoltage: bool,
     pub commit: Option<ValueHash>,
     pub digest: Option<ValueHash>,
     /// Of the commit, the agent and the versions together.
@@ -87,6 +95,7 @@ impl ReceivedReport {
     /// `received` is when the report itself came.
     pub fn new(report: Arc<Report>, received: i64) -> Self {
         let status = &report.status;
+        let vital = |name| report.vitals.as_ref()?.value(name);
         let summary = ReportSummary {
             heartbeat: report.heartbeat_seconds.min(LONGEST_HEARTBEAT),
             source: status.source,
@@ -94,11 +103,15 @@ impl ReceivedReport {
             health: status.health,
             has_warnings: !status.warnings.is_empty(),
             has_reasons: !status.reasons.is_empty(),
+            lacks_patches: vital("security").map(|count| count > 0.0),
+            is_reboot_due: vital("reboot") > Some(0.0),
+            disk_percent: vital("disk").unwrap_or_default() as u8,
+            has_undervoltage: vital("undervoltage") > Some(0.0),
             commit: status.commit.as_ref().map(ValueHash::of),
             digest: report.digest.map(ValueHash::of),
             versions: ValueHash::of((&status.commit, &report.agent, &status.versions)),
         };
-        Self { received, gap_keys: gap_keys(status, received), report, summary }
+        Self { received, reported: received, gap_keys: gap_keys(status, received), report, summary }
     }
 
     /// Each gap of the report, with its key.

@@ -54,6 +54,11 @@ impl PresenceTable {
         lock(cached.0.get_or_init(|| self.find_or_add(id)))
     }
 
+    /// For a change that concerns one device's guidance.
+    pub fn wake(&self, id: &str) {
+        read(&self.by_id).get(id).into_iter().for_each(|presence| lock(presence).wake.notify_waiters());
+    }
+
     pub fn moment(&self) -> Moment {
         Moment { now: now(), listening: lock(&self.listening_since).elapsed().as_secs().cast_signed() }
     }

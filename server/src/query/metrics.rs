@@ -94,6 +94,17 @@ pub fn render(all: &[DeviceView], snapshot: &FleetSnapshot, pending: usize, coun
         "Identities that two machines report under.",
         active().filter(|view| view.liveness.duplicate.is_some()).count(),
     );
+    let summaries = || active().filter_map(DeviceView::summary);
+    page.single(
+        "devices_with_security_updates",
+        "Devices whose last report has security updates pending.",
+        summaries().filter(|summary| summary.lacks_patches == Some(true)).count(),
+    );
+    page.single(
+        "devices_due_for_reboot",
+        "Devices whose last report says that a reboot is due.",
+        summaries().filter(|summary| summary.is_reboot_due).count(),
+    );
     let gaps = ranked(all, now());
     page.single("gaps", "Distinct gaps that devices have not closed.", gaps.len());
     page.single(

@@ -8,22 +8,31 @@ mod metrics;
 
 use std::sync::Arc;
 
-use trimtab_protocol::api::{DeviceDetail, DevicePage, GapListing, Pending, RolloutStatus, TimelineEntry};
+use trimtab_protocol::{
+    api::{
+        DeviceDetail, DevicePage, GapListing, Pending, RolloutStatus, TaskListing, TaskRun, TaskRunPage,
+        TimelineEntry, VitalSample,
+    },
+    text::{clipped, suggestion},
+    vitals::BUILTIN,
+};
 
 use crate::{
     clock::now,
     counters::Counters,
-    devices::{DeviceView, Filter, describe, views, views_from},
+    devices::{DeviceView, Filter, describe, find, views, views_from},
     enrolment,
     error::{Error, REPO_UNREAD, Result},
     gaps::{self, Advised, AdviserSettings},
     rollout::progress::waves,
     state::{FleetSnapshot, State},
+    tasks,
 };
 
 const EVENTS: u32 = 200;
 const NOTES: u32 = 20;
 pub const USAGE_DAYS: i64 = 30;
+pub const VITALS_DAYS: i64 = crate::store::VITALS_DAYS;
 
 pub struct Queries {
     pub state: Arc<State>,
@@ -49,24 +58,82 @@ impl Query<'_> {
         views(&self.source.state.presence, &self.snapshot)
     }
 
-    /// From the id `cursor` on.
-    pub fn device_page(&self, filter: &Filter, cursor: &str, limit: usize) -> DevicePage {
-        let rest = views_from(&self.source.state.presence, &self.snapshot, cursor);
-        let mut chosen = rest.filter(|view| filter.selects(view, &self.snapshot));
-        let devices = chosen.by_ref().take(limit).map(|view| describe(&view, &self.snapshot)).collect();
-        DevicePage { devices, next: chosen.next().map(|view| view.id.into()) }
+    /// Refuses a vital that is misspelt, since no device would match, and that would look like good news.
+    pub fn check(&self, filter: &Filter) -> Result<()> {
+        for name in filter.vitals().iter().filter(|name| BUILTIN.iter().all(|builtin| builtin.name != *name))
+        {
+            if !views_from(&self.source.state.presence, &self.snapshot, "")
+                .any(|view| view.vital(name).is_some())
+            {
+                let fix = suggestion(name, &BUILTIN.map(|builtin| builtin.name));
+                return Err(Error::Invalid(format!("no device has a vital `{}`: {fix}", clipped(name, 80))));
+            }
+        }
+        Ok(())
+    }
+
+    /// The cursor is the first id, or with `sort` the number of devices to skip.
+    pub fn device_page(&self, filter: &Filter, cursor: &str, limit: usize) -> Result<DevicePage> {
+        self.check(filter)?;
+        let skipped = filter.get("sort").map(|_| cursor.parse().unwrap_or(0usize));
+        let rest = views_from(
+            &self.source.state.presence,
+            &self.snapshot,
+            if skipped.is_some() { "" } else { cursor },
+        );
+        let chosen = rest.filter(|view| filter.selects(view, &self.snapshot));
+        let page: Vec<_> = match skipped {
+            Some(count) => filter.arrange(chosen.collect()).into_iter().skip(count).take(limit + 1).collect(),
+            None => chosen.take(limit + 1).collect(),
+        };
+        Ok(DevicePage {
+            devices: page.iter().take(limit).map(|view| describe(view, &self.snapshot)).collect(),
+            next: page
+                .get(limit)
+                .map(|view| skipped.map_or(view.id.into(), |count| (count + limit).to_string())),
+        })
     }
 
     pub fn device(&self, id: &str) -> Result<DeviceDetail> {
         let state = &self.source.state;
-        let view = views_from(&state.presence, &self.snapshot, id).next().filter(|view| view.id == id);
-        let view = view.ok_or_else(|| Error::NotFound("the inventory has no such device".into()))?;
+        let view = find(&state.presence, &self.snapshot, id)?;
         // First, so that an approval that has ended is never shown without its event.
-        let approvals = state.approvals.of(id);
-        let (events, usage) = state
-            .store
-            .read(|reader| Ok((reader.events(id, EVENTS)?, reader.usage(id, now(), USAGE_DAYS)?)))?;
-        Ok(DeviceDetail { device: describe(&view, &self.snapshot), events, usage, approvals })
+        let (requests, approvals): (Vec<_>, _) =
+            state.approvals.of(id).into_iter().partition(|own| own.step.task().is_some());
+        let (device, tip) = (describe(&view, &self.snapshot), self.snapshot.repo.inventory.commit.clone());
+        let (events, usage, tasks) = state.store.read(|reader| {
+            let mut runs = Vec::new();
+            for request in &requests {
+                let output = reader.task_output(id, &request.step)?;
+                runs.extend(tasks::describe(request, view.link).map(|run| TaskRun { output, ..run }));
+            }
+            Ok((reader.events(id, EVENTS)?, reader.usage(id, now(), USAGE_DAYS)?, runs))
+        })?;
+        Ok(DeviceDetail { device, events, usage, approvals, tip, tasks })
+    }
+
+    /// Oldest first.
+    pub fn vitals(&self, id: &str) -> Result<Vec<VitalSample>> {
+        find(&self.source.state.presence, &self.snapshot, id)?;
+        Ok(self.source.state.store.read(|reader| reader.vitals(id, now()))?)
+    }
+
+    pub fn tasks(&self, filter: &Filter) -> TaskListing {
+        tasks::listing(self.devices().iter().filter(|view| filter.selects(view, &self.snapshot)))
+    }
+
+    /// The latest request for the task `name` on each device, from the id `cursor` on.
+    pub fn task_runs(&self, name: &str, filter: &Filter, cursor: &str, limit: usize) -> TaskRunPage {
+        let state = &self.source.state;
+        let views = views_from(&state.presence, &self.snapshot, cursor)
+            .filter(|view| filter.selects(view, &self.snapshot));
+        let mut runs = views.filter_map(|view| {
+            tasks::describe(
+                state.approvals.of(view.id).iter().find(|own| own.step.task() == Some(name))?,
+                view.link,
+            )
+        });
+        TaskRunPage { runs: runs.by_ref().take(limit).collect(), next: runs.next().map(|run| run.device) }
     }
 
     /// The first `most` gaps of the devices that are `chosen`, scored across `all`.
@@ -79,7 +146,18 @@ impl Query<'_> {
         let Queries { state, adviser, .. } = self.source;
         let open: Vec<_> =
             gaps::ranked(all, now()).into_iter().filter_map(|gap| gap.among(&chosen)).collect();
-        Ok(gaps::listing(&open, most, &state.approvals, Advised::read(&state.store, adviser.as_ref())?))
+        let records = if open.is_empty() {
+            Default::default()
+        } else {
+            state.store.read(|reader| reader.track_records())?
+        };
+        Ok(gaps::listing(
+            &open,
+            most,
+            &state.approvals,
+            &records,
+            Advised::read(&state.store, adviser.as_ref())?,
+        ))
     }
 
     pub fn rollout(&self, all: &[DeviceView]) -> Result<RolloutStatus> {
@@ -107,10 +185,11 @@ impl Query<'_> {
         Ok(self.source.state.store.read(|reader| reader.drift_by_hour(now(), hours))?)
     }
 
-    pub fn csv(&self, filter: &Filter) -> Vec<u8> {
+    pub fn csv(&self, filter: &Filter) -> Result<Vec<u8>> {
+        self.check(filter)?;
         let mut chosen = self.devices();
         chosen.retain(|view| filter.selects(view, &self.snapshot));
-        export::csv(&chosen, &self.snapshot)
+        Ok(export::csv(&filter.arrange(chosen), &self.snapshot))
     }
 
     pub fn metrics(&self) -> Result<String> {

@@ -275,6 +275,7 @@ fn inventory_of(snapshot: &Snapshot, fleet: &Fleet) -> Inventory {
         subject: snapshot.subject().into(),
         policy: snapshot.policy(),
         needs_agent: fleet.needs_agent().cloned(),
+        tasks: fleet.task_names().map(String::from).collect(),
         devices: devices.collect(),
     }
 }

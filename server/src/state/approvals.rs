@@ -1,4 +1,5 @@
-//! The latest approval for each resource of each device. One is offered to its device until that takes or refuses it.
+//! The latest approval for each resource of each device, and the latest request for each of its tasks.
+//! One is offered to its device until that takes or refuses it.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -7,8 +8,8 @@ use std::{
 
 use trimtab_protocol::{
     api::Approval,
-    report::{Event, EventKind, Outcome, RemedyRequest, RemedyStep},
-    text::clipped,
+    report::{Event, EventKind, LARGEST_OUTPUT, Outcome, RemedyRequest, RemedyStep},
+    text::{clipped, printable},
 };
 
 use crate::{
@@ -22,12 +23,28 @@ const VALID: i64 = 2 * DAY;
 const OUTCOME_AWAITED: i64 = HOUR;
 /// Between two approvals for one resource, if the second is automatic.
 const QUIET: i64 = HOUR;
+/// A gap's age comes in whole seconds, and some time after it was measured.
+const AGE_SLACK: i64 = 5;
 /// The `approved_by` of an automatic approval. An operator's always has an address in it, so it is never this.
 pub const AUTO_APPROVER: &str = "auto_approve";
 
-/// Whether it is still offered to its device.
+/// From when and until when it is offered to its device.
+pub fn validity(approval: &Approval) -> (i64, i64) {
+    approval.valid.unwrap_or((approval.time, approval.time + VALID))
+}
+
+/// The remedies that have failed on a gap that is open `since` then, where `last` is the latest approval for it.
+pub fn tried_since(last: &Approval, since: i64) -> BTreeSet<String> {
+    if last.time + AGE_SLACK < since || last.step.outcome == Outcome::Helped {
+        return BTreeSet::new();
+    }
+    let has_failed = matches!(last.step.outcome, Outcome::NoEffect | Outcome::Failed);
+    last.tried.iter().chain(has_failed.then_some(&last.step.remedy)).cloned().collect()
+}
+
+/// Whether its device may still take it.
 pub fn is_pending(approval: &Approval, now: i64) -> bool {
-    approval.step.outcome.is_pending() && now < approval.time + VALID
+    approval.step.outcome.is_pending() && now < validity(approval).1
 }
 
 pub fn is_overdue(approval: &Approval, now: i64) -> bool {
@@ -37,7 +54,7 @@ pub fn is_overdue(approval: &Approval, now: i64) -> bool {
 /// Whether it stands in the way of another.
 pub fn is_open(approval: &Approval, now: i64) -> bool {
     is_pending(approval, now)
-        || (approval.step.outcome == Outcome::Started && now < approval.time + OUTCOME_AWAITED)
+        || (approval.step.outcome == Outcome::Started && now < validity(approval).0 + OUTCOME_AWAITED)
 }
 
 /// Its `in_vain`, with what has come of the approval itself.
@@ -48,7 +65,7 @@ pub fn all_in_vain(approval: &Approval) -> BTreeSet<String> {
         Outcome::Started | Outcome::NoEffect | Outcome::Failed | Outcome::Withdrawn => {
             all.insert(remedy.clone());
         }
-        Outcome::Approved | Outcome::Waiting | Outcome::Refused | Outcome::Expired => {}
+        Outcome::Approved | Outcome::Waiting | Outcome::Refused | Outcome::Expired | Outcome::Succeeded => {}
     }
     all
 }
@@ -124,18 +141,28 @@ impl ApprovalTable {
         }
     }
 
+    /// When the next one that a rate holds back is due.
+    pub fn next_start(&self, device: &str, now: i64) -> Option<i64> {
+        let by_device = read(&self.0);
+        let pending = by_device.get(device)?.iter().filter(|own| is_pending(own, now));
+        pending.map(|own| validity(own).0).filter(|start| *start > now).min()
+    }
+
     pub fn orders(&self, device: &str, now: i64) -> Vec<RemedyRequest> {
         let order = |Approval { step, .. }: &Approval| RemedyRequest {
             approval: step.approval.clone(),
             resource: step.resource.clone(),
             remedy: step.remedy.clone(),
             automatic: step.approved_by.as_deref() == Some(AUTO_APPROVER),
+            parameters: step.parameters.clone(),
         };
         read(&self.0)
             .get(device)
             .into_iter()
             .flatten()
-            .filter(|approval| is_pending(approval, now))
+            .filter(|approval| {
+                is_pending(approval, now) && approval.valid.is_none_or(|(start, _)| now >= start)
+            })
             .map(order)
             .collect()
     }
@@ -143,13 +170,18 @@ impl ApprovalTable {
     /// The approvals that a device's events change. What only the server can know is taken out of the events.
     pub fn answered(&self, device: &str, events: &mut [Event]) -> Vec<Approval> {
         let mut changed = HashMap::new();
-        for Event { happening, .. } in events {
-            let EventKind::Remedy(step) = happening else { continue };
+        for Event { happening, id, .. } in events {
+            let (EventKind::Remedy(step) | EventKind::Task(step)) = happening else { continue };
             if matches!(step.outcome, Outcome::Approved | Outcome::Withdrawn | Outcome::Expired) {
                 *happening = EventKind::Unknown;
                 continue;
             }
             (step.proposed_by, step.approved_by) = (None, None);
+            if let Some(output) = &mut step.output {
+                *output = printable(output);
+                output.truncate(output.floor_char_boundary(LARGEST_OUTPUT));
+                *id = step.event_id();
+            }
             let stored = || self.of(device).into_iter().find(|own| own.step.approval == step.approval);
             let Some(own) = changed.get(&step.approval).cloned().or_else(stored) else { continue };
             // Events may come twice. A start that crossed a withdrawal has happened all the same.
@@ -159,11 +191,17 @@ impl ApprovalTable {
                 Outcome::Withdrawn | Outcome::Expired => {
                     !matches!(step.outcome, Outcome::Waiting | Outcome::Refused)
                 }
-                Outcome::Helped | Outcome::NoEffect | Outcome::Failed | Outcome::Refused => false,
+                Outcome::Helped
+                | Outcome::NoEffect
+                | Outcome::Failed
+                | Outcome::Refused
+                | Outcome::Succeeded => false,
             };
             if is_news {
                 let reason = step.reason.as_deref().map(|reason| clipped(reason, 400));
-                changed.insert(step.approval.clone(), with_outcome(own, step.outcome, reason));
+                let mut own = with_outcome(own, step.outcome, reason);
+                own.step.exit_status = step.exit_status;
+                changed.insert(step.approval.clone(), own);
             }
         }
         changed.into_values().collect()

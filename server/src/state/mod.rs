@@ -7,16 +7,22 @@
 //! The writer's lock comes before any other: nothing that holds a lock on memory begins a transaction.
 
 pub mod approvals;
+mod bridge;
+pub mod channels;
 mod refresh;
 mod replication;
 mod snapshot;
 
 use std::{sync::Arc, time::Duration};
 
-use trimtab_protocol::Digest;
+use trimtab_protocol::{Digest, api::Approval};
 
-use self::{approvals::ApprovalTable, refresh::RefreshSignal, replication::Replica, snapshot::Snapshots};
+use self::{
+    approvals::ApprovalTable, channels::Channels, refresh::RefreshSignal, replication::Replica,
+    snapshot::Snapshots,
+};
 pub use self::{
+    bridge::End,
     replication::Change,
     snapshot::{FleetSnapshot, RepoStatus},
 };
@@ -33,6 +39,7 @@ pub struct State {
     pub replica: Replica,
     pub presence: PresenceTable,
     pub approvals: ApprovalTable,
+    pub channels: Channels,
     pub snapshots: Snapshots,
     pub nonces: Nonces,
     pub refresh: RefreshSignal,
@@ -43,6 +50,7 @@ impl State {
         let state = Self {
             fleet,
             replica: Replica::new(store.is_shared()),
+            channels: Channels::new(store.is_shared()),
             store,
             presence: PresenceTable::default(),
             approvals: ApprovalTable::default(),
@@ -103,10 +111,7 @@ impl State {
                 Change::Tip(_) => {}
                 Change::Rollout => has_rollout = true,
                 Change::Verdicts => has_verdicts = true,
-                Change::Approvals(approvals) => {
-                    self.approvals.learn(approvals);
-                    self.snapshots.wake_streams();
-                }
+                Change::Approvals(approvals) => drop(self.learn_decisions(approvals)),
                 Change::Outcomes(approvals) => self.approvals.learn(approvals),
             }
         }
@@ -117,6 +122,14 @@ impl State {
         };
         self.snapshots.publish_rollout(rollout, None);
         Ok(())
+    }
+
+    /// Takes in approvals that are on disk, and tells their devices. Returns those.
+    pub fn learn_decisions(&self, approvals: Vec<Approval>) -> Vec<String> {
+        let devices: Vec<_> = approvals.iter().map(|approval| approval.device.clone()).collect();
+        self.approvals.learn(approvals);
+        devices.iter().for_each(|device| self.presence.wake(device));
+        devices
     }
 
     fn reload(&self, transaction: &mut Transaction) -> Result<()> {

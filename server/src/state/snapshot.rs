@@ -53,11 +53,6 @@ impl Snapshots {
         self.0.subscribe()
     }
 
-    /// Has every device's stream look whether its guidance has changed.
-    pub fn wake_streams(&self) {
-        self.0.send_modify(|_| {});
-    }
-
     pub fn publish_repo(&self, repo: RepoStatus) {
         self.0.send_if_modified(|snapshot| {
             let old = std::mem::replace(&mut snapshot.repo, Arc::new(repo));

@@ -82,11 +82,16 @@ impl Store {
         if let Some(Ok(found)) = idle.map(run) {
             return Ok(found);
         }
+        run(self.connect()?)
+    }
+
+    /// A new reader.
+    pub(super) fn connect(&self) -> Result<Connection> {
         let sql = match &self.location {
             Location::Sqlite(path) => Sql::Sqlite(sqlite::open_reader(path)?),
             Location::Postgres(settings) => Sql::Postgres(Box::new(Postgres::reader(settings))),
         };
-        run(Connection { sql })
+        Ok(Connection { sql })
     }
 
     pub(super) fn writer(&self) -> MutexGuard<'_, Writer> {

@@ -11,6 +11,7 @@ mod changes;
 mod connection;
 mod enrolments;
 mod events;
+mod notices;
 mod postgres;
 mod postgres_url;
 mod remedies;
@@ -22,15 +23,18 @@ mod shared;
 mod sqlite;
 mod transfer;
 mod value;
+mod vitals;
 
 pub use self::{
     alerts::SentAlert,
     changes::Backlog,
     connection::{Store, Transaction},
+    remedies::TrackRecords,
     reports::HeartbeatRow,
     retention::RETENTION,
     shared::AdviserUsage,
     sqlite::back_up,
+    vitals::VITALS_DAYS,
 };
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -1,6 +1,6 @@
 //! PostgreSQL, which several servers may share.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
 use anyhow::{Context, anyhow, ensure};
 use postgres::{
@@ -23,6 +23,8 @@ const BEGIN: &str =
 const LEAD: &str = "SELECT pg_try_advisory_lock(x'7472696d74616231'::bigint)";
 /// A server that hangs, or is cut off, loses its locks.
 const WRITER_SESSION: &str = "SET idle_session_timeout = '30s'; SET idle_in_transaction_session_timeout = '30s'; SET synchronous_commit = on";
+/// A listener that has heard nothing for this long checks its connection.
+const QUIET: Duration = Duration::from_secs(15);
 const READER_SESSION: &str = "SET default_transaction_read_only = on";
 
 pub struct Postgres {
@@ -129,6 +131,18 @@ impl Postgres {
             rows.push(row.columns().iter().enumerate().map(value).collect::<Result<_, _>>()?);
         }
         Ok(Output { columns, rows, changed: found.rows_affected().unwrap_or(0) })
+    }
+
+    pub fn listen(&mut self, topic: &str, mut hear: impl FnMut(&str)) -> Result<()> {
+        self.script(&format!("LISTEN {topic}"))?;
+        let client = &mut self.session()?.client;
+        loop {
+            client.notifications().timeout_iter(QUIET).for_each(|notice| {
+                hear(notice.payload());
+                Ok(())
+            })?;
+            client.is_valid(QUIET)?;
+        }
     }
 
     /// Takes the lead if no other server has it. It is kept until the connection ends.

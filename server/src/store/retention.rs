@@ -8,6 +8,8 @@ pub const RETENTION: i64 = 90 * DAY;
 const ENROLMENTS_KEPT: i64 = 30 * DAY;
 /// A gap that has been closed for longer is a new one when it comes back.
 const ADVICE_KEPT: i64 = DAY;
+/// Some faults come once a year.
+const OUTCOMES_KEPT: i64 = 400 * DAY;
 const NOTES: u32 = 1000;
 
 impl Transaction<'_> {
@@ -19,6 +21,7 @@ impl Transaction<'_> {
         for device in silent.iter().filter(|device| !is_listed(device)) {
             sql.change("DELETE FROM reports WHERE device = $1", &cells![device.as_str()])?;
             sql.change("DELETE FROM pulses WHERE device = $1", &cells![device.as_str()])?;
+            sql.change("DELETE FROM vitals WHERE device = $1", &cells![device.as_str()])?;
         }
         // Events come roughly in the order of their times, so this need not read the many that stay.
         let young = sql
@@ -29,6 +32,7 @@ impl Transaction<'_> {
         sql.change("DELETE FROM drift_by_hour WHERE hour < $1", &cells![oldest / HOUR])?;
         sql.change("DELETE FROM enrolments WHERE last < $1", &cells![now - ENROLMENTS_KEPT])?;
         sql.change("DELETE FROM approvals WHERE time < $1", &cells![oldest])?;
+        sql.change("DELETE FROM remedy_outcomes WHERE time < $1", &cells![now - OUTCOMES_KEPT])?;
         sql.change("DELETE FROM advice WHERE seen < $1", &cells![now - ADVICE_KEPT])?;
         sql.change("DELETE FROM notes WHERE number <= (SELECT max(number) FROM notes) - $1", &cells![NOTES])
             .map(drop)

@@ -3,7 +3,7 @@
 use Type::{Flag, Integer, Serial, SortedText, Text};
 
 /// SQLite's `user_version` is this number.
-pub const VERSION: u32 = 4;
+pub const VERSION: u32 = 5;
 /// PostgreSQL's format 1 is version 3, so its formats are lower by this.
 pub const POSTGRES_OFFSET: u32 = 2;
 
@@ -100,6 +100,13 @@ pub const TABLES: &[Table] = &[
     Table { postgres_only: true, ..table("changes", 3, 1, &[("number", Integer), TIME, BODY]) },
     table("approvals", 4, 2, &[DEVICE, ("resource", Text), TIME, BODY]),
     table("advice", 4, 1, &[("gap", Text), ("seen", Integer), BODY]),
+    table("vitals", 5, 2, &[DEVICE, ("hour", Integer), BODY]),
+    table(
+        "remedy_outcomes",
+        5,
+        2,
+        &[("gap", Text), ("remedy", Text), ("helped", Integer), ("tried", Integer), TIME],
+    ),
 ];
 
 impl Type {

@@ -5,8 +5,8 @@ mod patience;
 
 use std::{error::Error, time::Duration};
 
-use reqwest::{Client, ClientBuilder, NoProxy, Proxy, redirect::Policy};
-use trimtab_protocol::{secrets::Concealed, text::clipped};
+use reqwest::{Client, ClientBuilder, NoProxy, Proxy, RequestBuilder, header, redirect::Policy};
+use trimtab_protocol::{frame, secrets::Concealed, text::clipped};
 
 pub use self::{
     certificates::tls_config,
@@ -38,6 +38,15 @@ pub fn builder(options: &Options) -> Result<ClientBuilder, String> {
 
 pub fn client(options: &Options) -> Result<Client, String> {
     builder(options)?.build().map_err(|error| cause(&error))
+}
+
+/// Has `request` ask for a WebSocket.
+pub fn as_websocket(request: RequestBuilder) -> RequestBuilder {
+    request
+        .header(header::CONNECTION, "Upgrade")
+        .header(header::UPGRADE, frame::WEBSOCKET)
+        .header(header::SEC_WEBSOCKET_VERSION, "13")
+        .header(header::SEC_WEBSOCKET_KEY, frame::websocket_key())
 }
 
 /// The innermost cause. The layers around it add only the URL, which may hold a secret.

@@ -29,9 +29,9 @@ fn a_new_database_and_a_migrated_one_have_the_tables_of_the_released_format() {
         });
         lab
     };
-    let released = schema(&restored("format-4-remedies"));
-    assert!(released.contains("approvals") && released.contains("soaked_ms"), "{released}");
-    for lab in [Lab::local(), restored("format-3-server")] {
+    let released = schema(&restored("format-5-vitals"));
+    assert!(released.contains("remedy_outcomes") && released.contains("soaked_ms"), "{released}");
+    for lab in [Lab::local(), restored("format-3-server"), restored("format-4-remedies")] {
         lab.device("d");
         lab.push();
         let _server = Server::start(&lab);

@@ -10,7 +10,10 @@ pub mod unit;
 use trimtab_fleet::spec::service::Definition;
 
 use self::unit::Unit;
-pub use self::{builtin::Builtin, systemd::Systemd};
+pub use self::{
+    builtin::Builtin,
+    systemd::{Systemd, journalctl},
+};
 use super::{
     Interests,
     task::{Applied, Task},

@@ -208,9 +208,8 @@ impl Init for Systemd {
     }
 
     fn log_tail(&self, service: &str) -> LogTail {
-        let mut command = child::clean("journalctl");
-        command.args(["--quiet", "--no-pager", "--boot", "--output=cat", &format!("--lines={LOG_LINES}")]);
-        command.arg(format!("--unit={}", unit_name(service)));
+        let mut command = journalctl(service);
+        command.args(["--boot", &format!("--lines={LOG_LINES}")]);
         let read = async { child::succeed(command, b"", Duration::from_secs(5)).await.unwrap_or_default() };
         LogTail::Reading(self.executor.spawn(read))
     }
@@ -220,6 +219,14 @@ impl Init for Systemd {
         state.last.remove(service);
         state.oneshots.remove(service);
     }
+}
+
+/// Prints the log of a service, with the device's own time before each line.
+pub fn journalctl(service: &str) -> std::process::Command {
+    let mut command = child::clean("journalctl");
+    command.args(["--quiet", "--no-pager", "--no-hostname", "--output=short-iso"]);
+    command.arg(format!("--unit={}", unit_name(service)));
+    command
 }
 
 /// Adds what only the `systemctl` that waits for a oneshot knows.

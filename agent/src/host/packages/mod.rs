@@ -16,7 +16,11 @@ use std::{
 
 use trimtab_fleet::{
     Digest,
-    spec::package::{Package, Pattern},
+    spec::{
+        package::{Package, Pattern},
+        upgrade::Upgrade,
+    },
+    vitals::Updates,
 };
 
 pub use self::shelf::{Former, Formers, Shelf};
@@ -79,6 +83,9 @@ pub enum Goal {
     Remove,
     /// Remove it, unless another package needs it.
     Prune,
+    /// Fetch the lists of available packages. As the next, it is about no package of its own.
+    Refresh,
+    Upgrade(Upgrade),
 }
 
 pub struct Transaction {
@@ -177,9 +184,31 @@ impl Manager {
     /// Changes whenever the lists of available packages do.
     pub fn index_stamp(&self) -> Option<SystemTime> {
         match self {
-            Self::Apt(_) => {
-                Path::new("/var/lib/apt/lists").metadata().and_then(|lists| lists.modified()).ok()
-            }
+            Self::Apt(_) => Path::new(apt::LISTS).metadata().and_then(|lists| lists.modified()).ok(),
+        }
+    }
+
+    /// Changes whenever the installed or the available packages do.
+    pub fn stamps(&self) -> [Option<SystemTime>; 2] {
+        [Path::new(self.database()).metadata().and_then(|file| file.modified()).ok(), self.index_stamp()]
+    }
+
+    /// `None` if there are no lists to tell by.
+    pub fn count_updates(&self) -> impl Future<Output = Result<Option<Updates>, String>> + use<> {
+        match self {
+            Self::Apt(_) => apt::count_updates(),
+        }
+    }
+
+    /// The packages that `upgrade` would change as part of `transaction`.
+    pub fn upgradable(
+        &self,
+        machine: Machine,
+        transaction: Transaction,
+        upgrade: Upgrade,
+    ) -> impl Future<Output = Result<Vec<String>, String>> + use<> {
+        match self {
+            Self::Apt(_) => apt::upgradable(machine, transaction, upgrade),
         }
     }
 

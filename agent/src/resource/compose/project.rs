@@ -22,7 +22,7 @@ use crate::{
     state::records::unrecorded,
 };
 
-const PROJECT: &str = "com.docker.compose.project";
+use crate::host::containers::PROJECT;
 const SERVICE: &str = "com.docker.compose.service";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

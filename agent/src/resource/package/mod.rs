@@ -2,6 +2,7 @@
 
 mod plan;
 mod transaction;
+pub mod upgrade;
 mod way_back;
 
 use std::time::SystemTime;
@@ -87,7 +88,7 @@ fn half_installed(pass: &Pass) -> Option<String> {
     let flaw = found
         .flaw
         .as_ref()
-        .filter(|_| manager.occupant().is_none() && !pass.in_background().any(is_package))?;
+        .filter(|_| manager.occupant().is_none() && !pass.in_background().any(transaction::takes_part))?;
     Some(format!(
         "the package {name} {} is {flaw}: declare it, with a version that works or as absent",
         found.version
@@ -149,10 +150,7 @@ impl Kind for Package {
             return Ok(Observed::Listed { found, wait: None, must_recover: false });
         }
         let requested = transaction::requested(pass).len();
-        let wait = match pass.in_background().filter(|id| is_package(id)).count() > requested {
-            true => Some("waits for other packages".into()),
-            false => manager.occupant().map(|occupant| format!("waits, since {occupant}")),
-        };
+        let wait = transaction::obstacle(pass, manager);
         let is_last = pass
             .desired
             .resources

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use trimtab_fleet::spec::package::Package;
+use trimtab_fleet::{spec::package::Package, window::Disturbance};
 
 use crate::{
     engine::{Action, Effect, Plan, Verb},
@@ -17,8 +17,12 @@ impl Action for Goal {
             Self::Recover => ("recover", Effect::Prepare),
             Self::Fetch(_) => ("download", Effect::Download),
             Self::Remove | Self::Prune => ("remove", Effect::Change),
+            Self::Refresh => ("refresh", Effect::Download),
+            Self::Upgrade(_) => ("upgrade", Effect::Change),
         };
-        Verb { supplies: true, ..Verb::slow(name, effect) }
+        // The packages' own scripts restart their services.
+        let disturbs = matches!(self, Self::Upgrade(_)).then_some(Disturbance::Restart);
+        Verb { supplies: true, disturbs, ..Verb::slow(name, effect) }
     }
 
     fn download(&self) -> Option<Rc<dyn Action>> {

@@ -3,13 +3,17 @@
 use std::{sync::mpsc, time::Duration};
 
 use tokio::sync::oneshot;
-use trimtab_fleet::{Digest, resource::Resource, spec::Spec};
+use trimtab_fleet::{
+    Digest,
+    resource::{Resource, ResourceId},
+    spec::{Kind, Spec},
+};
 
 use super::way_back;
 use crate::{
     engine::Pass,
     host::{
-        packages::{Goal, Index, Transaction},
+        packages::{Goal, Index, Manager, Transaction},
         task::{Applied, Failure, Task},
         uptime,
     },
@@ -64,6 +68,35 @@ pub fn note_refresh(pass: &mut Pass) {
     pass.records.remove::<Flag>(OUTDATED);
 }
 
+/// A transaction that knows the device's wishes, and has no requests yet.
+pub fn empty(pass: &Pass) -> Transaction {
+    let wish = |resource: &Resource| match &resource.spec {
+        Spec::Package(wish) => Some((resource.id.name().into(), wish.clone())),
+        _ => None,
+    };
+    Transaction {
+        requests: Vec::new(),
+        index: Index::Recent,
+        shelf: way_back::shelf(pass),
+        keeping: way_back::keeping(pass),
+        expendable: Vec::new(),
+        declared: pass.desired.resources.iter().filter_map(wish).collect(),
+    }
+}
+
+/// Why no transaction can begin, as the rest of a sentence.
+pub fn obstacle(pass: &Pass, manager: &Manager) -> Option<String> {
+    match pass.in_background().filter(|id| takes_part(id)).count() > requested(pass).len() {
+        true => Some("waits for other packages".into()),
+        false => manager.occupant().map(|occupant| format!("waits, since {occupant}")),
+    }
+}
+
+/// Whether its actions are requests in a transaction.
+pub fn takes_part(id: &ResourceId) -> bool {
+    matches!(id.kind(), Kind::Package | Kind::Upgrade)
+}
+
 /// It runs to its end whatever becomes of its resources, since one that is cut off leaves packages half there.
 pub fn begin(pass: &mut Pass) {
     let (mut requests, promises): (Vec<_>, Vec<_>) = pass.scratch::<Requests>().take().0.into_iter().unzip();
@@ -87,13 +120,7 @@ pub fn begin(pass: &mut Pass) {
             }
         }
     }
-    let (shelf, keeping) = (way_back::shelf(pass), way_back::keeping(pass));
-    let wish = |resource: &Resource| match &resource.spec {
-        Spec::Package(wish) => Some((resource.id.name().into(), wish.clone())),
-        _ => None,
-    };
-    let declared = pass.desired.resources.iter().filter_map(wish).collect();
-    let transaction = Transaction { requests, index, shelf, keeping, expendable, declared };
+    let transaction = Transaction { requests, index, expendable, ..empty(pass) };
     let work = manager.transact(pass.host.machine.clone(), transaction);
     let task = pass.host.executor.spawn(async move {
         let receipt = work.await;

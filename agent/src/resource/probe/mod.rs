@@ -111,6 +111,7 @@ impl Kind for Probe {
 
     /// It has a record only while it is being healed.
     fn converge(self, pass: &mut Pass, resource: &Resource, blocker: Option<Blocker>) -> Readiness {
+        pass.findings.watched.extend(self.want.watch.then(|| resource.id.clone()));
         pass.converge(Job::declared(resource, Cause::Local, blocker), &self)
     }
 
@@ -159,12 +160,14 @@ impl Kind for Probe {
         memory.has_passed |= health == Health::Healthy;
         observed.wake.into_iter().for_each(|due| pass.findings.wake_at(due));
         pass.findings.busy |= unsettled;
-        pass.findings.evidence.undecided.extend((unsettled || memory.last.is_none()).then(|| id.clone()));
+        if unsettled || memory.last.is_none() {
+            pass.findings.doubt(id);
+        }
         pass.findings.judge(id, health, format!("{id} {how}"));
         if let Some(mismatch) = &memory.verdict.mismatch {
             let drift = mismatch.drift(id, Cause::Local, false);
             pass.findings.news.extend(observed.is_new_mismatch.then(|| drift.clone()));
-            pass.findings.open.push(drift);
+            pass.findings.open.extend((!self.want.watch).then_some(drift));
             pass.findings.fault(
                 id,
                 Sync::Drifted,
@@ -175,6 +178,7 @@ impl Kind for Probe {
         job.version = version;
         job.set_sampling(Sampling { taken_at, repairs: repairs.try_into().unwrap_or(u32::MAX) });
         match health {
+            _ if self.want.watch => Readiness::Ready,
             Health::Healthy => Readiness::Ready,
             Health::Progressing => Readiness::Underway,
             Health::Degraded => Readiness::Failed,

@@ -15,7 +15,7 @@ use crate::{
     command::Command,
     devices::Filter,
     error::Result,
-    http::operator::{GapParameters, OperatorService, RolloutParameters},
+    http::operator::{GapParameters, OperatorService, RolloutParameters, TaskParameters},
 };
 
 pub async fn rollout(
@@ -37,6 +37,17 @@ pub async fn gap(
 ) -> Result<Json<ApprovalResult>> {
     let operator = Operator { name: parameters.by.clone(), ..operator };
     service.execute(operator, parameters.command(id, &verb, filter)?).await.map(Json)
+}
+
+pub async fn task(
+    State(service): State<Arc<OperatorService>>,
+    Bearer(operator): Bearer,
+    Path((name, verb)): Path<(String, String)>,
+    Query(parameters): Query<TaskParameters>,
+    filter: Filter,
+) -> Result<Json<ApprovalResult>> {
+    let operator = Operator { name: parameters.get("by"), ..operator };
+    service.execute(operator, parameters.command(name, &verb, filter)?).await.map(Json)
 }
 
 pub async fn reject_enrolment(

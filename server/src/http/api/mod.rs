@@ -1,6 +1,7 @@
 //! `/api/v1` and `/metrics`, for the CLI and for scripts.
 
 mod bearer;
+mod channels;
 mod commands;
 mod queries;
 
@@ -20,12 +21,18 @@ pub fn routes(service: &Arc<OperatorService>) -> Router<Arc<OperatorService>> {
         .route("/api/v1/devices", get(queries::devices))
         .route("/api/v1/devices.csv", get(queries::csv))
         .route("/api/v1/devices/{id}", get(queries::device))
+        .route("/api/v1/devices/{id}/logs", get(channels::log))
+        .route("/api/v1/devices/{id}/tunnels/{name}", get(channels::tunnel))
+        .route("/api/v1/devices/{id}/vitals", get(queries::vitals))
         .route(ENROLMENT_PATH, get(queries::enrolments))
         .route(&format!("{ENROLMENT_PATH}/{{id}}"), delete(commands::reject_enrolment))
         .route("/api/v1/gaps", get(queries::gaps))
         .route("/api/v1/gaps/{id}/{order}", post(commands::gap))
         .route("/api/v1/rollout", get(queries::rollout))
         .route("/api/v1/rollout/{order}", post(commands::rollout))
+        .route("/api/v1/tasks", get(queries::tasks))
+        .route("/api/v1/tasks/{name}", get(queries::task_runs))
+        .route("/api/v1/tasks/{name}/{order}", post(commands::task))
         .route("/metrics", get(queries::metrics))
         .route_layer(from_fn_with_state(service.clone(), bearer::require_identity))
         .layer(map_response(in_json))

@@ -33,11 +33,35 @@ pub async fn devices(
     filter: Filter,
     paging: Result<Query<Paging>, QueryRejection>,
 ) -> Result<Response> {
-    let paging =
-        paging.ok().filter(|paging| paging.limit.is_none_or(|limit| (1..=LARGEST_PAGE).contains(&limit)));
-    let Query(Paging { cursor, limit }) =
-        paging.ok_or_else(|| Error::Invalid(format!("`limit` must be a number from 1 to {LARGEST_PAGE}")))?;
-    Ok(service.query(move |query| Json(query.device_page(&filter, &cursor, limit.unwrap_or(PAGE)))).await)
+    let (cursor, limit) = page(paging)?;
+    Ok(service.query(move |query| query.device_page(&filter, &cursor, limit).map(Json)).await)
+}
+
+fn page(paging: Result<Query<Paging>, QueryRejection>) -> Result<(String, usize)> {
+    let paging = paging.ok().map(|Query(Paging { cursor, limit })| (cursor, limit.unwrap_or(PAGE)));
+    paging
+        .filter(|(_, limit)| (1..=LARGEST_PAGE).contains(limit))
+        .ok_or_else(|| Error::Invalid(format!("`limit` must be a number from 1 to {LARGEST_PAGE}")))
+}
+
+pub async fn vitals(State(service): State<Arc<OperatorService>>, Path(id): Path<String>) -> Response {
+    service
+        .query(move |query| query.vitals(&id).map(|samples| Json(serde_json::json!({"samples": samples}))))
+        .await
+}
+
+pub async fn tasks(State(service): State<Arc<OperatorService>>, filter: Filter) -> Response {
+    service.query(move |query| Json(query.tasks(&filter))).await
+}
+
+pub async fn task_runs(
+    State(service): State<Arc<OperatorService>>,
+    Path(name): Path<String>,
+    filter: Filter,
+    paging: Result<Query<Paging>, QueryRejection>,
+) -> Result<Response> {
+    let (cursor, limit) = page(paging)?;
+    Ok(service.query(move |query| Json(query.task_runs(&name, &filter, &cursor, limit))).await)
 }
 
 pub async fn csv(State(service): State<Arc<OperatorService>>, filter: Filter) -> Response {
@@ -45,7 +69,7 @@ pub async fn csv(State(service): State<Arc<OperatorService>>, filter: Filter) ->
         (CONTENT_TYPE, "text/csv; charset=utf-8"),
         (CONTENT_DISPOSITION, "attachment; filename=\"devices.csv\""),
     ];
-    service.query(move |query| (headers, query.csv(&filter))).await
+    service.query(move |query| query.csv(&filter).map(|sheet| (headers, sheet))).await
 }
 
 pub async fn device(State(service): State<Arc<OperatorService>>, Path(id): Path<String>) -> Response {

@@ -25,3 +25,26 @@ pub fn columns(label: &str, values: &[(u64, String)], ends: [&str; 2]) -> Markup
         p.axis { span { (ends[0]) } span { (ends[1]) } }
     }
 }
+
+/// A value that holds from one time until another, for each of `segments`. The pairs are the ends of the two axes.
+pub fn steps(
+    label: &str,
+    segments: &[(i64, i64, f64)],
+    (start, end): (i64, i64),
+    (least, most): (f64, f64),
+) -> Markup {
+    let x = |time: i64| (time - start).max(0) as f64 / (end - start) as f64 * 1000.0;
+    let y = |value: f64| 95.0 - (value - least) / (most - least).max(f64::MIN_POSITIVE) * 90.0;
+    let befores = [None].into_iter().chain(segments.iter().map(|(_, until, _)| Some(*until)));
+    let step = |(&(from, until, value), before): (&(i64, i64, f64), Option<i64>)| {
+        format!(
+            "{}{:.1} {:.1}H{:.1}",
+            if before == Some(from) { "L" } else { "M" },
+            x(from),
+            y(value),
+            x(until)
+        )
+    };
+    let path: String = segments.iter().zip(befores).map(step).collect();
+    html! { svg.steps viewBox="0 0 1005 100" preserveAspectRatio="none" role="img" aria-label=(label) { path d=(path) {} } }
+}

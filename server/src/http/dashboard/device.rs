@@ -13,16 +13,18 @@ use trimtab_protocol::{
     gap::MOST_GAPS,
     report::{EventKind, Outcome, RemedyStep},
     status::Link,
-    text::clipped,
+    text::{clipped, size},
 };
 
 use super::{
     charts::columns,
     gaps::{self, Scope},
     layout::show,
-    outdated,
-    parts::{ago, commit, drift_cells, drift_history, pill, sentence, size},
+    logs, outdated,
+    parts::{ago, commit, drift_cells, drift_history, pill, sentence},
+    tasks,
     viewer::Viewer,
+    vitals,
 };
 use crate::{
     clock::{DAY, now},
@@ -45,11 +47,12 @@ pub async fn page(
 }
 
 fn body(query: &Query, viewer: &Viewer, id: &str) -> Result<Markup> {
-    let DeviceDetail { device, events, usage, approvals } = query.device(id)?;
+    let DeviceDetail { device, events, usage, approvals, tasks: runs, .. } = query.device(id)?;
     // A score depends on the whole fleet.
     let all = if device.gaps.is_empty() { Vec::new() } else { query.devices() };
     let gaps = query.gaps(&all, |view| view.id == id, MOST_GAPS)?.gaps;
     let drift = query.local_drift(Some(id), DRIFT)?;
+    let history = query.vitals(id)?;
     let need = outdated::unmet_need(&query.snapshot.repo.inventory, device.agent.as_deref(), device.standing);
     Ok(html! {
         p.crumb { a href="/" { "Fleet" } " /" }
@@ -69,9 +72,9 @@ fn body(query: &Query, viewer: &Viewer, id: &str) -> Result<Markup> {
         div { (open_gaps(id, &gaps, &approvals, viewer)) }
         div { @if let Some(duplicate) = &device.duplicate { (other_machine(duplicate)) } }
         (comparison(&device, &query.snapshot))
-        div { @for (service, lines) in device.logs.iter().take(5) {
-            section { h2 { "Last log lines" span.aside { code { (clipped(service, 80)) } } } pre.card tabindex="0" { @for line in lines.iter().take(50) { (clipped(line, 400)) "\n" } } }
-        } }
+        div { (tasks::section(&device, &runs, viewer)) }
+        (logs::sections(&device, viewer))
+        div { (vitals::of_device(&device, &history)) }
         div.pair.uneven { (timeline(&events)) (data_used(&usage)) }
         (drift_history(&drift, false))
     })
@@ -108,6 +111,17 @@ fn remedy_step(step: &RemedyStep) -> Markup {
             (_, Some(reason)) => { ": " (sentence(reason)) },
             (_, None) => {},
         }
+    }
+}
+
+fn task_step(step: &RemedyStep) -> Markup {
+    let word = if step.outcome == Outcome::Approved { "pending" } else { step.outcome.as_str() };
+    html! {
+        (pill(Some(word), false)) " " code { (clipped(step.task().unwrap_or_default(), 80)) }
+        @for (name, value) in step.parameters.iter().take(8) { " " code { (clipped(name, 80)) "=" (clipped(value, 100)) } }
+        @if let Some(operator) = step.approved_by.as_ref().filter(|_| step.outcome == Outcome::Approved) { ", by " (operator) }
+        @if let Some(reason) = &step.reason { ": " (sentence(reason)) }
+        @if let Some(output) = &step.output { details { summary { "Output" } pre.output { (output) } } }
     }
 }
 
@@ -183,7 +197,7 @@ fn data_used(usage: &[DailyUsage]) -> Markup {
         section { h2 { "Data used" } div.card {
             p.figure { strong { (total) } " in " (USAGE_DAYS) " days" }
             (columns(&total, &days.collect::<Vec<_>>(), [&format!("{USAGE_DAYS} days ago"), "today"]))
-            p.note { "Pulls, apps and reports, without TCP and TLS." }
+            p.note { "Pulls, apps, reports, logs and tunnels, without TCP and TLS." }
         } }
     }
 }
@@ -201,6 +215,11 @@ fn timeline(events: &[TimelineEntry]) -> Markup {
                 },
             ),
             EventKind::Remedy(step) => (html! { strong { "remedy" } }, remedy_step(step)),
+            EventKind::Task(step) => (html! { strong { "task" } }, task_step(step)),
+            EventKind::Log { resource, lines } => (
+                html! { "log" },
+                html! { details { summary { code { (clipped(resource, 200)) } " as it failed" } pre.output { (logs::text(lines)) } } },
+            ),
             EventKind::Drift(_) | EventKind::Unknown => return None,
         };
         Some(html! { tr { td.when { (ago(entry.time)) } td { (what) } td.wide { (detail) } } })

@@ -18,7 +18,7 @@ use super::{
     parts::{drift_history, look},
     spread,
     viewer::Viewer,
-    waves,
+    vitals, waves,
 };
 use crate::{
     devices::{DeviceView, Filter},
@@ -51,18 +51,19 @@ pub async fn page(
 }
 
 fn body(query: &Query, viewer: &Viewer, filter: &Filter, from: usize) -> Result<Markup> {
+    query.check(filter)?;
     let (all, snapshot) = (query.devices(), &query.snapshot);
     let chosen: Vec<_> = all.iter().filter(|view| filter.selects(view, snapshot)).collect();
     let (drift, hours) = (query.local_drift(None, DRIFT)?, query.drift_by_hour(HOURS)?);
     let rollout = snapshot.rollout.as_ref().map(|_| query.rollout(&all)).transpose()?;
     let gaps = query.gaps(&all, |view| filter.selects(view, snapshot), attention::CAUSES)?;
-    let pending = if filter.0.is_empty() { query.pending()? } else { Vec::new() };
+    let pending = if !filter.narrows() { query.pending()? } else { Vec::new() };
     Ok(html! {
         div.top {
             h1 {
-                @if !filter.0.is_empty() { (chosen.len()) " of " }
+                @if filter.narrows() { (chosen.len()) " of " }
                 (counted(all.len(), "device"))
-                @if !filter.0.is_empty() { a.aside href="/" { "Show all" } }
+                @if filter.narrows() { a.aside href="/" { "Show all" } }
             }
             (list::search(filter))
         }
@@ -73,6 +74,7 @@ fn body(query: &Query, viewer: &Viewer, filter: &Filter, from: usize) -> Result<
         }
         div {
             @if !chosen.is_empty() {
+                (vitals::of_fleet(&chosen, filter))
                 (spread::map(&chosen, snapshot))
                 div.pair { (spread::version_spread(&chosen, filter)) (spread::drift_over_time(&hours)) }
                 (list::table(&chosen, snapshot, filter, from))

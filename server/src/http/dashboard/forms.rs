@@ -16,15 +16,15 @@ use crate::{
     command::Command,
     devices::Filter,
     error::Result,
-    http::operator::{GapParameters, OperatorService, RolloutParameters},
+    http::operator::{GapParameters, OperatorService, RolloutParameters, TaskParameters},
 };
 
 #[derive(Deserialize)]
 pub struct CommandForm<T> {
     #[serde(default)]
-    csrf: String,
+    pub csrf: String,
     #[serde(flatten)]
-    parameters: T,
+    pub parameters: T,
 }
 
 pub async fn rollout(
@@ -50,6 +50,20 @@ pub async fn gap(
         Ok((Operator { name: parameters.by.clone(), ..operator }, parameters.command(id, &verb, filter)?))
     });
     submit(service, viewer, order, &back, "Remedy").await
+}
+
+pub async fn task(
+    State(service): State<Arc<OperatorService>>,
+    Extension(viewer): Extension<Viewer>,
+    Path((name, verb)): Path<(String, String)>,
+    Form(CommandForm { csrf, parameters }): Form<CommandForm<TaskParameters>>,
+) -> Response {
+    let device = parameters.get("device").filter(|device| is_plain_name(device));
+    let back = device.map_or("/".into(), |device| format!("/devices/{device}#tasks"));
+    let order = viewer
+        .sender_of_form(&csrf)
+        .and_then(|operator| Ok((operator, parameters.command(name, &verb, Filter::default())?)));
+    submit(service, viewer, order, &back, "Task").await
 }
 
 /// Goes to the page `back`, or shows what went wrong under `title`.

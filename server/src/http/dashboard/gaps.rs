@@ -84,6 +84,12 @@ pub fn remedies(gap: &GapSummary, scope: Scope, viewer: &Viewer) -> Markup {
             Some(Advice { model, reason, .. }) => div.advice { p { "No proposal from the model (" (model) "): " (reason) } },
             None => {},
         } }
+        div { @if let Some(next) = gap.next.as_ref().filter(|next| gap.advice.as_ref().and_then(|advice| advice.remedy.as_ref()) != Some(next)) {
+            div.advice { div.head {
+                p.grow { "Next by the fleet's record: " code { (next) } " (" (gap.record.get(next).map_or("not tried yet".into(), ToString::to_string)) ")" }
+                (approve(next, &format!("Approve for {whom}"), true))
+            } }
+        } }
         div { @for tally in &gap.approvals {
             div.head.outcome {
                 p.grow {
@@ -98,7 +104,7 @@ pub fn remedies(gap: &GapSummary, scope: Scope, viewer: &Viewer) -> Markup {
                 summary { "Remedies" }
                 @for remedy in &gap.remedies {
                     div.head.outcome {
-                        p.grow { code { (remedy.id) } " " span.muted { (sentence(&remedy.does)) } }
+                        p.grow { code { (remedy.id) } " " span.muted { (sentence(&remedy.does)) @if let Some(record) = gap.record.get(remedy.id.as_str()) { "; " (record) } } }
                         (approve(remedy.id.as_str(), "Approve", true))
                     }
                 }

@@ -12,9 +12,9 @@ use crate::{auth::Role, error::Result, http::failure::Failure, state::FleetSnaps
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 const ICON: &str = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 16 16'%3E%3Cpath d='M3 1h5l5 14H3z' fill='%232563eb'/%3E%3C/svg%3E";
 
-/// With `signed_in`, a page that shows what was asked for keeps itself up to date.
+/// A page that `is_live` keeps itself up to date.
 fn page(
-    code: StatusCode,
+    (code, is_live): (StatusCode, bool),
     title: &str,
     signed_in: Option<(&FleetSnapshot, &Viewer)>,
     body: Markup,
@@ -28,7 +28,7 @@ fn page(
                 title { (title) " · Trimtab" }
                 link rel="icon" href=(ICON);
                 link rel="stylesheet" href="/style.css";
-                @if code == StatusCode::OK { script type="module" src="/live.js" {} }
+                @if is_live { script type="module" src="/live.js" {} }
             }
             body {
                 header {
@@ -59,14 +59,19 @@ fn page(
 /// The page with `body`, or else one that says what went wrong.
 pub fn show(title: &str, snapshot: &FleetSnapshot, viewer: &Viewer, body: Result<Markup>) -> Response {
     match body.map_err(Failure::from) {
-        Ok(body) => page(StatusCode::OK, title, Some((snapshot, viewer)), body),
+        Ok(body) => page((StatusCode::OK, true), title, Some((snapshot, viewer)), body),
         Err(Failure(code, message)) => {
             let title = code.canonical_reason().unwrap_or("Error");
             let body =
                 html! { h1 { (title) } p { (sentence(&message)) } p { a href="/" { "Back to the fleet" } } };
-            page(code, title, Some((snapshot, viewer)), body)
+            page((code, false), title, Some((snapshot, viewer)), body)
         }
     }
+}
+
+/// For what costs a device data each time that it is asked for.
+pub fn show_once(title: &str, snapshot: &FleetSnapshot, viewer: &Viewer, body: Markup) -> Response {
+    page((StatusCode::OK, false), title, Some((snapshot, viewer)), body)
 }
 
 /// `then` is the page to go on to.
@@ -82,5 +87,5 @@ pub fn sign_in_page(code: StatusCode, complaint: Option<&str>, then: &str) -> Re
             p.muted { "It is " code { "TRIMTAB_TOKEN" } ", or the file " code { "token" } " in the server's data folder." }
         }
     };
-    page(code, "Sign in", None, body)
+    page((code, false), "Sign in", None, body)
 }

@@ -22,8 +22,8 @@ function patch(old, next) {
     old.parentNode?.replaceChild(next, old);
     return;
   }
-  if (old.id !== next.id && old.id.startsWith("gap-")) {
-    // A button must not come to stand for another gap under the pointer, or with the focus on it.
+  if (old.id !== next.id && /^(gap|task)-/.test(old.id)) {
+    // A button must not come to stand for another gap or task under the pointer, or with the focus on it.
     if (!old.querySelector("form:hover")) old.replaceWith(next);
     return;
   }

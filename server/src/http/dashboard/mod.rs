@@ -8,11 +8,14 @@ mod forms;
 mod gaps;
 mod layout;
 mod list;
+mod logs;
 mod outdated;
 mod parts;
 mod session;
 mod spread;
+mod tasks;
 mod viewer;
+mod vitals;
 mod waves;
 
 use std::sync::Arc;
@@ -30,6 +33,8 @@ pub fn routes(service: &Arc<OperatorService>) -> Router<Arc<OperatorService>> {
     Router::new()
         .route("/", get(fleet::page))
         .route("/devices/{id}", get(device::page))
+        .route("/devices/{id}/logs", post(logs::page))
+        .route("/tasks/{name}/{order}", post(forms::task))
         .route("/rollout/{order}", post(forms::rollout))
         .route("/gaps/{id}/{order}", post(forms::gap))
         .route("/sign-out", post(session::sign_out))

@@ -23,16 +23,6 @@ pub fn device_link(id: &str) -> Markup {
     html! { a href={ "/devices/" (id) } { (id) } }
 }
 
-/// "812 B", "3.4 MB"
-pub fn size(bytes: u64) -> String {
-    match bytes {
-        ..1000 => format!("{bytes} B"),
-        1000..1_000_000 => format!("{:.1} kB", bytes as f64 / 1e3),
-        1_000_000..1_000_000_000 => format!("{:.1} MB", bytes as f64 / 1e6),
-        _ => format!("{:.1} GB", bytes as f64 / 1e9),
-    }
-}
-
 pub fn ago(time: i64) -> String {
     format!("{} ago", span(now() - time))
 }
@@ -58,7 +48,9 @@ pub fn pill(value: Option<&str>, stale: bool) -> Markup {
         None | Some("withdrawn") => "none",
         Some("late" | "offline" | "never-seen" | "held" | "warning" | "no-effect" | "expired") => "warn",
         _ if stale => "none",
-        Some("online" | "current" | "synced" | "healthy" | "repaired" | "done" | "helped") => "good",
+        Some("online" | "current" | "synced" | "healthy" | "repaired" | "done" | "helped" | "succeeded") => {
+            "good"
+        }
         Some("progressing" | "waiting" | "rolling" | "rebuilding" | "pending" | "approved" | "started") => {
             "busy"
         }

@@ -1,5 +1,6 @@
 //! The routes of devices, the forge and the load balancer. None takes an operator's token.
 
+mod channel;
 mod messages;
 mod mirror;
 mod pacer;
@@ -52,6 +53,7 @@ pub fn routes(service: DeviceService) -> Router {
         .route(report::GREETING_PATH, post(messages::greeting))
         .route(&format!("{}/{{id}}", report::HEARTBEAT_PATH), post(messages::heartbeat))
         .route(&format!("{}/{{id}}", report::LINE_PATH), get(stream::open))
+        .route(&format!("{}/{{id}}/{{request}}", trimtab_protocol::channel::PATH), get(channel::open))
         .route(report::ENROLMENT_PATH, post(messages::enrolment))
         .route(report::INQUIRY_PATH, post(messages::inquiry))
         .route(&format!("{}/info/refs", report::MIRROR_PATH), get(mirror::advertise))

@@ -6,19 +6,32 @@ use tokio::time::Instant;
 
 use crate::locks::lock;
 
+/// What a hint is about. Each has a queue of its own.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Urgency {
+    /// A commit that the device may only look at.
+    Look,
+    /// A commit that it may take.
+    Offer,
+    /// A remedy or a task.
+    Order,
+    AtOnce,
+}
+
 pub struct HintPacer {
     gap: Duration,
-    /// The next free instant for devices that may take a commit, and for those that may only look at one.
-    next: Mutex<[Instant; 2]>,
+    /// For each urgency that waits, the next free instant.
+    next: Mutex<[Instant; 3]>,
 }
 
 impl HintPacer {
     pub fn new(per_second: u32) -> Self {
-        Self { gap: Duration::from_secs(1) / per_second.max(1), next: Mutex::new([Instant::now(); 2]) }
+        Self { gap: Duration::from_secs(1) / per_second.max(1), next: Mutex::new([Instant::now(); 3]) }
     }
 
-    pub fn slot(&self, is_offer: bool) -> Instant {
-        let next = &mut lock(&self.next)[usize::from(is_offer)];
+    pub fn slot(&self, urgency: Urgency) -> Instant {
+        let mut queues = lock(&self.next);
+        let Some(next) = queues.get_mut(urgency as usize) else { return Instant::now() };
         let slot = Instant::now().max(*next);
         *next = slot + self.gap;
         slot

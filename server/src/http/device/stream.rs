@@ -1,15 +1,15 @@
 //! A device's kept-alive connection, which the manual calls a line: its reports and heartbeats in, and hints out.
 
-use std::{io, sync::Arc};
+use std::{io, sync::Arc, time::Duration};
 
 use axum::{
     extract::{Path, Request, State},
     http::{StatusCode, header},
-    response::{AppendHeaders, IntoResponse, Response},
+    response::{IntoResponse, Response},
 };
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tracing::Instrument;
 use trimtab_protocol::{
     frame::{self, FrameStream, Role},
@@ -19,10 +19,12 @@ use trimtab_protocol::{
 use super::{
     DeviceService,
     messages::{decoded_header, refused},
+    pacer::Urgency,
 };
 use crate::{
+    clock::{now, now_in_micros},
     error::Error,
-    http::{blocking::Pool, failure::Failure},
+    http::{blocking::Pool, failure::Failure, websocket},
     intake::Refusal,
     presence::ReceivedReport,
 };
@@ -55,16 +57,9 @@ pub async fn open(
     Path(id): Path<String>,
     request: Request,
 ) -> Result<Response, Refusal> {
-    let headers = request.headers();
-    let asks_for = |protocol: &str| {
-        headers
-            .get(header::UPGRADE)
-            .is_some_and(|own| own.as_bytes().eq_ignore_ascii_case(protocol.as_bytes()))
-    };
-    let key = headers.get(header::SEC_WEBSOCKET_KEY).filter(|_| asks_for(frame::WEBSOCKET));
-    let accept = key.map(|key| frame::websocket_accept(key.as_bytes()));
-    let is_websocket = accept.is_some();
-    if !is_websocket && !asks_for(frame::PROTOCOL) {
+    let acceptance = websocket::acceptance(request.headers());
+    let is_websocket = acceptance.is_some();
+    if !is_websocket && !websocket::asks_for(request.headers(), frame::PROTOCOL) {
         let message =
             "this route needs a WebSocket, or `Upgrade: trimtab/1`: have any proxy pass upgrades on";
         return Ok(Failure(StatusCode::UPGRADE_REQUIRED, message.into()).into_response());
@@ -94,23 +89,25 @@ pub async fn open(
         }
     };
     tokio::spawn(serve.instrument(span));
-    Ok((
-        StatusCode::SWITCHING_PROTOCOLS,
-        [
-            (header::CONNECTION, "upgrade"),
-            (header::UPGRADE, if is_websocket { frame::WEBSOCKET } else { frame::PROTOCOL }),
-        ],
-        AppendHeaders(accept.map(|accept| (header::SEC_WEBSOCKET_ACCEPT, accept))),
-    )
-        .into_response())
+    let bare = [(header::CONNECTION, "upgrade"), (header::UPGRADE, frame::PROTOCOL)];
+    Ok(acceptance.unwrap_or_else(|| (StatusCode::SWITCHING_PROTOCOLS, bare).into_response()))
 }
 
 impl DeviceStream {
     async fn serve(&mut self, mut frames: FrameStream<TokioIo<Upgraded>>) -> io::Result<()> {
         let (mut snapshots, mut deadline) =
             (self.service.intake.state.snapshots.subscribe(), Instant::now() + self.heard.timeout());
-        let mut hint_at = Some(Instant::now());
+        let wake = self.service.intake.state.presence.with(&self.id, |presence| presence.wake.clone());
+        let mut hint = Some((Instant::now(), Urgency::AtOnce));
         loop {
+            // It is heard from now on, so that no change slips in behind the look at the guidance.
+            let woken = wake.notified();
+            let held_back = self.service.intake.state.approvals.next_start(&self.id, now());
+            hint = self.schedule_hint(hint);
+            let held_back = held_back.map(|start| {
+                Duration::from_secs(start.unsigned_abs())
+                    .saturating_sub(Duration::from_micros(now_in_micros()))
+            });
             let outgoing = tokio::select! {
                 received = timeout_at(deadline, frames.receive()) => {
                     let (kind, body) = received??;
@@ -124,8 +121,10 @@ impl DeviceStream {
                     matches!(kind, frame::REPORT | frame::PING).then(|| (frame::ANSWER, self.changed_guidance().unwrap_or_default()))
                 }
                 _ = snapshots.changed() => None,
-                () = sleep_until(hint_at.unwrap_or(deadline)), if hint_at.is_some() => {
-                    hint_at = None;
+                () = woken => None,
+                () = sleep(held_back.unwrap_or_default()), if held_back.is_some() => None,
+                () = sleep_until(hint.map_or(deadline, |(at, _)| at)), if hint.is_some() => {
+                    hint = None;
                     self.changed_guidance().map(|body| (frame::HINT, body))
                 }
             };
@@ -137,19 +136,27 @@ impl DeviceStream {
                     .with(&self.id, |presence| presence.count_bytes(body.len() as u64));
                 timeout_at(deadline, frames.send(kind, &body)).await??;
             }
-            let guidance = self.service.intake.guidance(&self.heard);
-            if let Some(told) = self.told.as_ref().filter(|told| hint_at.is_none() && **told != guidance) {
-                // What is taken back must not wait its turn.
-                let is_withdrawal =
-                    (told.tip == guidance.tip && told.open == told.tip && guidance.open != told.open)
-                        || guidance.remedies.len() < told.remedies.len();
-                hint_at = Some(if is_withdrawal {
-                    Instant::now()
-                } else {
-                    self.service.pacer.slot(told.open != guidance.open)
-                });
-            }
         }
+    }
+
+    /// When the device is to be told of new guidance, given the time that is `planned` so far.
+    fn schedule_hint(&self, planned: Option<(Instant, Urgency)>) -> Option<(Instant, Urgency)> {
+        let guidance = self.service.intake.guidance(&self.heard);
+        let Some(told) = self.told.as_ref().filter(|told| **told != guidance) else { return planned };
+        // What is taken back must not wait its turn, and neither must an operator who waits for a channel.
+        let is_withdrawal = (told.tip == guidance.tip && told.open == told.tip && guidance.open != told.open)
+            || told.remedies.iter().any(|order| !guidance.remedies.contains(order));
+        let urgency = match () {
+            () if is_withdrawal || told.channels != guidance.channels => Urgency::AtOnce,
+            () if told.remedies != guidance.remedies => Urgency::Order,
+            () if told.open != guidance.open => Urgency::Offer,
+            () => Urgency::Look,
+        };
+        if planned.is_some_and(|(_, old)| old >= urgency) {
+            return planned;
+        }
+        let slot = self.service.pacer.slot(urgency);
+        Some((planned.map_or(slot, |(at, _)| at.min(slot)), urgency))
     }
 
     async fn take(&self, kind: u8, body: Vec<u8>) -> Result<ReceivedReport, Refusal> {

@@ -11,7 +11,10 @@ use std::{
 
 use anyhow::Result;
 use tokio::runtime::Handle;
-use trimtab_protocol::api::Advice;
+use trimtab_protocol::{
+    api::{Advice, Approval},
+    report::Outcome,
+};
 use trimtab_sys::web;
 
 pub use self::endpoint::Options;
@@ -24,7 +27,7 @@ use crate::{
     approvals::{self, Approver},
     clock::{now, now_in_micros},
     devices::views,
-    gaps::{AdviserSettings, GapGroup, ranked},
+    gaps::{AdviserSettings, Experience, GapGroup, ranked},
     state::State,
     store::AdviserUsage,
 };
@@ -134,12 +137,21 @@ impl Adviser {
                 stale.iter().try_for_each(|(gap, row)| transaction.set_advice(gap, &row.advice, now))
             })?;
         }
-        let mut unasked = Vec::new();
+        let (records, mut unasked) = (state.store.read(|reader| reader.track_records())?, Vec::new());
+        let has_failed = |gap: &GapGroup, advice: &Advice| {
+            state.approvals.of(gap.representative.view.id).iter().any(
+                |Approval { gap: id, time, step, .. }| {
+                    (id == gap.id && *time >= advice.time && Some(&step.remedy) == advice.remedy.as_ref())
+                        && matches!(step.outcome, Outcome::NoEffect | Outcome::Failed)
+                },
+            )
+        };
         for gap in gaps.iter().filter(|gap| {
             gap.score.total >= self.settings.threshold && !gap.representative.gap.remedies.is_empty()
         }) {
             match known.get(gap.id).map(|row| &row.advice) {
                 Some(advice @ Advice { remedy: Some(remedy), .. }) => {
+                    unasked.extend(has_failed(gap, advice).then_some(gap));
                     let devices = approvals::approve(state, gap, remedy, Some(advice), &Approver::Setting)?;
                     if !devices.is_empty() {
                         tracing::debug!(gap = %gap.id, "`auto_approve` lets {} devices run {remedy}", devices.len());
@@ -159,7 +171,10 @@ impl Adviser {
             |gap: &&GapGroup| self.retry.is_due() && self.retries.get(&place(gap)).is_none_or(Retry::is_due);
         let Some(gap) = unasked.into_iter().find(is_due) else { return Ok(None) };
         let events = state.store.read(|reader| reader.events(gap.representative.view.id, EVENTS))?;
-        Ok(Some((place(gap), Question::new(gap, &events, now))))
+        Ok(Some((
+            place(gap),
+            Question::new(gap, &events, &Experience::of(gap, &records, &state.approvals), now),
+        )))
     }
 
     fn ask(&mut self, state: &State, place: Place, question: &Question, runtime: &Handle) -> Result<()> {

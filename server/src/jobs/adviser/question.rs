@@ -6,12 +6,14 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use trimtab_protocol::{
     api::{TimelineEntry, span},
+    gap::Remedy,
     report::EventKind,
     text::{clipped, counted},
+    vitals::with_unit,
 };
 
 use super::redact::redacted;
-use crate::gaps::GapGroup;
+use crate::gaps::{Experience, GapGroup};
 
 const NONE: &str = "none";
 const REASON: usize = 300;
@@ -59,13 +61,13 @@ fn event_line(kind: &EventKind) -> Option<String> {
         EventKind::Remedy(step) => {
             format!("remedy {} for {}: {}", step.remedy, step.resource, step.outcome.as_str())
         }
-        EventKind::Drift(_) | EventKind::Unknown => return None,
+        EventKind::Drift(_) | EventKind::Task(_) | EventKind::Log { .. } | EventKind::Unknown => return None,
     })
 }
 
 impl Question {
     /// `events` are those of the gap's representative, newest first.
-    pub fn new(group: &GapGroup, events: &[TimelineEntry], now: i64) -> Self {
+    pub fn new(group: &GapGroup, events: &[TimelineEntry], experience: &Experience, now: i64) -> Self {
         let (gap, report) = (group.representative.gap, group.representative.view.report());
         let mut text = format!(
             "Fault: {}\nIt has lasted {} on {}, through {}.\n\nHistory, oldest first:\n",
@@ -90,15 +92,25 @@ impl Question {
                     .map(|line| format!("> {}\n", quoted(line, 300))),
             );
         }
+        if let Some(vitals) = report.and_then(|report| report.vitals.as_ref()) {
+            let values = vitals
+                .values()
+                .into_iter()
+                .map(|(name, value)| format!("{name} {}", with_unit(&name, value)));
+            let _ = writeln!(text, "\nVitals: {}", quoted(&values.collect::<Vec<_>>().join(", "), 600));
+        }
         text += "\nRemedies:\n";
-        text.extend(
-            gap.remedies.iter().map(|remedy| format!("- {}: {}\n", remedy.id, quoted(&remedy.does, 200))),
-        );
+        for Remedy { id, does, .. } in &experience.remedies {
+            let record =
+                experience.record.get(id.as_str()).map(|record| format!(" (on this fault it has {record})"));
+            let failure = if experience.tried.contains(id.as_str()) { " (just tried in vain)" } else { "" };
+            let _ = writeln!(text, "- {id}: {}{}{failure}", quoted(does, 200), record.unwrap_or_default());
+        }
         let _ = writeln!(text, "- {NONE}: leaves it to a person");
         Self {
             gap: group.id.into(),
             text,
-            remedies: gap.remedies.iter().map(|remedy| remedy.id.to_string()).collect(),
+            remedies: experience.remedies.iter().map(|remedy| remedy.id.to_string()).collect(),
         }
     }
 

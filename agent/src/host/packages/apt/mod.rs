@@ -4,12 +4,17 @@ mod output;
 mod policy;
 mod run;
 mod solve;
+mod upgrade;
 
 use std::{collections::BTreeMap, time::Duration};
 
-use trimtab_fleet::spec::package::{Package, Pattern};
+use trimtab_fleet::spec::{
+    package::{Package, Pattern},
+    upgrade::Upgrade,
+};
 
 use self::output::named;
+pub use self::upgrade::count as count_updates;
 use super::{
     Former, Formers, Goal, Index, Inventory, Keeping, Receipt, Shelf, Transaction, dpkg::Database, keep::keep,
 };
@@ -17,6 +22,7 @@ use crate::host::{Machine, child};
 
 /// In `state_dir`.
 pub const LOG: &str = "apt.log";
+pub const LISTS: &str = "/var/lib/apt/lists";
 const QUERY_TIMEOUT: Duration = Duration::from_secs(600);
 const OPTIONS: [&str; 11] = [
     "--yes",
@@ -77,29 +83,53 @@ struct Apt {
 }
 
 pub async fn transact(machine: Machine, transaction: Transaction) -> Receipt {
-    let Transaction { requests, index, shelf, keeping, expendable, declared } = transaction;
-    let is_offline = requests.iter().any(|(_, goal)| matches!(goal, Goal::Restore(_)));
-    let mut apt = Apt {
-        machine,
-        index,
-        refreshed: false,
-        complaint: None,
-        shelf,
-        keeping,
-        expendable,
-        declared,
-        is_offline,
-    };
+    let all = transaction.requests.clone();
+    let is_general = |(_, goal): &&(String, Goal)| matches!(goal, Goal::Refresh | Goal::Upgrade(_));
+    let requests: Vec<_> = all.iter().filter(|request| !is_general(request)).cloned().collect();
+    let mut apt = Apt::new(machine, transaction);
     // What brings the link back must not wait for a source to time out. The second round reports what is left.
-    if is_offline {
+    if apt.is_offline {
         let _ = apt.carry_out(&requests).await;
         apt.is_offline = false;
     }
-    let results = apt.carry_out(&requests).await.unwrap_or_else(|error| vec![Err(error); requests.len()]);
+    let mut results = match requests.len() {
+        0 => Vec::new(),
+        count => apt.carry_out(&requests).await.unwrap_or_else(|error| vec![Err(error); count]),
+    };
+    for (index, (_, goal)) in all.iter().enumerate().filter(|(_, request)| is_general(request)) {
+        let declared = apt.declared.clone();
+        results.insert(index, apt.tend(goal).await);
+        apt.declared = declared;
+    }
     Receipt { results, refreshed: apt.refreshed && apt.complaint.is_none() }
 }
 
+/// The packages that `upgrade` would change, by the lists as they are.
+pub async fn upgradable(
+    machine: Machine,
+    transaction: Transaction,
+    upgrade: Upgrade,
+) -> Result<Vec<String>, String> {
+    Ok(Apt::new(machine, transaction).select(&upgrade).await?.into_iter().map(|(name, _)| name).collect())
+}
+
 impl Apt {
+    fn new(machine: Machine, transaction: Transaction) -> Self {
+        let Transaction { requests, index, shelf, keeping, expendable, declared } = transaction;
+        let is_offline = requests.iter().any(|(_, goal)| matches!(goal, Goal::Restore(_)));
+        Self {
+            machine,
+            index,
+            refreshed: false,
+            complaint: None,
+            shelf,
+            keeping,
+            expendable,
+            declared,
+            is_offline,
+        }
+    }
+
     /// Fails as a whole only if dpkg's database cannot be read, or apt cannot say what it would change.
     async fn carry_out(&mut self, requests: &[(String, Goal)]) -> Result<Vec<Result<(), String>>, String> {
         let fetching = requests.iter().all(|(_, goal)| matches!(goal, Goal::Fetch(_)));
@@ -236,7 +266,7 @@ fn pattern(goal: &Goal) -> Option<Option<&Pattern>> {
     match goal {
         Goal::Install(pattern) | Goal::Repair(pattern) | Goal::Fetch(pattern) => Some(pattern.as_ref()),
         Goal::Restore(_) => Some(None),
-        Goal::Recover | Goal::Remove | Goal::Prune => None,
+        Goal::Recover | Goal::Remove | Goal::Prune | Goal::Refresh | Goal::Upgrade(_) => None,
     }
 }
 

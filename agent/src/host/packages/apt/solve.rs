@@ -176,7 +176,7 @@ impl Apt {
         Refusal::Lacking(format!("{among}apt-get says \"{}\"", telling_line(output)))
     }
 
-    async fn simulate(&self, words: &[(usize, String)]) -> Result<(), Refusal> {
+    pub(super) async fn simulate(&self, words: &[(usize, String)]) -> Result<(), Refusal> {
         if words.is_empty() {
             return Ok(());
         }

@@ -1,0 +1,6 @@
+//! `trimtab logs`, `tunnel` and `ssh`: reaching one device through the server.
+
+mod channel;
+pub mod logs;
+pub mod ssh;
+pub mod tunnel;

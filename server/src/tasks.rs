@@ -1,0 +1,215 @@
+//! Asking devices for a task. A request is stored, offered, withdrawn and expired as the approval of a remedy is.
+
+use std::{cell::Cell, collections::BTreeMap, str::FromStr};
+
+use trimtab_fleet::duration::Span;
+use trimtab_protocol::{
+    api::{Approval, ApprovalResult, Skipped, TaskListing, TaskRun, TaskSummary},
+    report::{LONGEST_CHOICE, MOST_PARAMETERS, Outcome, Parameters, RemedyRequest, RemedyStep, TASK},
+    status::Link,
+    text::{clipped, is_plain_name, suggestion},
+};
+
+use crate::{
+    approvals::{random_id, store_decisions},
+    auth::Operator,
+    clock::{DAY, now},
+    devices::DeviceView,
+    error::{Error, Result},
+    inventory::Inventory,
+    state::{
+        State,
+        approvals::{is_open, is_overdue, is_pending, validity, with_outcome},
+    },
+};
+
+pub const DEFAULT_EXPIRY: Span = Span::seconds(DAY as u64);
+const LONGEST_EXPIRY: Span = Span::seconds(30 * DAY as u64);
+const MOST_LISTED: usize = 200;
+
+pub struct TaskOrder {
+    pub name: String,
+    pub parameters: Parameters,
+    pub rate: Rate,
+    /// From each device's turn.
+    pub expiry: Span,
+}
+
+/// How many devices get their turn in how many seconds.
+#[derive(Clone, Copy)]
+pub struct Rate(u32, i64);
+
+impl Default for Rate {
+    fn default() -> Self {
+        Self(10, 60)
+    }
+}
+
+impl FromStr for Rate {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (count, unit) = text.trim().split_once('/').unwrap_or((text.trim(), "m"));
+        let seconds = match unit {
+            "s" => Some(1),
+            "m" | "min" => Some(60),
+            "h" => Some(3600),
+            _ => None,
+        };
+        let rate = count
+            .parse()
+            .ok()
+            .filter(|count| *count > 0)
+            .zip(seconds)
+            .map(|(count, seconds)| Self(count, seconds));
+        rate.ok_or_else(|| {
+            Error::Invalid(format!("`{}` is no rate: write 5/s, 10/m or 100/h", clipped(text, 40)))
+        })
+    }
+}
+
+fn latest(state: &State, device: &str, name: &str) -> Option<Approval> {
+    state.approvals.of(device).into_iter().find(|own| own.step.task() == Some(name))
+}
+
+/// A device that is behind may get the task with its next commit. Its request then waits until it offers the task.
+fn check(state: &State, inventory: &Inventory, view: &DeviceView, order: &TaskOrder) -> Result<()> {
+    let (TaskOrder { name, parameters, .. }, id) = (order, view.id);
+    let may_get_it = !view.is_up_to_date && inventory.tasks.contains(name);
+    match view.offers().map(|offers| (offers, offers.task(name))) {
+        Ok((_, Some(task))) => task.check(parameters).map_err(Error::Invalid)?,
+        Ok((_, None)) if may_get_it => {}
+        Err(_) if may_get_it && view.report().is_none() => {}
+        Err(reason) => return Err(Error::Conflict(reason)),
+        Ok((offers, None)) => {
+            let fix = match offers.tasks.iter().map(|task| task.name.as_str()).collect::<Vec<_>>() {
+                listed if listed.is_empty() => "give one of its roles [task.NAME], and push".into(),
+                listed => suggestion(name, &listed),
+            };
+            return Err(Error::NotFound(format!("the commit of {id} lists no task `{name}`: {fix}")));
+        }
+    }
+    match latest(state, id, name).filter(|last| is_open(last, now())) {
+        Some(_) => Err(Error::Conflict(format!(
+            "{id} has been asked for the task {name} already: wait for its outcome, or withdraw it if it has not started"
+        ))),
+        None => Ok(()),
+    }
+}
+
+pub fn run(
+    state: &State,
+    inventory: &Inventory,
+    views: &[DeviceView],
+    order: &TaskOrder,
+    operator: &Operator,
+) -> Result<ApprovalResult> {
+    let mut texts = order.parameters.iter().flat_map(|(name, value)| [name, value]);
+    if !is_plain_name(&order.name) {
+        return Err(Error::NotFound(format!(
+            "`{}` cannot name a task: give its name without `task:`",
+            clipped(&order.name, 80)
+        )));
+    } else if order.parameters.len() > MOST_PARAMETERS || texts.any(|text| text.len() > LONGEST_CHOICE) {
+        return Err(Error::Invalid("no task has such parameters: see `trimtab task list`".into()));
+    } else if order.expiry > LONGEST_EXPIRY {
+        return Err(Error::Invalid(format!(
+            "a request may wait for {LONGEST_EXPIRY} at most: give a shorter `expires`"
+        )));
+    }
+    let (mut chosen, mut refusals) = (Vec::new(), Vec::new());
+    for view in views {
+        match check(state, inventory, view, order) {
+            Ok(()) => chosen.push(view),
+            Err(error) => refusals.push((view.id, error)),
+        }
+    }
+    chosen.sort_by_key(|view| view.link != Link::Online);
+    let (id, now, Rate(count, seconds), turns) = (random_id()?, now(), order.rate, Cell::new(0));
+    let resource = format!("{TASK}{}", order.name);
+    let request = RemedyRequest {
+        approval: id.clone(),
+        remedy: resource.clone(),
+        resource,
+        automatic: false,
+        parameters: order.parameters.clone(),
+    };
+    let devices = store_decisions(state, &chosen, |view| {
+        if check(state, inventory, view, order).is_err() {
+            return Vec::new();
+        }
+        let start = now + turns.replace(turns.get() + 1) * seconds / i64::from(count);
+        vec![Approval {
+            device: view.id.into(),
+            gap: String::new(),
+            time: now,
+            step: RemedyStep {
+                approved_by: Some(operator.to_string()),
+                ..request.step(Outcome::Approved, None)
+            },
+            in_vain: Default::default(),
+            tried: Default::default(),
+            valid: Some((start, start + i64::from(order.expiry.whole_seconds()))),
+        }]
+    })?;
+    if devices.is_empty() {
+        // That a device lacks the task says least, where others have it.
+        let first = refusals
+            .into_iter()
+            .map(|(_, error)| error)
+            .min_by_key(|error| matches!(error, Error::NotFound(_)));
+        return Err(first.unwrap_or(Error::NotFound("no device matches: check the labels".into())));
+    }
+    let skipped =
+        refusals.into_iter().map(|(id, error)| Skipped { device: id.into(), reason: error.to_string() });
+    Ok(ApprovalResult {
+        count: devices.len(),
+        devices,
+        remedy: None,
+        request: Some(id),
+        skipped: skipped.collect(),
+    })
+}
+
+pub fn withdraw(state: &State, views: &[DeviceView], name: &str, operator: &Operator) -> Result<Vec<String>> {
+    let withdrawn = |view: &&DeviceView| {
+        let pending = latest(state, view.id, name).filter(|own| is_pending(own, now()));
+        Vec::from_iter(
+            pending.map(|own| with_outcome(own, Outcome::Withdrawn, Some(format!("by {operator}")))),
+        )
+    };
+    let concerned: Vec<_> = views.iter().filter(|view| !withdrawn(view).is_empty()).collect();
+    Ok(store_decisions(state, &concerned, withdrawn)?)
+}
+
+/// Tasks of one name that differ between devices are listed apart.
+pub fn listing<'v>(views: impl Iterator<Item = &'v DeviceView<'v>>) -> TaskListing {
+    let mut counts = BTreeMap::<_, usize>::new();
+    views
+        .filter_map(|view| view.report()?.offers.as_ref())
+        .flat_map(|offers| &offers.tasks)
+        .for_each(|task| *counts.entry(task).or_default() += 1);
+    let tasks =
+        counts.into_iter().take(MOST_LISTED).map(|(task, count)| TaskSummary { task: task.clone(), count });
+    TaskListing { tasks: tasks.collect() }
+}
+
+/// `None` for the approval of a remedy.
+pub fn describe(approval: &Approval, link: Link) -> Option<TaskRun> {
+    let (Approval { device, time, step, .. }, (start, expires)) = (approval, validity(approval));
+    Some(TaskRun {
+        device: device.clone(),
+        link,
+        task: step.task()?.into(),
+        request: step.approval.clone(),
+        parameters: step.parameters.clone(),
+        by: step.approved_by.clone(),
+        time: *time,
+        delay_seconds: (start - now()).max(0),
+        expires,
+        outcome: if is_overdue(approval, now()) { Outcome::Expired } else { step.outcome },
+        reason: step.reason.clone(),
+        exit_status: step.exit_status,
+        output: None,
+    })
+}
