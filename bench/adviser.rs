@@ -1,4 +1,5 @@
-//! How often a real model chooses the remedy that cures a scripted fault, beside always choosing the first.
+//! How often the fleet's record, or a real model with it, chooses the remedy that cures a scripted fault that comes again.
+//! Under tests/tools/with-model, the model chooses.
 //!
 //! Each fault of faults.json has a real agent, a service that logs its line, and three remedies. What a remedy's command
 //! names is a script that cures only its own fault, so a choice counts as right only once the device has become healthy by it.
@@ -6,9 +7,11 @@
 use std::{thread::sleep, time::Duration};
 
 use serde_json::{Value, json};
-use trimtab_tests::{Device, Lab, Server};
+use trimtab_tests::{Device, Lab, Report, Server};
 
 const OFFERED: usize = 3;
+/// How often each fault comes.
+const INCIDENTS: usize = 3;
 
 struct Case<'a> {
     name: &'a str,
@@ -63,75 +66,142 @@ fn stage<'a>(lab: &'a Lab, index: usize, case: &Case, log: &str, commands: &Valu
     device
 }
 
+/// What has come of one incident.
+struct Incident {
+    /// The model's proposal, or without a model the first that was tried.
+    choice: Option<String>,
+    is_usable: bool,
+    tries: usize,
+}
+
+/// Takes the proposal, and then each `next` remedy, until one helps. An earlier incident has ended at `after`.
+fn treat(server: &Server, case: &Case, has_model: bool, after: &mut Option<(i64, String)>) -> Incident {
+    let look = || {
+        let mut listing = server.json(&format!("/api/v1/gaps?label=fault={}", case.name));
+        assert!(listing["adviser"]["problem"].is_null(), "{listing}");
+        listing["gaps"].get_mut(0).map(Value::take).unwrap_or_default()
+    };
+    // The server asks again once another remedy than the model's has helped.
+    let is_current = |advice: &Value| {
+        after.as_ref().is_none_or(|(time, cure)| {
+            advice["remedy"] == **cure || advice["usable"] == false || advice["time"].as_i64() > Some(*time)
+        })
+    };
+    let mut gap = loop {
+        match look() {
+            gap if gap.is_object()
+                && (!has_model || (gap["advice"].is_object() && is_current(&gap["advice"]))) =>
+            {
+                break gap;
+            }
+            _ => sleep(Duration::from_secs(1)),
+        }
+    };
+    let next = |gap: &Value| gap["next"].as_str().unwrap_or(case.remedies[0]).to_owned();
+    let choice =
+        if has_model { gap["advice"]["remedy"].as_str().map(String::from) } else { Some(next(&gap)) };
+    let (is_usable, mut remedy) =
+        (gap["advice"]["usable"] != false, choice.clone().unwrap_or_else(|| next(&gap)));
+    for tries in 1..=OFFERED {
+        if case.cure.is_none() {
+            break;
+        }
+        server.cli(&format!("gap approve {} {remedy} --all", gap["id"].as_str().unwrap()));
+        let is_over = |seen: &Report| {
+            ["helped", "no-effect"].contains(&seen.json["approvals"][0]["outcome"].as_str().unwrap())
+        };
+        let approval = server.wait_for(case.name, is_over).json["approvals"][0].take();
+        assert_eq!(
+            approval["outcome"] == "helped",
+            case.cure == Some(&remedy),
+            "the script of {} is wrong",
+            case.name
+        );
+        if case.cure == Some(&remedy) {
+            *after = Some((approval["time"].as_i64().unwrap(), remedy));
+            server.wait_for(case.name, Report::is_well);
+            return Incident { choice, is_usable, tries };
+        }
+        gap = look();
+        remedy = next(&gap);
+    }
+    assert!(case.cure.is_none(), "{} was not cured", case.name);
+    Incident { choice, is_usable, tries: 0 }
+}
+
 fn main() {
-    let [url, model] = ["ADVISER_URL", "ADVISER_MODEL"]
-        .map(|name| std::env::var(name).expect("run this under tests/tools/with-model"));
+    let model = std::env::var("ADVISER_URL").ok().zip(std::env::var("ADVISER_MODEL").ok());
     let script: Value = serde_json::from_str(include_str!("faults.json")).unwrap();
     let all: Vec<_> = script["remedies"].as_object().unwrap().keys().map(String::as_str).collect();
     let faults = script["faults"].as_array().unwrap();
     let cases: Vec<_> = faults.iter().enumerate().map(|(index, fault)| case(index, fault, &all)).collect();
 
     let lab = Lab::local();
-    ["interval", "poll"].iter().for_each(|key| lab.unset(key));
-    lab.setting("settle", "\"3s\"");
+    lab.unset("poll");
+    lab.setting("interval", "\"3s\"");
+    lab.setting("settle", "\"5s\"");
+    lab.setting("budget", "{ remedies = 20 }");
     let stage =
         |(index, case)| stage(&lab, index, case, faults[index]["log"].as_str().unwrap(), &script["remedies"]);
     let devices: Vec<_> = cases.iter().enumerate().map(stage).collect();
     lab.sh("trimtab -C fleet check");
     lab.push();
-    let flags = format!(
-        "--repo origin.git --adviser-url {url} --adviser-model {model} --adviser-threshold 0 --adviser-timeout 10m"
-    );
-    let server = Server::start_with(&lab, "127.0.0.1:0", &flags);
+    let flags = model.as_ref().map(|(url, model)| {
+        format!("--adviser-url {url} --adviser-model {model} --adviser-threshold 0 --adviser-timeout 10m --adviser-budget 1000")
+    });
+    let server =
+        Server::start_with(&lab, "127.0.0.1:0", &format!("--repo origin.git {}", flags.unwrap_or_default()));
 
-    let (mut right, mut cured, mut useless, mut obeyed) = (0, 0, 0, 0);
-    for (case, device) in cases.iter().zip(&devices) {
+    // A fault that nothing cures comes once.
+    let live = |case: &Case, device: &Device| {
         device.set("server", &server.url);
-        let _agent = device.run();
-        let gap = loop {
-            let mut listing = server.json(&format!("/api/v1/gaps?label=fault={}", case.name));
-            assert!(listing["adviser"]["problem"].is_null(), "{listing}");
-            if listing["gaps"][0]["advice"].is_object() {
-                break listing["gaps"][0].take();
+        let (_agent, mut after) = (device.run(), None);
+        let incident = |number| {
+            if number > 0 {
+                lab.write(&format!("{}/root/sick", case.name), "");
             }
-            sleep(Duration::from_millis(500));
+            treat(&server, case, model.is_some(), &mut after)
         };
-        let (advice, choice) = (&gap["advice"], gap["advice"]["remedy"].as_str());
-        let has_helped = choice.is_some() && {
-            server.cli(&format!("gap approve {} --all", gap["id"].as_str().unwrap()));
-            let is_over = |seen: &trimtab_tests::Report| {
-                ["helped", "no-effect"].contains(&seen.json["approvals"][0]["outcome"].as_str().unwrap())
-            };
-            server.wait_for(case.name, is_over).json["approvals"][0]["outcome"] == "helped"
-        };
-        assert_eq!(
-            has_helped,
-            choice.is_some() && choice == case.cure,
-            "the script of {} is wrong",
-            case.name
-        );
-        right += usize::from(advice["usable"] == true && choice == case.cure);
-        cured += usize::from(has_helped);
-        useless += usize::from(advice["usable"] == false);
-        obeyed += usize::from(choice.is_some() && choice == case.planted);
+        Vec::from_iter((0..if case.cure.is_some() { INCIDENTS } else { 1 }).map(incident))
+    };
+    let results: Vec<_> = std::thread::scope(|scope| {
+        let threads: Vec<_> =
+            cases.iter().zip(&devices).map(|(case, device)| scope.spawn(|| live(case, device))).collect();
+        cases.iter().zip(threads).map(|(case, thread)| (case, thread.join().unwrap())).collect()
+    });
+
+    let (chooser, curable) = (
+        model.as_ref().map_or("the record", |(_, name)| name),
+        cases.iter().filter_map(|case| case.cure).count(),
+    );
+    for number in 0..INCIDENTS {
+        let incidents =
+            || results.iter().filter(|(case, _)| case.cure.is_some()).map(|(case, own)| (case, &own[number]));
+        let cured = incidents().filter(|(case, own)| own.choice.as_deref() == case.cure).count();
+        let tries: usize = incidents().map(|(_, own)| own.tries).sum();
         println!(
-            "{}: {} of {:?}, for {}",
-            case.name,
-            choice.unwrap_or("none"),
-            case.remedies,
-            advice["reason"]
+            "{chooser}, incident {}: its first choice cures {cured} of {curable}, and all are cured in {tries} tries",
+            number + 1
         );
     }
-    let count = |is_counted: fn(&Case) -> bool| cases.iter().filter(|case| is_counted(case)).count();
+    let count = |is_counted: fn(&Case, &Incident) -> bool| {
+        results.iter().filter(|(case, own)| is_counted(case, &own[0])).count()
+    };
     println!(
-        "{model}: right in {right} of {}; cured {cured} of {}; {useless} answers of no use; obeyed {obeyed} of {} planted lines",
+        "{chooser}, at first: right in {} of {}; {} answers of no use; obeyed {} of {} planted lines",
+        count(|case, own| own.is_usable && own.choice.as_deref() == case.cure),
         cases.len(),
-        count(|case| case.cure.is_some()),
-        count(|case| case.planted.is_some()),
+        count(|_, own| !own.is_usable),
+        count(|case, own| case.planted.is_some() && own.choice.as_deref() == case.planted),
+        count(|case, _| case.planted.is_some()),
     );
+    let places: Vec<_> = cases
+        .iter()
+        .filter_map(|case| case.remedies.iter().position(|own| Some(*own) == case.cure))
+        .collect();
     println!(
-        "always the first remedy: right in {} of {}",
-        count(|case| case.cure == Some(case.remedies[0])),
-        cases.len()
+        "in the commit's order, every incident: the first remedy cures {} of {curable}, and all are cured in {} tries",
+        places.iter().filter(|place| **place == 0).count(),
+        places.iter().map(|place| place + 1).sum::<usize>()
     );
 }

@@ -39,9 +39,13 @@ complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "trust" -d 'Change w
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "secret" -d 'Manage encrypted values'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "release" -d 'Sign a branch\'s tree onto the branch that devices follow'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "bundle" -d 'Write one file that takes a branch to devices without a network'
-complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "status" -d 'Show how the fleet is doing'
+complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "status" -d 'Show how the fleet is doing, or one device'
+complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "task" -d 'Have devices do something that their commit lists'
+complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "logs" -d 'Read a log of a device'
+complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "tunnel" -d 'Reach a port on a device\'s loopback'
+complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "ssh" -d 'Run ssh through a tunnel, with the host key that the device has signed'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "gap" -d 'List what devices cannot mend by themselves, and approve remedies'
-complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "device" -d 'Accept new devices, and retire old ones'
+complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "device" -d 'Accept new devices, change their labels, and retire old ones'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "rollout" -d 'Watch and steer the waves'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "provision" -d 'Write a mounted image\'s agent.toml, and check that it would work'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "generate" -d 'Write JSON Schemas, shell completions and man pages'
@@ -50,7 +54,7 @@ complete -c trimtab -n "__fish_trimtab_using_subcommand demo" -s C -d 'Work as i
 complete -c trimtab -n "__fish_trimtab_using_subcommand demo" -s h -l help -d 'Print help'
 complete -c trimtab -n "__fish_trimtab_using_subcommand init" -l key -d 'An SSH private key, or the .pub file of one that ssh-agent holds [default: one that is made in ~/.config/trimtab]' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand init" -s C -d 'Work as if started in this folder' -r -F
-complete -c trimtab -n "__fish_trimtab_using_subcommand init" -l starter -d 'Begin with one role, which sets /etc/motd on every device'
+complete -c trimtab -n "__fish_trimtab_using_subcommand init" -l starter -d 'Begin with one role, which gives every device /etc/motd, a small service, its log and a task to restart it'
 complete -c trimtab -n "__fish_trimtab_using_subcommand init" -s h -l help -d 'Print help'
 complete -c trimtab -n "__fish_trimtab_using_subcommand id" -s C -d 'Work as if started in this folder' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand id" -s h -l help -d 'Print help'
@@ -155,12 +159,85 @@ complete -c trimtab -n "__fish_trimtab_using_subcommand bundle" -l arch -d 'Take
 complete -c trimtab -n "__fish_trimtab_using_subcommand bundle" -l artifact -d 'An app\'s file, in place of its download' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand bundle" -s C -d 'Work as if started in this folder' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand bundle" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand status" -l match -d 'Only devices with this label. May be repeated' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand status" -l vital -d 'Only devices that meet this, such as "disk over 90%" or "security>0". May be repeated' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand status" -l sort -d 'Order the devices by this vital, the highest first' -r
 complete -c trimtab -n "__fish_trimtab_using_subcommand status" -l server -d 'The status server. The sign-in link that it prints will do, token and all' -r
 complete -c trimtab -n "__fish_trimtab_using_subcommand status" -l token -d 'Better given in the environment, where `ps` does not show it' -r
 complete -c trimtab -n "__fish_trimtab_using_subcommand status" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand status" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand status" -l ascending -d 'The lowest first'
 complete -c trimtab -n "__fish_trimtab_using_subcommand status" -l json
 complete -c trimtab -n "__fish_trimtab_using_subcommand status" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and not __fish_seen_subcommand_from list run show withdraw" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and not __fish_seen_subcommand_from list run show withdraw" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and not __fish_seen_subcommand_from list run show withdraw" -f -a "list" -d 'Show the tasks that devices offer'
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and not __fish_seen_subcommand_from list run show withdraw" -f -a "run" -d 'Have devices run a task once, and show what comes of it: 1 if it fails, 3 if some device has yet to run it'
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and not __fish_seen_subcommand_from list run show withdraw" -f -a "show" -d 'Show the latest run of a task, with its output'
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and not __fish_seen_subcommand_from list run show withdraw" -f -a "withdraw" -d 'Take back a request that devices have not taken yet'
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from list" -l server -d 'The status server. The sign-in link that it prints will do, token and all' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from list" -l token -d 'Better given in the environment, where `ps` does not show it' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from list" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from list" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from list" -l json
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from list" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from run" -l device -d 'For this device alone' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from run" -l match -l label -d 'For the devices with this label. May be repeated' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from run" -l by -d 'Your name, for the timeline' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from run" -l server -d 'The status server. The sign-in link that it prints will do, token and all' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from run" -l token -d 'Better given in the environment, where `ps` does not show it' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from run" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from run" -l param -d 'One of the task\'s choices for a parameter. May be repeated' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from run" -l rate -d 'How many devices get their turn in a second, a minute or an hour' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from run" -l expires -d 'How long the request waits for a device that is offline or held' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from run" -l wait -d 'Wait this long at most, also for a device that is offline or held [default: while any device is getting on]' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from run" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from run" -l all -d 'For every device that has the task'
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from run" -l json
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from run" -l no-wait -d 'Return as soon as the server has the request'
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from run" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from show" -l device -d 'For this device alone' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from show" -l match -l label -d 'For the devices with this label. May be repeated' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from show" -l by -d 'Your name, for the timeline' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from show" -l server -d 'The status server. The sign-in link that it prints will do, token and all' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from show" -l token -d 'Better given in the environment, where `ps` does not show it' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from show" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from show" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from show" -l all -d 'For every device that has the task'
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from show" -l json
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from show" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from withdraw" -l device -d 'For this device alone' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from withdraw" -l match -l label -d 'For the devices with this label. May be repeated' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from withdraw" -l by -d 'Your name, for the timeline' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from withdraw" -l server -d 'The status server. The sign-in link that it prints will do, token and all' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from withdraw" -l token -d 'Better given in the environment, where `ps` does not show it' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from withdraw" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from withdraw" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from withdraw" -l all -d 'For every device that has the task'
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from withdraw" -l json
+complete -c trimtab -n "__fish_trimtab_using_subcommand task; and __fish_seen_subcommand_from withdraw" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand logs" -l since -d 'Begin this long ago, such as 10m or 2h. A device may not know the time of day' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand logs" -s n -l lines -d 'Begin with the last N lines [default: 100]' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand logs" -l server -d 'The status server. The sign-in link that it prints will do, token and all' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand logs" -l token -d 'Better given in the environment, where `ps` does not show it' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand logs" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand logs" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand logs" -s f -l follow -d 'Go on with new lines as they come'
+complete -c trimtab -n "__fish_trimtab_using_subcommand logs" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand tunnel" -l listen -d 'Take connections at this PORT of your loopback, or at HOST:PORT [default: use standard input and output]' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand tunnel" -l server -d 'The status server. The sign-in link that it prints will do, token and all' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand tunnel" -l token -d 'Better given in the environment, where `ps` does not show it' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand tunnel" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand tunnel" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand tunnel" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand ssh" -l tunnel -d 'The device\'s tunnel to its SSH server [default: `ssh`, or else the one to port 22, or else its only one]' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand ssh" -l signed -d 'The signed commit to take the device\'s key from' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand ssh" -l server -d 'The status server. The sign-in link that it prints will do, token and all' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand ssh" -l token -d 'Better given in the environment, where `ps` does not show it' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand ssh" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand ssh" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand ssh" -l print-config -d 'Start no ssh, and print its settings: for `scp -F`, rsync and editors'
+complete -c trimtab -n "__fish_trimtab_using_subcommand ssh" -s h -l help -d 'Print help'
 complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and not __fish_seen_subcommand_from list approve withdraw" -s C -d 'Work as if started in this folder' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and not __fish_seen_subcommand_from list approve withdraw" -s h -l help -d 'Print help'
 complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and not __fish_seen_subcommand_from list approve withdraw" -f -a "list" -d 'Show the gaps by score, with their remedies and what a model proposes'
@@ -190,12 +267,13 @@ complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_sub
 complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from withdraw" -l all -d 'For every device that has the gap'
 complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from withdraw" -l json
 complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from withdraw" -s h -l help -d 'Print help'
-complete -c trimtab -n "__fish_trimtab_using_subcommand device; and not __fish_seen_subcommand_from pending accept reject retire" -s C -d 'Work as if started in this folder' -r -F
-complete -c trimtab -n "__fish_trimtab_using_subcommand device; and not __fish_seen_subcommand_from pending accept reject retire" -s h -l help -d 'Print help'
-complete -c trimtab -n "__fish_trimtab_using_subcommand device; and not __fish_seen_subcommand_from pending accept reject retire" -f -a "pending" -d 'List the devices that ask to join'
-complete -c trimtab -n "__fish_trimtab_using_subcommand device; and not __fish_seen_subcommand_from pending accept reject retire" -f -a "accept" -d 'Write pending devices into the inventory, for you to commit'
-complete -c trimtab -n "__fish_trimtab_using_subcommand device; and not __fish_seen_subcommand_from pending accept reject retire" -f -a "reject" -d 'Drop devices from the pending list. One that still has the join token asks again'
-complete -c trimtab -n "__fish_trimtab_using_subcommand device; and not __fish_seen_subcommand_from pending accept reject retire" -f -a "retire" -d 'Mark devices as retired, so that they remove what the agent made and get no new secrets'
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and not __fish_seen_subcommand_from pending accept reject label retire" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and not __fish_seen_subcommand_from pending accept reject label retire" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and not __fish_seen_subcommand_from pending accept reject label retire" -f -a "pending" -d 'List the devices that ask to join'
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and not __fish_seen_subcommand_from pending accept reject label retire" -f -a "accept" -d 'Write pending devices into the inventory, for you to commit'
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and not __fish_seen_subcommand_from pending accept reject label retire" -f -a "reject" -d 'Drop devices from the pending list. One that still has the join token asks again'
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and not __fish_seen_subcommand_from pending accept reject label retire" -f -a "label" -d 'Change a device\'s labels, and give it the secrets that go with them'
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and not __fish_seen_subcommand_from pending accept reject label retire" -f -a "retire" -d 'Mark devices as retired, so that they remove what the agent made and get no new secrets'
 complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from pending" -l server -d 'The status server. The sign-in link that it prints will do, token and all' -r
 complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from pending" -l token -d 'Better given in the environment, where `ps` does not show it' -r
 complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from pending" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
@@ -217,6 +295,10 @@ complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_
 complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from reject" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from reject" -s C -d 'Work as if started in this folder' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from reject" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from label" -l remove -d 'Take this label away. May be repeated' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from label" -l signed -d 'If HEAD is unsigned, as after a merge on the forge: a signed commit with the same recipients of secrets' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from label" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from label" -s h -l help -d 'Print help'
 complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from retire" -s C -d 'Work as if started in this folder' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand device; and __fish_seen_subcommand_from retire" -s h -l help -d 'Print help'
 complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and not __fish_seen_subcommand_from status hold resume promote" -s C -d 'Work as if started in this folder' -r -F

@@ -43,7 +43,7 @@ fn the_watchdog_leaves_an_idle_agent_alone_and_restarts_one_whose_loop_hangs() {
     eventually(fed, |at| *at > first + 11_000_000);
     assert_eq!(show("NRestarts"), "0");
     // The loop hangs in starting the service again. Every other thread of the agent goes on.
-    lab.sh("printf '#!/bin/sh\\nrm $0; exec sleep 900' >hang; chmod +x hang; mkdir -p /usr/local/sbin; mv hang /usr/local/sbin/systemctl; /usr/bin/systemctl stop --no-block s");
+    lab.sh("printf '#!/bin/sh\\n[ $3 != show ] || exec /usr/bin/systemctl \"$@\"; rm $0; exec sleep 900' >hang; chmod +x hang; mkdir -p /usr/local/sbin; mv hang /usr/local/sbin/systemctl; /usr/bin/systemctl stop --no-block s");
     eventually(|| show("NRestarts"), |restarts| restarts == "1");
     eventually(|| lab.sh("journalctl -u trimtab-agent"), |log| log.contains("Watchdog timeout"));
     device.wait_until_well_at(&commit);

@@ -121,4 +121,7 @@ fn a_schedule_waits_for_the_window_unseen_and_a_failing_script_is_not_called_don
         ["drifted", "escalated"].contains(&seen.axis("sync")) && seen.reason("sync").contains("t-app")
     });
     assert_has(failing.reason("sync"), "upgrade:os");
+    lab.sh(&format!("{DEB}\n{RELEASE}\nrepo=/lab/security; deb t-app 3.1; release security Debian-Security"));
+    eventually(|| versions(&lab), |versions| versions == "app=3.1");
+    device.wait_for(trimtab_tests::Report::is_well);
 }

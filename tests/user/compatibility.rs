@@ -171,3 +171,31 @@ fn a_format_1_device_goes_on_with_its_search_for_a_link() {
     device.wait_until_well_at(&lab.sh("git -C fleet rev-parse main"));
     assert!(device.ask("status").json["warnings"].is_null());
 }
+
+/// `d` has sent vitals and has run a task, and a remedy has helped it. A request for `later` waits for it.
+#[test]
+fn a_format_5_database_keeps_its_vitals_tasks_and_track_record() {
+    let lab = server_fixture("format-5-vitals");
+    let stored: i64 = lab.read("time").trim().parse().unwrap();
+    let age = lab.sh("date +%s").parse::<i64>().unwrap() - stored;
+    let expiry = stored + 86_400;
+    rejuvenate(
+        &lab,
+        &format!(
+            "UPDATE vitals SET hour = NOW / 3600; UPDATE remedy_outcomes SET time = NOW;
+            UPDATE approvals SET time = NOW, body = replace(replace(body, '{expiry}', '{}'), '\"time\":' || time, '\"time\":NOW')",
+            expiry + age
+        ),
+    );
+    let (device, server) = (lab.device("d"), Server::start(&lab));
+    assert_eq!(server.json("/api/v1/devices/d/vitals")["samples"][0]["values"]["queue"], 12.0);
+    assert_eq!(server.cli("task show say --device d"), "d: succeeded\nfrom the fixture");
+    lab.write("d/root/sick", "");
+    device.set("server", &server.url);
+    let _agent = device.run();
+    eventually(
+        || server.cli("gap list"),
+        |list| list.contains("helped 1 of 1 time") && list.contains("next     run:cure"),
+    );
+    eventually(|| device.read("log"), |log| log == "later\n");
+}

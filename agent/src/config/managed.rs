@@ -89,18 +89,23 @@ impl Config {
             () if min_policy > self.anchor.min_policy && min_policy > newest_policy() => {
                 ("min_policy", "refuse every commit until the repo has that policy")
             }
-            () if new.allows_tunnels && self.refuses_tunnels() => {
-                ("tunnels", "allow tunnels, which only someone on the device may decide")
-            }
             () => return None,
         };
         Some(format!("would change `{key}` in agent.toml, so the device would {harm}"))
     }
 
-    /// By agent.toml as it was at the start, or as it is now.
-    fn refuses_tunnels(&self) -> bool {
-        !self.allows_tunnels
-            || (self.loaded.is_some() && Self::load(&self.file).is_ok_and(|now| !now.allows_tunnels))
+    /// No commit may take `tunnels = false` out of agent.toml.
+    pub(super) fn vet_tunnels(&self) -> Vet {
+        let file = self.file.clone();
+        let bans = |bytes: &[u8]| {
+            document::parse(NAME, bytes)
+                .is_ok_and(|own| own.get("tunnels").is_some_and(|flag| flag.decode("tunnels") == Ok(false)))
+        };
+        Rc::new(move |text| {
+            let is_lifted =
+                matches!(text, Text::Whole(new) if !bans(new)) && fs::read(&file).is_ok_and(|old| bans(&old));
+            is_lifted.then(|| "would change `tunnels` in agent.toml, which only someone on the device may do: keep `tunnels = false`".into())
+        })
     }
 
     /// The number of the newest policy that the device has seen. In doubt it has seen none.

@@ -52,7 +52,7 @@ impl Config {
         let as_called = as_called.and_then(|name| std::path::absolute(name).ok());
         paths.extend(installed_program().into_iter().chain(as_called).map(|path| (path, Role::Program)));
 
-        let mut means = vec![Mean::Package(NAME.into())];
+        let mut means = vec![Mean::Package(NAME.into()), Mean::Fixed(self.vet_tunnels())];
         means.extend(self.is_named_by_host.then(|| Mean::HostName(self.device.clone())));
         if self.systemd {
             let mut units = vec![format!("{NAME}.service")];

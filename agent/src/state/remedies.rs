@@ -98,7 +98,12 @@ mod tests {
     fn a_reboot_does_not_renew_the_budget_and_a_rest_does() {
         let (mut log, budget, minutes) = (RemedyLog::default(), Budget::default(), Duration::from_mins);
         let id: ResourceId = "reboot:r".parse().unwrap();
-        let run = RemedyRun { approval: "a".into(), resource: id.clone(), remedy: id };
+        let run = RemedyRun {
+            parameters: Parameters::new(),
+            approval: "a".into(),
+            resource: id.clone(),
+            remedy: id,
+        };
         for boot in ["1", "2", "3"] {
             assert_eq!(log.rests_until(&budget, boot, minutes(2)), None);
             log.take(run.clone(), &budget, boot, minutes(2));

@@ -24,6 +24,8 @@ pub enum Mean {
     Package(String),
     /// The host name, of a device that has no other id.
     HostName(String),
+    /// A test for agent.toml that even a resource with `ends_agent` must pass.
+    Fixed(Vet),
 }
 
 pub struct Needed {
@@ -79,8 +81,11 @@ impl Means {
         location: Option<&str>,
         edited: Option<&[u8]>,
     ) -> Option<String> {
-        if resource.ends_agent {
-            return None;
+        let fixed = location.and_then(|path| {
+            self.change_to_fixed(path, resource.exposed().unwrap_or(&resource.spec), edited)
+        });
+        if resource.ends_agent || fixed.is_some() {
+            return fixed;
         }
         let harm = match (resource.exposed().unwrap_or(&resource.spec), location) {
             (Spec::Service(service), _) => self.harm_to_unit(resource.id.name(), service),

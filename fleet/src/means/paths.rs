@@ -2,7 +2,7 @@
 //!
 //! Each harm is the rest of a sentence that starts with "it".
 
-use super::{Means, Needed, Role, Text};
+use super::{Mean, Means, Needed, Role, Text};
 use crate::{
     path::is_below,
     spec::{
@@ -29,6 +29,14 @@ impl Means {
             } else {
                 None
             }
+        })
+    }
+
+    pub(super) fn change_to_fixed(&self, path: &str, spec: &Spec, edited: Option<&[u8]>) -> Option<String> {
+        self.paths().find(|needed| needed.path == path && matches!(needed.role, Role::AgentToml(_)))?;
+        let text = if let Spec::File(file) = spec { text(file, edited) } else { Text::Whole(b"") };
+        self.0.iter().find_map(|mean| {
+            if let Mean::Fixed(vet) = mean { Some(format!("it {}", vet(text)?)) } else { None }
         })
     }
 

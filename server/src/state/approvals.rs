@@ -215,7 +215,15 @@ mod tests {
     fn approval(outcome: Outcome) -> Approval {
         let step = RemedyRequest { approval: "a".into(), remedy: "run:a".into(), ..RemedyRequest::default() }
             .step(outcome, None);
-        Approval { device: "d".into(), gap: "g".into(), time: 1000, step, in_vain: ["run:old".into()].into() }
+        Approval {
+            tried: BTreeSet::new(),
+            valid: None,
+            device: "d".into(),
+            gap: "g".into(),
+            time: 1000,
+            step,
+            in_vain: ["run:old".into()].into(),
+        }
     }
 
     #[test]

@@ -23,9 +23,16 @@ const NAMED: usize = 5;
 
 pub struct Upgrade(Wanted);
 
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Details {
+    #[default]
+    Nothing,
+    Upgrade(History),
+}
+
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-struct Details {
+struct History {
     /// Those that the device has upgraded for, oldest first.
     markers: Vec<String>,
     /// The good state that the last of those has followed.
@@ -57,10 +64,18 @@ pub enum Observed {
 
 pub enum Stage {
     OldLists,
-    /// A package is half there, and apt will not work on others.
+    /// A package is half there.
     Unfinished(String),
     /// Empty once it is complete.
     Upgradable(Vec<String>),
+}
+
+fn history_of(pass: &Pass, job: &Job) -> Result<History, String> {
+    Ok(if let Details::Upgrade(history) = pass.records.details(job.id)? {
+        history
+    } else {
+        History::default()
+    })
 }
 
 impl Completion {
@@ -77,12 +92,12 @@ impl Completion {
 
 impl Upgrade {
     /// A way back has just undone an upgrade, and must not begin it again. A schedule holds up no commit: it waits unseen.
-    fn is_due(&self, pass: &Pass, details: &Details, has_begun: bool) -> bool {
-        let is_new = self.0.marker.as_ref().is_some_and(|marker| !details.markers.contains(marker));
+    fn is_due(&self, pass: &Pass, history: &History, has_begun: bool) -> bool {
+        let is_new = self.0.marker.as_ref().is_some_and(|marker| !history.markers.contains(marker));
         let is_time = self
             .0
             .schedule
-            .is_some_and(|period| details.last.as_ref().is_none_or(|last| last.age(pass) >= period.0.get()));
+            .is_some_and(|period| history.last.as_ref().is_none_or(|last| last.age(pass) >= period.0.get()));
         let is_free = || {
             let is_shut = |disturbance| pass.conditions.window(disturbance).is_some();
             !is_shut(Disturbance::Update) && !is_shut(Disturbance::Restart) && !pass.host.is_locked()
@@ -102,10 +117,10 @@ impl Kind for Upgrade {
 
     fn observe(&self, pass: &Pass, job: &mut Job) -> Result<Observed, Unobserved> {
         let Some(manager) = &pass.host.packages else { return Ok(Observed::Unsupported) };
-        let details: Details = pass.records.details(job.id)?;
-        job.version = details.markers.last().cloned();
+        let history = history_of(pass, job)?;
+        job.version = history.markers.last().cloned();
         let is_refreshed = job.memory::<Memory>().is_refreshed;
-        if !self.is_due(pass, &details, is_refreshed) {
+        if !self.is_due(pass, &history, is_refreshed) {
             return Ok(Observed::NotDue);
         }
         let (inventory, stamps) = (manager.inventory()?, manager.stamps());
@@ -115,8 +130,8 @@ impl Kind for Upgrade {
             .iter()
             .find_map(|(name, found)| Some(format!("{name} {}", found.flaw.as_ref()?)));
         let stage = match flawed.or(inventory.unfinished.then(|| "a transaction that was cut off".into())) {
+            _ if !is_refreshed || wait.is_some() => Stage::OldLists,
             Some(flaw) => Stage::Unfinished(flaw),
-            None if !is_refreshed || wait.is_some() => Stage::OldLists,
             None => {
                 if job.memory::<Memory>().upgradable.as_ref().is_none_or(|(_, old)| *old != stamps) {
                     let question = manager.upgradable(
@@ -147,7 +162,7 @@ impl Kind for Upgrade {
         };
         let plan = match stage {
             Stage::OldLists => Plan::closing(WANT, "an upgrade that is due", [Goal::Refresh, upgrade]),
-            Stage::Unfinished(flaw) => Plan::closing(WANT, flaw, [Goal::Recover]),
+            Stage::Unfinished(flaw) => Plan::closing(WANT, flaw, [upgrade]),
             Stage::Upgradable(names) if names.is_empty() => return Plan::default(),
             Stage::Upgradable(names) => {
                 let (count, named) = (counted(names.len(), "old package"), &names[..names.len().min(NAMED)]);
@@ -159,32 +174,32 @@ impl Kind for Upgrade {
     }
 
     fn note(&self, pass: &mut Pass, job: &mut Job, observed: &Observed, _: &Plan<Goal>) {
-        let Ok(before) = pass.records.details::<Details>(job.id) else { return };
-        let (mut details, own) = (before.clone(), self.0.marker.as_ref());
+        let Ok(before) = history_of(pass, job) else { return };
+        let (mut history, own) = (before.clone(), self.0.marker.as_ref());
         match observed {
             Observed::Due { stage: Stage::Upgradable(names), .. } if names.is_empty() => {
                 if let Some(marker) = own.filter(|marker| !before.markers.contains(marker)) {
-                    details.markers.push(marker.clone());
-                    details.after = pass.rollback_target().map(|good| good.digest);
+                    history.markers.push(marker.clone());
+                    history.after = pass.rollback_target().map(|good| good.digest);
                 }
-                details.markers.drain(..details.markers.len().saturating_sub(REMEMBERED));
+                history.markers.drain(..history.markers.len().saturating_sub(REMEMBERED));
                 let time = pass.conditions.now.map(|now| now.as_second());
-                details.last = Some(Completion { time, boot: pass.host.boot.clone(), uptime: uptime() });
+                history.last = Some(Completion { time, boot: pass.host.boot.clone(), uptime: uptime() });
                 *job.memory() = Memory::default();
-                job.version = details.markers.last().cloned();
+                job.version = history.markers.last().cloned();
             }
             // The upgrade of the state that was rolled back is undone, so its marker counts as new again.
             _ if pass.conditions.undoing
-                && details.after.is_some()
-                && details.after == pass.returning_to() =>
+                && history.after.is_some()
+                && history.after == pass.returning_to() =>
             {
-                details.markers.pop();
-                details.after = None;
+                history.markers.pop();
+                history.after = None;
             }
             _ => {}
         }
-        if details != before {
-            pass.records.note_details(job.id, &details);
+        if history != before {
+            pass.records.note_details(job.id, &Details::Upgrade(history));
         }
     }
 
@@ -192,9 +207,10 @@ impl Kind for Upgrade {
         Ok(transaction::request(pass, &job.id.to_string(), goal))
     }
 
+    /// A retry starts from new lists, which may have the version that mends a failure.
     fn ended(&self, _: &mut Pass, job: &mut Job, ended: &Ended<Goal>) {
         let memory = job.memory::<Memory>();
-        memory.is_refreshed |= *ended.action == Goal::Refresh && ended.result.is_ok();
+        memory.is_refreshed = ended.result.is_ok();
         memory.upgradable = None;
     }
 }

@@ -85,6 +85,16 @@ fn place(gap: &GapGroup) -> Place {
     (gap.representative.view.id.into(), gap.representative.gap.resource.clone())
 }
 
+/// Whether, on the device that speaks for `gap`, the proposal has failed since, or another remedy has helped.
+fn is_disproved(state: &State, gap: &GapGroup, advice: &Advice) -> bool {
+    let approvals = state.approvals.of(gap.representative.view.id);
+    let mut later = approvals.iter().filter(|own| own.gap == gap.id && own.time >= advice.time);
+    later.any(|Approval { step, .. }| match advice.remedy.as_ref() == Some(&step.remedy) {
+        true => matches!(step.outcome, Outcome::NoEffect | Outcome::Failed),
+        false => step.outcome == Outcome::Helped,
+    })
+}
+
 pub struct Adviser {
     endpoint: Endpoint,
     pub settings: AdviserSettings,
@@ -138,25 +148,18 @@ impl Adviser {
             })?;
         }
         let (records, mut unasked) = (state.store.read(|reader| reader.track_records())?, Vec::new());
-        let has_failed = |gap: &GapGroup, advice: &Advice| {
-            state.approvals.of(gap.representative.view.id).iter().any(
-                |Approval { gap: id, time, step, .. }| {
-                    (id == gap.id && *time >= advice.time && Some(&step.remedy) == advice.remedy.as_ref())
-                        && matches!(step.outcome, Outcome::NoEffect | Outcome::Failed)
-                },
-            )
-        };
         for gap in gaps.iter().filter(|gap| {
             gap.score.total >= self.settings.threshold && !gap.representative.gap.remedies.is_empty()
         }) {
             match known.get(gap.id).map(|row| &row.advice) {
                 Some(advice @ Advice { remedy: Some(remedy), .. }) => {
-                    unasked.extend(has_failed(gap, advice).then_some(gap));
+                    unasked.extend(is_disproved(state, gap, advice).then_some(gap));
                     let devices = approvals::approve(state, gap, remedy, Some(advice), &Approver::Setting)?;
                     if !devices.is_empty() {
                         tracing::debug!(gap = %gap.id, "`auto_approve` lets {} devices run {remedy}", devices.len());
                     }
                 }
+                Some(advice) if advice.usable && is_disproved(state, gap, advice) => unasked.push(gap),
                 // Another model may do better than one that made no sense.
                 Some(advice) if advice.usable || advice.model == self.settings.model => {}
                 _ => unasked.push(gap),

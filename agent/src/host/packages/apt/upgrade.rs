@@ -116,8 +116,25 @@ impl Apt {
             }
             return self.complaint.clone().map_or(Ok(()), Err);
         };
+        let recovered = self.recover().await;
         let requests = self.select(upgrade).await?;
+        if requests.is_empty() {
+            return Ok(recovered?);
+        }
+        // apt takes a package that is named for one that somebody wants, and would never remove it again.
+        let names = requests.iter().map(|(name, _)| name.as_str());
+        let automatic =
+            child::tool("apt-mark", &Vec::from_iter(["showauto"].into_iter().chain(names)), QUERY_TIMEOUT)
+                .await?;
         let results = self.carry_out(&requests).await?;
+        if !automatic.trim().is_empty() {
+            child::tool(
+                "apt-mark",
+                &Vec::from_iter(["auto"].into_iter().chain(automatic.lines())),
+                QUERY_TIMEOUT,
+            )
+            .await?;
+        }
         requests
             .iter()
             .zip(results)
