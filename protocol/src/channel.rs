@@ -16,10 +16,13 @@ use tokio::{
 };
 use tokio_tungstenite::{
     WebSocketStream,
-    tungstenite::{Message, protocol::WebSocketConfig},
+    tungstenite::{
+        Message,
+        protocol::{Role, WebSocketConfig},
+    },
 };
 
-use crate::{frame::Role, text::clipped};
+use crate::text::clipped;
 
 /// Where a device opens its end. It is followed by `/`, the device's id, `/` and the request's id.
 pub const PATH: &str = "/api/v1/channels";

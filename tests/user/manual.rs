@@ -41,9 +41,9 @@ fn with_each_example(judge: impl Fn(&Lab, &str)) {
     let keys: Vec<_> = identity.split('"').collect();
     let pages =
         lab.sh(&format!("cd '{}'; ls README.md */README.md docs/*.md docs/*/*.md", project().display()));
-    // These have files besides their roles, and tests/root/guides.rs follows them.
+    // These have files besides their roles, and tests in tests/root/ follow them.
     let is_followed = |page: &&str| {
-        ["kiosk", "sensor", "compose", "from-ansible"]
+        ["kiosk", "sensor", "compose", "from-ansible", "misbehaving"]
             .iter()
             .any(|name| *page == format!("docs/guides/{name}.md"))
     };

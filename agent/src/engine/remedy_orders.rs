@@ -63,7 +63,7 @@ impl Pass<'_> {
         match if run.is_task() { Assessment::Faulty } else { self.assessment(&run.resource) } {
             Assessment::Well => refuse("the gap has closed"),
             Assessment::Unsure => Ok(None),
-            Assessment::Faulty => match self.obstacle(&run.resource, &run.remedy) {
+            Assessment::Faulty => match self.obstacle(&run) {
                 Some(reason) => Err((Outcome::Waiting, reason)),
                 None => Ok(Some(run)),
             },
@@ -99,7 +99,7 @@ impl Pass<'_> {
     }
 
     /// Why `remedy` may not start now.
-    fn obstacle(&mut self, resource: &ResourceId, remedy: &ResourceId) -> Option<String> {
+    fn obstacle(&mut self, run @ RemedyRun { resource, remedy, .. }: &RemedyRun) -> Option<String> {
         if let Some(reason) = self.paused(resource, remedy) {
             return Some(reason);
         }
@@ -109,9 +109,10 @@ impl Pass<'_> {
         let budget = self.desired.settings.budget;
         if let Some(until) = self.remedy_log().rests_until(&budget, &self.host.boot, uptime()) {
             self.findings.wake_at(until);
+            let what = if run.is_task() { "run a task or a remedy" } else { "tried a remedy" };
             let spent = counted(budget.remedies.get() as usize, "time");
             return Some(format!(
-                "the device has run a remedy or a task {spent}, which is its budget, and rests for {}",
+                "the device has {what} {spent}, which is its budget, and rests for {}",
                 roughly(budget.per.get())
             ));
         }

@@ -60,7 +60,7 @@ fn a_walk_that_is_at_one_device_keeps_nothing_waiting_at_another() -> anyhow::Re
         let is_counted = other.state.presence.with("b", |presence| presence.count_request());
         (is_counted, other.begin().device_page(&Filter::default(), "b", 10))
     })?;
-    assert!(is_counted && page.devices.len() == 1);
+    assert!(is_counted && page.unwrap().devices.len() == 1);
     Ok(())
 }
 
