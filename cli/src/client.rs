@@ -48,10 +48,14 @@ impl Options {
     pub fn connect(&self) -> Result<Client> {
         let url = Url::parse(&self.server).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.context("--server is not a URL: write http://HOST:PORT or https://HOST")?;
-        let in_link =
-            url.query_pairs().find(|(name, _)| name == "token").map(|(_, token)| token.into_owned());
-        let token =
-            in_link.or(self.token.clone()).context("the server needs its token: set TRIMTAB_TOKEN")?;
+        let in_link = |link: &Url| {
+            link.query_pairs().find(|(name, _)| name == "token").map(|(_, token)| token.into_owned())
+        };
+        // The settings of `ssh --print-config` name the server without its token.
+        let usual = std::env::var("TRIMTAB_SERVER").ok().and_then(|link| Url::parse(&link).ok());
+        let usual = usual.filter(|link| link.origin() == url.origin());
+        let token = in_link(&url).or(self.token.clone()).or_else(|| in_link(&usual?));
+        let token = token.context("the server needs its token: set TRIMTAB_TOKEN")?;
         let ca = self.ca_file.as_deref().map(web::read_ca).transpose().map_err(|message| anyhow!(message))?;
         Ok(Client {
             runtime: tokio::runtime::Builder::new_current_thread().enable_all().build()?,

@@ -1,7 +1,7 @@
 //! `trimtab task`
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     process::ExitCode,
     time::{Duration, Instant},
 };
@@ -26,6 +26,8 @@ use crate::{
 
 /// A device that is online answers far sooner. One that waits for a moment gets this long before the command returns.
 const STANDSTILL: Duration = Duration::from_secs(5);
+/// A task that takes longer gets a line that says so.
+const PROGRESS: Duration = Duration::from_secs(3);
 /// The exit status if nothing has failed, and something is still to come.
 const PENDING: u8 = 3;
 
@@ -146,6 +148,7 @@ pub fn describe(run: &TaskRun) -> String {
         (Outcome::Approved, _) if run.delay_seconds > 0 => {
             format!("pending: its turn comes in {}", span(run.delay_seconds))
         }
+        (Outcome::Approved, Some(reason)) if link == Link::Online => format!("pending: {reason}"),
         (Outcome::Approved, _) if link == Link::Online => "pending: the device has not taken it yet".into(),
         (Outcome::Approved, _) => format!("pending: the device is {link}, and runs it when it is back"),
         (Outcome::Started, _) if link != Link::Online => format!("started, and the device is {link} since"),
@@ -172,8 +175,8 @@ fn conclude(target: &Target, runs: &[TaskRun], skipped: &[Skipped]) -> ExitCode 
             skipped.len()
         );
     }
-    if open > 0 {
-        remark!("`trimtab task show` tells what comes of it, and `trimtab task withdraw` takes it back.");
+    if runs.iter().any(|run| run.outcome.is_pending()) {
+        remark!("The request stands. `trimtab task withdraw` takes it back.");
     }
     ExitCode::from(if failed > 0 {
         1
@@ -188,12 +191,19 @@ fn conclude(target: &Target, runs: &[TaskRun], skipped: &[Skipped]) -> ExitCode 
 fn follow(client: &Client, target: &Target, request: &str, wait: Option<Duration>) -> Result<Vec<TaskRun>> {
     let (began, mut moved, mut over, mut open) =
         (Instant::now(), Instant::now(), BTreeMap::new(), BTreeMap::new());
+    let mut told = BTreeSet::new();
     loop {
         let (asked, mut is_moving) = (Instant::now(), false);
         for run in target.runs(client)?.into_iter().filter(|run| run.request == request) {
             if !is_over(&run) {
                 is_moving |=
                     run.link == Link::Online && (run.outcome == Outcome::Started || run.delay_seconds > 0);
+                if run.outcome == Outcome::Started
+                    && began.elapsed() > PROGRESS
+                    && told.insert(run.device.clone())
+                {
+                    remark!("{}: started, and waiting for its end", run.device);
+                }
                 open.insert(run.device.clone(), run);
             } else if !over.contains_key(&run.device) {
                 open.remove(&run.device);
@@ -245,6 +255,11 @@ pub fn run(command: &Command) -> Result<ExitCode> {
     match command {
         Command::List(common) => list(common).map(|()| ExitCode::SUCCESS),
         Command::Run { target, parameters, rate, expires, wait, no_wait } => {
+            let mut named = BTreeSet::new();
+            anyhow::ensure!(
+                parameters.iter().all(|(name, _)| named.insert(name)),
+                "a --param is given twice: keep one"
+            );
             let client = target.common.server.connect()?;
             let terms = [("rate".into(), rate.clone()), ("expires".into(), expires.to_string())];
             let result = target.order(&client, "run", [&terms[..], parameters].concat())?;
@@ -256,8 +271,20 @@ pub fn run(command: &Command) -> Result<ExitCode> {
                     counted(result.count, "device")
                 ),
                 (false, _) => {
-                    let runs =
-                        follow(&client, target, &result.request.unwrap_or_default(), wait.map(Span::get))?;
+                    let runs = match follow(
+                        &client,
+                        target,
+                        &result.request.unwrap_or_default(),
+                        wait.map(Span::get),
+                    ) {
+                        Ok(runs) => runs,
+                        Err(error) => {
+                            remark!(
+                                "trimtab: {error:#}. The request stands, so do not repeat it: `trimtab task show` tells what comes of it."
+                            );
+                            return Ok(PENDING.into());
+                        }
+                    };
                     anyhow::ensure!(
                         runs.len() == result.count,
                         "a newer request has taken its place: see the device's timeline"
@@ -274,14 +301,17 @@ pub fn run(command: &Command) -> Result<ExitCode> {
                 .into_iter()
                 .map(|run| target.show(&client, run))
                 .collect::<Result<Vec<_>>>()?;
-            anyhow::ensure!(!runs.is_empty(), "no such device has been asked for the task {}", target.name());
+            anyhow::ensure!(!runs.is_empty(), "the task {} has not been asked for there", target.name());
             Ok(conclude(target, &runs, &[]))
         }
         Command::Withdraw(target) => {
             let result = target.order(&target.common.server.connect()?, "withdraw", Vec::new())?;
             match target.common.json {
                 true => say_json(&json!(result)),
-                false => say!("Withdrawn for {}.", counted(result.count, "device")),
+                false => say!(
+                    "Withdrawn for {}. One that is taking it at this very moment still runs it, as `trimtab task show` will tell.",
+                    counted(result.count, "device")
+                ),
             }
             Ok(ExitCode::SUCCESS)
         }

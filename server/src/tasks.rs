@@ -6,7 +6,7 @@ use trimtab_fleet::duration::Span;
 use trimtab_protocol::{
     api::{Approval, ApprovalResult, Skipped, TaskListing, TaskRun, TaskSummary},
     report::{LONGEST_CHOICE, MOST_PARAMETERS, Outcome, Parameters, RemedyRequest, RemedyStep, TASK},
-    status::Link,
+    status::{Link, Sync},
     text::{clipped, is_plain_name, suggestion},
 };
 
@@ -75,7 +75,8 @@ fn latest(state: &State, device: &str, name: &str) -> Option<Approval> {
 /// A device that is behind may get the task with its next commit. Its request then waits until it offers the task.
 fn check(state: &State, inventory: &Inventory, view: &DeviceView, order: &TaskOrder) -> Result<()> {
     let (TaskOrder { name, parameters, .. }, id) = (order, view.id);
-    let may_get_it = !view.is_up_to_date && inventory.tasks.contains(name);
+    let is_rolled_back = view.summary().is_some_and(|summary| summary.sync == Sync::RolledBack);
+    let may_get_it = !view.is_up_to_date && !is_rolled_back && inventory.tasks.contains(name);
     match view.offers().map(|offers| (offers, offers.task(name))) {
         Ok((_, Some(task))) => task.check(parameters).map_err(Error::Invalid)?,
         Ok((_, None)) if may_get_it => {}
@@ -83,7 +84,12 @@ fn check(state: &State, inventory: &Inventory, view: &DeviceView, order: &TaskOr
         Err(reason) => return Err(Error::Conflict(reason)),
         Ok((offers, None)) => {
             let fix = match offers.tasks.iter().map(|task| task.name.as_str()).collect::<Vec<_>>() {
-                listed if listed.is_empty() => "give one of its roles [task.NAME], and push".into(),
+                _ if is_rolled_back && inventory.tasks.contains(name) => {
+                    "it has rolled back the commit that does".into()
+                }
+                listed if listed.is_empty() => {
+                    "give one of its roles [task.NAME], push, and wait until the server has the commit".into()
+                }
                 listed => suggestion(name, &listed),
             };
             return Err(Error::NotFound(format!("the commit of {id} lists no task `{name}`: {fix}")));
@@ -195,11 +201,14 @@ pub fn listing<'v>(views: impl Iterator<Item = &'v DeviceView<'v>>) -> TaskListi
 }
 
 /// `None` for the approval of a remedy.
-pub fn describe(approval: &Approval, link: Link) -> Option<TaskRun> {
+pub fn describe(approval: &Approval, view: &DeviceView) -> Option<TaskRun> {
     let (Approval { device, time, step, .. }, (start, expires)) = (approval, validity(approval));
+    let is_lacking = step.outcome == Outcome::Approved
+        && view.offers().is_ok_and(|offers| step.task().and_then(|name| offers.task(name)).is_none());
+    let lack = is_lacking.then(|| "it waits until the device has a commit that lists the task".into());
     Some(TaskRun {
         device: device.clone(),
-        link,
+        link: view.link,
         task: step.task()?.into(),
         request: step.approval.clone(),
         parameters: step.parameters.clone(),
@@ -208,7 +217,7 @@ pub fn describe(approval: &Approval, link: Link) -> Option<TaskRun> {
         delay_seconds: (start - now()).max(0),
         expires,
         outcome: if is_overdue(approval, now()) { Outcome::Expired } else { step.outcome },
-        reason: step.reason.clone(),
+        reason: step.reason.clone().or(lack),
         exit_status: step.exit_status,
         output: None,
     })

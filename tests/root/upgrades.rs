@@ -25,9 +25,9 @@ fn versions(lab: &Lab) -> String {
 #[ignore = "needs root"]
 fn a_marker_upgrades_once_and_leaves_what_is_declared_excluded_or_held() {
     let lab = lab_with_updates(
-        "auto bound held kernel pinned plain",
-        "deb t-plain 2.0",
-        "deb t-auto 2.0 'Depends: t-new'; deb t-new 1.0; deb t-bound 2.0 'Depends: t-kernel (>= 2)'; for name in held kernel pinned; do deb t-$name 2.0; done",
+        "auto bound held kernel overtaken pinned plain",
+        "deb t-plain 2.0; deb t-overtaken 3.0",
+        "deb t-auto 2.0 'Depends: t-new'; deb t-new 1.0; deb t-bound 2.0 'Depends: t-kernel (>= 2)'; for name in held kernel overtaken pinned; do deb t-$name 2.0; done",
     );
     lab.sh("apt-mark hold t-held; apt-mark auto t-auto");
     let device = Device::new(&lab, "pi");
@@ -53,11 +53,14 @@ fn a_marker_upgrades_once_and_leaves_what_is_declared_excluded_or_held() {
         })
     };
     lab.sh("apt-get update");
-    counts(6, 5);
+    counts(7, 6);
     assert_has(&server.get("/"), "<strong>1</strong><span>Security updates pending");
 
     server.wait_until_well_at("pi", &publish("marker = \"first\""));
-    assert_eq!(versions(&lab), "auto=2.0 bound=1.0 held=1.0 kernel=1.0 new=1.0 pinned=1.0 plain=1.0");
+    assert_eq!(
+        versions(&lab),
+        "auto=2.0 bound=1.0 held=1.0 kernel=1.0 new=1.0 overtaken=3.0 pinned=1.0 plain=1.0"
+    );
     assert_eq!(lab.sh("apt-mark showauto | grep ^t- | xargs"), "t-auto t-new");
     counts(5, 4);
     // Nothing is left to upgrade, so nothing that watches it runs. Neither does a marker that is known.
@@ -73,29 +76,52 @@ fn a_marker_upgrades_once_and_leaves_what_is_declared_excluded_or_held() {
 
 #[test]
 #[ignore = "needs root"]
-fn an_upgrade_that_breaks_a_probe_is_rolled_back_and_neither_counts_as_done_nor_comes_back_with_a_revert() {
-    let lab = lab_with_updates("app", ":", "deb t-app 2.0");
+fn a_bad_upgrade_is_rolled_back_with_what_follows_it_and_neither_counts_as_done_nor_comes_back_with_a_revert()
+{
+    let lab = lab_with_updates("app lib", ":", "deb t-app 2.0");
     let device = Device::new(&lab, "pi");
-    lab.setting("settle", "\"2s\"");
+    lab.setting("settle", "\"3s\"");
     let publish = |marker: &str| {
-        lab.role(&format!("probe.app.command = [\"sh\", \"-c\", \"test -e /lab/mended || grep 1.0 /etc/t-app.conf\"]\nupgrade.os = {{ marker = \"{marker}\", exclude = {} }}", if marker == "old" { "[\"t-app\"]" } else { "[]" }));
+        lab.role(&format!(
+            r#"upgrade.os = {{ marker = "{marker}", exclude = {} }}
+            service.app = {{ command = ["sh", "-c", "cp /etc/t-app.conf /lab/running; exec sleep 900"], restart_on = ["upgrade:os"] }}
+            probe.app.command = ["sh", "-c", "test -e /lab/mended || grep 1.0 /etc/t-app.conf"]"#,
+            if marker == "old" { "[\"t-*\"]" } else { "[]" }
+        ));
         lab.push()
     };
+    let is_back_at = |good: &str| {
+        let seen = device.wait_for(|seen| {
+            ["commit", "sync", "health"].map(|axis| seen.axis(axis)) == [good, "rolled-back", "healthy"]
+        });
+        seen.reason("sync").to_owned()
+    };
+    let has_passed =
+        || eventually(|| lab.read("pi/state/course.json"), |course| course.contains("\"trial\":null"));
     let good = publish("old");
     device.converge();
     device.run_as_unit("");
     device.wait_until_well_at(&good);
+    has_passed();
     publish("new");
-    device.wait_for(|seen| {
-        ["commit", "sync", "health"].map(|axis| seen.axis(axis)) == [&good, "rolled-back", "healthy"]
-    });
-    eventually(|| versions(&lab), |versions| versions == "app=1.0");
+    assert_has(&is_back_at(&good), "probe:app");
+    eventually(
+        || (versions(&lab), lab.read("running")),
+        |now| *now == ("app=1.0 lib=1.0".into(), "t-app 1.0\n".into()),
+    );
     device.wait_until_well_at(&publish("old"));
-    assert_eq!(versions(&lab), "app=1.0");
+    assert_eq!(versions(&lab), "app=1.0 lib=1.0");
     lab.write("mended", "");
     lab.setting("lock", "\"2d\"");
-    device.wait_until_well_at(&publish("new"));
-    assert_eq!(versions(&lab), "app=2.0");
+    let good = publish("new");
+    device.wait_until_well_at(&good);
+    assert_eq!(versions(&lab), "app=2.0 lib=1.0");
+
+    has_passed();
+    lab.sh(&format!("{DEB}\n{RELEASE}\nrepo=/lab/security; deb t-app 3.0; deb t-lib 3.0 '' 'exit 1'; release security Debian-Security"));
+    publish("broken");
+    assert_has(&is_back_at(&good), "t-lib half-configured");
+    eventually(|| versions(&lab), |versions| versions == "app=2.0 lib=1.0");
 }
 
 #[test]
@@ -124,4 +150,9 @@ fn a_schedule_waits_for_the_window_unseen_and_a_failing_script_is_not_called_don
     lab.sh(&format!("{DEB}\n{RELEASE}\nrepo=/lab/security; deb t-app 3.1; release security Debian-Security"));
     eventually(|| versions(&lab), |versions| versions == "app=3.1");
     device.wait_for(trimtab_tests::Report::is_well);
+
+    // A source that is down holds no other's updates, and is not passed over in silence.
+    lab.sh(&format!("echo 'deb [trusted=yes] copy:/lab/gone ./' >>/etc/apt/sources.list; {DEB}\n{RELEASE}\nrepo=/lab/security; deb t-app 3.2; release security Debian-Security"));
+    eventually(|| versions(&lab), |versions| versions == "app=3.2");
+    device.wait_for(|seen| seen.reason("sync").contains("gone"));
 }

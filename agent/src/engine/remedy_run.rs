@@ -25,6 +25,8 @@ use crate::{
 
 /// How long a resource may stay neither faulty nor well, once its remedy has had its time.
 const GRACE: Duration = Duration::from_secs(120);
+/// Somebody waits for the end of a task, and it holds up the next.
+const TASK_PATIENCE: Duration = Duration::from_secs(30);
 const SOON: Duration = Duration::from_secs(1);
 
 pub type Answer = (Outcome, String);
@@ -142,7 +144,8 @@ impl Pass<'_> {
             now
         };
         self.memory.remedies.stage = Stage::Ended(ended_at);
-        let patience = self.desired.settings.settle.get().max(self.traits(resource).recovery);
+        let least = if run.is_task() { TASK_PATIENCE } else { self.desired.settings.settle.get() };
+        let patience = least.max(self.traits(resource).recovery);
         let deadline = ended_at + patience;
         let seen_at = self.sampling(resource).map_or(Some(now), |sampling| sampling.taken_at);
         match self.assessment(resource) {

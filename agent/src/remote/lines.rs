@@ -179,5 +179,8 @@ async fn from_file(
         }
     };
     let (copied, ()): (io::Result<()>, _) = tokio::join!(copy, split(reader, "", &lines));
-    copied.map_err(|error| explain(path, &error))
+    copied.map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => format!("there is no file {}", root.outside(path).display()),
+        _ => explain(path, &error),
+    })
 }

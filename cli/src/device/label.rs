@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use trimtab_fleet::{Fleet, matching::check_label_name};
 
@@ -40,6 +40,11 @@ pub fn run(repo: &Repo, Options { device: id, labels, remove, signed }: &Options
         ensure!(named.insert(name), "the label `{name}` is named twice: keep one");
     }
     labels.iter().for_each(|(name, value)| entries.set(id, Field::Label(name.clone(), value.clone())));
+    if let Some((name, value)) =
+        labels.iter().find(|(_, value)| value.split_once(',').is_some_and(|(_, rest)| rest.contains('=')))
+    {
+        bail!("`{name}={value}` looks like several labels: put spaces between them");
+    }
     for name in remove {
         ensure!(own.contains_key(name), "{id} has no label `{name}`");
         entries.set(id, Field::NoLabel(name.clone()));
@@ -57,6 +62,23 @@ pub fn run(repo: &Repo, Options { device: id, labels, remove, signed }: &Options
         return Ok(());
     }
     let desired = new.render(id)?;
+    let is_covered = |fleet: &Fleet, name: &str| {
+        let mut scopes = fleet.vault().scopes.iter().filter(|scope| scope.values.contains_key(name));
+        scopes.any(|scope| fleet.find(id).is_some_and(|device| scope.covers(device)))
+    };
+    for (resource, name) in
+        desired.resources.iter().flat_map(|own| own.secrets.iter().map(move |name| (&own.id, name)))
+    {
+        let lack =
+            format!("with those labels, no scope gives {id} the secret `{name}`, which {resource} uses");
+        ensure!(
+            is_covered(&new, name) || !is_covered(&old, name),
+            "{lack}: check them, or first set it for such devices"
+        );
+        if !is_covered(&new, name) {
+            remark!("warning: {lack}");
+        }
+    }
     let (before, after) = (belongings(&old, id)?, belongings(&new, id)?);
     let moves_scope = before.symmetric_difference(&after).any(|folder| folder.starts_with("secrets/"));
     let rekeying = moves_scope.then(|| secret::prepare_rekey(repo, &new, signed.as_deref())).transpose();
@@ -68,6 +90,6 @@ pub fn run(repo: &Repo, Options { device: id, labels, remove, signed }: &Options
     if desired.resources.is_empty() && !desired.retired {
         remark!("warning: no role gives {id} anything now: check the labels");
     }
-    say!("Labelled {id}. Review it with `trimtab plan`, then commit and push.");
+    say!("Labelled {id}. Review it with `trimtab plan`, then `git add -A`, commit and push.");
     Ok(())
 }

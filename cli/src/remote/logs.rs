@@ -44,13 +44,20 @@ pub fn run(options: &Options) -> Result<()> {
         opened.note.iter().for_each(|note| remark!("note: {note}"));
         let print = async {
             // A frame may end in the middle of a character.
-            let mut rest = Vec::new();
+            let (mut rest, mut is_empty) = (Vec::new(), true);
             loop {
                 match receiver.receive().await? {
                     (DATA, bytes) => rest.extend(bytes),
+                    (EOF, _) if is_empty => {
+                        remark!(
+                            "note: the log has no lines for that time, or no such unit has ever run there"
+                        );
+                        return Ok(());
+                    }
                     (EOF, _) => return Ok(()),
                     _ => {}
                 }
+                is_empty = false;
                 let whole = rest.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1);
                 let whole = if rest.len() - whole > 1 << 16 { rest.len() } else { whole };
                 let text = String::from_utf8_lossy(&rest[..whole]);

@@ -131,6 +131,11 @@ pub fn run(options: &Options) -> Result<()> {
             say!("  {}", clipped(reason, 600));
         }
     }
+    if !options.vital.is_empty() {
+        remark!(
+            "A device that does not report such a vital is left out. `--sort` alone shows which those are."
+        );
+    }
     if !listing.gaps.is_empty() {
         say!("");
         gap::print(&listing, GAPS);

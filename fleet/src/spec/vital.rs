@@ -63,6 +63,9 @@ impl Format for Vital {
             (Some(Builtin { unit: "%", .. }), _, Some(max)) if !(1.0..100.0).contains(&max.get()) => {
                 format!("`{name}` is in percent: give it a `max` from 1 to 99")
             }
+            (Some(Builtin { name: "wifi", .. }), Some(min), _) if min.get() >= 0.0 => {
+                "`wifi` is in dBm, which are below zero: write `min = -80`".into()
+            }
             (None, ..) if vital.command.is_none() => {
                 match closest(name, BUILTIN.iter().map(|builtin| builtin.name)) {
                     Some(other) => format!("the agent does not measure `{name}`: did you mean `{other}`?"),

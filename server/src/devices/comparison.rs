@@ -2,6 +2,8 @@
 
 use std::cmp::Ordering;
 
+use trimtab_fleet::duration::Span;
+
 const WORDS: [(&str, &str); 4] = [("over", ">"), ("above", ">"), ("under", "<"), ("below", "<")];
 
 pub struct Comparison<'a> {
@@ -15,11 +17,16 @@ impl<'a> Comparison<'a> {
     pub fn parse(word: &'a str) -> Option<Self> {
         let (vital, rest) = word.split_at(word.find(['<', '>', '='])?);
         let (operator, number) = rest.split_at(if rest[1..].starts_with('=') { 2 } else { 1 });
-        let value = number
-            .trim_end_matches(['%', '°', 'C', 'c'])
-            .parse()
-            .ok()
-            .filter(|value: &f64| value.is_finite())?;
+        let value = match number.to_ascii_lowercase().as_str() {
+            "yes" | "true" => 1.0,
+            "no" | "false" => 0.0,
+            _ if let Ok(span) = number.parse::<Span>() => span.get().as_secs_f64(),
+            number => number
+                .trim_end_matches(['%', '°', 'c'])
+                .parse()
+                .ok()
+                .filter(|value: &f64| value.is_finite())?,
+        };
         (!vital.is_empty()).then_some(Self { vital, operator, value })
     }
 
@@ -37,6 +44,7 @@ impl<'a> Comparison<'a> {
 
 /// Makes one word of each comparison in `text`, and leaves the other words alone.
 pub fn compact(text: &str) -> String {
+    let text = text.replace(" %", "%");
     let (words, mut done): (Vec<_>, Vec<String>) = (text.split_whitespace().collect(), Vec::new());
     let mut rest = &words[..];
     while let [first, others @ ..] = rest {
@@ -66,12 +74,15 @@ mod tests {
         for (text, expected) in [
             ("disk over 90%", "disk>90%"),
             ("site=north wifi <= -75 kiosk", "site=north wifi<=-75 kiosk"),
+            ("Disk > 10 %", "Disk>10%"),
+            ("uptime over 1d", "uptime>1d"),
             ("disk:/data >80", "disk:/data>80"),
             ("kiosk disk>90 5", "kiosk disk>90 5"),
             ("is over its limit", "is over its limit"),
         ] {
             assert_eq!(compact(text), expected);
         }
+        assert!(Comparison::parse("reboot=yes").unwrap().holds_for(Some(1.0)));
         let holds = |text, value| Comparison::parse(text).unwrap().holds_for(value);
         assert!(holds("disk>=90", Some(90.0)) && !holds("disk>90", Some(90.0)) && !holds("disk<90", None));
     }

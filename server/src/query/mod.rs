@@ -105,7 +105,7 @@ impl Query<'_> {
             let mut runs = Vec::new();
             for request in &requests {
                 let output = reader.task_output(id, &request.step)?;
-                runs.extend(tasks::describe(request, view.link).map(|run| TaskRun { output, ..run }));
+                runs.extend(tasks::describe(request, &view).map(|run| TaskRun { output, ..run }));
             }
             Ok((reader.events(id, EVENTS)?, reader.usage(id, now(), USAGE_DAYS)?, runs))
         })?;
@@ -130,7 +130,7 @@ impl Query<'_> {
         let mut runs = views.filter_map(|view| {
             tasks::describe(
                 state.approvals.of(view.id).iter().find(|own| own.step.task() == Some(name))?,
-                view.link,
+                &view,
             )
         });
         TaskRunPage { runs: runs.by_ref().take(limit).collect(), next: runs.next().map(|run| run.device) }

@@ -18,6 +18,8 @@ fn a_device_moves_with_its_secrets_or_not_at_all() {
     device.converge();
     for (command, why) in [
         ("trimtab -C fleet device label d site=west", "vars.none"),
+        ("trimtab -C fleet device label d site=suoth", "no scope gives d the secret `wifi`"),
+        ("trimtab -C fleet device label d site=south,ring=x", "several labels"),
         ("trimtab -C fleet device label e site=south", "not in the inventory"),
         ("trimtab -C fleet device label d --remove ring", "has no label `ring`"),
         ("HOME=$PWD/stranger trimtab -C fleet device label d site=south", "its secrets cannot follow"),

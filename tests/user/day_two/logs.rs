@@ -27,7 +27,7 @@ fn a_healthy_service_a_listed_file_and_the_agent_are_read_without_their_secrets(
         ("service:ap", "did you mean `service:app`?"),
         ("/etc/passwd", "lists no log `/etc/passwd`"),
         ("log:pipe", "no regular file"),
-        ("log:none", "/var/none"),
+        ("log:none", "there is no file"),
     ] {
         assert_has(&server.refused(&format!("logs d {source}")), why);
     }

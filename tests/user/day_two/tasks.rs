@@ -20,7 +20,9 @@ fn a_task_brings_back_its_status_and_output_and_leaves_the_device_well() {
         task.long.command = ["seq", "100000"]
         task.endless.command = ["yes"]
         task.slow = { command = ["sh", "-c", "echo begun; sleep 600"], timeout = "500ms" }
-        task.missing.command = ["no-such-program"]"#,
+        task.missing.command = ["no-such-program"]
+        service.off = { command = ["true"], state = "stopped" }
+        task.off.does = "service:off""#,
     );
     let failed = server.try_cli("task run fail --device d");
     assert_eq!(
@@ -36,6 +38,7 @@ fn a_task_brings_back_its_status_and_output_and_leaves_the_device_well() {
         ("endless", "more than 64 MiB"),
         ("slow", "raise its `timeout`\nbegun"),
         ("missing", "cannot run no-such-program"),
+        ("off", "has service:off stopped"),
     ] {
         let ran = server.try_cli(&format!("task run {task} --device d"));
         assert_eq!(ran.code, 1);
@@ -87,6 +90,23 @@ fn a_restart_waits_for_the_lock_and_the_budget_and_is_no_drift() {
     eventually(show, |shown| shown.contains("which is its budget"));
     server.cli("task withdraw restart --device d");
     assert_has(&show(), "withdrawn");
+}
+
+#[test]
+fn a_restart_that_does_not_help_fails_and_a_task_that_was_rolled_back_is_refused() {
+    let lab = Lab::local();
+    lab.setting("settle", "\"1s\"");
+    let role = r#"service.app.command = ["sh", "-c", "test -e sick || exec sleep 600; exit 1"]
+        task.restart.does = "service:app""#;
+    let (_device, server, _agent) = online(&lab, role);
+    eventually(|| lab.read("d/state/course.json"), |course| course.contains("\"trial\":null"));
+    lab.role(&format!("{role}\n{COUNT}\nprobe.p.command = [\"false\"]"));
+    lab.push();
+    server.wait_for("d", |seen| seen.axis("sync") == "rolled-back");
+    assert_has(&server.refused("task run count --device d"), "it has rolled back the commit that does");
+    lab.write("d/root/sick", "");
+    let ran = server.try_cli("task run restart --device d");
+    assert!(ran.code == 1 && ran.out.contains("failed") && ran.out.contains("service:app"), "{ran:#?}");
 }
 
 #[test]
@@ -178,6 +198,7 @@ fn check_names_what_is_wrong_with_each_of_the_new_kinds() {
         ("vital.disc.max = 90", "did you mean `disk`?"),
         ("vital.disk.max = 0.9", "is in percent"),
         ("vital.load = { min = 2, max = 1 }", "swap them"),
+        ("vital.wifi.min = 80", "below zero"),
         ("vital.load.max = nan", "max"),
         ("upgrade.u = {}", "would never happen"),
         ("upgrade.u.schedule = \"Sun 03:00\"", "`[agent] window`"),

@@ -4,18 +4,22 @@ use std::convert::Infallible;
 
 use trimtab_fleet::{
     report::{Parameters, TaskOffer},
-    resource::Resource,
+    resource::{Resource, ResourceId},
     spec::{Spec, task::Task},
     text::clipped,
     window::Disturbance,
 };
 
 use crate::{
-    engine::{Blocker, Job, Kind, Pass, Plan, Readiness, Traits, Unobserved},
+    engine::{Blocker, Job, Kind, Pass, Plan, Readiness, Traits, Unobserved, wrong_spec},
     host::{program::Program, task::Applied},
 };
 
 pub struct OnRequest;
+
+fn idle(target: &ResourceId) -> String {
+    format!("does nothing, since the commit has {target} stopped or left out on this device")
+}
 
 impl Kind for OnRequest {
     type Observed = ();
@@ -48,15 +52,20 @@ impl Kind for OnRequest {
             Spec::Task(Task::Command(own)) => {
                 (format!("runs `{}`", Vec::from(own.command.clone()).join(" ")), own.parameters.clone())
             }
-            Spec::Task(Task::Does(_)) => (pass.as_remedy(resource.remedies.first()?)?, Default::default()),
+            Spec::Task(Task::Does(target)) => {
+                let does = resource.remedies.first().and_then(|id| pass.as_remedy(id));
+                (does.unwrap_or_else(|| idle(target)), Default::default())
+            }
             _ => return None,
         };
         Some(TaskOffer { name: resource.id.name().into(), does: clipped(&does, 200), parameters })
     }
 
     fn task_command(resource: &Resource, chosen: &Parameters) -> Result<Program, String> {
-        let Spec::Task(Task::Command(own)) = resource.exposed()? else {
-            return Err("it has no command".into());
+        let own = match resource.exposed()? {
+            Spec::Task(Task::Command(own)) => own,
+            Spec::Task(Task::Does(target)) => return Err(format!("it {}", idle(target))),
+            _ => return wrong_spec(),
         };
         let (argv, context) = own.with(chosen)?;
         Ok(Program { argv, context, timeout: own.timeout.get(), discreet: false })

@@ -95,6 +95,17 @@ pub fn movable(pass: &Pass) -> Formers {
     due
 }
 
+/// Whether each package that this way back restores has its old version again.
+pub fn is_complete(pass: &Pass) -> bool {
+    let due = pass.scratch::<Due>();
+    pass.host.packages.as_ref().and_then(|manager| manager.inventory().ok()).is_some_and(|now| {
+        let is_back = |(name, former): (&String, &Former)| {
+            former.version.is_none() || now.has(name, former.version.as_deref())
+        };
+        !now.unfinished && due.borrow().0.iter().all(is_back)
+    })
+}
+
 /// How the package has to be again, if this pass restores it.
 pub fn former(pass: &Pass, id: &ResourceId) -> Option<Former> {
     pass.scratch::<Due>().borrow().0.get(id.name()).filter(|former| former.version.is_some()).cloned()

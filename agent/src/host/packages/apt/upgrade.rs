@@ -50,11 +50,34 @@ async fn pending(is_all: bool) -> Result<Vec<Pending>, String> {
         false => &["--with-new-pkgs", "upgrade"],
     });
     let output = child::run(child::tied(command), QUERY_TIMEOUT).await?;
-    if output.status.success() {
-        Ok(parse(&output.stdout))
-    } else {
-        Err(format!("apt-get {}", output.failure()))
+    if !output.status.success() {
+        return Err(format!("apt-get {}", output.failure()));
     }
+    let mut all = parse(&output.stdout);
+    let others: Vec<_> = all.iter().filter(|own| !own.is_security).map(|own| own.name.as_str()).collect();
+    if !others.is_empty() {
+        let arguments = [&["apt-cache"], &NO_SOURCES[2..], &["policy"], &others].concat();
+        let policies = child::tool("nice", &arguments, QUERY_TIMEOUT).await?;
+        let behind = behind_security(&policies);
+        all.iter_mut().for_each(|own| own.is_security |= behind.contains(&own.name.as_str()));
+    }
+    Ok(all)
+}
+
+/// The packages that a security source has a newer version of, although another source has the newest, as after a point
+/// release. `apt-cache policy` lists the versions from the newest down, each with its sources, and marks the installed one.
+fn behind_security(policies: &str) -> Vec<&str> {
+    let (mut behind, mut package) = (Vec::new(), None);
+    for line in policies.lines() {
+        if !line.starts_with(' ') {
+            package = line.strip_suffix(':');
+        } else if line.starts_with(" ***") {
+            package = None;
+        } else if line.ends_with(" Packages") && line.contains("security") {
+            behind.extend(package.take());
+        }
+    }
+    behind
 }
 
 /// `None` on a device that has no lists, and so cannot know.
