@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use trimtab_fleet::{
     Desired,
-    resource::Resource,
+    resource::{Resource, ResourceId},
     spec::{Spec, upgrade::Upgrade as Wanted},
     status::{Cause, Health},
     text::counted,
@@ -55,7 +55,6 @@ pub enum Observed {
     Due {
         /// `None` until there are lists to go by. Empty once nothing is left.
         upgradable: Option<Vec<String>>,
-        /// A package that it has left half there, with how.
         flaw: Option<String>,
         wait: Option<String>,
     },
@@ -71,6 +70,14 @@ impl Upgrade {
             !is_shut(Disturbance::Update) && !is_shut(Disturbance::Restart) && !pass.host.is_locked()
         };
         !pass.is_going_back() && (is_new || (is_time && (has_begun || is_free())))
+    }
+
+    /// A package that it has left half there, with how.
+    fn flaw(&self, pass: &Pass, id: &ResourceId) -> Option<String> {
+        let (history, inventory) =
+            (History::read(pass, id).ok()?, pass.host.packages.as_ref()?.inventory().ok()?);
+        let mut own = history.changing.iter().filter(|name| !self.0.excludes(name));
+        own.find_map(|name| Some(format!("{name} {}", inventory.packages.get(name)?.flaw.as_ref()?)))
     }
 
     /// apt is asked once for each state of its files.
@@ -118,10 +125,9 @@ impl Kind for Upgrade {
         if !self.is_due(pass, &history, lists != Lists::Old) {
             return Ok(Observed::NotDue);
         }
-        let (inventory, wait) = (manager.inventory()?, transaction::obstacle(pass, manager));
-        let mut own = history.changing.iter().filter(|name| !self.0.excludes(name));
-        let flaw =
-            own.find_map(|name| Some(format!("{name} {}", inventory.packages.get(name)?.flaw.as_ref()?)));
+        // Without dpkg's database, no flaw would show.
+        manager.inventory()?;
+        let (flaw, wait) = (self.flaw(pass, job.id), transaction::obstacle(pass, manager));
         let upgradable = match lists {
             _ if wait.is_some() => None,
             Lists::Old => None,
@@ -188,7 +194,11 @@ impl Kind for Upgrade {
     }
 
     /// A retry starts from new lists, which may have the version that mends a failure.
-    fn ended(&self, _: &mut Pass, job: &mut Job, ended: &Ended<Goal>) {
+    fn ended(&self, pass: &mut Pass, job: &mut Job, ended: &Ended<Goal>) {
+        // The trial must hear of a change, even of one that has failed half way.
+        let is_half_done =
+            ended.result.is_err() && *ended.action != Goal::Refresh && self.flaw(pass, job.id).is_some();
+        pass.findings.evidence.changed |= is_half_done && job.cause == Cause::Commit;
         let memory = job.memory::<Memory>();
         memory.upgradable = None;
         match (ended.action, ended.result) {
@@ -202,14 +212,9 @@ impl Kind for Upgrade {
     /// A download that fails says nothing about the commit. A package that cannot be set up does.
     fn health(&self, pass: &mut Pass, job: &mut Job, outcome: &Outcome<Observed>) -> Readiness {
         let has_failed = job.memory::<Memory>().has_failed;
-        let history = has_failed.then(|| History::read(pass, job.id).ok()).flatten().unwrap_or_default();
-        let inventory =
-            pass.host.packages.as_ref().filter(|_| has_failed).and_then(|manager| manager.inventory().ok());
-        let flawed = |name| Some((name, inventory.as_ref()?.packages.get(name)?.flaw.clone()?));
-        if let Some((name, flaw)) =
-            history.changing.iter().filter(|name| !self.0.excludes(name)).find_map(flawed)
-        {
-            pass.findings.judge(job.id, Health::Degraded, format!("{} has left {name} {flaw}", job.id));
+        if let Some(flaw) = has_failed.then(|| self.flaw(pass, job.id)).flatten() {
+            pass.findings.evidence.stalled.remove(job.id);
+            pass.findings.judge(job.id, Health::Degraded, format!("{} has left {flaw}", job.id));
         }
         outcome.readiness
     }
