@@ -59,3 +59,38 @@ impl VitalsBudget {
         self.sent = Some((vitals.clone(), uptime()));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::simulated::{self, ENVIRONMENT, Environment};
+
+    /// The bytes of 31 days, and the longest wait for a report, if `temperature` gives the value at each pass.
+    fn month(temperature: fn(u64) -> i16) -> (usize, Duration) {
+        ENVIRONMENT.set(Some(Environment::default()));
+        let (mut budget, report) = (VitalsBudget::new(), "x".repeat(2000));
+        let (mut bytes, mut last, mut longest) = (0, Duration::ZERO, Duration::ZERO);
+        for pass in 0..31 * 24 * 60 {
+            simulated::with(|all| all.uptime = Duration::from_mins(pass));
+            let vitals =
+                Arc::new(Vitals { temperature_celsius: Some(temperature(pass)), ..Vitals::default() });
+            if budget.calls_for_report(Some(&vitals)) {
+                budget.sent(&vitals, &report, true);
+                (bytes, longest, last) =
+                    (bytes + report.len() + OVERHEAD, longest.max(uptime() - last), uptime());
+            }
+        }
+        (bytes, longest)
+    }
+
+    #[test]
+    fn vitals_that_never_rest_cost_under_a_megabyte_a_month_and_still_arrive() {
+        let (bytes, longest) = month(|pass| 40 + 10 * (pass % 3) as i16);
+        assert!(
+            (900_000..1_000_000).contains(&bytes) && longest < Duration::from_hours(3),
+            "{bytes} {longest:?}"
+        );
+        let (bytes, longest) = month(|pass| 40 + (pass % 3) as i16);
+        assert!(bytes < 200_000 && longest == OLDEST, "{bytes} {longest:?}");
+    }
+}
