@@ -73,13 +73,19 @@ pub fn show(units: &[String], wanted: &[&'static str]) -> io::Result<Vec<HashMap
 
 const RETURN: u8 = 2;
 const SIGNAL: u8 = 4;
+/// systemd reads this much together with [`BEGIN`], and overlooks a message that lies wholly in there until more arrives.
+/// So the first question is made longer, with a field that D-Bus has its readers ignore.
+const GREETING_BUFFER: usize = 256;
+const UNKNOWN_FIELD: u8 = 200;
 
 /// `GetAll`, of every interface.
 fn question(serial: u32, unit: &str) -> Vec<u8> {
     let length = |bytes: usize| u32::try_from(bytes).unwrap_or(0).to_le_bytes();
     let (path, mut fields) = (format!("{OBJECTS}{}", escaped(unit)), Vec::new());
+    let known = [(1, b'o', path.as_str()), (2, b's', "org.freedesktop.DBus.Properties"), (3, b's', "GetAll")];
+    let padding = "-".repeat(GREETING_BUFFER);
     for (code, kind, text) in
-        [(1, b'o', path.as_str()), (2, b's', "org.freedesktop.DBus.Properties"), (3, b's', "GetAll")]
+        known.into_iter().chain((serial == 1).then_some((UNKNOWN_FIELD, b's', &*padding)))
     {
         fields.extend([&[code, 1, kind, 0], &length(text.len()), text.as_bytes(), &[0]].concat());
         fields.resize(fields.len().next_multiple_of(8), 0);
@@ -192,5 +198,13 @@ impl<'a> Cursor<'a> {
             }
         }
         Some(found)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_first_question_reaches_past_what_systemd_reads_with_the_greeting() {
+        assert!(super::question(1, "s.service").len() > super::GREETING_BUFFER);
     }
 }
