@@ -33,10 +33,12 @@ impl Conformance<'_> {
     pub fn check(&self, lab: &Lab) {
         let device = Device::new(lab, "pi");
         let step = |verbs: &[&str], seen: &str| {
-            let state = || (lab.fingerprint(WATCHED), lab.try_sh(self.look).out);
+            let state = || lab.fingerprint(WATCHED) + "\n" + &lab.try_sh(self.look).out;
             let before = state();
             device.ask("plan");
-            assert!(state() == before, "plan has changed the device");
+            let after = state();
+            let changed = || Vec::from_iter(after.lines().filter(|line| !before.contains(line)));
+            assert!(after == before, "plan has changed the device, before {verbs:?}: {:#?}", changed());
             let report = device.converge_by_any_order(verbs);
             assert_eq!(lab.sh(self.look), seen, "after {verbs:?}");
             report

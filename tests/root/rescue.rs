@@ -132,9 +132,9 @@ fn the_guide_changes_a_wifi_password_and_a_firewall_and_a_mistake_is_rolled_back
     lab.setting("settle", "\"2s\"");
     lab.setting("confirm", "\"10s\"");
     lab.write("supplicant", SUPPLICANT);
-    lab.sh(r#"mkdir /etc/wpa_supplicant; echo 'psk="old password"' >/etc/wpa_supplicant/wpa_supplicant.conf; echo old password >accepted
+    lab.sh(r#"mkdir -p /etc/wpa_supplicant; echo 'psk="old password"' >/etc/wpa_supplicant/wpa_supplicant.conf; echo old password >accepted
         printf '[Service]\nExecStart=bash /lab/supplicant\n[Install]\nWantedBy=multi-user.target\n' >/lib/systemd/system/wpa_supplicant.service
-        systemctl -q enable --now wpa_supplicant"#);
+        systemctl daemon-reload; systemctl -q enable wpa_supplicant; systemctl restart wpa_supplicant"#);
     let first = lab.greet("hello");
     device.run_as_unit("");
     wait_until_good(&lab, &first);

@@ -211,7 +211,8 @@ fn wifi_conforms_under_real_network_manager_and_tries_each_password_while_the_li
     };
     let reload = "reload wifi:site";
     Conformance {
-        look: "for name in $(nmcli -g NAME connection | grep trimtab | sort); do echo $(LC_ALL=C.UTF-8 nmcli -e no -s -g connection.autoconnect-priority,802-11-wireless.ssid,802-11-wireless-security.psk connection show $name | tr '\\n' '|'); done",
+        // Under load, nmcli at times prints a connection without its password.
+        look: "for name in $(nmcli -g NAME connection | grep trimtab | sort); do for _ in $(seq 20); do line=$(LC_ALL=C.UTF-8 nmcli -e no -s -g connection.autoconnect-priority,802-11-wireless.ssid,802-11-wireless-security.psk connection show $name | tr '\\n' '|'); [[ $line == *'||' ]] || break; done; echo $line; done",
         from_absent: Stage { role: &role("password = \"{{ secrets.old }}\""), verbs: &[&file("write", ""), reload], seen: r"1|Café; 12| old\pass; word |" },
         from_wrong: Stage {
             role: &both,
