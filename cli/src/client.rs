@@ -134,7 +134,9 @@ pub async fn answer(server: &str, response: reqwest::Result<Response>) -> Result
         (StatusCode::OK, Some(value)) => Ok(value),
         (StatusCode::OK, None) => bail!("{server} does not answer as a Trimtab server: check --server"),
         (StatusCode::UNAUTHORIZED, _) => {
-            bail!("{server} refuses the token: set TRIMTAB_TOKEN to the server's")
+            bail!(
+                "{server} refuses the token: set TRIMTAB_TOKEN to the server's, or to one of your own that has not expired"
+            )
         }
         (code, value) => match value.as_ref().and_then(|value| value["error"].as_str()) {
             Some(error @ "there is no such route") => {

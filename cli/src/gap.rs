@@ -41,7 +41,7 @@ pub struct Target {
     /// For every device that has the gap
     #[arg(long)]
     all: bool,
-    /// Your name, for the timeline
+    /// Your name for the timeline, if you use the shared token
     #[arg(long, env = "USER", hide_env_values = true, value_name = "NAME")]
     by: Option<String>,
     #[command(flatten)]
@@ -135,9 +135,11 @@ fn print_one(gap: &Summary) {
             .as_ref()
             .filter(|_| tally.outcome != Outcome::Approved)
             .map(|reason| format!(": {reason}"));
+        // The gap is open, so what has helped has not lasted.
+        let outcome =
+            if tally.outcome == Outcome::Helped { "helped last time:" } else { tally.outcome.as_str() };
         say!(
-            "  {:8} {} on {}{}",
-            tally.outcome.as_str(),
+            "  {outcome:8} {} on {}{}",
             tally.remedy,
             counted(tally.count, "device"),
             reason.unwrap_or_default()

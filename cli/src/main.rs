@@ -16,6 +16,7 @@ mod git;
 mod guard;
 mod init;
 mod keys;
+mod operator;
 mod outline;
 mod parallel;
 mod plan;
@@ -102,6 +103,9 @@ enum Command {
     /// Watch and steer the waves
     #[command(subcommand)]
     Rollout(rollout::Command),
+    /// Say who may use the status server, and for what
+    #[command(subcommand)]
+    Operator(operator::Command),
     /// Write a mounted image's agent.toml, and check that it would work
     #[command(mut_arg("image", |image| image.required(true)))]
     Provision(Box<trimtab_agent::Provision>),
@@ -162,6 +166,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Gap(command) => gap::run(&command)?,
         Command::Device(command) => device::run(&command)?,
         Command::Rollout(command) => rollout::run(&command)?,
+        Command::Operator(command) => operator::run(&command)?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,7 +1,7 @@
 //! `trimtab rollout`
 
 use anyhow::Result;
-use clap::Subcommand;
+use clap::{Args, Subcommand};
 use reqwest::Method;
 use trimtab_fleet::{
     rollout::State,
@@ -19,9 +19,9 @@ pub enum Command {
     /// Show which commit is open to which wave, and why it waits
     Status(ServerOptions),
     /// Offer nothing new to any device, also after a push, until `resume`
-    Hold(ServerOptions),
+    Hold(OrderOptions),
     /// End a hold, and judge a halted wave afresh
-    Resume(ServerOptions),
+    Resume(OrderOptions),
     /// Pass one wave, whatever its devices report
     Promote {
         /// [default: the first that holds something back]
@@ -30,25 +30,33 @@ pub enum Command {
         #[arg(long, value_name = "HASH")]
         commit: Option<String>,
         #[command(flatten)]
-        common: ServerOptions,
+        order: OrderOptions,
     },
 }
 
+#[derive(Args)]
+pub struct OrderOptions {
+    /// Refuse if the rollout has changed since `status --json` gave this as `seen`
+    #[arg(long, value_name = "SEEN")]
+    seen: Option<String>,
+    #[command(flatten)]
+    common: ServerOptions,
+}
+
 pub fn run(command: &Command) -> Result<()> {
-    let (common, order, terms) = match command {
+    let (common, verb, terms) = match command {
         Command::Status(common) => (common, None, Vec::new()),
-        Command::Hold(common) => (common, Some("hold"), Vec::new()),
-        Command::Resume(common) => (common, Some("resume"), Vec::new()),
-        Command::Promote { wave, commit, common } => {
-            let terms = [("wave", wave), ("commit", commit)]
-                .into_iter()
-                .filter_map(|(name, value)| Some((name, value.as_deref()?)));
-            (common, Some("promote"), terms.collect())
+        Command::Hold(order) => (&order.common, Some("hold"), vec![("seen", &order.seen)]),
+        Command::Resume(order) => (&order.common, Some("resume"), vec![("seen", &order.seen)]),
+        Command::Promote { wave, commit, order } => {
+            (&order.common, Some("promote"), vec![("wave", wave), ("commit", commit), ("seen", &order.seen)])
         }
     };
+    let terms: Vec<_> =
+        terms.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?))).collect();
     let client = common.server.connect()?;
-    let answer = match order {
-        Some(order) => client.ask(Method::POST, &["rollout", order], &terms)?,
+    let answer = match verb {
+        Some(verb) => client.ask(Method::POST, &["rollout", verb], &terms)?,
         None => client.ask(Method::GET, &["rollout"], &[])?,
     };
     if common.json {

@@ -244,7 +244,7 @@ fn list(common: &ServerOptions) -> Result<()> {
     if tasks.is_empty() {
         say!("No device offers a task. Give a role [task.NAME], and push.");
     }
-    for TaskSummary { task, count } in tasks {
+    for TaskSummary { task, count, .. } in tasks {
         say!("{}  {}, on {}", task.name, task.does, counted(count, "device"));
         task.parameters.iter().for_each(|(name, choices)| say!("  --param {name}={}", choices.join("|")));
     }

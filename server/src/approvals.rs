@@ -8,10 +8,11 @@ use trimtab_protocol::{
 };
 
 use crate::{
-    auth::Operator,
+    auth::random_id,
     clock::now,
     error::Error,
     gaps::{GapGroup, Member},
+    order::{Order, Selection},
     state::{
         Change, State,
         approvals::{
@@ -26,17 +27,9 @@ use crate::{
 const BATCH: usize = 1024;
 
 pub enum Approver<'a> {
-    Operator(&'a Operator),
+    Operator(&'a Order<'a>),
     /// The device's own `auto_approve`.
     Setting,
-}
-
-/// For an approval, or for another request to a device.
-pub fn random_id() -> Result<String, Error> {
-    let mut id = [0; 8];
-    aws_lc_rs::rand::fill(&mut id)
-        .map_err(|_| Error::Unavailable("the server has no random numbers for an id: try again".into()))?;
-    Ok(hex::encode(id))
 }
 
 /// Stores what `decide` makes of each of `items`, with an entry in the timeline, and tells the devices. Returns those.
@@ -44,6 +37,7 @@ pub fn random_id() -> Result<String, Error> {
 /// `decide` runs in the transaction, where no other request or server can come in between.
 pub fn store_decisions<T>(
     state: &State,
+    order: Option<&Order>,
     items: &[T],
     decide: impl Fn(&T) -> Vec<Approval>,
 ) -> Result<Vec<String>> {
@@ -51,6 +45,9 @@ pub fn store_decisions<T>(
     for batch in items.chunks(BATCH) {
         let mut transaction = state.begin()?;
         let changed: Vec<_> = batch.iter().flat_map(&decide).collect();
+        if let Some(order) = order.filter(|_| !changed.is_empty()) {
+            order.record(&mut transaction, changed.iter().map(|own| own.device.clone()).collect())?;
+        }
         transaction.set_approvals(&changed)?;
         transaction.add_steps(&changed, now())?;
         transaction.announce(&Change::Approvals(changed.clone()), now())?;
@@ -81,13 +78,19 @@ pub fn approve(
                 })
         }
     };
-    let approved_by =
-        if let Approver::Operator(operator) = approver { operator.to_string() } else { AUTO_APPROVER.into() };
+    let order = if let Approver::Operator(order) = approver { Some(*order) } else { None };
+    let approved_by = order.map_or(AUTO_APPROVER.into(), |order| order.operator.to_string());
+    let last_id = |member: &Member| last(member).map(|last| last.step.approval);
     let free: Vec<_> = gap.members.iter().copied().filter(is_free).collect();
-    let free =
-        free.into_iter().map(|member| Ok((member, random_id()?))).collect::<Result<Vec<_>, Error>>()?;
-    Ok(store_decisions(state, &free, |(member, id)| {
-        if !is_free(member) {
+    let free = free.into_iter().map(|member| Ok((member, last_id(&member), random_id()?)));
+    let free = free.collect::<Result<Vec<_>, Error>>()?;
+    if let Some(order) = order {
+        let selected =
+            free.iter().map(|(member, last, _)| (member.view.id, last.clone().unwrap_or_default()));
+        order.check_devices(&Selection(selected.collect()))?;
+    }
+    Ok(store_decisions(state, order, &free, |(member, seen, id)| {
+        if !is_free(member) || last_id(member) != *seen {
             return Vec::new();
         }
         let step = RemedyStep {
@@ -117,25 +120,48 @@ pub fn approve(
     })?)
 }
 
-/// What waits on `devices` for the gap `id`, or was approved for it while it had another reason.
+/// Which of a gap's approvals to withdraw. Without `remedy` and `outcome`, all that wait.
+pub struct Withdrawal {
+    pub gap: String,
+    pub remedy: Option<String>,
+    pub outcome: Option<String>,
+}
+
+/// What waits on `devices` for the gap, or was approved for it while it had another reason.
 pub fn withdraw(
     state: &State,
-    id: &str,
+    order: &Order,
+    which: &Withdrawal,
     gap: Option<&GapGroup>,
     devices: &[&str],
-    operator: &Operator,
-) -> Result<Vec<String>> {
+) -> Result<Vec<String>, Error> {
     let members = gap.iter().flat_map(|gap| &gap.members);
     let places: HashSet<_> = members.map(|member| (member.view.id, member.gap.resource.as_str())).collect();
-    let withdrawn = |device: &&str| -> Vec<_> {
-        let is_meant = |own: &Approval| {
-            is_pending(own, now()) && (own.gap == id || places.contains(&(device, &own.step.resource)))
-        };
-        let meant = state.approvals.of(device).into_iter().filter(is_meant);
-        meant.map(|own| with_outcome(own, Outcome::Withdrawn, Some(format!("by {operator}")))).collect()
+    let is_meant = |own: &Approval| {
+        is_pending(own, now())
+            && (own.gap == which.gap || places.contains(&(&own.device, &own.step.resource)))
+            && which.remedy.as_ref().is_none_or(|remedy| *remedy == own.step.remedy)
+            && which.outcome.as_ref().is_none_or(|outcome| outcome == own.step.outcome.as_str())
     };
-    let concerned: Vec<_> = devices.iter().copied().filter(|device| !withdrawn(device).is_empty()).collect();
-    store_decisions(state, &concerned, withdrawn)
+    let meant = devices.iter().flat_map(|device| {
+        state.approvals.of(device).into_iter().filter(&is_meant).map(|own| (*device, own.step.approval))
+    });
+    withdraw_selected(state, order, &Selection(meant.collect()))
+}
+
+/// Each device comes with the id of its approval or request.
+pub fn withdraw_selected(state: &State, order: &Order, selection: &Selection) -> Result<Vec<String>, Error> {
+    order.check_devices(selection)?;
+    Ok(store_decisions(state, Some(order), &selection.0, |(device, id)| {
+        let meant = state
+            .approvals
+            .of(device)
+            .into_iter()
+            .filter(|own| own.step.approval == *id && is_pending(own, now()));
+        meant
+            .map(|own| with_outcome(own, Outcome::Withdrawn, Some(format!("by {}", order.operator))))
+            .collect()
+    })?)
 }
 
 /// Closes what no device has taken in time, and forgets what the database drops.
@@ -147,5 +173,5 @@ pub fn expire(state: &State) -> Result<()> {
         let reason = |(from, until)| format!("the device has not taken it within {}", span(until - from));
         overdue.map(|own| with_outcome(own.clone(), Outcome::Expired, Some(reason(validity(&own))))).collect()
     };
-    store_decisions(state, &state.approvals.devices_with(|own| is_overdue(own, now)), expired).map(drop)
+    store_decisions(state, None, &state.approvals.devices_with(|own| is_overdue(own, now)), expired).map(drop)
 }

@@ -6,16 +6,17 @@ use tokio::{sync::oneshot, time::timeout};
 use trimtab_protocol::{
     api::span,
     channel::{ChannelRequest, Subject},
-    report::Offers,
+    report::{Event, EventKind, Offers},
     status::Link,
     text::{clipped, suggestion},
 };
 
 use crate::{
-    approvals::random_id,
+    auth::random_id,
     clock::now,
     devices::find,
     error::{Error, Result},
+    order::Order,
     state::{End, State, channels::PATIENCE},
 };
 
@@ -57,9 +58,9 @@ fn check_listed(device: &str, offers: &Offers, subject: &Subject) -> Result<(), 
     Err(format!("the commit of {device} lists no {what} `{}`: {fix}", clipped(name, 80)))
 }
 
-pub fn open(state: &Arc<State>, device: &str, subject: Subject) -> Result<Ticket> {
+pub fn open(state: &Arc<State>, order: &Order, device: &str, subject: Subject) -> Result<Ticket> {
     state.catch_up()?;
-    let snapshot = state.snapshots.get();
+    let snapshot = state.snapshots.get().within(&order.operator.person.scope);
     let view = find(&state.presence, &snapshot, device)?;
     check_listed(device, view.offers().map_err(Error::Conflict)?, &subject).map_err(Error::NotFound)?;
     if let Some(last) = view.liveness.last.as_ref().filter(|_| view.link != Link::Online) {
@@ -75,6 +76,11 @@ pub fn open(state: &Arc<State>, device: &str, subject: Subject) -> Result<Ticket
         )));
     }
     let id = random_id()?;
+    let happening = EventKind::Request { what: order.what.clone(), by: order.operator.to_string() };
+    state.write(|transaction| {
+        transaction.add_events(device, &[Event { id: id.clone(), age_seconds: 0, happening }], now())?;
+        order.record(transaction, vec![device.into()])
+    })?;
     let end = state.channels.offer(device, ChannelRequest { id: id.clone(), subject });
     state.presence.wake(device);
     Ok(Ticket { state: state.clone(), device: device.into(), id, end })

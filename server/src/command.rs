@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use trimtab_protocol::{
-    api::{Advice, ApprovalResult},
+    api::{Advice, ApprovalResult, NamedOperator, NewOperator},
     channel::Subject,
     text::{clipped, suggestion},
 };
 
 use crate::{
-    approvals::{self, Approver},
+    approvals::{self, Approver, Withdrawal},
     auth::{Operator, Permission},
     channels::{self, Ticket},
     clock::now,
@@ -18,37 +18,38 @@ use crate::{
     error::{Error, Result},
     gaps::{Advised, AdviserSettings, Experience, GapGroup, ranked},
     inventory::Inventory,
-    rollout::controller::RolloutController,
-    state::State,
-    tasks::{self, TaskOrder},
+    order::{Action, Order, Selection},
+    rollout::{controller::RolloutController, steering::Steer},
+    state::{FleetSnapshot, State},
+    tasks::{self, TaskRequest},
+    team::{self, Appointment},
 };
 
 pub enum Command {
-    Hold,
-    Resume,
-    Promote {
-        /// By default, the first that is not through.
-        wave: Option<String>,
-        /// The commit that the operator means to pass, or its start.
-        commit: Option<String>,
-    },
+    Steer(Steer),
     /// Without `remedy`, the model's proposal, or else the next by the fleet's record.
     Approve {
-        target: Target,
+        devices: Devices,
+        gap: String,
         remedy: Option<String>,
     },
     Withdraw {
-        target: Target,
+        devices: Devices,
+        which: Withdrawal,
     },
     RejectEnrolment {
         device: String,
+        fingerprint: Option<String>,
     },
     RunTask {
         devices: Devices,
-        order: TaskOrder,
+        task: TaskRequest,
     },
     WithdrawTask {
         devices: Devices,
+        name: String,
+    },
+    RemoveOperator {
         name: String,
     },
 }
@@ -59,28 +60,52 @@ pub struct Devices {
     pub filter: Filter,
 }
 
-/// A gap on some devices.
-pub struct Target {
-    pub gap: String,
-    pub devices: Devices,
-}
-
 impl Command {
-    /// Its name for the log, and what its sender needs.
-    fn name_and_permission(&self) -> (&'static str, Permission) {
+    /// What its sender needs, and its words for the audit trail.
+    fn describe(&self) -> (Permission, (Action, String)) {
+        let remedy = |remedy: &Option<String>| remedy.clone().unwrap_or("a remedy".into());
         match self {
-            Self::Hold => ("hold", Permission::SteerRollout),
-            Self::Resume => ("resume", Permission::SteerRollout),
-            Self::Promote { .. } => ("promote", Permission::SteerRollout),
-            Self::Approve { .. } => ("approve", Permission::ApproveRemedies),
-            Self::Withdraw { .. } => ("withdraw", Permission::ApproveRemedies),
-            Self::RejectEnrolment { .. } => ("reject", Permission::RejectEnrolments),
-            Self::RunTask { .. } => ("run", Permission::RunTasks),
-            Self::WithdrawTask { .. } => ("withdraw", Permission::RunTasks),
+            Self::Steer(steer) => (Permission::SteerRollout, steer.describe()),
+            Self::Approve { gap, remedy: own, .. } => (
+                Permission::ApproveRemedies,
+                (Action::Approve, format!("approve {} for the gap {gap}", remedy(own))),
+            ),
+            Self::Withdraw { which: Withdrawal { gap, remedy: own, .. }, .. } => (
+                Permission::ApproveRemedies,
+                (Action::Withdraw, format!("withdraw {} for the gap {gap}", remedy(own))),
+            ),
+            Self::RejectEnrolment { device, .. } => (
+                Permission::RejectEnrolments,
+                (Action::Reject, format!("reject the request of {device} to join")),
+            ),
+            Self::RunTask { task, .. } => {
+                let chosen: String =
+                    task.parameters.iter().map(|(name, value)| format!(" {name}={value}")).collect();
+                (Permission::RunTasks, (Action::Run, format!("run the task {}{chosen}", task.name)))
+            }
+            Self::WithdrawTask { name, .. } => {
+                (Permission::RunTasks, (Action::Withdraw, format!("withdraw the task {name}")))
+            }
+            Self::RemoveOperator { name } => {
+                (Permission::ManageOperators, (Action::RemoveOperator, format!("remove the operator {name}")))
+            }
+        }
+    }
+
+    /// If it is for one alone.
+    fn device(&self) -> Option<&str> {
+        match self {
+            Self::Approve { devices, .. }
+            | Self::Withdraw { devices, .. }
+            | Self::RunTask { devices, .. }
+            | Self::WithdrawTask { devices, .. } => devices.device.as_deref(),
+            Self::RejectEnrolment { device, .. } => Some(device),
+            Self::Steer(_) | Self::RemoveOperator { .. } => None,
         }
     }
 }
 
+/// All of its methods block, and some go through the whole fleet.
 pub struct Commands {
     pub state: Arc<State>,
     pub rollout: Arc<RolloutController>,
@@ -88,62 +113,128 @@ pub struct Commands {
 }
 
 impl Commands {
-    /// It blocks, and may go through the whole fleet. The result is empty unless the command is about a remedy or a task.
-    pub fn execute(&self, operator: &Operator, command: Command) -> Result<ApprovalResult> {
-        let (name, permission) = command.name_and_permission();
-        check_permission(operator, name, permission)?;
-        match command {
-            Command::Hold => self
-                .rollout
-                .steer(|rollout| rollout.hold().map(|()| "an operator held the rollout".into()))?,
-            Command::Resume => self.rollout.steer(|rollout| {
-                rollout.resume();
-                Ok("an operator resumed the rollout".into())
-            })?,
-            Command::Promote { wave, commit } => self.rollout.steer(|rollout| {
-                rollout.promote(wave.as_deref(), commit.as_deref()).map(|done| format!("an operator {done}"))
-            })?,
-            Command::Approve { target, remedy } => return self.approve(operator, &target, remedy.as_deref()),
-            Command::Withdraw { target } => return self.withdraw(operator, &target),
-            Command::RejectEnrolment { device } => enrolment::reject(&self.state, &device)?,
-            Command::RunTask { devices, order } => {
-                return self.with_devices(&devices, |views, inventory| {
-                    tasks::run(&self.state, inventory, views, &order, operator)
-                });
+    /// With `seen`, it is refused unless things stand as its sender saw them, and repeating it does nothing.
+    /// The result names devices only if the command is about a remedy or a task.
+    pub fn execute(
+        &self,
+        operator: &Operator,
+        command: &Command,
+        seen: Option<String>,
+    ) -> Result<ApprovalResult> {
+        let (permission, (action, what)) = command.describe();
+        let order = Order::new(operator, action, what).having_seen(seen);
+        self.guard(&order, permission, command.device(), || match self.carry_out(&order, command) {
+            Err(Error::Conflict(_) | Error::NotFound(_)) if order.is_repeat(&self.state.store)? => {
+                Ok(ApprovalResult { repeated: true, ..ApprovalResult::default() })
             }
+            result => result,
+        })
+    }
+
+    pub fn open_channel(&self, operator: &Operator, device: &str, subject: Subject) -> Result<Ticket> {
+        let (permission, action, what) = match &subject {
+            Subject::Log(log) => (Permission::ReadLogs, Action::Logs, format!("read the log {}", log.source)),
+            Subject::Tunnel { name, .. } => {
+                (Permission::OpenTunnels, Action::Tunnel, format!("open the tunnel {name}"))
+            }
+            Subject::Unknown => (Permission::OpenTunnels, Action::Tunnel, "open a channel".into()),
+        };
+        let order = Order::new(operator, action, what);
+        let ticket = self.guard(&order, permission, Some(device), || {
+            channels::open(&self.state, &order, device, subject)
+        })?;
+        tracing::info!("{operator} asks {device} for: {}", action.as_str());
+        Ok(ticket)
+    }
+
+    pub fn add_operator(&self, operator: &Operator, appointment: Appointment) -> Result<NewOperator> {
+        let Appointment { name, role, scope, lasts } = &appointment;
+        let scope = if scope.is_whole_fleet() { String::new() } else { format!(" for {scope}") };
+        let lasts = lasts.map(|span| format!(", for {span}")).unwrap_or_default();
+        let order = Order::new(
+            operator,
+            Action::AddOperator,
+            format!("add the operator {name} as {role}{scope}{lasts}"),
+        );
+        self.guard(&order, Permission::ManageOperators, None, || team::add(&self.state, &order, appointment))
+    }
+
+    pub fn list_operators(&self, operator: &Operator) -> Result<Vec<NamedOperator>> {
+        let order = Order::new(operator, Action::ListOperators, "list the operators");
+        self.guard(&order, Permission::ManageOperators, None, || {
+            Ok(self.state.store.read(|reader| reader.operators())?)
+        })
+    }
+
+    /// Notes why an order is refused, and returns that.
+    pub fn refuse(&self, order: &Order, device: Option<&str>, why: Error) -> Error {
+        if let Err(error) = self.state.write(|transaction| order.record_refusal(transaction, device, &why)) {
+            tracing::error!("a refusal is missing from the audit trail: {error}");
+        }
+        why
+    }
+
+    /// Checks the permission first, and notes any refusal. `act` notes what it does itself, in its own transaction.
+    fn guard<T>(
+        &self,
+        order: &Order,
+        permission: Permission,
+        device: Option<&str>,
+        act: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let (name, role, allowed) =
+            (order.action.as_str(), order.operator.person.role, order.operator.check(permission));
+        let (verdict, verb) = if allowed.is_ok() { ("allowed", "has") } else { ("denied", "lacks") };
+        tracing::debug!(
+            "the command {name} is {verdict}: the role {role} {verb} the permission {permission:?}"
+        );
+        allowed.and_then(|()| act()).map_err(|why| self.refuse(order, device, why))
+    }
+
+    fn carry_out(&self, order: &Order, command: &Command) -> Result<ApprovalResult> {
+        let state = &self.state;
+        match command {
+            Command::Steer(steer) => Ok(ApprovalResult {
+                repeated: !self.rollout.steer(order, steer)?,
+                ..ApprovalResult::default()
+            }),
+            Command::Approve { devices, gap, remedy } => self.approve(order, devices, gap, remedy.as_deref()),
+            Command::Withdraw { devices, which } => self.withdraw(order, devices, which),
+            Command::RejectEnrolment { device, fingerprint } => {
+                enrolment::reject(state, order, device, fingerprint.as_deref())
+                    .map(|()| ApprovalResult::default())
+            }
+            Command::RunTask { devices, task } => self.with_devices(order, devices, |views, inventory| {
+                tasks::run(state, inventory, views, task, order)
+            }),
             Command::WithdrawTask { devices, name } => {
-                let devices = self.with_devices(&devices, |views, _| {
-                    tasks::withdraw(&self.state, views, &name, operator)
-                })?;
-                return result_of(
+                let devices =
+                    self.with_devices(order, devices, |views, _| tasks::withdraw(state, views, name, order))?;
+                result_of(
                     devices,
                     None,
                     "no request for that task waits: one that has started cannot be withdrawn",
-                );
+                )
+            }
+            Command::RemoveOperator { name } => {
+                team::remove(state, order, name).map(|()| ApprovalResult::default())
             }
         }
-        Ok(ApprovalResult::default())
     }
 
-    /// It blocks.
-    pub fn open_channel(&self, operator: &Operator, device: &str, subject: Subject) -> Result<Ticket> {
-        let (name, permission) = match &subject {
-            Subject::Log(_) => ("logs", Permission::ReadLogs),
-            Subject::Tunnel { .. } | Subject::Unknown => ("tunnel", Permission::OpenTunnels),
-        };
-        check_permission(operator, name, permission)?;
-        let ticket = channels::open(&self.state, device, subject)?;
-        tracing::info!("{operator} asks {device} for: {name}");
-        Ok(ticket)
+    /// With all that any server knows, as far as the order's sender may see it.
+    fn snapshot(&self, order: &Order) -> Result<FleetSnapshot> {
+        self.state.catch_up()?;
+        Ok(self.state.snapshots.get().within(&order.operator.person.scope))
     }
 
     fn with_devices<T>(
         &self,
+        order: &Order,
         devices: &Devices,
         act: impl FnOnce(&[DeviceView], &Inventory) -> Result<T>,
     ) -> Result<T> {
-        self.state.catch_up()?;
-        let (presence, snapshot) = (&self.state.presence, self.state.snapshots.get());
+        let (presence, snapshot) = (&self.state.presence, self.snapshot(order)?);
         let mut chosen = match &devices.device {
             Some(id) => vec![find(presence, &snapshot, id)?],
             None => views(presence, &snapshot),
@@ -152,23 +243,37 @@ impl Commands {
         act(&chosen, &snapshot.repo.inventory)
     }
 
-    fn approve(&self, operator: &Operator, target: &Target, remedy: Option<&str>) -> Result<ApprovalResult> {
-        self.with_target(target, |gap, _| {
-            let message = "no such device is online with that gap: it may have closed or changed, so look again";
-            let gap = gap.ok_or_else(|| Error::NotFound(message.into()))?;
+    fn approve(
+        &self,
+        order: &Order,
+        devices: &Devices,
+        gap: &str,
+        remedy: Option<&str>,
+    ) -> Result<ApprovalResult> {
+        self.with_gap(order, devices, gap, |gap, _| {
+            let Some(gap) = gap else {
+                order.check_devices(&Selection::default())?;
+                let message = "no such device is online with that gap: it may have closed or changed, so look again";
+                return Err(Error::NotFound(message.into()));
+            };
             let advice = Advised::read(&self.state.store, self.adviser.as_ref())?.by_gap.remove(gap.id);
             let records = self.state.store.read(|reader| reader.track_records())?;
             let remedy = choose_remedy(&Experience::of(gap, &records, &self.state.approvals), remedy, advice.as_ref())?;
-            let devices = approvals::approve(&self.state, gap, &remedy, advice.as_ref(), &Approver::Operator(operator))?;
+            let order = order.worded(format!("approve {remedy} for {}", gap.representative.gap.resource));
+            let devices = approvals::approve(&self.state, gap, &remedy, advice.as_ref(), &Approver::Operator(&order))?;
             let conflict = "a remedy for it is approved already: wait for its outcome, or withdraw it if it has not started";
             result_of(devices, Some(remedy), conflict)
         })
     }
 
     /// A device that has gone silent has no open gap, but may still come back and take its order.
-    fn withdraw(&self, operator: &Operator, target: &Target) -> Result<ApprovalResult> {
-        self.with_target(target, |gap, meant| {
-            let devices = approvals::withdraw(&self.state, &target.gap, gap, meant, operator)?;
+    fn withdraw(&self, order: &Order, devices: &Devices, which: &Withdrawal) -> Result<ApprovalResult> {
+        self.with_gap(order, devices, &which.gap, |gap, mut meant| {
+            // A listing shows only the devices that have the gap, so its reader has seen no others.
+            if order.seen.is_some() && devices.device.is_none() {
+                meant = gap.iter().flat_map(|gap| &gap.members).map(|member| member.view.id).collect();
+            }
+            let devices = approvals::withdraw(&self.state, order, which, gap, &meant)?;
             result_of(
                 devices,
                 None,
@@ -177,36 +282,24 @@ impl Commands {
         })
     }
 
-    /// `act` gets the gap as far as the target's devices have it, and the ids of all the target's devices.
-    fn with_target(
+    /// `act` gets the gap as far as `devices` have it, and the ids of all `devices`.
+    fn with_gap(
         &self,
-        target: &Target,
-        act: impl FnOnce(Option<&GapGroup>, &[&str]) -> Result<ApprovalResult>,
+        order: &Order,
+        devices: &Devices,
+        id: &str,
+        act: impl for<'g> FnOnce(Option<&GapGroup<'g>>, Vec<&'g str>) -> Result<ApprovalResult>,
     ) -> Result<ApprovalResult> {
-        self.state.catch_up()?;
-        let snapshot = self.state.snapshots.get();
+        let snapshot = self.snapshot(order)?;
         let all = views(&self.state.presence, &snapshot);
         let is_meant = |view: &DeviceView| {
-            target.devices.device.as_ref().is_none_or(|device| device == view.id)
-                && target.devices.filter.selects(view, &snapshot)
+            devices.device.as_ref().is_none_or(|device| device == view.id)
+                && devices.filter.selects(view, &snapshot)
         };
-        let gap = ranked(&all, now())
-            .into_iter()
-            .find(|gap| gap.id == target.gap)
-            .and_then(|gap| gap.among(is_meant));
-        act(gap.as_ref(), &all.iter().filter(|view| is_meant(view)).map(|view| view.id).collect::<Vec<_>>())
+        let gap =
+            ranked(&all, now()).into_iter().find(|gap| gap.id == id).and_then(|gap| gap.among(is_meant));
+        act(gap.as_ref(), all.iter().filter(|view| is_meant(view)).map(|view| view.id).collect())
     }
-}
-
-fn check_permission(&Operator { role, .. }: &Operator, name: &str, permission: Permission) -> Result<()> {
-    if !role.may(permission) {
-        tracing::debug!(
-            "the command {name} is denied: the role {role:?} lacks the permission {permission:?}"
-        );
-        return Err(Error::Forbidden("this token may only read: use the operator's".into()));
-    }
-    tracing::debug!("the command {name} is allowed: the role {role:?} has the permission {permission:?}");
-    Ok(())
 }
 
 fn result_of(devices: Vec<String>, remedy: Option<String>, if_none: &str) -> Result<ApprovalResult> {

@@ -8,7 +8,8 @@ use crate::{
     clock::now,
     error::Error,
     inventory::Inventory,
-    state::State,
+    order::Order,
+    state::{FleetSnapshot, State},
     store::{Result, Store, Transaction},
 };
 
@@ -30,23 +31,37 @@ pub fn add(state: &State, enrolment: &Enrolment) -> Result<(), Error> {
     )))
 }
 
-pub fn reject(state: &State, device: &str) -> Result<(), Error> {
-    match state.write(|transaction| transaction.remove_enrolments(device, None))? {
-        0 => Err(Error::NotFound("no such device is pending".into())),
-        _ => Ok(()),
+/// Without `fingerprint`, every request under that id.
+pub fn reject(state: &State, order: &Order, device: &str, fingerprint: Option<&str>) -> Result<(), Error> {
+    let mut transaction = state.begin()?;
+    let mut rows = transaction.enrolments()?;
+    let is_covered = state.snapshots.get().within(&order.operator.person.scope).covers(device);
+    rows.retain(|row| {
+        is_covered
+            && row.enrolment.device == device
+            && fingerprint.is_none_or(|own| own == row.enrolment.key.fingerprint())
+    });
+    if rows.is_empty() {
+        let key = if fingerprint.is_some() { " with that key" } else { "" };
+        return Err(Error::NotFound(format!("no such device is pending{key}")));
     }
+    for row in rows {
+        transaction.remove_enrolment(&row.enrolment)?;
+    }
+    order.record(&mut transaction, vec![device.into()])?;
+    Ok(transaction.commit().map(drop)?)
 }
 
 pub fn drop_accepted(transaction: &mut Transaction, inventory: &Inventory) -> Result<()> {
     for row in transaction.enrolments()?.into_iter().filter(|row| is_accepted(inventory, &row.enrolment)) {
-        transaction.remove_enrolments(&row.enrolment.device, Some(row.enrolment.key.into()))?;
+        transaction.remove_enrolment(&row.enrolment)?;
     }
     Ok(())
 }
 
-pub fn pending(store: &Store, inventory: &Inventory) -> Result<Vec<Pending>> {
-    let mut rows = store.read(|reader| reader.enrolments())?;
-    rows.retain(|row| !is_accepted(inventory, &row.enrolment));
+pub fn pending(store: &Store, snapshot: &FleetSnapshot) -> Result<Vec<Pending>> {
+    let (mut rows, inventory) = (store.read(|reader| reader.enrolments())?, &snapshot.repo.inventory);
+    rows.retain(|row| !is_accepted(inventory, &row.enrolment) && snapshot.covers(&row.enrolment.device));
     if rows.is_empty() {
         return Ok(Vec::new());
     }
@@ -62,7 +77,10 @@ pub fn pending(store: &Store, inventory: &Inventory) -> Result<Vec<Pending>> {
             first_seen: row.first,
             last_seen: row.last,
             replaces: inventory.key_of(device).is_some(),
-            cloned_from: holders[key].iter().find(|id| **id != device).map(ToString::to_string),
+            cloned_from: holders[key].iter().find(|id| **id != device).map(|id| match snapshot.covers(id) {
+                true => id.to_string(),
+                false => "another device".into(),
+            }),
             enrolment: row.enrolment.clone(),
         }
     });

@@ -24,6 +24,6 @@ pub enum Error {
     #[error("{0}")]
     Unavailable(String),
     /// The cause goes to the log, and not to the sender.
-    #[error("the server's database fails: see its log")]
+    #[error("{}", store::damage().unwrap_or("the server's database fails: see its log"))]
     Store(#[from] store::Error),
 }

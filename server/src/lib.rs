@@ -8,6 +8,7 @@ mod clock;
 mod counters;
 mod locks;
 mod rate;
+mod scope;
 
 // What the server knows: in memory, in the database, and both kept in step.
 mod auth;
@@ -23,8 +24,11 @@ mod channels;
 mod devices;
 mod enrolment;
 mod gaps;
+mod order;
 pub mod rollout;
+mod sessions;
 mod tasks;
+mod team;
 
 // What sets those to work: operators, devices, the repo and timers.
 mod command;

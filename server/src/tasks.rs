@@ -4,6 +4,7 @@ use std::{cell::Cell, collections::BTreeMap, str::FromStr};
 
 use trimtab_fleet::duration::Span;
 use trimtab_protocol::{
+    Digest,
     api::{Approval, ApprovalResult, Skipped, TaskListing, TaskRun, TaskSummary},
     report::{LONGEST_CHOICE, MOST_PARAMETERS, Outcome, Parameters, RemedyRequest, RemedyStep, TASK},
     status::{Link, Sync},
@@ -11,15 +12,16 @@ use trimtab_protocol::{
 };
 
 use crate::{
-    approvals::{random_id, store_decisions},
-    auth::Operator,
+    approvals::{store_decisions, withdraw_selected},
+    auth::random_id,
     clock::{DAY, now},
     devices::DeviceView,
     error::{Error, Result},
     inventory::Inventory,
+    order::{Order, Selection},
     state::{
         State,
-        approvals::{is_open, is_overdue, is_pending, validity, with_outcome},
+        approvals::{is_open, is_overdue, is_pending, validity},
     },
 };
 
@@ -27,7 +29,7 @@ pub const DEFAULT_EXPIRY: Span = Span::seconds(DAY as u64);
 const LONGEST_EXPIRY: Span = Span::seconds(30 * DAY as u64);
 const MOST_LISTED: usize = 200;
 
-pub struct TaskOrder {
+pub struct TaskRequest {
     pub name: String,
     pub parameters: Parameters,
     pub rate: Rate,
@@ -73,8 +75,8 @@ fn latest(state: &State, device: &str, name: &str) -> Option<Approval> {
 }
 
 /// A device that is behind may get the task with its next commit. Its request then waits until it offers the task.
-fn check(state: &State, inventory: &Inventory, view: &DeviceView, order: &TaskOrder) -> Result<()> {
-    let (TaskOrder { name, parameters, .. }, id) = (order, view.id);
+fn check(state: &State, inventory: &Inventory, view: &DeviceView, task: &TaskRequest) -> Result<()> {
+    let (TaskRequest { name, parameters, .. }, id) = (task, view.id);
     let is_rolled_back = view.summary().is_some_and(|summary| summary.sync == Sync::RolledBack);
     let may_get_it = !view.is_up_to_date && !is_rolled_back && inventory.tasks.contains(name);
     match view.offers().map(|offers| (offers, offers.task(name))) {
@@ -107,41 +109,48 @@ pub fn run(
     state: &State,
     inventory: &Inventory,
     views: &[DeviceView],
-    order: &TaskOrder,
-    operator: &Operator,
+    task: &TaskRequest,
+    order: &Order,
 ) -> Result<ApprovalResult> {
-    let mut texts = order.parameters.iter().flat_map(|(name, value)| [name, value]);
-    if !is_plain_name(&order.name) {
+    let mut texts = task.parameters.iter().flat_map(|(name, value)| [name, value]);
+    if !is_plain_name(&task.name) {
         return Err(Error::NotFound(format!(
             "`{}` cannot name a task: give its name without `task:`",
-            clipped(&order.name, 80)
+            clipped(&task.name, 80)
         )));
-    } else if order.parameters.len() > MOST_PARAMETERS || texts.any(|text| text.len() > LONGEST_CHOICE) {
+    } else if task.parameters.len() > MOST_PARAMETERS || texts.any(|text| text.len() > LONGEST_CHOICE) {
         return Err(Error::Invalid("no task has such parameters: see `trimtab task list`".into()));
-    } else if order.expiry > LONGEST_EXPIRY {
+    } else if task.expiry > LONGEST_EXPIRY {
         return Err(Error::Invalid(format!(
             "a request may wait for {LONGEST_EXPIRY} at most: give a shorter `expires`"
         )));
     }
+    let last_id = |view: &DeviceView| latest(state, view.id, &task.name).map(|last| last.step.approval);
+    let is_shown = |view: &&DeviceView| view.offers().is_ok_and(|offers| offers.task(&task.name).is_some());
+    let meant = views.iter().filter(|view| order.seen.is_none() || is_shown(view));
+    let meant: Vec<_> = meant.map(|view| (view, last_id(view))).collect();
+    if order.seen.is_some() {
+        order.check_devices(&offering(state, views, &task.name))?;
+    }
     let (mut chosen, mut refusals) = (Vec::new(), Vec::new());
-    for view in views {
-        match check(state, inventory, view, order) {
-            Ok(()) => chosen.push(view),
+    for (view, last) in meant {
+        match check(state, inventory, view, task) {
+            Ok(()) => chosen.push((view, last)),
             Err(error) => refusals.push((view.id, error)),
         }
     }
-    chosen.sort_by_key(|view| view.link != Link::Online);
-    let (id, now, Rate(count, seconds), turns) = (random_id()?, now(), order.rate, Cell::new(0));
-    let resource = format!("{TASK}{}", order.name);
+    chosen.sort_by_key(|(view, _)| view.link != Link::Online);
+    let (id, now, Rate(count, seconds), turns) = (random_id()?, now(), task.rate, Cell::new(0));
+    let resource = format!("{TASK}{}", task.name);
     let request = RemedyRequest {
         approval: id.clone(),
         remedy: resource.clone(),
         resource,
         automatic: false,
-        parameters: order.parameters.clone(),
+        parameters: task.parameters.clone(),
     };
-    let devices = store_decisions(state, &chosen, |view| {
-        if check(state, inventory, view, order).is_err() {
+    let devices = store_decisions(state, Some(order), &chosen, |(view, last)| {
+        if check(state, inventory, view, task).is_err() || last_id(view) != *last {
             return Vec::new();
         }
         let start = now + turns.replace(turns.get() + 1) * seconds / i64::from(count);
@@ -150,12 +159,12 @@ pub fn run(
             gap: String::new(),
             time: now,
             step: RemedyStep {
-                approved_by: Some(operator.to_string()),
+                approved_by: Some(order.operator.to_string()),
                 ..request.step(Outcome::Approved, None)
             },
             in_vain: Default::default(),
             tried: Default::default(),
-            valid: Some((start, start + i64::from(order.expiry.whole_seconds()))),
+            valid: Some((start, start + i64::from(task.expiry.whole_seconds()))),
         }]
     })?;
     if devices.is_empty() {
@@ -164,39 +173,53 @@ pub fn run(
             .into_iter()
             .map(|(_, error)| error)
             .min_by_key(|error| matches!(error, Error::NotFound(_)));
-        return Err(first.unwrap_or(Error::NotFound("no device matches: check the labels".into())));
+        return Err(first.unwrap_or_else(|| match chosen.is_empty() {
+            true => Error::NotFound("no device matches: check the labels".into()),
+            false => Error::Conflict("another request for that task came first: wait for its outcome".into()),
+        }));
     }
     let skipped =
         refusals.into_iter().map(|(id, error)| Skipped { device: id.into(), reason: error.to_string() });
     Ok(ApprovalResult {
         count: devices.len(),
         devices,
-        remedy: None,
         request: Some(id),
         skipped: skipped.collect(),
+        ..ApprovalResult::default()
     })
 }
 
-pub fn withdraw(state: &State, views: &[DeviceView], name: &str, operator: &Operator) -> Result<Vec<String>> {
-    let withdrawn = |view: &&DeviceView| {
-        let pending = latest(state, view.id, name).filter(|own| is_pending(own, now()));
-        Vec::from_iter(
-            pending.map(|own| with_outcome(own, Outcome::Withdrawn, Some(format!("by {operator}")))),
-        )
-    };
-    let concerned: Vec<_> = views.iter().filter(|view| !withdrawn(view).is_empty()).collect();
-    Ok(store_decisions(state, &concerned, withdrawn)?)
+/// Those of `views` that offer the task, each with what it does there and with the last request for it.
+pub fn offering<'v>(state: &State, views: &[DeviceView<'v>], name: &str) -> Selection<'v> {
+    let selected = views.iter().filter_map(|view| {
+        let offer = view.report()?.offers.as_ref()?.task(name)?;
+        let last = latest(state, view.id, name).map(|last| last.step.approval);
+        Some((view.id, Digest::of_value(&(offer, last)).short()))
+    });
+    Selection(selected.collect())
+}
+
+pub fn withdraw(state: &State, views: &[DeviceView], name: &str, order: &Order) -> Result<Vec<String>> {
+    let pending = views.iter().filter_map(|view| {
+        latest(state, view.id, name)
+            .filter(|own| is_pending(own, now()))
+            .map(|own| (view.id, own.step.approval))
+    });
+    withdraw_selected(state, order, &Selection(pending.collect()))
 }
 
 /// Tasks of one name that differ between devices are listed apart.
-pub fn listing<'v>(views: impl Iterator<Item = &'v DeviceView<'v>>) -> TaskListing {
-    let mut counts = BTreeMap::<_, usize>::new();
+pub fn listing(state: &State, views: &[DeviceView]) -> TaskListing {
+    let (mut counts, mut seen) = (BTreeMap::<_, usize>::new(), BTreeMap::new());
     views
+        .iter()
         .filter_map(|view| view.report()?.offers.as_ref())
         .flat_map(|offers| &offers.tasks)
         .for_each(|task| *counts.entry(task).or_default() += 1);
-    let tasks =
-        counts.into_iter().take(MOST_LISTED).map(|(task, count)| TaskSummary { task: task.clone(), count });
+    let tasks = counts.into_iter().take(MOST_LISTED).map(|(task, count)| {
+        let seen = seen.entry(&task.name).or_insert_with(|| offering(state, views, &task.name).seen());
+        TaskSummary { task: task.clone(), count, seen: seen.clone() }
+    });
     TaskListing { tasks: tasks.collect() }
 }
 

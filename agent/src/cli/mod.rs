@@ -255,7 +255,9 @@ fn history(config: &Config, as_json: bool) -> Result<String> {
             Happening::Action(action) => action_line(action, "did"),
             Happening::Remedy(step) | Happening::Task(step) => remedy_line(step),
             Happening::Log { resource, lines } => format!("log      {resource}: {}", lines.last()?),
-            Happening::Status { .. } | Happening::Unknown => return None,
+            Happening::Status { .. } | Happening::Boot | Happening::Request { .. } | Happening::Unknown => {
+                return None;
+            }
         };
         Some(format!(
             "{:>7} ago  {}\n",

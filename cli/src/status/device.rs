@@ -55,6 +55,8 @@ fn event(kind: &EventKind) -> Option<String> {
         EventKind::Status { axis, value, reason } => {
             with(format_args!("{axis} became {value}"), reason.as_ref())
         }
+        EventKind::Boot => "booted".into(),
+        EventKind::Request { what, by } => format!("{by} asked to {what}"),
         EventKind::Unknown => return None,
     })
 }

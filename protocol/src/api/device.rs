@@ -140,7 +140,7 @@ impl Standing {
 pub struct Cause {
     /// The same for every device with this trouble.
     pub id: String,
-    /// A value of an axis, `duplicate` or `warning`.
+    /// A value of an axis, `duplicate`, `warning` or `awaited`.
     pub kind: String,
     pub sentence: String,
 }
@@ -149,6 +149,8 @@ impl Cause {
     /// The kinds that are no value of an axis.
     pub const DUPLICATE: &str = "duplicate";
     pub const WARNING: &str = "warning";
+    /// The device is overdue only because the server was away.
+    pub const AWAITED: &str = "awaited";
 
     /// For a trouble that is no gap, and so has no age or repairs, on the scale of those that are. Silence has none.
     pub fn score(&self, devices: usize) -> Option<Score> {
@@ -157,6 +159,7 @@ impl Cause {
                 return None;
             }
             kind if [Sync::RolledBack, Sync::Escalated].map(Sync::as_str).contains(&kind) => Severity::High,
+            Self::AWAITED => return None,
             Self::WARNING => Severity::Low,
             _ => Severity::Normal,
         };

@@ -53,6 +53,9 @@ pub struct GapSummary {
     pub approvals: Vec<ApprovalTally>,
     /// How many of its devices have no approval that waits or is under way.
     pub free: usize,
+    /// For an approval that is to hold only for these devices, as they stand now.
+    #[serde(default)]
+    pub seen: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -81,6 +84,12 @@ pub struct ApprovalTally {
     pub count: usize,
     /// Of one of them.
     pub reason: Option<String>,
+    /// When the latest of them was approved, in Unix seconds.
+    #[serde(default)]
+    pub time: i64,
+    /// For a withdrawal that is to hold only for these approvals.
+    #[serde(default)]
+    pub seen: String,
 }
 
 /// What the model has made of one gap.
@@ -143,4 +152,7 @@ pub struct ApprovalResult {
     pub request: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub skipped: Vec<Skipped>,
+    /// The same order had been carried out before, so nothing was done.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub repeated: bool,
 }

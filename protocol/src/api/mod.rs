@@ -5,6 +5,7 @@ mod enrolment;
 mod gap;
 mod rollout;
 mod task;
+mod team;
 
 pub use self::{
     device::{
@@ -18,5 +19,6 @@ pub use self::{
     },
     rollout::{Note, RolloutStatus, Wave},
     task::{LogLines, Skipped, TaskListing, TaskRun, TaskRunPage, TaskSummary},
+    team::{AuditEntry, AuditOutcome, AuditPage, NamedOperator, NewOperator, OperatorList, Role},
 };
 pub use crate::text::span;

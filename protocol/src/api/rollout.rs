@@ -12,6 +12,9 @@ pub struct RolloutStatus {
     pub waves: Vec<Wave>,
     /// Newest first.
     pub log: Vec<Note>,
+    /// For an order that is to hold only while the rollout stands like this.
+    #[serde(default)]
+    pub seen: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -18,6 +18,9 @@ pub struct TaskSummary {
     pub task: TaskOffer,
     /// How many devices offer it.
     pub count: usize,
+    /// For an order that is to hold only for the devices that now offer a task of this name.
+    #[serde(default)]
+    pub seen: String,
 }
 
 /// The latest request for one task on one device.

@@ -183,6 +183,13 @@ pub enum EventKind {
         value: String,
         reason: Option<String>,
     },
+    /// The device has started since its last report. Only the server notes this, and the next.
+    Boot,
+    /// An operator has asked for a log or a tunnel.
+    Request {
+        what: String,
+        by: String,
+    },
     /// From a newer agent.
     #[serde(other)]
     Unknown,

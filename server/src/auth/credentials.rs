@@ -2,18 +2,29 @@
 
 use std::net::IpAddr;
 
-use trimtab_protocol::{Digest, report::join_proof};
+use trimtab_protocol::{Digest, api::Role, report::join_proof};
 
 use super::{
     guesses::{Guesses, Secret},
     mac::{is_same, mac},
-    role::Role,
+    operator::{Credential, Operator, Person, SHARED_NAMES},
     tokens::Tokens,
     webhook,
 };
-use crate::error::{Error, Result};
+use crate::{
+    clock::now,
+    error::{Error, Result},
+    scope::Scope,
+    store::Store,
+};
 
-const ROLES: [Role; 2] = [Role::Operator, Role::Reader];
+/// What a named operator's token starts with, so that a scanner for secrets can know it.
+pub const TOKEN_PREFIX: &str = "trimtab_";
+
+/// For a token or a cookie that the server has made. Those are too long to be found by trying.
+pub fn hash(secret: &str) -> String {
+    Digest::of(secret.as_bytes()).to_string()
+}
 
 pub struct Auth {
     tokens: Tokens,
@@ -27,35 +38,67 @@ impl Auth {
         Self { tokens, guesses: Guesses::default(), cookie_name: format!("trimtab-{}", fleet.short()) }
     }
 
-    fn token(&self, role: Role) -> &str {
-        match role {
-            Role::Reader => &self.tokens.reader,
-            Role::Operator => &self.tokens.operator,
-        }
-    }
-
-    /// From the role's token, so that a new token signs its holders out.
-    fn derive(&self, purpose: &str, role: Role) -> String {
-        hex::encode(mac(&self.tokens.cookie, format!("{purpose} {}", self.token(role))))
-    }
-
-    /// The value of a signed-in browser's cookie.
-    pub fn session(&self, role: Role) -> String {
-        self.derive("session", role)
+    /// Only the servers of this fleet can make it.
+    pub fn seal(&self, purpose: &str, text: &str) -> String {
+        hex::encode(mac(&self.tokens.cookie, format!("{purpose} {text}")))
     }
 
     /// Every form that changes something carries it, and no other site can read it.
-    pub fn csrf(&self, role: Role) -> String {
-        self.derive("csrf", role)
+    pub fn csrf(&self, operator: &Operator) -> String {
+        match &operator.credential {
+            Credential::Token(hash) | Credential::Session(hash) => self.seal("csrf", hash),
+            Credential::Provider(person) => self.seal("csrf", &person.name),
+        }
     }
 
-    pub fn role_of_session(&self, session: &str) -> Option<Role> {
-        ROLES.into_iter().find(|role| is_same(self.session(*role), session))
+    /// The server's own two tokens, each with its hash. They may be short, so the hash has a key.
+    fn shared(&self) -> impl Iterator<Item = (&str, String, Person)> {
+        let tokens = [(&self.tokens.operator, Role::Admin), (&self.tokens.reader, Role::Viewer)];
+        tokens.into_iter().zip(SHARED_NAMES).map(|((token, role), name)| {
+            (
+                token.as_str(),
+                self.seal("token", token),
+                Person { name: name.into(), role, scope: Scope::default() },
+            )
+        })
     }
 
-    pub fn role_of_token(&self, from: IpAddr, token: &str) -> Result<Option<Role>> {
-        let role = ROLES.into_iter().find(|role| is_same(self.token(*role), token.trim()));
-        self.guesses.count(Secret::SignIn, from, role.map(|role| self.token(role))).map(|()| role)
+    /// `None` once it has been removed or replaced, or has expired. It may block.
+    pub fn holder(&self, store: &Store, credential: &Credential) -> Result<Option<Person>> {
+        match credential {
+            Credential::Provider(person) => Ok(Some(person.clone())),
+            Credential::Session(hash) => match store.read(|reader| reader.session(hash, now()))? {
+                Some(shown) => self.holder(store, &shown),
+                None => Ok(None),
+            },
+            Credential::Token(hash) => {
+                if let Some((.., person)) = self.shared().find(|(_, own, _)| is_same(own, hash)) {
+                    return Ok(Some(person));
+                }
+                let named = store.read(|reader| reader.operator_with(hash))?;
+                let current = named.filter(|named| named.expires.is_none_or(|expires| now() < expires));
+                Ok(current.map(|named| Person {
+                    name: named.name,
+                    role: named.role,
+                    scope: Scope(named.labels.into()),
+                }))
+            }
+        }
+    }
+
+    pub fn with_cookie(&self, store: &Store, from: IpAddr, cookie: &str) -> Result<Option<Operator>> {
+        let credential = Credential::Session(hash(cookie));
+        Ok(self.holder(store, &credential)?.map(|person| Operator::new(person, credential, from)))
+    }
+
+    pub fn with_token(&self, store: &Store, from: IpAddr, token: &str) -> Result<Option<Operator>> {
+        let token = token.trim();
+        let shared = self.shared().find(|(own, ..)| is_same(own, token)).map(|(_, hash, _)| hash);
+        let credential =
+            shared.or_else(|| token.starts_with(TOKEN_PREFIX).then(|| hash(token))).map(Credential::Token);
+        let person = credential.as_ref().map_or(Ok(None), |credential| self.holder(store, credential))?;
+        self.guesses.count(Secret::SignIn, from, person.as_ref().map(|_| token))?;
+        Ok(person.zip(credential).map(|(person, credential)| Operator::new(person, credential, from)))
     }
 
     pub fn check_join_proof(&self, from: IpAddr, body: &[u8], proof: &[u8]) -> Result<()> {

@@ -4,15 +4,17 @@ mod credentials;
 mod guesses;
 mod mac;
 mod nonces;
-mod role;
+mod operator;
+mod random;
 mod tokens;
 mod webhook;
 
 pub use self::{
-    credentials::Auth,
+    credentials::{Auth, TOKEN_PREFIX, hash},
     guesses::subscriber,
     mac::is_same,
     nonces::Nonces,
-    role::{Operator, Permission, Role},
+    operator::{Credential, Operator, Permission, SHARED_NAMES},
+    random::{random_id, random_secret},
     tokens::Tokens,
 };

@@ -6,6 +6,7 @@ use std::{env, fs, io, path::Path};
 use anyhow::{Context, Result, bail, ensure};
 use trimtab_sys::record;
 
+use super::random::random_secret;
 use crate::store::Transaction;
 
 pub struct Tokens {
@@ -13,7 +14,7 @@ pub struct Tokens {
     pub reader: String,
     pub join: String,
     pub hook: String,
-    /// Goes into every cookie, so that none can be found by guessing a token.
+    /// The key for what the server seals, such as the value that its forms carry.
     pub cookie: String,
     /// A server that is alone lets it die with the process.
     pub nonce_key: String,
@@ -47,9 +48,8 @@ fn agreed(transaction: &mut Transaction, name: &str, own: Option<String>) -> Res
     if let Some(token) = transaction.secret(name)? {
         return Ok((token, false));
     }
-    let (mut bytes, is_new) = ([0; 20], own.is_none());
-    aws_lc_rs::rand::fill(&mut bytes)?;
-    let token = own.unwrap_or_else(|| hex::encode(bytes));
+    let is_new = own.is_none();
+    let token = own.map_or_else(random_secret, Ok)?;
     if transaction.is_shared() {
         transaction.set_secret(name, &token)?;
     }

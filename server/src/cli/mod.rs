@@ -12,7 +12,7 @@ use self::serve::Serve;
 
 const SECRETS: &str = "\
 Each secret comes from its variable, or else is made at the first start and kept in DIR:
-  TRIMTAB_TOKEN        token        signs an operator in
+  TRIMTAB_TOKEN        token        signs an admin in
   TRIMTAB_READ_TOKEN   read-token   signs in to look, and for /metrics
   TRIMTAB_JOIN_TOKEN   join-token   lets a new device ask to be accepted
   TRIMTAB_HOOK_SECRET  hook-secret  is the secret of the forge's webhook";

@@ -31,11 +31,12 @@ use crate::{
     jobs::{
         adviser::{self, Adviser},
         alerts::Alerts,
-        bridge, maintenance, replication, review,
+        bridge, maintenance, replication, review, watch,
     },
     query::Queries,
     repo::{Mirror, RepoFollower},
     rollout::controller::RolloutController,
+    sessions::Sessions,
     state::{RepoStatus, State},
     store::Store,
 };
@@ -83,6 +84,9 @@ pub struct Serve {
     /// Serve the branch to enrolled devices, so that they need no credential for the repo
     #[arg(long)]
     mirror: bool,
+    /// How long a browser stays signed in
+    #[arg(long, default_value = "7d", value_name = "DURATION")]
+    session_age: Span,
     /// How many devices to tell of a commit each second
     #[arg(long, default_value = "50", value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     hint_rate: u32,
@@ -110,6 +114,8 @@ pub fn serve(options: Serve) -> Result<()> {
     let _claim = claim(&options.data)?;
     let (state, tokens, mirror) = open(&options, &access.web.ca)?;
     let banner = banner(&options, listener.local_addr()?, &tokens);
+    spawn_job(&state, watch::clock);
+    spawn_job(&state, watch::database);
     let (auth, counters) = (Arc::new(Auth::new(tokens, options.fleet)), Arc::new(Counters::default()));
     let rollout = Arc::new(RolloutController::new(state.clone()));
     rollout.review()?;
@@ -120,7 +126,11 @@ pub fn serve(options: Serve) -> Result<()> {
     let commands = Commands { state: state.clone(), rollout: rollout.clone(), adviser: settings };
     let router = http::router(
         DeviceService::new(auth.clone(), intake, mirror.clone(), options.hint_rate),
-        OperatorService::new(auth.clone(), queries, commands),
+        OperatorService::new(
+            Sessions::new(auth.clone(), state.clone(), options.session_age.whole_seconds()),
+            queries,
+            commands,
+        ),
     );
 
     if let Some(url) = alert_url {

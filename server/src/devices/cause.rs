@@ -13,6 +13,8 @@ use super::view::DeviceView;
 use crate::presence::pattern;
 
 pub const DUPLICATE: &str = "two machines report under this identity, so a card was cloned after its first boot: give one an id of its own, and run `trimtab-agent identity --reset` on it";
+pub const AWAITED: &str =
+    "the server itself was away, and has not heard from it since: nothing points to a fault of the device";
 const UNHEARD: &str = "it has never reported: check that its agent runs and has `server` set";
 const KEYLESS: &str = "the inventory has no `key` for it: run `trimtab device accept`, or add the lines from `trimtab-agent identity`";
 
@@ -25,6 +27,7 @@ pub enum Kind {
     Health(Health),
     Duplicate,
     Warning,
+    Awaited,
 }
 
 impl Kind {
@@ -36,6 +39,7 @@ impl Kind {
             Self::Health(health) => health.as_str(),
             Self::Duplicate => Cause::DUPLICATE,
             Self::Warning => Cause::WARNING,
+            Self::Awaited => Cause::AWAITED,
         }
     }
 
@@ -62,12 +66,13 @@ pub fn why_never_seen(view: &DeviceView) -> &'static str {
 }
 
 /// The kind of its cause, and the sentence.
-fn diagnose<'g>(view: &'g DeviceView) -> Option<(Kind, &'g str)> {
+pub(super) fn diagnose<'g>(view: &'g DeviceView) -> Option<(Kind, &'g str)> {
     if !matches!(view.standing, Standing::Failing | Standing::Silent) {
         return None;
     }
     Some(match view.report().map(|report| &report.status) {
         None => (Kind::Link(Link::NeverSeen), why_never_seen(view)),
+        Some(_) if view.is_excused => (Kind::Awaited, AWAITED),
         Some(_) if view.link != Link::Online => {
             (Kind::Link(view.link), "it has stopped reporting: check its power and network")
         }

@@ -37,9 +37,11 @@ pub fn describe(view: &DeviceView, snapshot: &FleetSnapshot) -> Device {
     status.reasons.remove("link");
     if *link != Link::Online {
         let silent = span(now() - last.received);
-        status
-            .reasons
-            .insert("link".into(), format!("it has not reported for {silent}: check its power and network"));
+        let reason = match view.is_excused {
+            true => cause::AWAITED.into(),
+            false => format!("it has not reported for {silent}: check its power and network"),
+        };
+        status.reasons.insert("link".into(), reason);
     }
     status.warnings.splice(..0, liveness.duplicate.iter().map(|_| cause::DUPLICATE.into()));
     let aged = |(key, gap): (&GapKey, &Gap)| DeviceGap {

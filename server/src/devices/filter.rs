@@ -10,6 +10,7 @@ use trimtab_protocol::{
 use super::{
     cause,
     comparison::{Comparison, compact},
+    search, sorting,
     view::DeviceView,
 };
 use crate::{
@@ -30,7 +31,7 @@ pub const STATUSES: [(&str, &[&str]); 5] = [
     ("health", &["healthy", "progressing", "degraded"]),
 ];
 
-/// A device must meet every term, but for `sort` and `order`, which arrange the devices by a vital.
+/// A device must meet every term, but for `sort` and `order`, which arrange the devices.
 #[derive(Clone, Default)]
 pub struct Filter(pub Vec<(String, String)>);
 
@@ -77,30 +78,15 @@ impl Filter {
     }
 
     pub fn selects(&self, view: &DeviceView, snapshot: &FleetSnapshot) -> bool {
-        let (labels, report) = (&view.entry.labels, view.report());
+        let labels = &view.entry.labels;
         let is_label = |term: &str| {
             term.split_once('=').is_some_and(|(name, value)| labels.get(name).is_some_and(|own| own == value))
         };
         let meets = |word: &str| {
             Comparison::parse(word).is_some_and(|own| own.holds_for(view.vital(folded(own.vital))))
         };
-        let is_found = |word: &str| {
-            let may_be_commit = word.len() >= 7 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
-            let said = report
-                .iter()
-                .filter(|_| view.summary().is_some_and(|summary| summary.has_reasons || summary.has_warnings))
-                .flat_map(|report| report.status.reasons.values().chain(&report.status.warnings));
-            is_label(word)
-                || meets(word)
-                || has(view.id, word)
-                || labels.values().chain(said).any(|text| has(text, word))
-                || report
-                    .filter(|_| may_be_commit)
-                    .and_then(|report| report.status.commit.as_ref())
-                    .is_some_and(|commit| commit.starts_with(word))
-        };
         self.0.iter().all(|(key, value)| match key.as_str() {
-            "q" => value.split_whitespace().all(is_found),
+            "q" => search::words(value).all(|word| search::finds(&word, view, snapshot)),
             "status" => {
                 view.standing.as_str() == value || view.axes().iter().any(|(_, own)| *own == Some(value))
             }
@@ -127,8 +113,8 @@ impl Filter {
             value.split(' ').filter(move |word| key == "vital" || word.contains(['<', '>']))
         });
         let mut names = Vec::new();
-        for name in
-            self.get("sort").into_iter().chain(words.filter_map(|word| Some(Comparison::parse(word)?.vital)))
+        let sorted_by = self.get("sort").filter(|name| !sorting::COLUMNS.contains(name));
+        for name in sorted_by.into_iter().chain(words.filter_map(|word| Some(Comparison::parse(word)?.vital)))
         {
             let name = folded(name).to_owned();
             names.extend(Some(name).filter(|name| !names.contains(name)));
@@ -136,14 +122,17 @@ impl Filter {
         names
     }
 
-    /// By the vital of `sort`, if there is one: the highest first, and those that lack it last.
+    /// The name of the column or vital that it sorts by, and `asc` or `desc`.
+    pub fn sorting(&self) -> Option<(&str, &str)> {
+        let name = folded(self.get("sort")?);
+        Some((name, self.get("order").unwrap_or(sorting::usual_order(name))))
+    }
+
     pub fn arrange<'v, V: Borrow<DeviceView<'v>>>(&self, views: Vec<V>) -> Vec<V> {
-        let Some(name) = self.get("sort").map(folded) else { return views };
-        let sign = if self.get("order") == Some("asc") { 1.0 } else { -1.0 };
-        let key = |view: &V| view.borrow().vital(name).map_or(f64::INFINITY, |value| sign * value + 0.0);
-        let mut keyed: Vec<_> = views.into_iter().map(|view| (key(&view), view)).collect();
-        keyed.sort_by(|a, b| a.0.total_cmp(&b.0));
-        keyed.into_iter().map(|(_, view)| view).collect()
+        match self.sorting() {
+            Some((name, order)) => sorting::sorted(views, name, order == "asc"),
+            None => views,
+        }
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
@@ -155,6 +144,10 @@ impl Filter {
         let adds_up = matches!(key, "label" | "version" | "vital");
         let kept = self.0.iter().filter(|(own, old)| own != key || (adds_up && old != value));
         Self(kept.cloned().chain([(key.into(), value.into())]).collect())
+    }
+
+    pub fn without_any(&self, key: &str) -> Self {
+        Self(self.0.iter().filter(|(own, _)| own != key).cloned().collect())
     }
 
     pub fn without(&self, key: &str, value: &str) -> Self {
@@ -173,12 +166,4 @@ impl Filter {
             query => format!("{path}?{query}"),
         }
     }
-}
-
-fn has(text: &str, word: &str) -> bool {
-    let first = word.as_bytes().first().map(u8::to_ascii_lowercase);
-    text.as_bytes()
-        .windows(word.len())
-        .filter(|part| part.first().map(u8::to_ascii_lowercase) == first)
-        .any(|part| part.eq_ignore_ascii_case(word.as_bytes()))
 }

@@ -5,6 +5,8 @@ mod comparison;
 mod describe;
 mod filter;
 mod offers;
+pub mod search;
+pub mod sorting;
 mod view;
 
 pub use self::{

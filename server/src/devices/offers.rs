@@ -14,9 +14,15 @@ use crate::{
 
 pub fn find<'a>(presence: &PresenceTable, snapshot: &'a FleetSnapshot, id: &str) -> Result<DeviceView<'a>> {
     views_from(presence, snapshot, id).next().filter(|view| view.id == id).ok_or_else(|| {
-        let nearest = closest(id, snapshot.repo.inventory.devices.keys().map(String::as_str));
+        let nearest = closest(
+            id,
+            snapshot.repo.inventory.devices.keys().map(String::as_str).filter(|id| snapshot.covers(id)),
+        );
         let hint = nearest.map(|other| format!(": did you mean {other}?")).unwrap_or_default();
-        Error::NotFound(format!("the inventory has no such device{hint}"))
+        Error::NotFound(match snapshot.scope.is_whole_fleet() {
+            true => format!("the inventory has no such device{hint}"),
+            false => format!("there is no such device among those with {}{hint}", snapshot.scope),
+        })
     })
 }
 

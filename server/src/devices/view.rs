@@ -19,6 +19,8 @@ pub struct DeviceView<'a> {
     pub entry: &'a InventoryEntry,
     pub liveness: Liveness,
     pub link: Link,
+    /// It is overdue only because the server was away.
+    pub is_excused: bool,
     pub standing: Standing,
     pub at_tip: bool,
     pub wave: usize,
@@ -44,7 +46,9 @@ pub fn views_from<'a>(
     // All are sorted by id, so they are gone through side by side. The tip is first.
     let releases = snapshot.rollout.iter().flat_map(|rollout| rollout.releases());
     let mut releases: Vec<_> = releases.map(|release| release.in_order(first)).collect();
-    inventory.devices.range(first.to_owned()..).map(move |(id, entry)| {
+    let in_scope =
+        inventory.devices.range(first.to_owned()..).filter(|(_, entry)| snapshot.scope.covers(&entry.labels));
+    in_scope.map(move |(id, entry)| {
         let mut placements = releases.iter_mut().map(|placement_of| placement_of(id));
         let placement = placements.next().flatten();
         let wave = placements.flatten().chain(placement).map(|placement| placement.wave).max().unwrap_or(0);
@@ -56,6 +60,7 @@ pub fn views_from<'a>(
             id,
             entry,
             link: liveness.last.as_ref().map_or(Link::NeverSeen, |last| last.link(moment.now)),
+            is_excused: liveness.last.as_ref().is_some_and(|last| last.is_excused(moment)),
             at_tip: tip.is_some() && summary.is_some_and(|summary| summary.commit == tip),
             wave,
             is_up_to_date: summary

@@ -7,6 +7,7 @@ use trimtab_protocol::api::{Approval, ApprovalTally, GapListing, GapSummary};
 use super::{advice::Advised, experience::Experience, ranking::GapGroup};
 use crate::{
     clock::now,
+    order::Selection,
     state::approvals::{ApprovalTable, is_open},
     store::TrackRecords,
 };
@@ -24,18 +25,21 @@ pub fn listing(
 ) -> GapListing {
     let now = now();
     let summary = |group: &GapGroup| {
-        let (gap, mut tallies) = (group.representative.gap, BTreeMap::<_, ApprovalTally>::new());
-        let devices = || group.members.iter().map(|member| member.view.id);
-        let mut free = group.members.len();
-        approvals.visit(devices(), &gap.resource, |approval @ Approval { step, .. }| {
-            free = free.saturating_sub(is_open(approval, now).into());
-            let first = || ApprovalTally {
-                remedy: step.remedy.clone(),
-                outcome: step.outcome,
-                count: 0,
-                reason: step.reason.clone(),
-            };
-            tallies.entry((step.outcome, step.remedy.clone())).or_insert_with(first).count += 1;
+        let (gap, mut free) = (group.representative.gap, Selection::default());
+        let (devices, mut tallies) = (|| group.members.iter().map(|member| member.view.id), BTreeMap::new());
+        approvals.visit(devices(), &gap.resource, |device, approval| {
+            if approval.is_none_or(|approval| !is_open(approval, now)) {
+                free.0.push((device, approval.map(|own| own.step.approval.clone()).unwrap_or_default()));
+            }
+            let Some(Approval { step, time, .. }) = approval else { return };
+            let first = || (step.reason.clone(), 0, Selection::default());
+            let (_, latest, selection) =
+                tallies.entry((step.outcome, step.remedy.clone())).or_insert_with(first);
+            *latest = (*time).max(*latest);
+            selection.0.push((device, step.approval.clone()));
+        });
+        let tallies = tallies.into_iter().map(|((outcome, remedy), (reason, time, selection))| {
+            ApprovalTally { remedy, outcome, count: selection.0.len(), reason, time, seen: selection.seen() }
         });
         let experience = Experience::of(group, records, approvals);
         GapSummary {
@@ -53,8 +57,9 @@ pub fn listing(
             remedies: experience.remedies,
             record: experience.record,
             advice: advised.by_gap.remove(group.id),
-            approvals: tallies.into_values().collect(),
-            free,
+            approvals: tallies.collect(),
+            free: free.0.len(),
+            seen: free.seen(),
         }
     };
     GapListing {

@@ -1,27 +1,52 @@
-//! The role that a request proves, with a bearer token or a browser's cookie.
+//! Who a request is from, by its bearer token or a browser's cookie.
+
+use std::sync::Arc;
 
 use axum::http::{HeaderMap, header};
 
-use super::peer::{Peer, credential};
-use crate::{
-    auth::{Auth, Role},
-    error::Result,
+use super::{
+    operator::{Caller, OperatorService},
+    peer::{Peer, credential},
 };
+use crate::error::Result;
 
-#[derive(Clone, Copy)]
+/// A browser may have several cookies of one name, for different paths or domains.
+const MOST_COOKIES: usize = 3;
+
+#[derive(Clone)]
 pub enum Identity {
-    Bearer(Role),
+    Bearer(Caller),
     /// A browser sends it along wherever the request came from, so by itself it is enough only to read.
-    Cookie(Role),
+    Cookie(Caller),
+}
+
+impl Identity {
+    pub fn caller(self) -> Caller {
+        let (Self::Bearer(caller) | Self::Cookie(caller)) = self;
+        caller
+    }
+}
+
+pub fn cookies<'h>(headers: &'h HeaderMap, name: &str) -> impl Iterator<Item = &'h str> {
+    let lines = headers.get_all(header::COOKIE).into_iter().filter_map(|line| line.to_str().ok());
+    let cookies = lines.flat_map(|line| line.split(';')).filter_map(|cookie| cookie.trim().split_once('='));
+    cookies.filter(move |(own, _)| *own == name).map(|(_, value)| value).take(MOST_COOKIES)
 }
 
 /// A request with a bearer token is judged by that alone.
-pub fn identify(auth: &Auth, peer: Peer, headers: &HeaderMap) -> Result<Option<Identity>> {
-    if let Some(token) = credential(headers, "bearer") {
-        return Ok(auth.role_of_token(peer.address, token)?.map(Identity::Bearer));
+pub async fn identify(
+    service: &Arc<OperatorService>,
+    peer: Peer,
+    headers: &HeaderMap,
+) -> Result<Option<Identity>> {
+    if let Some(token) = credential(headers, "bearer").map(String::from) {
+        let operator = service
+            .sessions(move |sessions| sessions.with_token(peer.address, &token, "use the API with a token"));
+        return Ok(Some(Identity::Bearer(service.caller(operator.await?))));
     }
-    let lines = headers.get_all(header::COOKIE).into_iter().filter_map(|line| line.to_str().ok());
-    let cookies = lines.flat_map(|line| line.split(';')).filter_map(|cookie| cookie.trim().split_once('='));
-    let mut own = cookies.filter(|(name, _)| *name == auth.cookie_name);
-    Ok(own.find_map(|(_, session)| auth.role_of_session(session)).map(Identity::Cookie))
+    let values: Vec<_> = cookies(headers, &service.auth().cookie_name).map(String::from).collect();
+    let operator = service.sessions(move |sessions| {
+        values.iter().find_map(|cookie| sessions.with_cookie(peer.address, cookie).transpose()).transpose()
+    });
+    Ok(operator.await?.map(|operator| Identity::Cookie(service.caller(operator))))
 }

@@ -10,6 +10,8 @@ use tracing::Span;
 pub enum Pool {
     /// What devices send, which waits for the writer.
     Intake,
+    /// Finding out who sends a request.
+    Access,
     Commands,
     /// Each may take a connection to the database, and hold a view of every device.
     Queries,
@@ -17,8 +19,13 @@ pub enum Pool {
     System,
 }
 
-static THREADS: [Semaphore; 4] =
-    [Semaphore::const_new(64), Semaphore::const_new(8), Semaphore::const_new(8), Semaphore::const_new(8)];
+static THREADS: [Semaphore; 5] = [
+    Semaphore::const_new(64),
+    Semaphore::const_new(8),
+    Semaphore::const_new(8),
+    Semaphore::const_new(8),
+    Semaphore::const_new(8),
+];
 
 impl Pool {
     /// In the caller's span. Work that has begun runs to its end, even if the client goes away.

@@ -10,6 +10,7 @@ mod limits;
 mod listener;
 mod logs;
 mod operator;
+mod parameters;
 mod peer;
 mod routes;
 mod tls;

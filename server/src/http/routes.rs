@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::{
     Extension, Router,
     extract::{DefaultBodyLimit, MatchedPath, Request},
-    http::{HeaderValue, header},
+    http::{HeaderValue, StatusCode, header},
     middleware::{Next, from_fn, map_response},
     response::Response,
 };
@@ -14,6 +14,7 @@ use tracing::Instrument;
 use super::{
     api, dashboard,
     device::{self, DeviceService},
+    failure::Failure,
     limits,
     operator::OperatorService,
     peer::Peer,
@@ -24,10 +25,17 @@ const LARGEST_BODY: usize = 16 << 10;
 
 pub fn router(devices: DeviceService, operators: OperatorService) -> Router {
     let operators = Arc::new(operators);
-    let signed_in = api::routes(&operators).merge(dashboard::routes(&operators)).layer(map_response(private));
+    let personal = api::routes(&operators).merge(dashboard::routes(&operators)).layer(map_response(private));
     device::routes(devices)
-        .merge(signed_in.merge(dashboard::public_routes()).with_state(operators))
+        .merge(personal.merge(dashboard::assets()).with_state(operators))
         .fallback(async || Error::NotFound("there is no such route".into()))
+        .method_not_allowed_fallback(async || {
+            Failure(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "this route takes another method: use its button, or see the API's description".into(),
+            )
+        })
+        .layer(from_fn(dashboard::failures_as_pages))
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
         .layer(from_fn(limits::bound))
         .layer(from_fn(trace))

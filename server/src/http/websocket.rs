@@ -36,11 +36,12 @@ pub fn required() -> Failure {
     )
 }
 
-/// Call it before answering with the [`acceptance`]. `count` is told the size of each frame.
+/// Call it before answering with the [`acceptance`]. `count` is told the size of each frame, and `until` ends it early.
 pub fn relay(
     request: Request,
     End { outgoing, mut incoming }: End,
     count: impl Fn(usize) + Send + Sync + 'static,
+    until: impl Future<Output = ()> + Send + 'static,
 ) {
     tokio::spawn(async move {
         let Ok(upgraded) = hyper::upgrade::on(request).await else { return };
@@ -61,6 +62,7 @@ pub fn relay(
         tokio::select! {
             () = up => {}
             () = down => {}
+            () = until => {}
         }
         drop((outgoing, incoming));
         sender.close(receiver, None).await;

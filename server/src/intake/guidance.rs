@@ -9,7 +9,7 @@ use crate::{
 
 /// `opened` is what the device says was last open to it. A greeting has no `offers`.
 pub fn of_device(state: &State, id: &str, opened: Option<&str>, offers: Option<&Offers>) -> Guidance {
-    let FleetSnapshot { repo, rollout } = state.snapshots.get();
+    let FleetSnapshot { repo, rollout, .. } = state.snapshots.get();
     // While it rebuilds, the server does not know this device's wave, and must not overwrite what the device remembers.
     let open = rollout.as_ref().and_then(|rollout| {
         rollout

@@ -65,9 +65,10 @@ impl Intake {
         let heard = self
             .store_report(&id, report, body, signature)
             .map_err(|refusal| self.refuse("report", &id, refusal))?;
+        self.state.note_report_stored();
         let status = &heard.report.status;
         tracing::debug!(device = %id, "a report is stored: {}, {}, {}", status.source.as_str(), status.sync.as_str(), status.health.as_str());
-        let FleetSnapshot { repo, rollout } = self.state.snapshots.get();
+        let FleetSnapshot { repo, rollout, .. } = self.state.snapshots.get();
         let is_known = status.commit == repo.tip
             || rollout.is_some_and(|rollout| rollout.has_waves() || rollout.offer(&id).is_none());
         if !is_known {
@@ -104,8 +105,13 @@ impl Intake {
         let serial = self.admit(id, &report.boot, &report.nonce, report.counter)?;
         let mut events = std::mem::take(&mut report.events);
         let answered = state.approvals.answered(id, &mut events);
-        let before = state.presence.with(id, |presence| presence.last_report_of(serial));
-        events.extend(timeline::status_changes(before.as_ref().map(|before| &*before.report), &report));
+        let moment = state.presence.moment();
+        let (before, went) = state
+            .presence
+            .with(id, |presence| (presence.last_report_of(serial), presence.offline_since(moment)));
+        let silent = went.map(|went| moment.now - went);
+        let events =
+            timeline::complete(events, before.as_ref().map(|before| &*before.report), &report, silent);
         match &report.vitals {
             Some(vitals) => transaction.add_vitals(id, vitals, now())?,
             None => {
@@ -157,7 +163,12 @@ impl Intake {
         let (serial, nonce) =
             sessions.into_iter().find(|(_, nonce)| is_signed(nonce)).ok_or(Refusal::UnknownSession)?;
 
+        let moment = state.presence.moment();
         let mut presence = state.presence.lock(id, &entry.presence);
+        // The end of an outage goes into the timeline, and only a report is stored.
+        if presence.offline_since(moment).is_some() {
+            return Err(Refusal::UnknownSession);
+        }
         let before =
             presence.last_report_of(serial).filter(|_| presence.admit(serial, &nonce, counter, u64::MAX));
         let heard = ReceivedReport { received: now(), ..before.ok_or(Refusal::UnknownSession)? };
@@ -255,6 +266,9 @@ impl Intake {
         log_refusal(what, id, &refusal);
         if matches!(refusal, Refusal::Failed(_)) {
             self.counters.refused.increment();
+        }
+        if matches!(refusal, Refusal::Failed(Error::Store(_))) {
+            self.state.note_report_lost();
         }
         refusal
     }

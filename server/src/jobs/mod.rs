@@ -7,3 +7,4 @@ mod failure_log;
 pub mod maintenance;
 pub mod replication;
 pub mod review;
+pub mod watch;

@@ -13,7 +13,10 @@ use trimtab_protocol::{
     status::{Health, Link, Sync},
 };
 
-use super::report::{ReceivedReport, SLACK, link_after};
+use super::{
+    listening::Moment,
+    report::{ReceivedReport, SLACK, link_after},
+};
 use crate::{
     clock::now_in_micros,
     rate::{LeakyBucket, Rate},
@@ -104,14 +107,6 @@ impl Liveness {
     }
 }
 
-/// One instant, for a whole walk of the fleet.
-#[derive(Clone, Copy)]
-pub struct Moment {
-    pub now: i64,
-    /// For how many seconds the server has been able to hear every device.
-    pub(super) listening: i64,
-}
-
 /// What the database has yet to learn of a device.
 pub struct Unsaved {
     pub received: i64,
@@ -168,7 +163,7 @@ impl Presence {
     }
 
     /// `heartbeat` is what the repo gives the device, in seconds. An agent retries at least that often.
-    pub fn liveness(&self, heartbeat: u32, Moment { now, listening }: Moment) -> Liveness {
+    pub fn liveness(&self, heartbeat: u32, Moment { now, listening, .. }: Moment) -> Liveness {
         let mut last = self.last.clone();
         let mut duplicate =
             self.duplicate.as_deref().filter(|duplicate| duplicate.link(now) != Link::Offline).cloned();
@@ -239,6 +234,12 @@ impl Presence {
     pub fn last_report_of(&self, serial: u64) -> Option<ReceivedReport> {
         let session = self.sessions.iter().find(|session| session.serial == serial);
         session.and_then(|session| session.heard.as_ref()).or(self.last.as_ref()).cloned()
+    }
+
+    /// When it was last heard, if it has been offline since, and not because the server was away.
+    pub fn offline_since(&self, moment: Moment) -> Option<i64> {
+        let last = self.last.as_ref()?;
+        (last.link(moment.now) == Link::Offline && !last.is_excused(moment)).then_some(last.received)
     }
 
     pub fn greet(&mut self) {

@@ -13,7 +13,7 @@ use trimtab_protocol::{
     status::{Health, Link, Source, Status, Sync},
 };
 
-use super::pattern::pattern;
+use super::{listening::Moment, pattern::pattern};
 
 /// In missed heartbeats.
 const LATE: i64 = 2;
@@ -126,6 +126,14 @@ impl ReceivedReport {
     /// For how long it may stay silent before it is offline.
     pub fn timeout(&self) -> Duration {
         Duration::from_secs((OFFLINE * self.heartbeat() + SLACK).unsigned_abs())
+    }
+
+    /// Whether it is overdue only because the server was away: it was there until then, and has not had time to return.
+    pub fn is_excused(&self, Moment { now, listening, left }: Moment) -> bool {
+        self.link(now) != Link::Online
+            && self.received <= now - listening
+            && self.link(left) != Link::Offline
+            && link_after(listening, self.heartbeat()) != Link::Offline
     }
 
     pub fn link(&self, now: i64) -> Link {

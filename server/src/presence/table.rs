@@ -3,11 +3,12 @@
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
     sync::{Arc, Mutex, MutexGuard, OnceLock, RwLock},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use super::{
-    device::{Moment, Presence},
+    device::Presence,
+    listening::{Listening, Moment},
     report::ReceivedReport,
 };
 use crate::{
@@ -19,23 +20,13 @@ use crate::{
 #[derive(Default)]
 pub struct CachedPresence(OnceLock<Arc<Mutex<Presence>>>);
 
+#[derive(Default)]
 pub struct PresenceTable {
     /// Nothing is ever removed, so a [`CachedPresence`] stays right.
     by_id: RwLock<HashMap<String, Arc<Mutex<Presence>>>>,
     /// The devices that this server has heard since it last stored that.
     unsaved: Mutex<HashSet<String>>,
-    /// Since when it has been able to hear every device.
-    listening_since: Mutex<Instant>,
-}
-
-impl Default for PresenceTable {
-    fn default() -> Self {
-        Self {
-            by_id: RwLock::default(),
-            unsaved: Mutex::default(),
-            listening_since: Mutex::new(Instant::now()),
-        }
-    }
+    listening: Listening,
 }
 
 impl PresenceTable {
@@ -60,19 +51,19 @@ impl PresenceTable {
     }
 
     pub fn moment(&self) -> Moment {
-        Moment { now: now(), listening: lock(&self.listening_since).elapsed().as_secs().cast_signed() }
+        self.listening.moment()
     }
 
     /// After a time in which devices may have spoken to other servers, or to none.
     pub fn excuse_silence(&self) {
-        *lock(&self.listening_since) = Instant::now();
+        self.listening.interrupt();
     }
 
     /// Starts afresh from the stored reports and soak times. No device is without its report in between.
     pub fn reload(&self, stored: impl Iterator<Item = (ReceivedReport, Duration)>) {
-        self.excuse_silence();
         // Added in the order of the ids, they lie in memory in the order in which walks visit them.
         let stored: BTreeMap<_, _> = stored.map(|row| (row.0.report.status.device.clone(), row)).collect();
+        self.listening.restart(stored.values().map(|(last, _)| last.received).max().unwrap_or_else(now));
         for (_, presence) in read(&self.by_id).iter().filter(|(id, _)| !stored.contains_key(*id)) {
             lock(presence).reset(None, Duration::ZERO);
         }

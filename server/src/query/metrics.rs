@@ -43,7 +43,14 @@ impl Page {
     }
 }
 
-pub fn render(all: &[DeviceView], snapshot: &FleetSnapshot, pending: usize, counters: &Counters) -> String {
+/// What is `None` is left out.
+pub fn render(
+    all: &[DeviceView],
+    snapshot: &FleetSnapshot,
+    pending: Option<usize>,
+    is_database_ok: bool,
+    counters: Option<&Counters>,
+) -> String {
     let mut page = Page(String::new());
     let active = || all.iter().filter(|view| !view.entry.retired);
 
@@ -112,7 +119,10 @@ pub fn render(all: &[DeviceView], snapshot: &FleetSnapshot, pending: usize, coun
         "The score of the first of them, or 0.",
         gaps.first().map_or(0, |gap| gap.score.total),
     );
-    page.single("pending_enrolments", "Devices that wait to be accepted.", pending);
+    if let Some(pending) = pending {
+        page.single("pending_enrolments", "Devices that wait to be accepted.", pending);
+    }
+    page.single("database_ok", "Whether the database is reached, whole and takes reports.", is_database_ok);
     page.single(
         "repo_ok",
         "Whether the branch's tip is reached, trusted and valid.",
@@ -141,6 +151,7 @@ pub fn render(all: &[DeviceView], snapshot: &FleetSnapshot, pending: usize, coun
             column(1),
         );
     }
+    let Some(counters) = counters else { return page.0 };
     page.single("lines", "Connections that devices keep open.", counters.open_streams.get());
     page.single("reports_total", "Whole reports that counted.", counters.reports.get());
     page.single("heartbeats_total", "Heartbeats that counted.", counters.heartbeats.get());

@@ -3,34 +3,45 @@
 //! A query may go through the whole fleet and read the database, so it runs on a thread that may block. It never waits
 //! for the writer.
 
+mod audit;
 mod export;
+mod history;
 mod metrics;
+mod rollout;
+mod wanted;
 
 use std::sync::Arc;
 
 use trimtab_protocol::{
     api::{
-        DeviceDetail, DevicePage, GapListing, Pending, RolloutStatus, TaskListing, TaskRun, TaskRunPage,
-        TimelineEntry, VitalSample,
+        DeviceDetail, DevicePage, GapListing, Pending, TaskListing, TaskRun, TaskRunPage, TimelineEntry,
+        VitalSample,
     },
     text::{clipped, suggestion},
     vitals::BUILTIN,
 };
 
+pub use self::{
+    audit::AuditFilter,
+    history::{Fold, History, HistoryRow},
+    wanted::{Wanted, WantedState},
+};
 use crate::{
+    auth::Operator,
     clock::now,
     counters::Counters,
     devices::{DeviceView, Filter, describe, find, views, views_from},
     enrolment,
-    error::{Error, REPO_UNREAD, Result},
+    error::{Error, Result},
     gaps::{self, Advised, AdviserSettings},
-    rollout::progress::waves,
     state::{FleetSnapshot, State},
     tasks,
 };
 
 const EVENTS: u32 = 200;
-const NOTES: u32 = 20;
+/// How many of the fleet's local changes are searched for those of a part of it.
+const DRIFT_SEARCHED: u32 = 1000;
+const AUDIT_EXPORTED: usize = 50_000;
 pub const USAGE_DAYS: i64 = 30;
 pub const VITALS_DAYS: i64 = crate::store::VITALS_DAYS;
 
@@ -40,20 +51,21 @@ pub struct Queries {
     pub adviser: Option<AdviserSettings>,
 }
 
-/// The reads of one request. All of them see the same repo and rollout.
+/// The reads of one request. All of them see the same repo and rollout, and only the devices in the operator's scope.
 pub struct Query<'a> {
     source: &'a Queries,
+    operator: &'a Operator,
     pub snapshot: FleetSnapshot,
 }
 
 impl Queries {
-    pub fn begin(&self) -> Query<'_> {
-        Query { source: self, snapshot: self.state.snapshots.get() }
+    pub fn begin<'a>(&'a self, operator: &'a Operator) -> Query<'a> {
+        Query { source: self, operator, snapshot: self.state.snapshots.get().within(&operator.person.scope) }
     }
 }
 
 impl Query<'_> {
-    /// The whole fleet, by id.
+    /// By id.
     pub fn devices(&self) -> Vec<DeviceView<'_>> {
         views(&self.source.state.presence, &self.snapshot)
     }
@@ -109,6 +121,7 @@ impl Query<'_> {
             }
             Ok((reader.events(id, EVENTS)?, reader.usage(id, now(), USAGE_DAYS)?, runs))
         })?;
+        let events = events.into_iter().map(|(_, event)| event).collect();
         Ok(DeviceDetail { device, events, usage, approvals, tip, tasks })
     }
 
@@ -119,7 +132,14 @@ impl Query<'_> {
     }
 
     pub fn tasks(&self, filter: &Filter) -> TaskListing {
-        tasks::listing(self.devices().iter().filter(|view| filter.selects(view, &self.snapshot)))
+        let mut chosen = self.devices();
+        chosen.retain(|view| filter.selects(view, &self.snapshot));
+        tasks::listing(&self.source.state, &chosen)
+    }
+
+    pub fn tasks_of(&self, id: &str) -> Result<TaskListing> {
+        let state = &self.source.state;
+        Ok(tasks::listing(state, &[find(&state.presence, &self.snapshot, id)?]))
     }
 
     /// The latest request for the task `name` on each device, from the id `cursor` on.
@@ -160,29 +180,30 @@ impl Query<'_> {
         ))
     }
 
-    pub fn rollout(&self, all: &[DeviceView]) -> Result<RolloutStatus> {
-        let rollout = self.snapshot.rollout.as_ref().ok_or_else(|| Error::Unavailable(REPO_UNREAD.into()))?;
-        Ok(RolloutStatus {
-            state: rollout.state(),
-            tip: rollout.tip().commit.clone(),
-            subject: rollout.tip().subject.clone(),
-            waves: waves(rollout, all),
-            log: self.source.state.store.read(|reader| reader.notes(NOTES))?,
-        })
-    }
-
     pub fn pending(&self) -> Result<Vec<Pending>> {
-        Ok(enrolment::pending(&self.source.state.store, &self.snapshot.repo.inventory)?)
+        Ok(enrolment::pending(&self.source.state.store, &self.snapshot)?)
     }
 
-    /// What changed without a commit asking for it, on one device or on any, newest first.
-    pub fn local_drift(&self, device: Option<&str>, limit: u32) -> Result<Vec<TimelineEntry>> {
-        Ok(self.source.state.store.read(|reader| reader.local_drift(device, limit))?)
+    /// With the way to recover.
+    pub fn database_problem(&self) -> Option<String> {
+        self.source.state.database_problem()
     }
 
-    /// For each of the last `hours`, oldest first.
-    pub fn drift_by_hour(&self, hours: u32) -> Result<Vec<u64>> {
-        Ok(self.source.state.store.read(|reader| reader.drift_by_hour(now(), hours))?)
+    /// What changed without a commit asking for it, newest first.
+    pub fn local_drift(&self, limit: u32) -> Result<Vec<TimelineEntry>> {
+        let searched = if self.snapshot.scope.is_whole_fleet() { limit } else { DRIFT_SEARCHED };
+        let all = self.source.state.store.read(|reader| reader.local_drift(searched))?;
+        Ok(all.into_iter().filter(|entry| self.snapshot.covers(&entry.device)).take(limit as usize).collect())
+    }
+
+    /// For each of the last `hours`, oldest first. It is counted only for the whole fleet.
+    pub fn drift_by_hour(&self, hours: u32) -> Result<Option<Vec<u64>>> {
+        let read = || self.source.state.store.read(|reader| reader.drift_by_hour(now(), hours));
+        Ok(self.snapshot.scope.is_whole_fleet().then(read).transpose()?)
+    }
+
+    pub fn audit_csv(&self, filter: &AuditFilter, before: i64) -> Result<Vec<u8>> {
+        Ok(export::audit(&self.audit(filter, before, AUDIT_EXPORTED)?))
     }
 
     pub fn csv(&self, filter: &Filter) -> Result<Vec<u8>> {
@@ -193,7 +214,19 @@ impl Query<'_> {
     }
 
     pub fn metrics(&self) -> Result<String> {
-        Ok(metrics::render(&self.devices(), &self.snapshot, self.pending()?.len(), &self.source.counters))
+        // The scrape must say that the database is damaged, so that must not fail it.
+        let pending = match self.pending() {
+            Err(_) if crate::store::damage().is_some() => None,
+            pending => Some(pending?.len()),
+        };
+        let counters = self.snapshot.scope.is_whole_fleet().then_some(&*self.source.counters);
+        Ok(metrics::render(
+            &self.devices(),
+            &self.snapshot,
+            pending,
+            self.database_problem().is_none(),
+            counters,
+        ))
     }
 }
 

@@ -1,10 +1,23 @@
-use std::{sync::mpsc, thread, time::Duration};
+use std::{
+    sync::{LazyLock, mpsc},
+    thread,
+    time::Duration,
+};
 
 use serde_json::json;
 use trimtab_protocol::{Digest, report::Event};
 
 use super::*;
-use crate::{auth::Nonces, state::RepoStatus, store::Store};
+use crate::{
+    auth::{Credential, Nonces},
+    state::RepoStatus,
+    store::Store,
+};
+
+static READER: LazyLock<Operator> = LazyLock::new(|| {
+    let person = serde_json::from_value(json!({"name": "r", "role": "viewer", "scope": {}})).unwrap();
+    Operator::new(person, Credential::Token(String::new()), [127, 0, 0, 1].into())
+});
 
 /// Of a fleet of `a` and `b`.
 fn queries(folder: &tempfile::TempDir) -> Result<Queries, anyhow::Error> {
@@ -32,7 +45,7 @@ fn queries_answer_from_what_is_committed_while_a_transaction_is_open() -> anyhow
     let events = || {
         let queries = queries.clone();
         on_another_thread(move || {
-            let query = queries.begin();
+            let query = queries.begin(&READER);
             query.metrics()?;
             query.drift_by_hour(1)?;
             query.device("a").map(|detail| detail.events.len())
@@ -52,13 +65,13 @@ fn queries_answer_from_what_is_committed_while_a_transaction_is_open() -> anyhow
 fn a_walk_that_is_at_one_device_keeps_nothing_waiting_at_another() -> anyhow::Result<()> {
     let folder = tempfile::tempdir()?;
     let queries = Arc::new(queries(&folder)?);
-    let query = queries.begin();
+    let query = queries.begin(&READER);
     let _views = query.devices();
     let _walk = queries.state.presence.lock("a", &query.snapshot.repo.inventory.devices["a"].presence);
     let other = queries.clone();
     let (is_counted, page) = on_another_thread(move || {
         let is_counted = other.state.presence.with("b", |presence| presence.count_request());
-        (is_counted, other.begin().device_page(&Filter::default(), "b", 10))
+        (is_counted, other.begin(&READER).device_page(&Filter::default(), "b", 10))
     })?;
     assert!(is_counted && page.unwrap().devices.len() == 1);
     Ok(())
@@ -68,10 +81,10 @@ fn a_walk_that_is_at_one_device_keeps_nothing_waiting_at_another() -> anyhow::Re
 fn a_read_that_fails_is_an_error_and_not_an_empty_list() -> anyhow::Result<()> {
     let folder = tempfile::tempdir()?;
     let queries = queries(&folder)?;
-    assert!(queries.begin().pending()?.is_empty());
+    assert!(queries.begin(&READER).pending()?.is_empty());
     rusqlite::Connection::open(folder.path().join("db"))?
         .execute_batch("INSERT INTO enrolments VALUES ('d', 'k', 0, 0, '{')")?;
-    assert!(matches!(queries.begin().pending(), Err(Error::Store(_))));
-    assert!(matches!(queries.begin().metrics(), Err(Error::Store(_))));
+    assert!(matches!(queries.begin(&READER).pending(), Err(Error::Store(_))));
+    assert!(matches!(queries.begin(&READER).metrics(), Err(Error::Store(_))));
     Ok(())
 }

@@ -13,13 +13,14 @@ use trimtab_git::{Follower, PullError, Reach, Remote, Snapshot};
 use trimtab_protocol::text::short_commit;
 use trimtab_sys::bounds::{self, Failure, Stderr, try_within_bounds};
 
-use super::mirror::Mirror;
+use super::{mirror::Mirror, plan};
 use crate::{
     clock::now,
     inventory::{Inventory, InventoryEntry},
     presence::CachedPresence,
     rollout::controller::RolloutController,
     state::{Change, RepoStatus, State},
+    store::CommitRecord,
 };
 
 /// How many of the commits that devices name a rebuild reads.
@@ -119,6 +120,7 @@ impl RepoFollower {
             }
         };
         let mut repo = RepoStatus::clone(&before);
+        repo.keep_only_fleets_of(self.state.snapshots.get().rollout.as_deref());
         match &pulled {
             Ok(Some(snapshot)) => {
                 tracing::debug!("commit {} is the tip, and is verified", short_commit(snapshot.commit()));
@@ -174,20 +176,48 @@ impl RepoFollower {
             Err(problem) => return Ok(Some(problem)),
         };
         let inventory = Arc::new(inventory_of(snapshot, &fleet));
-        drop(fleet);
+        let (fleet, earlier) = (Arc::new(fleet), self.state.snapshots.get().rollout);
+        repo.fleets.retain(|(commit, _)| commit != snapshot.commit());
+        repo.fleets.insert(0, (snapshot.commit().into(), fleet.clone()));
         if let Some((tip, term)) = tip.zip(self.term) {
             let exempt =
                 if snapshot.skips_waves() { Some(tip.clone()) } else { self.skipped_over(snapshot, &tip)? };
             self.rollout.push(
                 term,
                 RepoStatus { inventory: inventory.clone(), ..repo.clone() },
-                tip,
+                tip.clone(),
                 exempt,
             )?;
+            let before = earlier.as_ref().map(|rollout| &**rollout.tip());
+            if before.is_none_or(|before| before.commit != tip.commit) {
+                self.record_commit(repo, before, &tip, &fleet);
+            }
         }
         tracing::info!("the inventory is from commit {}", short_commit(snapshot.commit()));
         repo.inventory = inventory;
         Ok(None)
+    }
+
+    /// Devices have been told of the commit already, so they do not wait for its plan.
+    fn record_commit(&mut self, repo: &RepoStatus, before: Option<&Release>, tip: &Release, fleet: &Fleet) {
+        let plan = before.and_then(|before| {
+            let known = repo
+                .fleets
+                .iter()
+                .find(|(commit, _)| *commit == before.commit)
+                .map(|(_, fleet)| fleet.clone());
+            let fetch = || {
+                read(&self.follower.ancestor(&mut self.remote, &before.commit, Reach::Any).ok()?)
+                    .ok()
+                    .map(Arc::new)
+            };
+            Some(plan::between((before, &*known.or_else(fetch)?), (tip, fleet)))
+        });
+        let record =
+            CommitRecord { commit: tip.commit.clone(), subject: tip.subject.clone(), time: now(), plan };
+        if let Err(error) = self.state.write(|transaction| transaction.add_commit(&record)) {
+            tracing::error!("cannot store the plan of commit {}: {error}", short_commit(&tip.commit));
+        }
     }
 
     /// The inner error says why the commit is invalid.

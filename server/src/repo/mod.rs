@@ -2,5 +2,6 @@
 
 mod follower;
 mod mirror;
+mod plan;
 
 pub use self::{follower::RepoFollower, mirror::Mirror};

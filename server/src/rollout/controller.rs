@@ -14,11 +14,13 @@ use trimtab_protocol::{
     text::{one_line, short_commit},
 };
 
+use super::steering::{Steer, is_due};
 use crate::{
     clock::now,
     enrolment,
     error::{Error, REPO_UNREAD},
     locks::lock,
+    order::Order,
     presence::{Liveness, Moment, PresenceTable},
     state::{Change, FleetSnapshot, RepoStatus, State},
     store::{Result, Transaction},
@@ -86,12 +88,24 @@ impl RolloutController {
         self.commit(transaction, next, None, None)
     }
 
-    /// Carries out an operator's order. `order` returns an entry for the rollout's log, or why it is refused.
-    pub fn steer(&self, order: impl FnOnce(&mut Rollout) -> Result<String, String>) -> Result<(), Error> {
-        let (transaction, next) = self.begin()?;
+    /// False for a repeat.
+    pub fn steer(&self, order: &Order, steer: &Steer) -> Result<bool, Error> {
+        let (mut transaction, next) = self.begin()?;
         let mut next = next.ok_or_else(|| Error::Conflict(REPO_UNREAD.into()))?;
-        let note = order(&mut next).map_err(Error::Conflict)?;
-        Ok(self.commit(transaction, next, Some(note), None)?)
+        if !is_due(&mut transaction, order, &next)? {
+            return Ok(false);
+        }
+        let Some(done) = steer.apply(&mut next).map_err(Error::Conflict)? else {
+            order.record_without_effect(&mut transaction)?;
+            return Ok(transaction.commit().map(|_| true)?);
+        };
+        let what = match steer {
+            Steer::Promote { .. } => format!("promote, which {done}"),
+            Steer::Hold | Steer::Resume => order.what.clone(),
+        };
+        order.worded(what).record(&mut transaction, Vec::new())?;
+        self.commit(transaction, next, Some(format!("{} {done}", order.operator.short_name())), None)?;
+        Ok(true)
     }
 
     /// Takes up a new tip, and shows it together with `repo`. `exempt` is a commit up to it that passes every gate.
@@ -119,7 +133,7 @@ impl RolloutController {
     /// By device, the commit that it says was last open to it.
     /// `None` unless the rollout is to be rebuilt and every device has had time to say.
     pub fn last_opened(&self) -> Option<HashMap<String, String>> {
-        let FleetSnapshot { repo, rollout } = self.state.snapshots.get();
+        let FleetSnapshot { repo, rollout, .. } = self.state.snapshots.get();
         let rollout = rollout.filter(|rollout| rollout.is_rebuilding())?;
         let (mut opened, observations) = (HashMap::new(), Observations::new(&self.state.presence, &rollout));
         for id in rollout.tip().devices.keys() {

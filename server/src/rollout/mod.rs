@@ -2,5 +2,6 @@
 
 pub(crate) mod controller;
 pub(crate) mod progress;
+pub(crate) mod steering;
 
 pub use trimtab_protocol::api::{Note, RolloutStatus as Status, Wave};

@@ -25,7 +25,7 @@ const OUTCOME_AWAITED: i64 = HOUR;
 const QUIET: i64 = HOUR;
 /// A gap's age comes in whole seconds, and some time after it was measured.
 const AGE_SLACK: i64 = 5;
-/// The `approved_by` of an automatic approval. An operator's always has an address in it, so it is never this.
+/// The `approved_by` of an automatic approval. No operator can have this name.
 pub const AUTO_APPROVER: &str = "auto_approve";
 
 /// From when and until when it is offered to its device.
@@ -125,19 +125,13 @@ impl ApprovalTable {
         &self,
         devices: impl Iterator<Item = &'a str>,
         resource: &str,
-        mut visit: impl FnMut(&Approval),
+        mut visit: impl FnMut(&'a str, Option<&Approval>),
     ) {
-        if read(&self.0).is_empty() {
-            return;
-        }
         for device in devices {
-            let by_device = read(&self.0);
-            by_device
-                .get(device)
-                .into_iter()
-                .flatten()
-                .filter(|own| own.step.resource == resource)
-                .for_each(&mut visit);
+            visit(
+                device,
+                read(&self.0).get(device).into_iter().flatten().find(|own| own.step.resource == resource),
+            );
         }
     }
 

@@ -9,6 +9,7 @@
 pub mod approvals;
 mod bridge;
 pub mod channels;
+mod health;
 mod refresh;
 mod replication;
 mod snapshot;
@@ -43,6 +44,7 @@ pub struct State {
     pub snapshots: Snapshots,
     pub nonces: Nonces,
     pub refresh: RefreshSignal,
+    write_failure: health::WriteFailure,
 }
 
 impl State {
@@ -57,6 +59,7 @@ impl State {
             snapshots: Snapshots::new(Arc::new(repo)),
             nonces,
             refresh: RefreshSignal::default(),
+            write_failure: health::WriteFailure::default(),
         };
         // The first transaction reads the tables.
         state.write(|_| Ok(()))?;

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use tokio::sync::watch;
-use trimtab_fleet::rollout::Rollout;
+use trimtab_fleet::{Fleet, rollout::Rollout};
 
-use crate::inventory::Inventory;
+use crate::{inventory::Inventory, scope::Scope};
 
 #[derive(Clone)]
 pub struct RepoStatus {
@@ -19,6 +19,8 @@ pub struct RepoStatus {
     pub following: bool,
     /// The mirror has `tip`.
     pub mirrored: bool,
+    /// By commit, newest first: those in play that this process has read. They say what a device should have.
+    pub fleets: Vec<(String, Arc<Fleet>)>,
 }
 
 impl RepoStatus {
@@ -26,7 +28,23 @@ impl RepoStatus {
     pub fn stored(inventory: Inventory, mirrors_tip: Option<String>) -> Self {
         let tip = inventory.commit.clone();
         let mirrored = tip.is_some() && mirrors_tip == tip;
-        Self { inventory: Arc::new(inventory), tip, problem: None, following: false, mirrored }
+        Self {
+            inventory: Arc::new(inventory),
+            tip,
+            problem: None,
+            following: false,
+            mirrored,
+            fleets: Vec::new(),
+        }
+    }
+
+    /// A large fleet takes much memory, so only the newest stays, and those that a wave still has.
+    pub fn keep_only_fleets_of(&mut self, rollout: Option<&Rollout>) {
+        let releases = rollout.map(Rollout::releases).unwrap_or_default();
+        self.fleets.retain(|(commit, _)| {
+            self.inventory.commit.as_ref() == Some(commit)
+                || releases.iter().any(|release| release.commit == *commit)
+        });
     }
 }
 
@@ -35,6 +53,30 @@ pub struct FleetSnapshot {
     pub repo: Arc<RepoStatus>,
     /// `None` until the repo has been read.
     pub rollout: Option<Arc<Rollout>>,
+    /// Whatever goes through the snapshot's devices finds only these.
+    pub scope: Scope,
+}
+
+impl FleetSnapshot {
+    pub fn within(self, scope: &Scope) -> Self {
+        Self { scope: scope.clone(), ..self }
+    }
+
+    /// A device that has left the inventory has no labels, so only the whole fleet covers it.
+    pub fn covers(&self, id: &str) -> bool {
+        self.scope.is_whole_fleet()
+            || self.repo.inventory.devices.get(id).is_some_and(|entry| self.scope.covers(&entry.labels))
+    }
+
+    /// Why the inventory is not from the branch's tip. The reason may name any device.
+    pub fn repo_problem(&self) -> Option<&str> {
+        let problem = self.repo.problem.as_deref()?;
+        Some(if self.scope.is_whole_fleet() {
+            problem
+        } else {
+            "Someone who sees the whole fleet can tell why."
+        })
+    }
 }
 
 /// The current snapshot. Subscribers are woken only by what may change a device's guidance.
@@ -42,7 +84,7 @@ pub struct Snapshots(watch::Sender<FleetSnapshot>);
 
 impl Snapshots {
     pub fn new(repo: Arc<RepoStatus>) -> Self {
-        Self(watch::Sender::new(FleetSnapshot { repo, rollout: None }))
+        Self(watch::Sender::new(FleetSnapshot { repo, rollout: None, scope: Scope::default() }))
     }
 
     pub fn get(&self) -> FleetSnapshot {

@@ -42,11 +42,8 @@ impl Transaction<'_> {
         Ok(self.sql.change(insert, &cells![enrolment.device.as_str(), key, now, body, most, most_each])? > 0)
     }
 
-    /// Without `key`, all of that device's. Returns how many there were.
-    pub fn remove_enrolments(&mut self, device: &str, key: Option<String>) -> Result<u64> {
-        self.sql.change(
-            "DELETE FROM enrolments WHERE device = $1 AND $2 IN ('', key)",
-            &cells![device, key.unwrap_or_default()],
-        )
+    pub fn remove_enrolment(&mut self, Enrolment { device, key, .. }: &Enrolment) -> Result<()> {
+        let place = cells![device.as_str(), String::from(key.clone())];
+        self.sql.change("DELETE FROM enrolments WHERE device = $1 AND key = $2", &place).map(drop)
     }
 }

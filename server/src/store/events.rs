@@ -15,10 +15,14 @@ use super::{
 };
 use crate::clock::HOUR;
 
-const EVENTS_PER_DEVICE: u32 = 1000;
+pub const EVENTS_PER_DEVICE: u32 = 1000;
+
+/// A later event has a higher number.
+pub type NumberedEvent = (i64, TimelineEntry);
 
 #[derive(Deserialize)]
 struct EventRow {
+    number: i64,
     device: String,
     time: i64,
     body: Json<EventKind>,
@@ -63,28 +67,23 @@ impl Transaction<'_> {
 
 impl Connection {
     /// Newest first.
-    pub fn events(&mut self, device: &str, limit: u32) -> Result<Vec<TimelineEntry>> {
+    pub fn events(&mut self, device: &str, limit: u32) -> Result<Vec<NumberedEvent>> {
         self.events_where("device = $2", &cells![limit, device])
     }
 
     /// What changed on devices without a commit asking for it, newest first.
-    pub fn local_drift(&mut self, device: Option<&str>, limit: u32) -> Result<Vec<TimelineEntry>> {
-        match device {
-            None => self.events_where("local_drift", &cells![limit]),
-            Some(device) => self.events_where("device = $2 AND local_drift", &cells![limit, device]),
-        }
+    pub fn local_drift(&mut self, limit: u32) -> Result<Vec<TimelineEntry>> {
+        Ok(self.events_where("local_drift", &cells![limit])?.into_iter().map(|(_, entry)| entry).collect())
     }
 
     /// The first cell is the limit.
-    fn events_where(&mut self, condition: &str, cells: &[Cell]) -> Result<Vec<TimelineEntry>> {
-        let query =
-            format!("SELECT device, time, body FROM events WHERE {condition} ORDER BY number DESC LIMIT $1");
-        Ok(self
-            .sql
-            .rows(&query, cells)?
-            .into_iter()
-            .map(|EventRow { device, time, body }| TimelineEntry { device, time, kind: body.0 })
-            .collect())
+    fn events_where(&mut self, condition: &str, cells: &[Cell]) -> Result<Vec<NumberedEvent>> {
+        let query = format!(
+            "SELECT number, device, time, body FROM events WHERE {condition} ORDER BY number DESC LIMIT $1"
+        );
+        let entry =
+            |EventRow { number, device, time, body }| (number, TimelineEntry { device, time, kind: body.0 });
+        Ok(self.sql.rows(&query, cells)?.into_iter().map(entry).collect())
     }
 
     /// For each of the last `hours`, oldest first.

@@ -1,4 +1,4 @@
-//! What the server stores, in SQLite or PostgreSQL. Losing it costs history and soak time.
+//! What the server stores, in SQLite or PostgreSQL. Losing it costs history, soak time and the named operators.
 //!
 //! There is one writer. What changes a table is a method of [`Transaction`], and what only reads is a method of
 //! [`Connection`]. Readers have connections of their own, so they see what is committed and never wait for the writer.
@@ -7,8 +7,11 @@
 mod sql;
 
 mod alerts;
+mod audit;
 mod changes;
+mod commits;
 mod connection;
+mod damage;
 mod enrolments;
 mod events;
 mod notices;
@@ -21,6 +24,7 @@ mod rollout;
 mod schema;
 mod shared;
 mod sqlite;
+mod team;
 mod transfer;
 mod value;
 mod vitals;
@@ -28,10 +32,13 @@ mod vitals;
 pub use self::{
     alerts::SentAlert,
     changes::Backlog,
+    commits::{ChangeVerb, CommitRecord, CommitRow, Plan, PlannedChange},
     connection::{Store, Transaction},
+    damage::damage,
+    events::{EVENTS_PER_DEVICE, NumberedEvent},
     remedies::TrackRecords,
     reports::HeartbeatRow,
-    retention::RETENTION,
+    retention::{NOTES_KEPT, RETENTION},
     shared::AdviserUsage,
     sqlite::back_up,
     vitals::VITALS_DAYS,
@@ -46,7 +53,7 @@ pub struct Error(anyhow::Error);
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
-        Self(error.into())
+        damage::in_sqlite(&error).unwrap_or_else(|| Self(error.into()))
     }
 }
 
@@ -59,9 +66,9 @@ impl From<serde_json::Error> for Error {
 impl From<::postgres::Error> for Error {
     /// For a refusal, the library's own text is only "db error".
     fn from(error: ::postgres::Error) -> Self {
-        Self(match error.as_db_error() {
-            Some(refusal) => anyhow::anyhow!("PostgreSQL says: {}", refusal.message()),
-            None => error.into(),
+        damage::in_postgres(&error).unwrap_or_else(|| match error.as_db_error() {
+            Some(refusal) => Self(anyhow::anyhow!("PostgreSQL says: {}", refusal.message())),
+            None => Self(error.into()),
         })
     }
 }

@@ -1,6 +1,6 @@
 //! How long rows are kept. The times are in seconds.
 
-use super::{Result, connection::Transaction};
+use super::{Result, commits::COMMITS_KEPT, connection::Transaction};
 use crate::clock::{DAY, HOUR};
 
 pub const RETENTION: i64 = 90 * DAY;
@@ -10,7 +10,8 @@ const ENROLMENTS_KEPT: i64 = 30 * DAY;
 const ADVICE_KEPT: i64 = DAY;
 /// Some faults come once a year.
 const OUTCOMES_KEPT: i64 = 400 * DAY;
-const NOTES: u32 = 1000;
+const AUDIT_KEPT: i64 = 400 * DAY;
+pub const NOTES_KEPT: u32 = 5000;
 
 impl Transaction<'_> {
     /// Drops what is too old. A device that has left the inventory goes once it has been silent for as long.
@@ -34,7 +35,14 @@ impl Transaction<'_> {
         sql.change("DELETE FROM approvals WHERE time < $1", &cells![oldest])?;
         sql.change("DELETE FROM remedy_outcomes WHERE time < $1", &cells![now - OUTCOMES_KEPT])?;
         sql.change("DELETE FROM advice WHERE seen < $1", &cells![now - ADVICE_KEPT])?;
-        sql.change("DELETE FROM notes WHERE number <= (SELECT max(number) FROM notes) - $1", &cells![NOTES])
-            .map(drop)
+        sql.change("DELETE FROM sessions WHERE expires < $1", &cells![now])?;
+        sql.change("DELETE FROM audit WHERE time < $1", &cells![now - AUDIT_KEPT])?;
+        let trim = "DELETE FROM commits WHERE number <= (SELECT max(number) FROM commits) - $1";
+        sql.change(trim, &cells![COMMITS_KEPT])?;
+        sql.change(
+            "DELETE FROM notes WHERE number <= (SELECT max(number) FROM notes) - $1",
+            &cells![NOTES_KEPT],
+        )
+        .map(drop)
     }
 }

@@ -3,7 +3,7 @@
 use Type::{Flag, Integer, Serial, SortedText, Text};
 
 /// SQLite's `user_version` is this number.
-pub const VERSION: u32 = 5;
+pub const VERSION: u32 = 6;
 /// PostgreSQL's format 1 is version 3, so its formats are lower by this.
 pub const POSTGRES_OFFSET: u32 = 2;
 
@@ -107,6 +107,24 @@ pub const TABLES: &[Table] = &[
         2,
         &[("gap", Text), ("remedy", Text), ("helped", Integer), ("tried", Integer), TIME],
     ),
+    Table {
+        constraint: Some("UNIQUE (token_hash)"),
+        ..table("operators", 6, 1, &[("name", SortedText), ("token_hash", Text), BODY])
+    },
+    table("sessions", 6, 1, &[("hash", Text), ("who", Text), ("expires", Integer), BODY]),
+    Table {
+        then: &[
+            "CREATE INDEX audit_of_person ON audit (who, number)",
+            "CREATE INDEX steering ON audit (number) WHERE steers",
+        ],
+        ..table(
+            "audit",
+            6,
+            1,
+            &[("number", Serial), TIME, ("who", Text), ("steers", Flag), ("fingerprint", Text), BODY],
+        )
+    },
+    table("commits", 6, 1, &[("number", Serial), ("hash", Text), TIME, BODY]),
 ];
 
 impl Type {

@@ -38,7 +38,7 @@ pub fn open_writer(path: &Path) -> Result<Connection> {
         let fix = if is_forbidden {
             "give it the owner of its folder"
         } else {
-            "moving it away costs only history and soak time"
+            "restore a backup, or move it away, which costs history, soak time and the named operators"
         };
         format!("cannot open {} ({fix})", path.display())
     })

@@ -1,10 +1,8 @@
 //! An operator's end of a log or a tunnel.
 
-use std::sync::Arc;
-
 use axum::{
     Json,
-    extract::{Path, Query, Request, State},
+    extract::{Path, Query, Request},
     response::{IntoResponse, Response},
 };
 use serde::Deserialize;
@@ -16,7 +14,6 @@ use crate::{
     http::{
         failure::Failure,
         logs::{self, LogParameters},
-        operator::OperatorService,
         websocket,
     },
 };
@@ -28,8 +25,7 @@ pub struct TunnelParameters {
 
 /// Without a WebSocket, the answer is JSON.
 pub async fn log(
-    State(service): State<Arc<OperatorService>>,
-    Bearer(operator): Bearer,
+    Bearer(caller): Bearer,
     Path(device): Path<String>,
     Query(parameters): Query<LogParameters>,
     request: Request,
@@ -38,15 +34,14 @@ pub async fn log(
     if wanted.follow && acceptance.is_none() {
         return Err(websocket::required());
     }
-    let end = service.open_channel(operator, device, Subject::Log(wanted)).await?;
+    let end = caller.open_channel(device, Subject::Log(wanted)).await?;
     let Some(acceptance) = acceptance else { return Ok(Json(logs::collect(end).await).into_response()) };
-    websocket::relay(request, end, |_| ());
+    websocket::relay(request, end, |_| (), caller.dismissed());
     Ok(acceptance)
 }
 
 pub async fn tunnel(
-    State(service): State<Arc<OperatorService>>,
-    Bearer(operator): Bearer,
+    Bearer(caller): Bearer,
     Path((device, name)): Path<(String, String)>,
     Query(TunnelParameters { challenge }): Query<TunnelParameters>,
     request: Request,
@@ -55,7 +50,7 @@ pub async fn tunnel(
         return Err(Error::Invalid("`challenge` is up to 64 letters and digits".into()).into());
     }
     let acceptance = websocket::acceptance(request.headers()).ok_or_else(websocket::required)?;
-    let end = service.open_channel(operator, device, Subject::Tunnel { name, challenge }).await?;
-    websocket::relay(request, end, |_| ());
+    let end = caller.open_channel(device, Subject::Tunnel { name, challenge }).await?;
+    websocket::relay(request, end, |_| (), caller.dismissed());
     Ok(acceptance)
 }

@@ -1,60 +1,58 @@
-//! The routes that change something.
-
-use std::sync::Arc;
+//! The routes that give an order.
 
 use axum::{
     Json,
-    extract::{Path, Query, State},
+    extract::{Path, Query},
     response::Response,
 };
 use trimtab_protocol::api::ApprovalResult;
 
-use super::{bearer::Bearer, queries};
-use crate::{
-    auth::Operator,
-    command::Command,
-    devices::Filter,
-    error::Result,
-    http::operator::{GapParameters, OperatorService, RolloutParameters, TaskParameters},
+use super::{
+    bearer::{Bearer, Reader},
+    queries,
 };
+use crate::{devices::Filter, error::Result, http::parameters::OrderParameters};
 
 pub async fn rollout(
-    State(service): State<Arc<OperatorService>>,
-    Bearer(operator): Bearer,
+    Bearer(caller): Bearer,
     Path(verb): Path<String>,
-    Query(parameters): Query<RolloutParameters>,
+    Query(parameters): Query<OrderParameters>,
 ) -> Result<Response> {
-    service.clone().execute(operator, parameters.command(&verb)?).await?;
-    Ok(queries::rollout(State(service)).await)
+    caller.execute(parameters.rollout(&verb)?).await?;
+    Ok(queries::rollout(Reader(caller)).await)
 }
 
 pub async fn gap(
-    State(service): State<Arc<OperatorService>>,
-    Bearer(operator): Bearer,
+    Bearer(caller): Bearer,
     Path((id, verb)): Path<(String, String)>,
-    Query(parameters): Query<GapParameters>,
+    Query(parameters): Query<OrderParameters>,
     filter: Filter,
 ) -> Result<Json<ApprovalResult>> {
-    let operator = Operator { name: parameters.by.clone(), ..operator };
-    service.execute(operator, parameters.command(id, &verb, filter)?).await.map(Json)
+    caller
+        .calling_themselves(parameters.get("by"))
+        .execute(parameters.gap(id, &verb, filter)?)
+        .await
+        .map(Json)
 }
 
 pub async fn task(
-    State(service): State<Arc<OperatorService>>,
-    Bearer(operator): Bearer,
+    Bearer(caller): Bearer,
     Path((name, verb)): Path<(String, String)>,
-    Query(parameters): Query<TaskParameters>,
+    Query(parameters): Query<OrderParameters>,
     filter: Filter,
 ) -> Result<Json<ApprovalResult>> {
-    let operator = Operator { name: parameters.get("by"), ..operator };
-    service.execute(operator, parameters.command(name, &verb, filter)?).await.map(Json)
+    caller
+        .calling_themselves(parameters.get("by"))
+        .execute(parameters.task(name, &verb, filter)?)
+        .await
+        .map(Json)
 }
 
 pub async fn reject_enrolment(
-    State(service): State<Arc<OperatorService>>,
-    Bearer(operator): Bearer,
+    Bearer(caller): Bearer,
     Path(device): Path<String>,
+    Query(parameters): Query<OrderParameters>,
 ) -> Result<Response> {
-    service.clone().execute(operator, Command::RejectEnrolment { device }).await?;
-    Ok(queries::enrolments(State(service)).await)
+    caller.execute(parameters.rejection(device)?).await?;
+    Ok(queries::enrolments(Reader(caller)).await)
 }

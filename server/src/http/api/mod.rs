@@ -4,6 +4,7 @@ mod bearer;
 mod channels;
 mod commands;
 mod queries;
+mod team;
 
 use std::sync::Arc;
 
@@ -18,6 +19,8 @@ use super::{failure::in_json, operator::OperatorService};
 
 pub fn routes(service: &Arc<OperatorService>) -> Router<Arc<OperatorService>> {
     Router::new()
+        .route("/api/v1/audit", get(queries::audit))
+        .route("/api/v1/audit.csv", get(queries::audit_csv))
         .route("/api/v1/devices", get(queries::devices))
         .route("/api/v1/devices.csv", get(queries::csv))
         .route("/api/v1/devices/{id}", get(queries::device))
@@ -28,6 +31,8 @@ pub fn routes(service: &Arc<OperatorService>) -> Router<Arc<OperatorService>> {
         .route(&format!("{ENROLMENT_PATH}/{{id}}"), delete(commands::reject_enrolment))
         .route("/api/v1/gaps", get(queries::gaps))
         .route("/api/v1/gaps/{id}/{order}", post(commands::gap))
+        .route("/api/v1/operators", get(team::list))
+        .route("/api/v1/operators/{name}", post(team::add).delete(team::remove))
         .route("/api/v1/rollout", get(queries::rollout))
         .route("/api/v1/rollout/{order}", post(commands::rollout))
         .route("/api/v1/tasks", get(queries::tasks))

@@ -1,20 +1,19 @@
 //! The routes that read.
 
-use std::sync::Arc;
-
 use axum::{
     Json,
-    extract::{Path, Query, State, rejection::QueryRejection},
+    extract::{Path, Query, rejection::QueryRejection},
     http::header::{CONTENT_DISPOSITION, CONTENT_TYPE},
-    response::Response,
+    response::{IntoResponse, Response},
 };
 use serde::Deserialize;
 use trimtab_protocol::api::PendingList;
 
+use super::bearer::Reader;
 use crate::{
     devices::Filter,
     error::{Error, Result},
-    http::operator::OperatorService,
+    query::AuditFilter,
 };
 
 const PAGE: usize = 200;
@@ -29,12 +28,12 @@ pub struct Paging {
 }
 
 pub async fn devices(
-    State(service): State<Arc<OperatorService>>,
+    Reader(caller): Reader,
     filter: Filter,
     paging: Result<Query<Paging>, QueryRejection>,
 ) -> Result<Response> {
     let (cursor, limit) = page(paging)?;
-    Ok(service.query(move |query| query.device_page(&filter, &cursor, limit).map(Json)).await)
+    Ok(caller.query(move |query| query.device_page(&filter, &cursor, limit).map(Json)).await)
 }
 
 fn page(paging: Result<Query<Paging>, QueryRejection>) -> Result<(String, usize)> {
@@ -44,55 +43,84 @@ fn page(paging: Result<Query<Paging>, QueryRejection>) -> Result<(String, usize)
         .ok_or_else(|| Error::Invalid(format!("`limit` must be a number from 1 to {LARGEST_PAGE}")))
 }
 
-pub async fn vitals(State(service): State<Arc<OperatorService>>, Path(id): Path<String>) -> Response {
-    service
+pub async fn vitals(Reader(caller): Reader, Path(id): Path<String>) -> Response {
+    caller
         .query(move |query| query.vitals(&id).map(|samples| Json(serde_json::json!({"samples": samples}))))
         .await
 }
 
-pub async fn tasks(State(service): State<Arc<OperatorService>>, filter: Filter) -> Response {
-    service.query(move |query| Json(query.tasks(&filter))).await
+pub async fn tasks(Reader(caller): Reader, filter: Filter) -> Response {
+    caller.query(move |query| Json(query.tasks(&filter))).await
 }
 
 pub async fn task_runs(
-    State(service): State<Arc<OperatorService>>,
+    Reader(caller): Reader,
     Path(name): Path<String>,
     filter: Filter,
     paging: Result<Query<Paging>, QueryRejection>,
 ) -> Result<Response> {
     let (cursor, limit) = page(paging)?;
-    Ok(service.query(move |query| Json(query.task_runs(&name, &filter, &cursor, limit))).await)
+    Ok(caller.query(move |query| Json(query.task_runs(&name, &filter, &cursor, limit))).await)
 }
 
-pub async fn csv(State(service): State<Arc<OperatorService>>, filter: Filter) -> Response {
-    let headers = [
-        (CONTENT_TYPE, "text/csv; charset=utf-8"),
-        (CONTENT_DISPOSITION, "attachment; filename=\"devices.csv\""),
-    ];
-    service.query(move |query| query.csv(&filter).map(|sheet| (headers, sheet))).await
+pub async fn csv(Reader(caller): Reader, filter: Filter) -> Response {
+    caller.query(move |query| query.csv(&filter).map(|sheet| download("devices.csv", sheet))).await
 }
 
-pub async fn device(State(service): State<Arc<OperatorService>>, Path(id): Path<String>) -> Response {
-    service.query(move |query| query.device(&id).map(Json)).await
+fn download(name: &str, sheet: Vec<u8>) -> impl IntoResponse + use<> {
+    let attachment = format!("attachment; filename=\"{name}\"");
+    ([(CONTENT_TYPE, "text/csv; charset=utf-8".into()), (CONTENT_DISPOSITION, attachment)], sheet)
 }
 
-pub async fn enrolments(State(service): State<Arc<OperatorService>>) -> Response {
-    service.query(|query| query.pending().map(|enrolments| Json(PendingList { enrolments }))).await
+/// The number below which the entries are.
+fn audit_cursor(cursor: &str) -> Result<i64> {
+    let number = if cursor.is_empty() { Ok(i64::MAX) } else { cursor.parse() };
+    number.map_err(|_| {
+        Error::Invalid("`cursor` is not from this server: send the `next` of the last page".into())
+    })
 }
 
-pub async fn gaps(State(service): State<Arc<OperatorService>>, filter: Filter) -> Response {
-    service
+pub async fn audit(
+    Reader(caller): Reader,
+    Query(filter): Query<AuditFilter>,
+    paging: Result<Query<Paging>, QueryRejection>,
+) -> Result<Response> {
+    let (cursor, limit) = page(paging)?;
+    Ok(caller.query(move |query| query.audit(&filter, audit_cursor(&cursor)?, limit).map(Json)).await)
+}
+
+pub async fn audit_csv(
+    Reader(caller): Reader,
+    Query(filter): Query<AuditFilter>,
+    Query(paging): Query<Paging>,
+) -> Result<Response> {
+    let before = audit_cursor(&paging.cursor)?;
+    Ok(caller
+        .query(move |query| query.audit_csv(&filter, before).map(|sheet| download("audit.csv", sheet)))
+        .await)
+}
+
+pub async fn device(Reader(caller): Reader, Path(id): Path<String>) -> Response {
+    caller.query(move |query| query.device(&id).map(Json)).await
+}
+
+pub async fn enrolments(Reader(caller): Reader) -> Response {
+    caller.query(|query| query.pending().map(|enrolments| Json(PendingList { enrolments }))).await
+}
+
+pub async fn gaps(Reader(caller): Reader, filter: Filter) -> Response {
+    caller
         .query(move |query| {
             query.gaps(&query.devices(), |view| filter.selects(view, &query.snapshot), GAPS).map(Json)
         })
         .await
 }
 
-pub async fn rollout(State(service): State<Arc<OperatorService>>) -> Response {
-    service.query(|query| query.rollout(&query.devices()).map(Json)).await
+pub async fn rollout(Reader(caller): Reader) -> Response {
+    caller.query(|query| query.rollout(&query.devices()).map(Json)).await
 }
 
-pub async fn metrics(State(service): State<Arc<OperatorService>>) -> Response {
+pub async fn metrics(Reader(caller): Reader) -> Response {
     let headers = [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
-    service.query(|query| query.metrics().map(|page| (headers, page))).await
+    caller.query(|query| query.metrics().map(|page| (headers, page))).await
 }

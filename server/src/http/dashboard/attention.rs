@@ -1,18 +1,19 @@
-//! What needs a person: gaps and other troubles by their score, the silent, outdated agents, and those that ask to join.
+//! What needs a person. The all-clear is given only if there is no row at all.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use maud::{Markup, html};
 use trimtab_fleet::version::AgentNeed;
 use trimtab_protocol::{
-    api::{Cause, GapListing, GapSummary, Pending},
+    api::{Cause, GapSummary, Pending, RolloutStatus, Standing},
+    rollout::State,
     text::counted,
 };
 
 use super::{
-    gaps::{self, Scope},
+    gaps::{self, Reach},
     outdated,
-    parts::{device_link, pill, sentence},
+    parts::{commit, names, pill, sentence},
     viewer::Viewer,
 };
 use crate::{
@@ -20,117 +21,148 @@ use crate::{
         DeviceView, Filter,
         cause::{self, CauseGroup},
     },
-    inventory::Inventory,
+    error::Result,
+    query::Query,
 };
 
-pub const CAUSES: usize = 8;
-const NAMED: usize = 4;
+const CAUSES: usize = 8;
+const VERSIONS: usize = 4;
 
-/// `listing` has the first gaps of those that are `chosen`.
-pub fn causes(
-    chosen: &[&DeviceView],
-    inventory: &Inventory,
-    listing: &GapListing,
+/// `chosen` are those of `all` that `filter` selects. What it hides is still counted.
+pub fn section(
+    query: &Query,
+    (all, chosen): (&[DeviceView], &[&DeviceView]),
+    rollout: Option<&RolloutStatus>,
     filter: &Filter,
-    pending: &[Pending],
     viewer: &Viewer,
-) -> Markup {
-    let mut groups = cause::grouped(chosen.iter().copied().filter(|view| !cause::is_gap(view)));
-    let count = listing.count + groups.len();
-    let points = |CauseGroup { cause, devices, .. }: &CauseGroup| {
-        Reverse(cause.score(devices.len()).map(|score| score.total))
-    };
-    groups.sort_by_key(points);
-    let of_gaps =
-        listing.gaps.iter().map(|gap| (Reverse(Some(gap.score.total)), gap_row(gap, filter, viewer)));
-    let of_causes = groups
-        .iter()
-        .take(CAUSES)
-        .map(|group| (points(group), cause_row(&group.cause, &group.devices, filter)));
-    let mut rows: Vec<_> = of_gaps.chain(of_causes).collect();
-    rows.sort_by_key(|(points, _)| *points);
-    let outdated = outdated::by_agent(chosen, inventory);
-    let need = inventory.needs_agent.as_ref().filter(|_| !outdated.is_empty());
-    html! {
+) -> Result<Markup> {
+    let (snapshot, pending) = (&query.snapshot, query.pending()?);
+    let mut rows = Vec::new();
+    if query.database_problem().is_some() || snapshot.repo_problem().is_some() || rollout.is_none() {
+        let what = if rollout.is_none() {
+            "The server has not read the repo yet."
+        } else {
+            "See the notice at the top of the page."
+        };
+        rows.push(html! { li #server { p.head { (pill(Some("server"), false)) span.grow { (what) } } } });
+    }
+    rows.extend(rollout.iter().flat_map(|rollout| rollout_rows(rollout)));
+    let (inventory, everyone) = (&snapshot.repo.inventory, all.iter().collect::<Vec<_>>());
+    let outdated = outdated::by_agent(&everyone, inventory);
+    rows.extend(
+        inventory
+            .needs_agent
+            .iter()
+            .filter(|_| !outdated.is_empty())
+            .map(|need| outdated_row(need, &outdated)),
+    );
+
+    let listing = query.gaps(all, |view| filter.selects(view, snapshot), CAUSES)?;
+    let groups = cause::grouped(chosen.iter().copied().filter(|view| !cause::is_gap(view)));
+    let of_gaps = listing.gaps.iter().map(|gap| (Some(gap.score.total), Ok(gap)));
+    let points =
+        |CauseGroup { cause, devices, .. }: &CauseGroup| cause.score(devices.len()).map(|score| score.total);
+    let mut ranked: Vec<_> = of_gaps.chain(groups.iter().map(|group| (points(group), Err(group)))).collect();
+    ranked.sort_by_key(|(points, _)| Reverse(*points));
+    rows.extend(ranked.into_iter().take(CAUSES).map(|(_, row)| match row {
+        Ok(gap) => gap_row(gap, filter, viewer),
+        Err(group) => cause_row(&group.cause, &group.devices, filter),
+    }));
+    if let more @ 1.. = (listing.count + groups.len()).saturating_sub(CAUSES) {
+        rows.push(html! { li.muted #more { (counted(more, "more cause")) " in the " a href=(filter.link("/devices")) { "list of devices" } "." } });
+    }
+    let is_troubled =
+        |view: &&&DeviceView| view.standing <= Standing::Silent || view.open_gaps().next().is_some();
+    if let hidden @ 1.. =
+        everyone.iter().filter(is_troubled).count() - chosen.iter().filter(is_troubled).count()
+    {
+        rows.push(html! { li #hidden { p.head {
+            span.pill.warn { "hidden" } span.grow { "The filter hides " (counted(hidden, "device")) " with a problem. " a href="/" { "Show all" } }
+        } } });
+    }
+    rows.extend((!pending.is_empty()).then(|| pending_row(&pending)));
+    Ok(html! {
         section #attention {
             h2 { "What needs you" }
             ul.card.rows {
-                @if let Some(need) = need { (outdated_row(need, &outdated, filter)) }
-                @for (_, row) in rows.iter().take(CAUSES) { (row) }
-                @if count > CAUSES { li.muted { (counted(count - CAUSES, "more cause")) " in the " a href="#devices" { "list of devices" } "." } }
+                @for row in &rows { (row) }
                 @if let Some(problem) = listing.adviser.as_ref().and_then(|adviser| adviser.problem.as_ref()) {
-                    li.muted.names { "The adviser makes no proposal: " (problem) }
+                    li.muted.names #adviser { "The adviser makes no proposal: " (problem) }
                 }
-                @if !pending.is_empty() { (pending_row(pending)) }
-                @if count == 0 && need.is_none() && pending.is_empty() { li.calm { "Nothing. No device is failing or silent." } }
+                @if rows.is_empty() { li.calm { "Nothing. No device is failing or silent." } }
             }
         }
-    }
+    })
 }
 
-fn names<'a>(devices: impl Iterator<Item = &'a str>, count: usize, all: &str) -> Markup {
-    html! {
-        p.names {
-            @for device in devices.take(NAMED) { (device_link(device)) " " }
-            @if count > NAMED { a.muted href=(all) { "and " (count - NAMED) " more" } }
-        }
-    }
+/// A halt lasts until someone acts, even when its device is well again.
+fn rollout_rows(rollout: &RolloutStatus) -> Vec<Markup> {
+    let halted = rollout.waves.iter().map(|wave| &wave.stage).filter(|stage| stage.halted).map(|stage| html! {
+        li id={ "halt-" (stage.name) } { p.head {
+            (pill(Some("halted"), false))
+            span.grow { "The " a href="/rollouts" { "rollout" } " of " (commit(stage.commit.as_deref())) " has stopped in wave " (stage.name) "." }
+        } }
+    });
+    let held = (rollout.state == State::Held).then(|| html! { li #held { p.head {
+        (pill(Some("held"), false)) span.grow { "The " a href="/rollouts" { "rollout" } " goes on only when someone resumes it." }
+    } } });
+    halted.chain(held).collect()
 }
 
 fn gap_row(gap: &GapSummary, filter: &Filter, viewer: &Viewer) -> Markup {
-    let all = filter.with("gap", &gap.id).link("/") + "#devices";
+    let all = filter.with("gap", &gap.id).link("/devices");
     html! {
         li id={ "gap-" (gap.id) } {
             p.head { (gaps::state(gap)) a.count.grow href=(all) { (counted(gap.count, "device")) } (gaps::total(gap.score)) }
             p { (sentence(&gap.reason)) }
-            (names(gap.devices.iter().map(String::as_str), gap.count, &all))
+            (names(gap.devices.iter().map(String::as_str), gap.count, Some(&all)))
             (gaps::parts(gap))
-            (gaps::remedies(gap, Scope::All(filter), viewer))
+            (gaps::remedies(gap, Reach::All(filter), viewer))
         }
     }
 }
 
 fn cause_row(cause: &Cause, devices: &[&DeviceView], filter: &Filter) -> Markup {
-    let all = filter.with("cause", &cause.id).link("/") + "#devices";
+    let all = filter.with("cause", &cause.id).link("/devices");
     html! {
-        li {
+        li id={ "cause-" (cause.id) } {
             p.head {
                 (pill(Some(&cause.kind), false)) a.count.grow href=(all) { (counted(devices.len(), "device")) }
                 @if let Some(score) = cause.score(devices.len()) { (gaps::total(score)) }
             }
             p { (sentence(&cause.sentence)) }
-            (names(devices.iter().map(|view| view.id), devices.len(), &all))
+            (names(devices.iter().map(|view| view.id), devices.len(), Some(&all)))
         }
     }
 }
 
-fn outdated_row(need: &AgentNeed, by_agent: &BTreeMap<&str, usize>, filter: &Filter) -> Markup {
+fn outdated_row(need: &AgentNeed, by_agent: &BTreeMap<&str, usize>) -> Markup {
     html! {
         li #outdated {
             p.head { (outdated::pill()) span.count { (counted(by_agent.values().sum(), "device")) } }
             p { (outdated::explanation(need)) }
-            @for (agent, count) in by_agent.iter().take(NAMED) {
-                @let all = filter.with("version", &format!("agent={agent}")).link("/") + "#devices";
-                p.names { a href=(all) { (counted(*count, "device")) " with agent " (agent) } }
-            }
+            (agent_links(by_agent))
         }
     }
 }
 
+fn agent_links(by_agent: &BTreeMap<&str, usize>) -> Markup {
+    html! { @for (agent, count) in by_agent.iter().take(VERSIONS) {
+        @let all = Filter::default().with("version", &format!("agent={agent}")).link("/devices");
+        p.names { a href=(all) { (counted(*count, "device")) " with agent " (agent) } }
+    } }
+}
+
 fn pending_row(pending: &[Pending]) -> Markup {
+    let first: Vec<_> =
+        pending.iter().take(VERSIONS).map(|pending| pending.enrolment.device.as_str()).collect();
     html! {
-        li {
-            p.head { (pill(Some("pending"), false)) span.count { (counted(pending.len(), "device")) } }
-            p { "Asked to join. To add them, run " code { "trimtab device accept" } " in the repo, and push." }
-            @for Pending { enrolment, replaces, cloned_from, .. } in pending.iter().take(NAMED) {
-                p.names {
-                    strong { (enrolment.device) } " "
-                    span.muted { (enrolment.facts.known().map(|(_, value)| value).collect::<Vec<_>>().join(" · ")) }
-                    @if *replaces { " " span.pill.warn { "new key" } }
-                    @if let Some(other) = cloned_from { " " span.pill.bad { "has the key of " (other) } }
-                }
+        li #pending {
+            p.head { (pill(Some("pending"), false)) a.count href="/enrolments" { (counted(pending.len(), "device")) } }
+            p.names {
+                "Asked to join: " (first.join(", ")) " "
+                a href="/enrolments" { @if pending.len() > first.len() { "and " (pending.len() - first.len()) " more" } @else { "Accept or reject" } }
             }
-            @if pending.len() > NAMED { p.names.muted { "and " (pending.len() - NAMED) " more" } }
         }
     }
 }

@@ -1,82 +1,77 @@
 //! One device: what it should have against what it has, and what it has done.
 
-use std::sync::Arc;
-
 use axum::{
     Extension,
-    extract::{Path, State},
+    extract::{self, Path},
     response::Response,
 };
 use maud::{Markup, html};
 use trimtab_protocol::{
-    api::{Approval, DailyUsage, Device, DeviceDetail, Duplicate, GapSummary, TimelineEntry},
+    api::{Approval, Cause, DailyUsage, Device, DeviceDetail, Duplicate, GapSummary},
     gap::MOST_GAPS,
-    report::{EventKind, Outcome, RemedyStep},
     status::Link,
     text::{clipped, size},
 };
 
 use super::{
     charts::columns,
-    gaps::{self, Scope},
-    layout::show,
+    controls::Control,
+    gaps::{self, Reach},
+    layout::Section,
     logs, outdated,
-    parts::{ago, commit, drift_cells, drift_history, pill, sentence},
+    parts::{ago, commit, pill, sentence, time_and_age},
     tasks,
+    timeline::{self, Paging, remedy_step},
     viewer::Viewer,
-    vitals,
+    vitals, wanted,
 };
 use crate::{
     clock::{DAY, now},
     devices::Filter,
     error::Result,
-    http::operator::OperatorService,
+    order::Selection,
     query::{Query, USAGE_DAYS},
-    state::FleetSnapshot,
 };
 
-const DRIFT: u32 = 20;
-const EVENTS: usize = 60;
-
 pub async fn page(
-    State(service): State<Arc<OperatorService>>,
     Extension(viewer): Extension<Viewer>,
     Path(id): Path<String>,
+    extract::Query(paging): extract::Query<Paging>,
 ) -> Response {
-    service.query(move |query| show(&id, &query.snapshot, &viewer, body(query, &viewer, &id))).await
+    viewer.page(Section::Devices, id.clone(), move |query, viewer| body(query, viewer, &id, &paging)).await
 }
 
-fn body(query: &Query, viewer: &Viewer, id: &str) -> Result<Markup> {
-    let DeviceDetail { device, events, usage, approvals, tasks: runs, .. } = query.device(id)?;
+fn body(query: &Query, viewer: &Viewer, id: &str, paging: &Paging) -> Result<Markup> {
+    let DeviceDetail { device, usage, approvals, tasks: runs, .. } = query.device(id)?;
     // A score depends on the whole fleet.
     let all = if device.gaps.is_empty() { Vec::new() } else { query.devices() };
     let gaps = query.gaps(&all, |view| view.id == id, MOST_GAPS)?.gaps;
-    let drift = query.local_drift(Some(id), DRIFT)?;
-    let history = query.vitals(id)?;
     let need = outdated::unmet_need(&query.snapshot.repo.inventory, device.agent.as_deref(), device.standing);
+    let is_awaited = device.cause.as_ref().is_some_and(|cause| cause.kind == Cause::AWAITED);
     Ok(html! {
-        p.crumb { a href="/" { "Fleet" } " /" }
+        p.crumb { a href="/devices" { "Devices" } " /" }
         h1 { (id) @if device.retired { " " span.pill.none { "retired" } } }
         p.lead { @for (label, value) in &device.labels {
             @let term = format!("{label}={value}");
-            a.label href=(Filter::default().with("label", &term).link("/")) { (term) }
+            a.label href=(Filter::default().with("label", &term).link("/devices")) { (term) }
         } }
         div { @if let Some(need) = need { p.banner { "This device needs a newer agent. " (outdated::explanation(need)) } } }
         div { @for warning in device.warnings.iter().take(20) { p.banner { (sentence(warning)) } } }
-        div.pair {
-            section { h2 { "Status" } dl.card {
-                @for (axis, value) in device.axes() { (axis_row(axis, value, device.reasons.get(axis), device.link != Link::Online)) }
-            } }
+        div.pair #now {
+            section { h2 { "Status" } dl.card { @for (axis, value) in device.axes() {
+                @let value = if axis == "link" && is_awaited { Some(Cause::AWAITED) } else { value };
+                (axis_row(axis, value, device.reasons.get(axis), device.link != Link::Online))
+            } } }
             (facts(&device))
         }
-        div { (open_gaps(id, &gaps, &approvals, viewer)) }
+        (open_gaps(id, &gaps, &approvals, viewer))
         div { @if let Some(duplicate) = &device.duplicate { (other_machine(duplicate)) } }
-        (comparison(&device, &query.snapshot))
-        div { (tasks::section(&device, &runs, viewer)) }
+        (tasks::section(&device, &query.tasks_of(id)?.tasks, &runs, viewer))
         (logs::sections(&device, viewer))
-        div { (vitals::of_device(&device, &history)) }
-        div.pair.uneven { (timeline(&events)) (data_used(&usage)) }
-        (drift_history(&drift, false))
+        (timeline::section(query, &device, is_awaited, paging)?)
+        (wanted::section(&device, &query.wanted(id)?))
+        (vitals::of_device(&device, &query.vitals(id)?))
+        (data_used(&usage))
     })
 }
 
@@ -91,37 +86,14 @@ fn open_gaps(id: &str, open: &[GapSummary], approvals: &[Approval], viewer: &Vie
             @for gap in open { li id={ "gap-" (gap.id) } {
                 div.head { (gaps::state(gap)) p.grow { (sentence(&gap.reason)) } (gaps::total(gap.score)) }
                 (gaps::parts(gap))
-                (gaps::remedies(gap, Scope::Device(id), viewer))
+                (gaps::remedies(gap, Reach::Device(id), viewer))
             } }
-            @for Approval { gap, step, .. } in alone { li { div.head {
+            @for Approval { gap, step, .. } in alone { li id={ "approval-" (step.approval) } { div.head {
                 p.grow { (remedy_step(step)) }
-                (gaps::form(gap, "withdraw", Scope::Device(id), viewer, None, html! { button.small { "Withdraw" } }))
+                @let seen = Selection(vec![(id, step.approval.clone())]).seen();
+                (Control { seen: Some(&seen), ..gaps::control(gap, "withdraw", &step.remedy, Reach::Device(id), "Withdraw") }.shown_to(viewer))
             } } }
         } } }
-    }
-}
-
-fn remedy_step(step: &RemedyStep) -> Markup {
-    let is_approval = step.outcome == Outcome::Approved;
-    html! {
-        (pill(Some(step.outcome.as_str()), false)) " " code { (clipped(&step.remedy, 200)) } " for " code { (clipped(&step.resource, 200)) }
-        @if let Some(approver) = step.approved_by.as_ref().filter(|_| is_approval) { ", by " (approver) }
-        @match (step.proposed_by.as_ref().filter(|_| is_approval), &step.reason) {
-            (Some(model), Some(reason)) => { ". A model (" (model) ") proposed it: " q { (reason) } },
-            (_, Some(reason)) => { ": " (sentence(reason)) },
-            (_, None) => {},
-        }
-    }
-}
-
-fn task_step(step: &RemedyStep) -> Markup {
-    let word = if step.outcome == Outcome::Approved { "pending" } else { step.outcome.as_str() };
-    html! {
-        (pill(Some(word), false)) " " code { (clipped(step.task().unwrap_or_default(), 80)) }
-        @for (name, value) in step.parameters.iter().take(8) { " " code { (clipped(name, 80)) "=" (clipped(value, 100)) } }
-        @if let Some(operator) = step.approved_by.as_ref().filter(|_| step.outcome == Outcome::Approved) { ", by " (operator) }
-        @if let Some(reason) = &step.reason { ": " (sentence(reason)) }
-        @if let Some(output) = &step.output { details { summary { "Output" } pre.output { (output) } } }
     }
 }
 
@@ -133,8 +105,8 @@ fn facts(device: &Device) -> Markup {
     html! {
         section { h2 { "Machine and versions" } dl.card {
             dt { "last report" }
-            dd { (device.last_seen.map_or("never".into(), ago)) }
-            @if let Some(wave) = &device.wave { dt { "wave" } dd { a href=(Filter::default().with("wave", wave).link("/")) { (wave) } } }
+            dd { (device.last_seen.map_or(html! { "never" }, time_and_age)) }
+            @if let Some(wave) = &device.wave { dt { "wave" } dd { a href=(Filter::default().with("wave", wave).link("/devices")) { (wave) } } }
             @for (name, value) in device.facts.known() { dt { (name) } dd { (value) } }
             @if let Some(agent) = &device.agent { dt { "agent" } dd { (clipped(agent, 60)) } }
             @for (resource, version) in device.versions.iter().filter(|(name, _)| *name != "agent").take(200) {
@@ -160,32 +132,6 @@ fn other_machine(Duplicate { status, last_seen, facts }: &Duplicate) -> Markup {
     }
 }
 
-fn comparison(device: &Device, snapshot: &FleetSnapshot) -> Markup {
-    let (inventory, has) = (&snapshot.repo.inventory, device.commit.as_deref());
-    let wanted = device.pin.as_deref().or(inventory.commit.as_deref());
-    let subject = |hash: Option<&str>| {
-        let releases = snapshot.rollout.iter().flat_map(|rollout| rollout.releases());
-        releases
-            .filter(|release| hash.is_some_and(|hash| release.commit.starts_with(hash)))
-            .map(|release| clipped(&release.subject, 80))
-            .next()
-    };
-    let is_met = wanted.zip(has).is_some_and(|(wanted, has)| has.starts_with(wanted));
-    html! {
-        section { h2 { "Wants against has" } div.card.scroll { table {
-            thead { tr { @for title in ["Resource", "Wants", "Has", "Outcome"] { th scope="col" { (title) } } } }
-            tbody {
-                tr {
-                    td { (if device.pin.is_some() { "pinned commit" } else { "commit" }) }
-                    @for hash in [wanted, has] { td.wraps { (commit(hash)) " " (subject(hash).unwrap_or_default()) } }
-                    td { @if is_met { span.pill.good { "same" } } @else { span.pill.none { "differs" } } }
-                }
-                @for drift in device.drift.iter().filter(|drift| !drift.repaired).take(100) { tr { (drift_cells(drift)) } }
-            }
-        } } }
-    }
-}
-
 fn data_used(usage: &[DailyUsage]) -> Markup {
     let (today, total) =
         (now() / DAY, size(usage.iter().fold(0, |total, day| total.saturating_add(day.bytes))));
@@ -194,40 +140,10 @@ fn data_used(usage: &[DailyUsage]) -> Markup {
         (bytes, format!("{}, {age} days ago", size(bytes)))
     });
     html! {
-        section { h2 { "Data used" } div.card {
+        section #data { h2 { "Data used" } div.card {
             p.figure { strong { (total) } " in " (USAGE_DAYS) " days" }
             (columns(&total, &days.collect::<Vec<_>>(), [&format!("{USAGE_DAYS} days ago"), "today"]))
             p.note { "Pulls, apps, reports, logs and tunnels, without TCP and TLS." }
         } }
-    }
-}
-
-fn timeline(events: &[TimelineEntry]) -> Markup {
-    let rows = events.iter().filter_map(|entry| {
-        let (what, detail) = match &entry.kind {
-            EventKind::Commit { commit: id } => (html! { strong { "took commit" } }, commit(Some(id))),
-            EventKind::Status { value, reason, .. } => (pill(Some(&clipped(value, 20)), false), sentence(reason.as_deref().unwrap_or_default())),
-            EventKind::Action(action) => (
-                html! { (clipped(&action.verb, 40)) },
-                html! {
-                    code { (clipped(&action.resource, 200)) }
-                    @if !action.ok { " " (pill(Some("failed"), false)) " " (sentence(action.error.as_deref().unwrap_or_default())) }
-                },
-            ),
-            EventKind::Remedy(step) => (html! { strong { "remedy" } }, remedy_step(step)),
-            EventKind::Task(step) => (html! { strong { "task" } }, task_step(step)),
-            EventKind::Log { resource, lines } => (
-                html! { "log" },
-                html! { details { summary { code { (clipped(resource, 200)) } " as it failed" } pre.output { (logs::text(lines)) } } },
-            ),
-            EventKind::Drift(_) | EventKind::Unknown => return None,
-        };
-        Some(html! { tr { td.when { (ago(entry.time)) } td { (what) } td.wide { (detail) } } })
-    });
-    html! {
-        section { h2 { "Timeline" }
-            @if events.is_empty() { p.card.muted { "Nothing has happened yet." } }
-            @else { div.card.scroll.tall tabindex="0" { table { tbody { @for row in rows.take(EVENTS) { (row) } } } } }
-        }
     }
 }

@@ -1,85 +1,87 @@
 //! What the dashboard's buttons post to.
 
-use std::sync::Arc;
-
 use axum::{
-    Extension, Form,
-    extract::{Path, State},
+    Extension, Form, Json,
+    extract::Path,
+    http::HeaderMap,
     response::{IntoResponse, Redirect, Response},
 };
-use serde::Deserialize;
 use trimtab_protocol::text::is_plain_name;
 
-use super::{layout::show, viewer::Viewer};
+use super::{layout::Section, viewer::Viewer};
 use crate::{
-    auth::Operator,
-    command::Command,
     devices::Filter,
-    error::Result,
-    http::operator::{GapParameters, OperatorService, RolloutParameters, TaskParameters},
+    http::{
+        parameters::{OrderParameters, Parsed},
+        peer::accepts,
+    },
 };
 
-#[derive(Deserialize)]
-pub struct CommandForm<T> {
-    #[serde(default)]
-    pub csrf: String,
-    #[serde(flatten)]
-    pub parameters: T,
-}
-
 pub async fn rollout(
-    State(service): State<Arc<OperatorService>>,
     Extension(viewer): Extension<Viewer>,
     Path(verb): Path<String>,
-    Form(CommandForm { csrf, parameters }): Form<CommandForm<RolloutParameters>>,
+    headers: HeaderMap,
+    Form(form): Form<OrderParameters>,
 ) -> Response {
-    let order = viewer.sender_of_form(&csrf).and_then(|operator| Ok((operator, parameters.command(&verb)?)));
-    submit(service, viewer, order, "/", "Rollout").await
+    submit(viewer, &headers, &form, form.rollout(&verb), (Section::Rollouts, "/rollouts".into())).await
 }
 
 pub async fn gap(
-    State(service): State<Arc<OperatorService>>,
     Extension(viewer): Extension<Viewer>,
     Path((id, verb)): Path<(String, String)>,
     filter: Filter,
-    Form(CommandForm { csrf, parameters }): Form<CommandForm<GapParameters>>,
+    headers: HeaderMap,
+    Form(form): Form<OrderParameters>,
 ) -> Response {
-    let device = parameters.device.as_ref().filter(|device| is_plain_name(device));
-    let back = device.map_or_else(|| filter.link("/"), |device| format!("/devices/{device}"));
-    let order = viewer.sender_of_form(&csrf).and_then(|operator| {
-        Ok((Operator { name: parameters.by.clone(), ..operator }, parameters.command(id, &verb, filter)?))
-    });
-    submit(service, viewer, order, &back, "Remedy").await
+    let back = way_back(&form, &filter, "");
+    submit(viewer, &headers, &form, form.gap(id, &verb, filter), back).await
 }
 
 pub async fn task(
-    State(service): State<Arc<OperatorService>>,
     Extension(viewer): Extension<Viewer>,
     Path((name, verb)): Path<(String, String)>,
-    Form(CommandForm { csrf, parameters }): Form<CommandForm<TaskParameters>>,
+    headers: HeaderMap,
+    Form(form): Form<OrderParameters>,
 ) -> Response {
-    let device = parameters.get("device").filter(|device| is_plain_name(device));
-    let back = device.map_or("/".into(), |device| format!("/devices/{device}#tasks"));
-    let order = viewer
-        .sender_of_form(&csrf)
-        .and_then(|operator| Ok((operator, parameters.command(name, &verb, Filter::default())?)));
-    submit(service, viewer, order, &back, "Task").await
+    let back = way_back(&form, &Filter::default(), "#tasks");
+    submit(viewer, &headers, &form, form.task(name, &verb, Filter::default()), back).await
 }
 
-/// Goes to the page `back`, or shows what went wrong under `title`.
-async fn submit(
-    service: Arc<OperatorService>,
-    viewer: Viewer,
-    order: Result<(Operator, Command)>,
-    back: &str,
-    title: &'static str,
+pub async fn reject(
+    Extension(viewer): Extension<Viewer>,
+    Path(id): Path<String>,
+    headers: HeaderMap,
+    Form(form): Form<OrderParameters>,
 ) -> Response {
-    let done = match order {
-        Ok((operator, command)) => service.clone().execute(operator, command).await,
-        Err(error) => Err(error),
+    submit(viewer, &headers, &form, form.rejection(id), (Section::Enrolments, "/enrolments".into())).await
+}
+
+fn way_back(form: &OrderParameters, filter: &Filter, anchor: &str) -> (Section, String) {
+    match form.get("device").filter(|device| is_plain_name(device)) {
+        Some(device) => (Section::Devices, format!("/devices/{device}{anchor}")),
+        None => (Section::Overview, filter.link("/")),
+    }
+}
+
+/// The page's script asks for JSON, and stays where it is. Without it, the browser goes `back`, or is shown the refusal.
+async fn submit(
+    viewer: Viewer,
+    headers: &HeaderMap,
+    form: &OrderParameters,
+    order: Parsed,
+    (section, back): (Section, String),
+) -> Response {
+    let done = async {
+        viewer
+            .sender_of_form(form.get("csrf"))
+            .await?
+            .calling_themselves(form.get("by"))
+            .execute(order?)
+            .await
     };
-    match done {
-        Ok(_) => Redirect::to(back).into_response(),
-        Err(error) => service.query(move |query| show(title, &query.snapshot, &viewer, Err(error))).await,
+    match done.await {
+        done if accepts(headers, "application/json") => done.map(Json).into_response(),
+        Ok(_) => Redirect::to(&back).into_response(),
+        Err(error) => viewer.respond(move |query, viewer| viewer.failed(query, section, error, &back)).await,
     }
 }

@@ -3,47 +3,36 @@
 use maud::{Markup, html};
 use trimtab_fleet::{resource::ResourceId, spec::Kind};
 use trimtab_protocol::{
-    api::{Advice, GapSummary, span},
+    api::{Advice, ApprovalTally, GapSummary, span},
     gap::Score,
     report::Outcome,
     text::counted,
 };
 
 use super::{
-    parts::{pill, sentence},
+    controls::Control,
+    parts::{pill, sentence, time},
     viewer::Viewer,
 };
 use crate::{auth::Permission, devices::Filter};
 
 /// Whom a page's buttons are for.
 #[derive(Clone, Copy)]
-pub enum Scope<'a> {
+pub enum Reach<'a> {
     Device(&'a str),
     All(&'a Filter),
 }
 
-/// `order` is `approve` or `withdraw`. A reader gets nothing.
-pub fn form(
-    gap: &str,
-    order: &str,
-    scope: Scope,
-    viewer: &Viewer,
-    question: Option<String>,
-    buttons: Markup,
-) -> Markup {
-    let path = format!("/gaps/{gap}/{order}");
-    let (action, name, value) = match scope {
-        Scope::Device(device) => (path, "device", device),
-        Scope::All(filter) => (filter.link(&path), "all", "true"),
+/// `verb` is `approve` or `withdraw`.
+pub fn control<'a>(gap: &str, verb: &str, remedy: &'a str, reach: Reach<'a>, label: &str) -> Control<'a> {
+    let path = format!("/gaps/{gap}/{verb}");
+    let (action, whom) = match reach {
+        Reach::Device(device) => (path, ("device", device)),
+        Reach::All(filter) => (filter.link(&path), ("all", "true")),
     };
-    html! {
-        @if viewer.role.may(Permission::ApproveRemedies) {
-            form method="post" action=(action) data-confirm=[question] {
-                input type="hidden" name="csrf" value=(viewer.csrf);
-                input type="hidden" name=(name) value=(value);
-                (buttons)
-            }
-        }
+    Control {
+        fields: vec![whom, ("remedy", remedy)],
+        ..Control::new(Permission::ApproveRemedies, action, label)
     }
 }
 
@@ -66,18 +55,28 @@ pub fn parts(gap: &GapSummary) -> Markup {
     html! { p.parts { @for (what, points) in parts { span { (what) " " b { "+" (points) } } " " } } }
 }
 
-pub fn remedies(gap: &GapSummary, scope: Scope, viewer: &Viewer) -> Markup {
-    let (free, whom) = (gap.free, counted(gap.free, "device"));
-    let approve = |remedy: &str, label: &str, asks: bool| {
-        let question = (asks && free > 1).then(|| format!("Approve {remedy} for {whom}?"));
-        let button = html! { button.small name="remedy" value=(remedy) { (label) } };
-        html! { @if free > 0 { (form(&gap.id, "approve", scope, viewer, question, button)) } }
+pub fn remedies(gap: &GapSummary, reach: Reach, viewer: &Viewer) -> Markup {
+    let whom = counted(gap.free, "device");
+    let approve = |remedy: &str, is_proposal: bool| {
+        let is_reboot = remedy.parse::<ResourceId>().is_ok_and(|id| id.kind() == Kind::Reboot);
+        let question = match is_reboot {
+            true => Some(format!("This reboots {whom}. Approve {remedy}?")),
+            false => (gap.free > 1).then(|| format!("Approve {remedy} for {whom}?")),
+        };
+        let label =
+            if is_proposal && gap.free > 0 { format!("Approve for {whom}") } else { "Approve".into() };
+        let control = control(&gap.id, "approve", remedy, reach, &label);
+        Control { seen: Some(&gap.seen), question, is_enabled: gap.free > 0, ..control }.shown_to(viewer)
     };
-    let is_reboot = |remedy: &str| remedy.parse::<ResourceId>().is_ok_and(|id| id.kind() == Kind::Reboot);
+    let withdraw = |tally: &ApprovalTally| {
+        let mut control = control(&gap.id, "withdraw", &tally.remedy, reach, "Withdraw");
+        control.fields.push(("outcome", tally.outcome.as_str()));
+        Control { seen: Some(&tally.seen), ..control }.shown_to(viewer)
+    };
     html! {
         div { @match &gap.advice {
             Some(Advice { model, remedy: Some(remedy), reason, .. }) => div.advice {
-                div.head { p.grow { "A model (" (model) ") proposes " code { (remedy) } } (approve(remedy, &format!("Approve for {whom}"), is_reboot(remedy))) }
+                div.head { p.grow { "A model (" (model) ") proposes " code { (remedy) } } (approve(remedy, true)) }
                 p { q { (reason) } }
             },
             Some(Advice { model, usable: true, reason, .. }) => div.advice { p { "A model (" (model) ") proposes no remedy: " q { (reason) } } },
@@ -87,25 +86,27 @@ pub fn remedies(gap: &GapSummary, scope: Scope, viewer: &Viewer) -> Markup {
         div { @if let Some(next) = gap.next.as_ref().filter(|next| gap.advice.as_ref().and_then(|advice| advice.remedy.as_ref()) != Some(next)) {
             div.advice { div.head {
                 p.grow { "Next by the fleet's record: " code { (next) } " (" (gap.record.get(next).map_or("not tried yet".into(), ToString::to_string)) ")" }
-                (approve(next, &format!("Approve for {whom}"), true))
+                (approve(next, true))
             } }
         } }
         div { @for tally in &gap.approvals {
-            div.head.outcome {
+            div.head.outcome data-key={ (tally.outcome.as_str()) " " (tally.remedy) } {
                 p.grow {
-                    (pill(Some(tally.outcome.as_str()), false)) " " code { (tally.remedy) } " on " (counted(tally.count, "device"))
+                    // The gap is open, so what has helped has not lasted.
+                    @if tally.outcome == Outcome::Helped { span.pill.none { "helped last time" } } @else { (pill(Some(tally.outcome.as_str()), false)) }
+                    " " code { (tally.remedy) } " on " (counted(tally.count, "device")) span.muted { ", approved " (time(tally.time)) }
                     @if let Some(reason) = tally.reason.as_ref().filter(|_| tally.outcome != Outcome::Approved) { ": " (sentence(reason)) }
                 }
-                @if tally.outcome.is_pending() { (form(&gap.id, "withdraw", scope, viewer, None, html! { button.small { "Withdraw" } })) }
+                @if tally.outcome.is_pending() { (withdraw(tally)) }
             }
         } }
         @if !gap.remedies.is_empty() {
             details {
                 summary { "Remedies" }
                 @for remedy in &gap.remedies {
-                    div.head.outcome {
+                    div.head.outcome data-key=(remedy.id) {
                         p.grow { code { (remedy.id) } " " span.muted { (sentence(&remedy.does)) @if let Some(record) = gap.record.get(remedy.id.as_str()) { "; " (record) } } }
-                        (approve(remedy.id.as_str(), "Approve", true))
+                        (approve(remedy.id.as_str(), false))
                     }
                 }
             }

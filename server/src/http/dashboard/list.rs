@@ -1,69 +1,98 @@
-//! The table of devices, and the form that filters the page.
+//! The table of devices.
 
 use maud::{Markup, html};
-use trimtab_protocol::{api::Standing, status::Link, text::clipped, vitals::with_unit};
+use trimtab_protocol::{
+    api::Standing,
+    status::Link,
+    text::{clipped, counted},
+    vitals::with_unit,
+};
 
 use super::{
     outdated,
     parts::{ago, commit, device_link, pill, sentence},
 };
 use crate::{
-    devices::{DeviceView, Filter, STATUSES, describe},
+    clock::iso,
+    devices::{DeviceView, Filter, describe, search, sorting},
+    error::Result,
+    query::Query,
     state::FleetSnapshot,
 };
 
 const ROWS: usize = 50;
+const PATH: &str = "/devices";
+/// In the order of [`sorting::COLUMNS`].
+const TITLES: [&str; sorting::COLUMNS.len()] =
+    ["Device", "Link", "Source", "Sync", "Health", "Commit", "Agent", "Last report"];
 
-pub fn search(filter: &Filter) -> Markup {
-    let others = || filter.0.iter().filter(|(key, _)| key != "q" && key != "status");
-    html! {
-        form #filter role="search" action="/" {
-            input #q type="search" name="q" value=[filter.get("q")] aria-label="Search" aria-keyshortcuts="/" autocomplete="off"
-                placeholder="Search, label=value, disk over 90%";
-            select name="status" aria-label="Status" {
-                option value="" { "Any status" }
-                @for (group, values) in STATUSES {
-                    optgroup label=(group) { @for value in values { option selected[filter.get("status") == Some(value)] { (value) } } }
-                }
-            }
-            noscript { button { "Filter" } }
-            span.chips {
-                @for (key, value) in others() {
-                    input type="hidden" name=(key) value=(value);
-                    a.label href=(filter.without(key, value).link("/")) title="Remove this filter" {
-                        @match key.as_str() { "label" | "version" | "vital" => (clipped(value, 60)), "cause" | "gap" => { "one " (key) }, _ => { (key) " " (clipped(value, 60)) } }
-                        " ×"
-                    }
-                }
-            }
-        }
-    }
-}
-
-/// `from` is the number of rows to skip.
-pub fn table(chosen: &[&DeviceView], snapshot: &FleetSnapshot, filter: &Filter, from: usize) -> Markup {
+/// Unless the filter sorts them, those that need a person come first.
+fn arranged<'v>(chosen: &[&'v DeviceView<'v>], filter: &Filter) -> Vec<&'v DeviceView<'v>> {
     let mut by_standing = Standing::ALL.map(|_| Vec::new());
     chosen.iter().for_each(|view| by_standing[view.standing as usize].push(*view));
-    let (sorted, vitals) = (filter.arrange(by_standing.concat()), shown_vitals(filter));
-    let (next, page) = (from.saturating_add(ROWS), |from: usize| {
-        filter.with("from", &from.to_string()).link("/") + "#devices"
-    });
-    html! {
-        section #devices {
-            h2 { "Devices" a.aside href=(filter.link("/api/v1/devices.csv")) { "Export CSV" } }
-            div.card.scroll { table.devices {
-                thead { tr { @for title in ["Device", "Link", "Source", "Sync", "Health", "Commit", "Last report"] { th scope="col" { (title) } }
-                    @for name in &vitals { (sorting_header(name, filter)) }
-                } }
-                @for view in sorted.iter().skip(from).take(ROWS) { (row(view, snapshot, filter, &vitals)) }
-            } }
-            nav.pages aria-label="Pages" {
-                span.muted { (from.saturating_add(1).min(sorted.len())) "–" (next.min(sorted.len())) " of " (sorted.len()) }
-                @if from > 0 { a href=(page(from.saturating_sub(ROWS))) { "Previous" } }
-                @if next < sorted.len() { a href=(page(next)) { "Next" } }
+    filter.arrange(by_standing.concat())
+}
+
+pub fn first<'v>(
+    query: &Query,
+    chosen: &[&'v DeviceView<'v>],
+    filter: &Filter,
+    count: usize,
+) -> Result<Markup> {
+    let shown = &arranged(chosen, filter)[..count.min(chosen.len())];
+    Ok(html! { section #devices {
+        h2 { "Devices" @if chosen.len() > count { a.aside href=(filter.link(PATH)) { "All " (chosen.len()) } } }
+        (table(query, shown, filter)?)
+    } })
+}
+
+/// `from` is the number of rows to skip. Past the end, it gives the last page.
+pub fn paged<'v>(
+    query: &Query,
+    chosen: &[&'v DeviceView<'v>],
+    filter: &Filter,
+    from: usize,
+) -> Result<Markup> {
+    let total = chosen.len();
+    let start = if from < total { from } else { total.saturating_sub(1) / ROWS * ROWS };
+    let (end, page) =
+        (total.min(start + ROWS), |from: usize| filter.with("from", &from.to_string()).link(PATH));
+    Ok(html! { section #devices {
+        h2 { "Devices" a.aside href=(filter.link("/api/v1/devices.csv")) { "Export CSV" } }
+        @if start != from && total > 0 { p.muted { "The list has only " (counted(total, "device")) ", so this is its last page." } }
+        (table(query, &arranged(chosen, filter)[start..end], filter)?)
+        @if total > 0 { nav.pages aria-label="Pages" {
+            span.muted { (start + 1) "–" (end) " of " (total) }
+            @if start > 0 { a href=(page(start.saturating_sub(ROWS))) { "Previous" } }
+            @if end < total { a href=(page(end)) { "Next" } }
+        } }
+    } })
+}
+
+fn table(query: &Query, shown: &[&DeviceView], filter: &Filter) -> Result<Markup> {
+    let (snapshot, vitals) = (&query.snapshot, shown_vitals(filter));
+    let mut pending = if filter.get("q").is_some() { query.pending()? } else { Vec::new() };
+    pending.retain(|own| search::finds_request(filter.get("q").unwrap_or_default(), own));
+    Ok(html! {
+        @if !pending.is_empty() { p.card.found #found {
+            "Not in the fleet yet: "
+            a href=(Filter::default().with("q", filter.get("q").unwrap_or_default()).link("/enrolments")) {
+                (pending[0].enrolment.device) @if pending.len() > 1 { " and " (pending.len() - 1) " more" }
             }
-        }
-    }
+            " asked to join."
+        } }
+        @if shown.is_empty() { p.card.muted {
+            @if snapshot.repo.inventory.commit.is_none() { "The server has not read the repo yet." }
+            @else if snapshot.repo.inventory.devices.is_empty() { "The inventory is empty. Add " code { "devices/ID.toml" } " and push." }
+            @else { "No device matches." }
+        } } @else { div.card.scroll { table.devices {
+            thead { tr {
+                @for (name, title) in sorting::COLUMNS.into_iter().zip(TITLES) { (sorting_header(name, title, filter)) }
+                @for name in &vitals { (sorting_header(name, name, filter)) }
+            } }
+            @for view in shown { (row(view, snapshot, filter, &vitals)) }
+        } } }
+    })
 }
 
 /// Those that the filter names, and the fullest disk.
@@ -75,20 +104,25 @@ fn shown_vitals(filter: &Filter) -> Vec<String> {
 }
 
 /// A second click turns the order round.
-fn sorting_header(name: &str, filter: &Filter) -> Markup {
-    let order = (filter.get("sort") == Some(name)).then(|| filter.get("order").unwrap_or("desc"));
-    let unordered =
-        filter.without("order", order.or(filter.get("order")).unwrap_or_default()).with("sort", name);
-    let next = if order == Some("desc") { unordered.with("order", "asc") } else { unordered };
+fn sorting_header(name: &str, title: &str, filter: &Filter) -> Markup {
+    let order = filter.sorting().filter(|(own, _)| *own == name).map(|(_, order)| order);
+    let usual = filter.without_any("order").with("sort", name);
+    let next = match order.filter(|order| *order == sorting::usual_order(name)) {
+        Some(order) => usual.with("order", if order == "asc" { "desc" } else { "asc" }),
+        None => usual,
+    };
     html! {
         th scope="col" aria-sort=[order.map(|order| format!("{order}ending"))] {
-            a href=(next.link("/") + "#devices") { (name) (order.map_or("", |order| if order == "asc" { " ↑" } else { " ↓" })) }
+            a href=(next.link(PATH)) { (title) (order.map_or("", |order| if order == "asc" { " ↑" } else { " ↓" })) }
         }
     }
 }
 
 fn row(view: &DeviceView, snapshot: &FleetSnapshot, filter: &Filter, vitals: &[String]) -> Markup {
     let (device, inventory) = (describe(view, snapshot), &snapshot.repo.inventory);
+    let axes = device
+        .axes()
+        .map(|(axis, value)| if axis == "link" && view.is_excused { Some("awaited") } else { value });
     html! {
         tbody.device id={ "device-" (device.device) } {
             tr {
@@ -98,16 +132,17 @@ fn row(view: &DeviceView, snapshot: &FleetSnapshot, filter: &Filter, vitals: &[S
                     @if outdated::unmet_need(inventory, device.agent.as_deref(), device.standing).is_some() { " " (outdated::pill()) }
                     div.labels { @for (label, value) in &device.labels {
                         @let term = format!("{label}={value}");
-                        a href=(filter.with("label", &term).link("/")) title=(term) tabindex="-1" { (clipped(value, 30)) }
+                        a href=(filter.with("label", &term).link(PATH)) title=(term) tabindex="-1" { (clipped(value, 30)) }
                     } }
                 }
-                @for (_, value) in device.axes() { td { (pill(value, device.link != Link::Online)) } }
+                @for value in axes { td { (pill(value, device.link != Link::Online)) } }
                 td { (commit(device.commit.as_deref())) @if device.pin.is_some() { " " span.muted { "pinned" } } }
-                td.when { (device.last_seen.map_or("never".into(), ago)) }
-                @for name in vitals { td.muted[device.link != Link::Online] { (view.vital(name).map_or("–".into(), |value| with_unit(name, value))) } }
+                td.muted { (clipped(device.agent.as_deref().unwrap_or("–"), 16)) }
+                td.when title=[device.last_seen.map(iso)] { (device.last_seen.map_or("never".into(), ago)) }
+                @for name in vitals { td.muted[device.link != Link::Online] data-name=(name) { (view.vital(name).map_or("–".into(), |value| with_unit(name, value))) } }
             }
             @if let Some(reason) = device.headline().filter(|_| device.standing != Standing::Retired) {
-                tr.reason { td colspan=(7 + vitals.len()) { div { (sentence(reason)) } } }
+                tr.reason { td colspan=(TITLES.len() + vitals.len()) { div { (sentence(reason)) } } }
             }
         }
     }

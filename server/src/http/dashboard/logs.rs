@@ -1,13 +1,12 @@
 //! Asking a device for a log, and the page that shows it.
 
-use std::sync::Arc;
-
 use axum::{
     Extension, Form,
-    extract::{Path, State},
-    response::Response,
+    extract::Path,
+    response::{IntoResponse, Response},
 };
 use maud::{Markup, html};
+use serde::Deserialize;
 use trimtab_protocol::{
     Digest,
     api::{Device, LogLines},
@@ -16,17 +15,13 @@ use trimtab_protocol::{
 };
 
 use super::{
-    forms::CommandForm,
-    layout::{show, show_once},
-    parts::{ago, device_link, sentence},
+    layout::{Page, Section},
+    parts::{device_link, log_lines, sentence, time},
     viewer::Viewer,
 };
 use crate::{
     auth::Permission,
-    http::{
-        logs::{LogParameters, collect},
-        operator::OperatorService,
-    },
+    http::logs::{LogParameters, collect},
     query::Query,
 };
 
@@ -39,7 +34,7 @@ const RANGES: [(&str, &str); 4] = [
 
 fn form(device: &Device, chosen: Option<&str>, viewer: &Viewer) -> Markup {
     let sources = device.offers.as_ref().map(|offers| &offers.logs[..]).unwrap_or_default();
-    html! { @if !sources.is_empty() && viewer.role.may(Permission::ReadLogs) {
+    html! { @if !sources.is_empty() && viewer.may(Permission::ReadLogs) {
         form.inline method="post" action={ "/devices/" (device.device) "/logs" } {
             input type="hidden" name="csrf" value=(viewer.csrf);
             select id={ "source-" (Digest::of_value(&sources).short()) } name="source" aria-label="Log" {
@@ -59,9 +54,9 @@ pub fn sections(device: &Device, viewer: &Viewer) -> Markup {
         div { @for (service, lines) in device.logs.iter().take(5) { section {
             h2 { "Last log lines" span.aside {
                 code { (clipped(service, 80)) }
-                @if let Some(time) = device.logs_time.get(service) { ", read " (ago(*time)) }
+                @if let Some(read) = device.logs_time.get(service) { ", read " (time(*read)) }
             } }
-            pre.card tabindex="0" { (text(lines)) }
+            pre.card tabindex="0" { (log_lines(lines)) }
         } } }
         div { @if !form.0.is_empty() || tunnels.clone().next().is_some() { section #logs { h2 { "Logs and tunnels" } div.card {
             (form)
@@ -70,32 +65,35 @@ pub fn sections(device: &Device, viewer: &Viewer) -> Markup {
     }
 }
 
-/// Lines that came with a report or an event.
-pub fn text(lines: &[String]) -> Markup {
-    html! { @for line in lines.iter().take(50) { (clipped(line, 400)) "\n" } }
+#[derive(Deserialize)]
+pub struct LogForm {
+    csrf: Option<String>,
+    #[serde(flatten)]
+    parameters: LogParameters,
 }
 
 pub async fn page(
-    State(service): State<Arc<OperatorService>>,
     Extension(viewer): Extension<Viewer>,
     Path(id): Path<String>,
-    Form(CommandForm { csrf, parameters }): Form<CommandForm<LogParameters>>,
+    Form(LogForm { csrf, parameters }): Form<LogForm>,
 ) -> Response {
     let read = async {
-        let (operator, request) =
-            (viewer.sender_of_form(&csrf)?, LogRequest { follow: false, ..parameters.request()? });
-        let end = service.clone().open_channel(operator, id.clone(), Subject::Log(request.clone())).await?;
+        let caller = viewer.sender_of_form(csrf.as_deref()).await?;
+        let request = LogRequest { follow: false, ..parameters.request()? };
+        let end = caller.open_channel(id.clone(), Subject::Log(request.clone())).await?;
         Ok((request.source, collect(end).await))
     };
     let read = read.await;
-    let render = move |query: &Query| match read.and_then(|read| Ok((read, query.device(&id)?.device))) {
-        Err(error) => show("Log", &query.snapshot, &viewer, Err(error)),
+    let render = move |query: &Query, viewer: &Viewer| match read
+        .and_then(|read| Ok((read, query.device(&id)?.device)))
+    {
+        Err(error) => viewer.failed(query, Section::Devices, error, &format!("/devices/{id}")),
         Ok(((source, LogLines { lines, note, error }), device)) => {
             let body = html! {
-                p.crumb { a href="/" { "Fleet" } " / " (device_link(&id)) " /" }
+                p.crumb { a href="/devices" { "Devices" } " / " (device_link(&id)) " /" }
                 h1 { (source) }
                 p.lead { "As it was when you asked. To follow it, run " code { "trimtab logs " (id) " " (source) " --follow" } }
-                (form(&device, Some(&source), &viewer))
+                (form(&device, Some(&source), viewer))
                 @if let Some(error) = &error { p.banner role="alert" { (sentence(error)) } }
                 @if let Some(note) = &note { p.muted { (sentence(note)) } }
                 section {
@@ -103,8 +101,13 @@ pub async fn page(
                     @else { pre.card #lines tabindex="0" { (lines.join("\n")) } }
                 }
             };
-            show_once(&format!("{source} on {id}"), &query.snapshot, &viewer, body)
+            // Each reading costs the device data, so the page does not refresh itself.
+            Page {
+                is_live: false,
+                ..viewer.framed(query, Section::Devices, &format!("{source} on {id}"), body)
+            }
+            .into_response()
         }
     };
-    service.query(render).await
+    viewer.respond(render).await
 }

@@ -1,4 +1,4 @@
-//! Pieces that both pages use.
+//! Pieces that several pages use.
 
 use maud::{Markup, html};
 use trimtab_protocol::{
@@ -8,7 +8,9 @@ use trimtab_protocol::{
     text::{clipped, short_commit},
 };
 
-use crate::clock::now;
+use crate::clock::{date_and_time, iso, now};
+
+const NAMED: usize = 4;
 
 /// A reason, with its `backticks` set as code.
 pub fn sentence(text: &str) -> Markup {
@@ -27,6 +29,31 @@ pub fn ago(time: i64) -> String {
     format!("{} ago", span(now() - time))
 }
 
+/// The page's script puts it into the reader's time zone.
+pub fn time(time: i64) -> Markup {
+    html! { time datetime=(iso(time)) { (date_and_time(time)) " UTC" } }
+}
+
+pub fn time_and_age(at: i64) -> Markup {
+    html! { span.when { (time(at)) " " span.age { (ago(at)) } } }
+}
+
+/// The first few of `count` devices. `all` is a link to the rest.
+pub fn names<'a>(devices: impl Iterator<Item = &'a str>, count: usize, all: Option<&str>) -> Markup {
+    html! { p.names {
+        @for device in devices.take(NAMED) { (device_link(device)) " " }
+        @if count > NAMED { a.muted href=[all] { "and " (count - NAMED) " more" } }
+    } }
+}
+
+/// Links to the newest page and to the next older one.
+pub fn older_and_newest(older: Option<String>, newest: Option<String>) -> Markup {
+    html! { nav.pages aria-label="Pages" {
+        @if let Some(link) = newest { a href=(link) { "Newest" } }
+        @if let Some(link) = older { a href=(link) { "Older" } }
+    } }
+}
+
 pub fn commit(commit: Option<&str>) -> Markup {
     html! { @match commit { Some(commit) => code title=(commit) { (short_commit(commit)) }, None => span.muted { "none" } } }
 }
@@ -34,9 +61,9 @@ pub fn commit(commit: Option<&str>) -> Markup {
 /// Its style class and its name.
 pub fn look(standing: Standing) -> (&'static str, &'static str) {
     match standing {
-        Standing::Failing => ("bad", "Need attention"),
+        Standing::Failing => ("bad", "Failing"),
         Standing::Silent => ("warn", "Silent"),
-        Standing::Changing => ("busy", "Changing or waiting"),
+        Standing::Changing => ("busy", "Changing"),
         Standing::Well => ("good", "Well"),
         Standing::Retired => ("none", "Retired"),
     }
@@ -45,7 +72,7 @@ pub fn look(standing: Standing) -> (&'static str, &'static str) {
 /// With `stale`, the value is old news and gets no colour.
 pub fn pill(value: Option<&str>, stale: bool) -> Markup {
     let tone = match value {
-        None | Some("withdrawn") => "none",
+        None | Some("withdrawn" | "awaited") => "none",
         Some("late" | "offline" | "never-seen" | "held" | "warning" | "no-effect" | "expired") => "warn",
         _ if stale => "none",
         Some("online" | "current" | "synced" | "healthy" | "repaired" | "done" | "helped" | "succeeded") => {
@@ -59,31 +86,28 @@ pub fn pill(value: Option<&str>, stale: bool) -> Markup {
     html! { span.pill.(tone) { (value.unwrap_or("unknown")) } }
 }
 
-pub fn drift_cells(drift: &Drift) -> Markup {
-    html! {
-        td { code { (clipped(&drift.resource, 200)) } }
-        td.wraps { (clipped(&drift.want, 400)) }
-        td.wraps { (clipped(&drift.have, 400)) }
-        td { (pill(Some(if drift.repaired { "repaired" } else { "not repaired" }), false)) }
-    }
+pub fn drift_outcome(drift: &Drift) -> Markup {
+    pill(Some(if drift.repaired { "repaired" } else { "not repaired" }), false)
 }
 
-pub fn drift_history(entries: &[TimelineEntry], with_device: bool) -> Markup {
-    html! {
-        section {
-            h2 { "Recent drift" }
-            @if entries.is_empty() {
-                p.card.muted { "Nothing has changed on " (if with_device { "a" } else { "this" }) " device without a commit asking for it." }
-            } @else {
-                div.card.scroll { table {
-                    thead { tr { th { "When" } @if with_device { th { "Device" } } th { "Resource" } th { "Wanted" } th { "Found" } th { "Outcome" } } }
-                    tbody { @for entry in entries { @if let EventKind::Drift(drift) = &entry.kind { tr {
-                        td.when { (ago(entry.time)) }
-                        @if with_device { td { (device_link(&entry.device)) } }
-                        (drift_cells(drift))
-                    } } } }
-                } }
-            }
+pub fn difference(drift: &Drift) -> Markup {
+    html! { span.muted { "wanted " } (clipped(&drift.want, 400)) span.muted { ", found " } (clipped(&drift.have, 400)) }
+}
+
+pub fn recent_drift(entries: &[TimelineEntry]) -> Markup {
+    html! { section #recent-drift {
+        h2 { "Recent drift" }
+        ul.card.rows.history {
+            @for entry in entries { @if let EventKind::Drift(drift) = &entry.kind { li data-key={ (entry.device) " " (entry.time) } {
+                (time_and_age(entry.time))
+                div { (drift_outcome(drift)) " " code { (clipped(&drift.resource, 200)) } " on " (device_link(&entry.device)) ": " (difference(drift)) }
+            } } }
+            @if entries.is_empty() { li.muted.whole { "Nothing has changed on a device without a commit asking for it." } }
         }
-    }
+    } }
+}
+
+/// Lines that came with a report or an event.
+pub fn log_lines(lines: &[String]) -> Markup {
+    html! { @for line in lines.iter().take(50) { (clipped(line, 400)) "\n" } }
 }

@@ -13,17 +13,15 @@ use serde::Deserialize;
 
 use super::{layout::sign_in_page, viewer::Viewer};
 use crate::{
-    auth::{Auth, Role},
     error::{Error, Result},
     http::{
-        access::{Identity, identify},
-        failure::Failure,
-        operator::OperatorService,
+        access::identify, failure::Failure, operator::OperatorService, parameters::OrderParameters,
         peer::Peer,
     },
+    sessions::Cookie,
 };
 
-const SESSION_SECONDS: u32 = 30 * 86_400;
+const WITH_TOKEN: &str = "sign in with a token";
 
 #[derive(Deserialize)]
 pub struct SignInForm {
@@ -33,9 +31,8 @@ pub struct SignInForm {
 }
 
 #[derive(Deserialize)]
-pub struct SignOutForm {
-    #[serde(default)]
-    csrf: String,
+pub struct Destination {
+    then: Option<String>,
 }
 
 /// A link with `?token=` signs in, and the redirect takes the token out of the address bar.
@@ -45,19 +42,23 @@ pub async fn require(
     mut request: Request,
     next: Next,
 ) -> Response {
-    let auth = &service.auth;
     let then = if request.method() == Method::GET { without_token(request.uri()) } else { "/".into() };
     if let Ok(Query(SignInForm { token, .. })) = Query::try_from_uri(request.uri()) {
-        return start(auth, peer, request.headers(), &token, &then);
+        return start(&service, peer, request.headers(), token, &then).await;
     }
-    match identify(auth, peer, request.headers()) {
-        Ok(Some(Identity::Bearer(role) | Identity::Cookie(role))) => {
-            request.extensions_mut().insert(Viewer { role, address: peer.address, csrf: auth.csrf(role) });
+    match identify(&service, peer, request.headers()).await {
+        Ok(Some(identity)) => {
+            let viewer = Viewer::new(identity.caller(), peer.origin(request.headers()));
+            request.extensions_mut().insert(viewer);
             next.run(request).await
         }
         Ok(None) => sign_in_page(StatusCode::UNAUTHORIZED, None, &then),
         Err(error) => refuse(error, &then),
     }
+}
+
+pub async fn page(Query(Destination { then }): Query<Destination>) -> Response {
+    sign_in_page(StatusCode::OK, None, own_page(then.as_deref().unwrap_or("/")))
 }
 
 pub async fn sign_in(
@@ -66,7 +67,7 @@ pub async fn sign_in(
     headers: HeaderMap,
     Form(form): Form<SignInForm>,
 ) -> Response {
-    start(&service.auth, peer, &headers, &form.token, form.then.as_deref().unwrap_or("/"))
+    start(&service, peer, &headers, form.token, form.then.as_deref().unwrap_or("/")).await
 }
 
 pub async fn sign_out(
@@ -74,9 +75,11 @@ pub async fn sign_out(
     Extension(peer): Extension<Peer>,
     Extension(viewer): Extension<Viewer>,
     headers: HeaderMap,
-    Form(form): Form<SignOutForm>,
+    Form(form): Form<OrderParameters>,
 ) -> Result<Response> {
-    viewer.sender_of_form(&form.csrf).map(|_| set_cookie(&service.auth, None, peer, &headers, "/"))
+    let operator = viewer.sender_of_form(form.get("csrf")).await?.operator;
+    service.sessions(move |sessions| sessions.end(&operator)).await?;
+    Ok(set_cookie(&service, Cookie { value: String::new(), seconds: 0 }, peer.is_secure(&headers), "/"))
 }
 
 fn without_token(uri: &Uri) -> String {
@@ -85,15 +88,27 @@ fn without_token(uri: &Uri) -> String {
     if kept.is_empty() { uri.path().into() } else { format!("{}?{}", uri.path(), kept.join("&")) }
 }
 
-fn start(auth: &Auth, peer: Peer, headers: &HeaderMap, token: &str, then: &str) -> Response {
-    let is_own_page = then.starts_with('/')
+/// So that no link can lead through the sign-in to another site.
+fn own_page(then: &str) -> &str {
+    let is_own = then.starts_with('/')
         && !then.starts_with("//")
         && then.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
-    let then = if is_own_page { then } else { "/" };
-    match auth.role_of_token(peer.address, token) {
-        Ok(Some(role)) => set_cookie(auth, Some(role), peer, headers, then),
-        Ok(None) => refuse(Error::Unauthenticated("That is not one of the server's tokens.".into()), then),
-        Err(error) => refuse(error, then),
+    if is_own { then } else { "/" }
+}
+
+async fn start(
+    service: &Arc<OperatorService>,
+    peer: Peer,
+    headers: &HeaderMap,
+    token: String,
+    then: &str,
+) -> Response {
+    let cookie = service.sessions(move |sessions| {
+        sessions.begin(&sessions.with_token(peer.address, &token, WITH_TOKEN)?, WITH_TOKEN, u32::MAX)
+    });
+    match cookie.await {
+        Ok(cookie) => set_cookie(service, cookie, peer.is_secure(headers), own_page(then)),
+        Err(error) => refuse(error, own_page(then)),
     }
 }
 
@@ -102,13 +117,15 @@ fn refuse(error: Error, then: &str) -> Response {
     sign_in_page(code, Some(&message), then)
 }
 
-/// Without `role`, it clears the cookie.
-fn set_cookie(auth: &Auth, role: Option<Role>, peer: Peer, request: &HeaderMap, then: &str) -> Response {
-    let is_secure = peer.tls || request.get("x-forwarded-proto").is_some_and(|scheme| scheme == "https");
-    let (value, seconds) = role.map_or((String::new(), 0), |role| (auth.session(role), SESSION_SECONDS));
+fn set_cookie(
+    service: &OperatorService,
+    Cookie { value, seconds }: Cookie,
+    is_secure: bool,
+    then: &str,
+) -> Response {
     let cookie = format!(
         "{}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{}",
-        auth.cookie_name,
+        service.auth().cookie_name,
         if is_secure { "; Secure" } else { "" }
     );
     ([(header::SET_COOKIE, cookie)], Redirect::to(then)).into_response()

@@ -67,7 +67,7 @@ pub fn version_spread(chosen: &[&DeviceView], filter: &Filter) -> Markup {
                 p.head {
                     code.grow { (clipped(name, 60)) }
                     @for (class, (version, count)) in &shown {
-                        a.key.(class) href=(filter.with("version", &format!("{name}={version}")).link("/")) { (clipped(version, 24)) " " span.muted { "(" (count) ")" } }
+                        a.key.(class) href=(filter.with("version", &format!("{name}={version}")).link("/devices")) { (clipped(version, 24)) " " span.muted { "(" (count) ")" } }
                     }
                     @if counts.len() > shown.len() { span.muted { "+" (counts.len() - shown.len()) } }
                 }

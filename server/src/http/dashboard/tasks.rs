@@ -3,45 +3,41 @@
 use maud::{Markup, html};
 use trimtab_protocol::{
     Digest,
-    api::{Device, TaskRun, span},
+    api::{Device, TaskRun, TaskSummary, span},
     report::{Outcome, TaskOffer},
     status::Link,
 };
 
 use super::{
-    parts::{ago, pill, sentence},
+    controls::Control,
+    parts::{pill, sentence, time},
     viewer::Viewer,
 };
-use crate::{auth::Permission, clock::now};
+use crate::{auth::Permission, clock::now, order::Selection};
 
-pub fn section(device: &Device, runs: &[TaskRun], viewer: &Viewer) -> Markup {
-    let offered = device.offers.iter().flat_map(|offers| &offers.tasks);
-    let form = |name: &str, verb: &str, question: Option<String>, fields: Markup| {
-        html! {
-            @if viewer.role.may(Permission::RunTasks) {
-                form.inline method="post" action={ "/tasks/" (name) "/" (verb) } data-confirm=[question] {
-                    input type="hidden" name="csrf" value=(viewer.csrf);
-                    input type="hidden" name="device" value=(device.device);
-                    (fields)
-                }
-            }
-        }
+pub fn section(device: &Device, offered: &[TaskSummary], runs: &[TaskRun], viewer: &Viewer) -> Markup {
+    let control = |name: &str, verb: &str, label: &str| Control {
+        fields: vec![("device", &device.device)],
+        ..Control::new(Permission::RunTasks, format!("/tasks/{name}/{verb}"), label)
     };
-    let row = |name: &str, offer: Option<&TaskOffer>| {
+    let row = |name: &str, offer: Option<&TaskSummary>| {
         let run = runs.iter().find(|run| run.task == name);
         let is_open = run.is_some_and(|run| run.outcome.is_pending() || run.outcome == Outcome::Started);
         html! { li id={ "task-" (name) } {
             div.head {
-                p.grow { strong { (name) } " " span.muted { (offer.map_or(html! { "is not in the device's commit" }, |offer| sentence(&offer.does))) } }
-                @if let Some(offer) = offer {
-                    @let question = format!("The task {name} {} on {}. Run it?", offer.does, device.device);
-                    (form(name, "run", Some(question), html! { (choices(offer)) button.small disabled[is_open] { "Run" } }))
+                p.grow { strong { (name) } " " span.muted { (offer.map_or(html! { "is not in the device's commit" }, |offer| sentence(&offer.task.does))) } }
+                @if let Some(TaskSummary { task, seen, .. }) = offer {
+                    @let question = Some(format!("The task {name} {} on {}. Run it?", task.does, device.device));
+                    (Control { seen: Some(seen), question, is_enabled: !is_open, choices: choices(task), ..control(name, "run", "Run") }.shown_to(viewer))
                 }
             }
             div { @if let Some(run) = run {
                 div.head.outcome {
                     p.grow { (outcome(run)) }
-                    @if run.outcome.is_pending() { (form(name, "withdraw", None, html! { button.small { "Withdraw" } })) }
+                    @if run.outcome.is_pending() {
+                        @let seen = Selection(vec![(&device.device, run.request.clone())]).seen();
+                        (Control { seen: Some(&seen), ..control(name, "withdraw", "Withdraw") }.shown_to(viewer))
+                    }
                 }
                 @if let Some(output) = &run.output { pre.output tabindex="0" { (output) } }
             } }
@@ -49,11 +45,11 @@ pub fn section(device: &Device, runs: &[TaskRun], viewer: &Viewer) -> Markup {
     };
     let waiting = || {
         runs.iter()
-            .filter(|run| run.outcome.is_pending() && offered.clone().all(|offer| offer.name != run.task))
+            .filter(|run| run.outcome.is_pending() && offered.iter().all(|offer| offer.task.name != run.task))
     };
     html! {
-        @if offered.clone().next().is_some() || waiting().next().is_some() { section #tasks { h2 { "Tasks" } ul.card.rows {
-            @for offer in offered.clone() { (row(&offer.name, Some(offer))) }
+        @if !offered.is_empty() || waiting().next().is_some() { section #tasks { h2 { "Tasks" } ul.card.rows {
+            @for offer in offered { (row(&offer.task.name, Some(offer))) }
             @for run in waiting() { (row(&run.task, None)) }
         } } }
     }
@@ -71,7 +67,7 @@ fn choices(task: &TaskOffer) -> Markup {
 fn outcome(run: &TaskRun) -> Markup {
     html! {
         (pill(Some(if run.outcome == Outcome::Approved { "pending" } else { run.outcome.as_str() }), false))
-        " asked for " (ago(run.time))
+        " asked for " (time(run.time))
         @if let Some(by) = &run.by { " by " (by) }
         @for (name, value) in &run.parameters { " " code { (name) "=" (value) } }
         @if let Some(reason) = &run.reason { ": " (sentence(reason)) }

@@ -35,7 +35,7 @@ pub fn of_device(device: &Device, history: &[VitalSample]) -> Markup {
         let is_share = Builtin::named(name).is_some_and(|builtin| builtin.unit == "%");
         let range = format!("{} to {}", with_unit(name, least), with_unit(name, most));
         html! { figure {
-            figcaption { a href=(Filter::default().with("sort", name).link("/") + "#devices") { (name) } strong { (with_unit(name, value)) } }
+            figcaption { a href=(Filter::default().with("sort", name).link("/devices")) { (name) } strong { (with_unit(name, value)) } }
             (steps(&format!("{name}: {range}"), &segments, (end - VITALS_DAYS * DAY, end), if is_share { (0.0, 100.0) } else { (least.min(0.0), most) }))
             p.axis { span { (VITALS_DAYS) " days" } span { (range) } }
         } }
@@ -72,7 +72,7 @@ pub fn of_fleet(chosen: &[&DeviceView], filter: &Filter) -> Markup {
         section #vitals {
             h2 { "Vitals" @if unknown > 0 { span.aside { "updates are unknown on " (counted(unknown, "device")) } } }
             nav.tiles aria-label="Devices by vitals" { @for (count, label, name, least) in counts {
-                @let link = filter.with("vital", &format!("{name}>{least}")).with("sort", name).link("/") + "#devices";
+                @let link = filter.with("vital", &format!("{name}>{least}")).with("sort", name).link("/devices");
                 a.card.tile.(if count > 0 { "warn" } else { "none" }) href=(link) { strong { (count) } span { (label) } }
             } }
         }

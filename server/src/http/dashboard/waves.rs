@@ -2,79 +2,103 @@
 
 use maud::{Markup, html};
 use trimtab_protocol::{
-    api::{RolloutStatus, Wave},
+    api::{RolloutStatus, Standing, Wave},
     rollout::{Stage, State},
-    text::short_commit,
+    status::Sync,
+    text::{counted, short_commit},
 };
 
 use super::{
     charts::bar,
-    parts::{ago, commit, pill, sentence},
+    controls::Control,
+    parts::{commit, names, pill, sentence, time},
     viewer::Viewer,
 };
-use crate::{auth::Permission, devices::Filter};
+use crate::{
+    auth::Permission,
+    devices::{DeviceView, Filter},
+    error::Result,
+    query::Query,
+};
 
-const NOTES: usize = 6;
-
-pub fn progress(status: &RolloutStatus, filter: &Filter, viewer: &Viewer) -> Markup {
-    let button = |order: &str, label: &str, stage: Option<&Stage>| {
-        let passing = stage.map(|stage| (&stage.name, stage.commit.as_deref().unwrap_or_default()));
-        let question = passing.map(|(wave, commit)| {
-            format!("Pass commit {} on from wave {wave}, whatever its devices report?", short_commit(commit))
-        });
-        html! {
-            @if viewer.role.may(Permission::SteerRollout) {
-                form method="post" action={ "/rollout/" (order) } data-confirm=[question] {
-                    input type="hidden" name="csrf" value=(viewer.csrf);
-                    @if let Some((wave, commit)) = passing {
-                        input type="hidden" name="commit" value=(commit);
-                        input type="hidden" name="wave" value=(wave);
-                    }
-                    button.small { (label) }
-                }
-            }
-        }
+pub fn progress(
+    query: &Query,
+    status: &RolloutStatus,
+    all: &[DeviceView],
+    viewer: &Viewer,
+) -> Result<Markup> {
+    let control = |verb: &str, label: &str| Control {
+        seen: Some(&status.seen),
+        ..Control::new(Permission::SteerRollout, format!("/rollout/{verb}"), label)
     };
-    let has_waves = status.waves.len() > 1;
-    html! {
+    let promote = |Stage { name, commit, .. }: &Stage| {
+        let commit = commit.as_deref().unwrap_or_default();
+        let question =
+            format!("Pass commit {} on from wave {name}, whatever its devices report?", short_commit(commit));
+        let (fields, is_enabled) =
+            (vec![("wave", name.as_str()), ("commit", commit)], status.state != State::Held);
+        Control { fields, question: Some(question), is_enabled, ..control("promote", "Promote") }
+            .shown_to(viewer)
+    };
+    let has_failed = |view: &&DeviceView| {
+        let is_rolled_back = view.summary().is_some_and(|summary| summary.sync == Sync::RolledBack);
+        (view.standing == Standing::Failing || is_rolled_back)
+            && !view.entry.retired
+            && view.entry.pin.is_none()
+    };
+    let failing: Vec<_> = all.iter().filter(has_failed).collect();
+    let (has_waves, behind) =
+        (status.waves.len() > 1, status.waves.iter().any(|wave| wave.up_to_date < wave.devices));
+    let holder = if status.state == State::Held { query.steering(1)?.pop() } else { None };
+    Ok(html! {
         section #rollout {
             h2 { "Rollout" }
             ul.card.rows {
-                li {
+                li #steering {
                     div.head {
-                        @if has_waves { (pill(Some(status.state.as_str()), false)) }
-                        span.grow { (commit(Some(&status.tip))) " " (status.subject) }
-                        @if matches!(status.state, State::Held | State::Halted) { (button("resume", "Resume", None)) }
-                        @else if has_waves { (button("hold", "Hold", None)) }
+                        @match status.state {
+                            State::Done if !failing.is_empty() => span.pill.bad { "open to all, " (failing.len()) " failing" },
+                            State::Done if behind => span.pill.busy { "open to all" },
+                            state => (pill(Some(state.as_str()), false)),
+                        }
+                        span.grow { a href={ "/rollouts/" (status.tip) } { (commit(Some(&status.tip))) } " " (status.subject) }
+                        @if has_waves {
+                            (Control { is_enabled: status.state != State::Held, ..control("hold", "Hold") }.shown_to(viewer))
+                            (Control { is_enabled: matches!(status.state, State::Held | State::Halted), ..control("resume", "Resume") }.shown_to(viewer))
+                        }
                     }
                     @match status.state {
-                        State::Held => p { "An operator holds it. No device is offered anything new." },
+                        State::Held => p {
+                            "An operator holds it" @if let Some(order) = holder { ": " (order.who) ", since " (time(order.when)) } ". No device is offered anything new."
+                        },
                         State::Rebuilding => p { "The server has no record of it, and waits for the devices to say what was open to them." },
                         State::Done | State::Rolling | State::Halted => {},
                     }
                 }
-                @for wave in status.waves.iter().filter(|wave| wave.devices > 0 || wave.stage.reason.is_some()) {
-                    li.wave {
+                @for (index, wave) in status.waves.iter().enumerate().filter(|(_, wave)| wave.devices > 0 || wave.stage.reason.is_some()) {
+                    @let own = if has_waves { Filter::default().with("wave", &wave.stage.name) } else { Filter::default() };
+                    @let failing: Vec<_> = failing.iter().copied().filter(|view| view.wave == index).collect();
+                    li.wave id={ "wave-" (wave.stage.name) } {
                         div.head {
-                            a.count href=(filter.with("wave", &wave.stage.name).link("/")) { @if has_waves { (wave.stage.name) } @else { "every device" } }
+                            a.count href=(own.link("/devices")) { @if has_waves { (wave.stage.name) } @else { "every device" } }
                             span.muted.grow { (access(wave, &status.tip)) }
                             span.muted { (wave.up_to_date) " of " (wave.devices) " up to date" }
                         }
-                        (shares(wave))
+                        (shares(wave, &failing))
                         @if let Some(reason) = &wave.stage.reason {
-                            div.head {
+                            div.head data-key="reason" {
                                 p.grow { strong { @if wave.stage.halted { "Halted on " (commit(wave.stage.commit.as_deref())) ": " } @else { "Waits: " } } (sentence(reason)) }
-                                @if status.state != State::Held { (button("promote", "Promote", Some(&wave.stage))) }
+                                (promote(&wave.stage))
                             }
+                        } @else if !failing.is_empty() {
+                            p { strong { (counted(failing.len(), "device")) " failing" } }
+                            (names(failing.iter().map(|view| view.id), failing.len(), Some(&own.link("/devices"))))
                         }
                     }
                 }
-                @if !status.log.is_empty() {
-                    li { details { summary { "Log" } @for note in status.log.iter().take(NOTES) { p.names { span.when { (ago(note.time)) } " " (sentence(&note.text)) } } } }
-                }
             }
         }
-    }
+    })
 }
 
 fn access(wave: &Wave, tip: &str) -> Markup {
@@ -87,7 +111,7 @@ fn access(wave: &Wave, tip: &str) -> Markup {
     }
 }
 
-fn shares(wave: &Wave) -> Markup {
+fn shares(wave: &Wave, failing: &[&DeviceView]) -> Markup {
     match wave.stage.evidence.as_ref().filter(|_| wave.stage.reason.is_some()) {
         Some(tally) => {
             let judged = tally.passed + tally.soaking + tally.pending + tally.failed + tally.absent;
@@ -97,6 +121,10 @@ fn shares(wave: &Wave) -> Markup {
                 unaffected + judged,
             )
         }
-        None => bar(&[("good", wave.up_to_date)], wave.devices),
+        None => {
+            let well =
+                wave.up_to_date.saturating_sub(failing.iter().filter(|view| view.is_up_to_date).count());
+            bar(&[("good", well), ("bad", failing.len())], wave.devices)
+        }
     }
 }

@@ -28,10 +28,11 @@ pub async fn open(
     for _ in 0..TRIES {
         if let Some(end) = service.intake.take_channel(&device, &id, &signature)? {
             let state = service.intake.state.clone();
-            websocket::relay(request, end, move |bytes| {
+            let count = move |bytes| {
                 state.presence.with(&device, |presence| presence.count_bytes(bytes as u64));
                 state.presence.mark_unsaved(&device);
-            });
+            };
+            websocket::relay(request, end, count, std::future::pending());
             return Ok(acceptance);
         }
         tokio::time::sleep(BETWEEN_TRIES).await;

@@ -20,7 +20,12 @@ use trimtab_protocol::report;
 
 use self::pacer::HintPacer;
 use super::{blocking::Pool, failure::in_json, peer::Peer};
-use crate::{auth::Auth, error::Result, intake::Intake, repo::Mirror};
+use crate::{
+    auth::Auth,
+    error::{Error, Result},
+    intake::Intake,
+    repo::Mirror,
+};
 
 /// A forge lists the commits of a push.
 const LARGEST_WEBHOOK: usize = 5 << 20;
@@ -65,7 +70,7 @@ pub fn routes(service: DeviceService) -> Router {
 }
 
 async fn health(State(service): State<Arc<DeviceService>>) -> Result<&'static str> {
-    service.intake.state.replica.check_connected().map(|()| "ok\n")
+    service.intake.state.database_problem().map_or(Ok("ok\n"), |problem| Err(Error::Unavailable(problem)))
 }
 
 /// A forge says that something was pushed. The payload is checked, and never read.

@@ -174,6 +174,7 @@ impl Adviser {
             |gap: &&GapGroup| self.retry.is_due() && self.retries.get(&place(gap)).is_none_or(Retry::is_due);
         let Some(gap) = unasked.into_iter().find(is_due) else { return Ok(None) };
         let events = state.store.read(|reader| reader.events(gap.representative.view.id, EVENTS))?;
+        let events: Vec<_> = events.into_iter().map(|(_, event)| event).collect();
         Ok(Some((
             place(gap),
             Question::new(gap, &events, &Experience::of(gap, &records, &state.approvals), now),

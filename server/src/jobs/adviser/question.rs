@@ -61,7 +61,12 @@ fn event_line(kind: &EventKind) -> Option<String> {
         EventKind::Remedy(step) => {
             format!("remedy {} for {}: {}", step.remedy, step.resource, step.outcome.as_str())
         }
-        EventKind::Drift(_) | EventKind::Task(_) | EventKind::Log { .. } | EventKind::Unknown => return None,
+        EventKind::Boot => "booted".into(),
+        EventKind::Drift(_)
+        | EventKind::Task(_)
+        | EventKind::Log { .. }
+        | EventKind::Request { .. }
+        | EventKind::Unknown => return None,
     })
 }
 

@@ -1,0 +1,98 @@
+//! Finding a device by any word that the list of devices shows of it.
+
+use trimtab_protocol::{api::Pending, status::Link, vitals::folded};
+use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
+
+use super::{cause, comparison::Comparison, view::DeviceView};
+use crate::state::FleetSnapshot;
+
+/// Without letter case and accents.
+fn plain(text: &str) -> String {
+    text.nfd().filter(|c| !is_combining_mark(*c)).flat_map(char::to_lowercase).collect()
+}
+
+/// Whether `word` is somewhere in `text`.
+pub fn has(text: &str, word: &str) -> bool {
+    if !text.is_ascii() || !word.is_ascii() {
+        return plain(text).contains(&plain(word));
+    }
+    let Some(first) = word.bytes().next() else { return true };
+    let mut parts = text.as_bytes().windows(word.len());
+    parts.any(|part| part[0].eq_ignore_ascii_case(&first) && part.eq_ignore_ascii_case(word.as_bytes()))
+}
+
+fn is_same(one: &str, other: &str) -> bool {
+    if one.is_ascii() && other.is_ascii() {
+        one.eq_ignore_ascii_case(other)
+    } else {
+        plain(one) == plain(other)
+    }
+}
+
+/// The words of a search. Quotes, and the backticks of a pasted reason, mean nothing.
+pub fn words(text: &str) -> impl Iterator<Item = String> {
+    text.split_whitespace().map(|word| word.replace(['"', '`'], "")).filter(|word| !word.is_empty())
+}
+
+pub fn finds(word: &str, view: &DeviceView, snapshot: &FleetSnapshot) -> bool {
+    let (labels, report) = (&view.entry.labels, view.report());
+    let wave = snapshot
+        .rollout
+        .as_ref()
+        .filter(|rollout| rollout.has_waves())
+        .map(|rollout| rollout.name_of(view.wave));
+    let named = || {
+        let labels = labels.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        labels.chain(view.versions()).chain(wave.map(|wave| ("wave", wave)))
+    };
+    // Of `site=New York`, this word has only `New`. The next finds `York`.
+    let is_named = |(name, value): (&str, &str)| {
+        let is_it =
+            |own: &str| is_same(own, name) || own.split_once(':').is_some_and(|(_, own)| is_same(own, name));
+        named().any(|(own, whole)| {
+            is_it(own) && whole.split(' ').next().is_some_and(|first| is_same(first, value))
+        })
+    };
+    let marks = [view.entry.pin.as_ref().map(|_| "pinned"), view.entry.retired.then_some("retired")];
+    let mut states =
+        view.axes().into_iter().map(|(_, value)| value).chain(marks).chain([Some(view.standing.as_str())]);
+    let is_said = || {
+        let said = report
+            .iter()
+            .filter(|_| view.summary().is_some_and(|summary| summary.has_reasons || summary.has_warnings))
+            .flat_map(|report| report.status.reasons.values().chain(&report.status.warnings));
+        let silence = (view.link != Link::Online && !view.is_excused && report.is_some())
+            .then_some("it has not reported for");
+        let diagnosis = cause::diagnose(view).map(|(_, sentence)| sentence);
+        said.map(String::as_str).chain(silence).chain(diagnosis).any(|text| has(text, word))
+    };
+    let is_version = || {
+        let commit = report.and_then(|report| report.status.commit.as_ref()).filter(|_| word.len() >= 7);
+        commit.is_some_and(|commit| commit.starts_with(word))
+            || view.versions().any(|(name, version)| name != "commit" && is_version_in(version, word))
+    };
+    has(view.id, word)
+        || labels.values().any(|value| has(value, word))
+        || states.any(|state| state.is_some_and(|state| state.eq_ignore_ascii_case(word)))
+        || word.split_once('=').is_some_and(is_named)
+        || Comparison::parse(word).is_some_and(|own| own.holds_for(view.vital(folded(own.vital))))
+        || is_said()
+        || (word.contains(|c: char| c.is_ascii_digit()) && is_version())
+}
+
+/// `1.2` finds `1.2.0` and `v1.2-3`, and neither `11.2` nor `1.20`. A lone number is more likely part of an id.
+fn is_version_in(version: &str, word: &str) -> bool {
+    let stands_alone = |(start, _): (usize, &str)| {
+        !version[..start].ends_with(|c: char| c.is_ascii_digit() || c == '.')
+            && !version[start + word.len()..].starts_with(|c: char| c.is_ascii_digit())
+    };
+    version == word || (word.contains('.') && version.match_indices(word).any(stands_alone))
+}
+
+/// Whether a request to join has every word of `text`.
+pub fn finds_request(text: &str, Pending { enrolment, fingerprint, .. }: &Pending) -> bool {
+    let texts =
+        || enrolment.facts.known().map(|(_, fact)| fact).chain([enrolment.device.as_str(), "pending"]);
+    words(text)
+        .all(|word| texts().any(|text| has(text, &word)) || (word.len() >= 6 && fingerprint.contains(&word)))
+}

@@ -1,0 +1,154 @@
+//! A device's history, folded so that one night fits on a page.
+
+use trimtab_protocol::{
+    api::{AuditEntry, TimelineEntry},
+    report::EventKind,
+    status::Cause,
+};
+
+use super::Query;
+use crate::{
+    clock::HOUR,
+    devices::find,
+    error::Result,
+    presence::pattern,
+    store::{EVENTS_PER_DEVICE, NumberedEvent},
+};
+
+/// In seconds: the longest pause between two steps that count as work for the same commit.
+const SAME_WORK: i64 = 900;
+/// A repeat is looked for among this many rows, since a crash loop has several kinds of event in each turn.
+const CYCLE: usize = 8;
+const ORDERS: u32 = 200;
+
+/// Events that are shown as one. There is at least one, and the oldest is first.
+pub struct Fold {
+    /// That of its first event, which stays the same while it grows.
+    pub number: i64,
+    pub last_number: i64,
+    pub events: Vec<TimelineEntry>,
+    /// What its repeats have in common. `None` for what never repeats, and keeps repeats before and after it apart.
+    gist: Option<String>,
+}
+
+impl Fold {
+    fn push(&mut self, number: i64, event: TimelineEntry) {
+        self.last_number = number;
+        self.events.push(event);
+    }
+
+    pub fn last(&self) -> &TimelineEntry {
+        &self.events[self.events.len() - 1]
+    }
+
+    pub fn commit(&self) -> Option<&str> {
+        if let EventKind::Commit { commit } = &self.events[0].kind { Some(commit) } else { None }
+    }
+
+    /// A commit's row is at the start of its work, and any other at its latest repeat.
+    pub fn time(&self) -> i64 {
+        if self.commit().is_some() { self.events[0].time } else { self.last().time }
+    }
+}
+
+pub enum HistoryRow {
+    Events(Fold),
+    /// It has steered the rollout for all devices.
+    Order(AuditEntry),
+}
+
+pub struct History {
+    /// Newest first.
+    pub rows: Vec<HistoryRow>,
+    /// The cursor of the next page.
+    pub next: Option<i64>,
+}
+
+fn gist(TimelineEntry { device, kind, .. }: &TimelineEntry) -> Option<String> {
+    let of = |text: &str| pattern(text, device);
+    Some(match kind {
+        EventKind::Drift(drift) => format!("drift {} {} {}", drift.resource, drift.repaired, of(&drift.have)),
+        EventKind::Action(own) => format!("action {} {} {}", own.verb, own.resource, own.ok),
+        EventKind::Log { resource, lines } => format!("log {}", of(&format!("{resource} {}", lines.last()?))),
+        EventKind::Status { axis, value, .. }
+            if axis == "link" || matches!(value.as_str(), "refused" | "invalid" | "rolled-back") =>
+        {
+            return None;
+        }
+        EventKind::Status { value, reason, .. } => {
+            format!("status {value} {}", of(reason.as_deref().unwrap_or_default()))
+        }
+        EventKind::Boot => "boot".into(),
+        EventKind::Request { what, by } => format!("request {what} {by}"),
+        EventKind::Commit { .. } | EventKind::Remedy(_) | EventKind::Task(_) | EventKind::Unknown => {
+            return None;
+        }
+    })
+}
+
+/// Both are oldest first.
+fn fold(events: Vec<NumberedEvent>) -> Vec<Fold> {
+    let is_local = |event: &TimelineEntry, resource: &str| matches!(&event.kind, EventKind::Drift(drift) if drift.cause == Cause::Local && drift.resource == resource);
+    let near = |index: usize| &events[index.saturating_sub(CYCLE)..events.len().min(index + CYCLE)];
+    let is_work = |(index, (_, event)): (usize, &NumberedEvent)| match &event.kind {
+        EventKind::Drift(drift) => drift.cause == Cause::Commit,
+        // A failure gets a row of its own, and a repair goes with its drift.
+        EventKind::Action(action) => {
+            action.ok && !near(index).iter().any(|(_, other)| is_local(other, &action.resource))
+        }
+        _ => false,
+    };
+    let is_work: Vec<_> = events.iter().enumerate().map(is_work).collect();
+    let mut rows = Vec::<Fold>::new();
+    for ((number, event), is_work) in events.into_iter().zip(is_work) {
+        let gist = gist(&event);
+        let recent = || rows.iter().enumerate().rev().take(CYCLE);
+        let is_ordered = |row: &Fold| matches!(row.last().kind, EventKind::Remedy(_) | EventKind::Task(_));
+        let commit = recent().take_while(|(_, row)| !is_ordered(row)).find(|(_, row)| row.commit().is_some());
+        let commit = commit.filter(|(_, row)| is_work && event.time - row.last().time <= SAME_WORK);
+        let repeat = recent().take_while(|(_, row)| row.gist.is_some()).find(|(_, row)| row.gist == gist);
+        let repeat = repeat.filter(|(_, row)| event.time - row.last().time <= 2 * HOUR);
+        match (commit.map(|(index, _)| index), repeat.map(|(index, _)| index)) {
+            (Some(index), _) => rows[index].push(number, event),
+            (None, Some(index)) => {
+                rows[index].push(number, event);
+                rows[index..].rotate_left(1);
+            }
+            (None, None) => rows.push(Fold { number, last_number: number, events: vec![event], gist }),
+        }
+    }
+    rows
+}
+
+impl Query<'_> {
+    /// Up to `limit` rows of events, from the row with the number `cursor` back.
+    pub fn history(&self, id: &str, is_folded: bool, cursor: Option<i64>, limit: usize) -> Result<History> {
+        find(&self.source.state.presence, &self.snapshot, id)?;
+        let mut events = self.source.state.store.read(|reader| reader.events(id, EVENTS_PER_DEVICE))?;
+        events.reverse();
+        let alone = |(number, event)| Fold { number, last_number: number, events: vec![event], gist: None };
+        let mut folds = if is_folded { fold(events) } else { events.into_iter().map(alone).collect() };
+        folds.reverse();
+        let start = cursor.map_or(0, |cursor| {
+            let place = |is_it: &dyn Fn(i64) -> bool| folds.iter().position(|fold| is_it(fold.number));
+            place(&|own| own == cursor).or_else(|| place(&|own| own < cursor)).unwrap_or(folds.len())
+        });
+        let end = folds.len().min(start + limit);
+        let (next, newest) =
+            (folds.get(end).map(|fold| fold.number), start.checked_sub(1).map(|last| folds[last].time()));
+        let mut orders = self
+            .steering(ORDERS)?
+            .into_iter()
+            .filter(|order| newest.is_none_or(|newest| order.when <= newest))
+            .peekable();
+        let mut rows = Vec::new();
+        for fold in folds.drain(start..end) {
+            rows.extend(
+                std::iter::from_fn(|| orders.next_if(|order| order.when > fold.time()))
+                    .map(HistoryRow::Order),
+            );
+            rows.push(HistoryRow::Events(fold));
+        }
+        Ok(History { rows, next })
+    }
+}
