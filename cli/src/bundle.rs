@@ -38,7 +38,7 @@ pub struct Options {
 pub fn run(repo: &Repo, options @ Options { file, branch, .. }: &Options) -> Result<()> {
     let (git, reference) = (&repo.git, format!("refs/heads/{branch}"));
     let tip = git.resolve(&reference)?;
-    repo.endorse(&tip, Some(branch), 0)
+    repo.judge(&tip, Some(branch), 0)
         .context("devices would refuse this branch, so no bundle was written")?;
     ensure!(
         git.run(["rev-parse", "--is-shallow-repository"])? == "false",

@@ -27,6 +27,27 @@ pub struct Options {
     pub ca_file: Option<PathBuf>,
 }
 
+/// As [`Options`], for a command that also works without a server.
+#[derive(Args)]
+pub struct OptionalServer {
+    /// The status server, to name the devices whose agent does not enforce `signatures`
+    #[arg(long, env = "TRIMTAB_SERVER", hide_env_values = true, value_name = "URL")]
+    server: Option<String>,
+    /// Better given in the environment, where `ps` does not show it
+    #[arg(long, env = "TRIMTAB_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// PEM certificates to trust beside the system's
+    #[arg(long, value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+}
+
+impl OptionalServer {
+    pub fn options(&self) -> Option<Options> {
+        let server = self.server.clone().filter(|server| !server.is_empty())?;
+        Some(Options { server, token: self.token.clone(), ca_file: self.ca_file.clone() })
+    }
+}
+
 #[derive(Args)]
 pub struct ServerOptions {
     #[command(flatten)]

@@ -62,6 +62,19 @@ impl Git {
         command
     }
 
+    /// A command that makes a commit, even where Git has no name for its user.
+    pub fn committing(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
+        let mut command = self.command(arguments);
+        if self.run(["var", "GIT_COMMITTER_IDENT"]).is_err() {
+            for role in ["AUTHOR", "COMMITTER"] {
+                command
+                    .env(format!("GIT_{role}_NAME"), "trimtab")
+                    .env(format!("GIT_{role}_EMAIL"), "trimtab@localhost");
+            }
+        }
+        command
+    }
+
     /// Makes a repo of the kind that devices read, whatever Git is set to make.
     pub fn init(&self, arguments: &[&str]) -> Result<()> {
         let mut command = self.command([&["init", "--quiet"], arguments].concat());

@@ -124,6 +124,8 @@ pub fn create(folder: &Path, key: &Path, with_role: bool) -> Result<Digest> {
         admins,
         signers,
         releases_only: false,
+        signatures: 1,
+        signatures_after: Vec::new(),
     }
     .to_toml();
     repo.write(&path, &policy)?;

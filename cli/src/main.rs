@@ -9,7 +9,9 @@ mod check;
 mod client;
 mod demo;
 mod device;
+mod endorse;
 mod findings;
+mod fully_signed;
 mod gap;
 mod generate;
 mod git;
@@ -17,6 +19,7 @@ mod guard;
 mod init;
 mod keys;
 mod operator;
+mod old_agents;
 mod outline;
 mod parallel;
 mod plan;
@@ -81,6 +84,8 @@ enum Command {
     Secret(secret::Options),
     /// Sign a branch's tree onto the branch that devices follow
     Release(release::Options),
+    /// Show what the checked-out commit changes, and add your signature to it
+    Endorse(endorse::Options),
     /// Write one file that takes a branch to devices without a network
     Bundle(bundle::Options),
     /// Show how the fleet is doing, or one device
@@ -157,6 +162,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Trust(command) => trust::run(&Repo::find()?, &command)?,
         Command::Secret(options) => secret::run(&Repo::find()?, &options)?,
         Command::Release(options) => release::run(&Repo::find()?, &options)?,
+        Command::Endorse(options) => endorse::run(&Repo::find()?, &options)?,
         Command::Bundle(options) => bundle::run(&Repo::find()?, &options)?,
         Command::Status(options) => status::run(&options)?,
         Command::Task(command) => return task::run(&command),

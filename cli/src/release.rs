@@ -7,12 +7,13 @@ use clap::Args;
 use trimtab_fleet::{
     settings,
     text::short_commit,
-    trust::{Anchor, BRANCH_TRAILER, FLEET_TRAILER, Floor, Step, endorse, fleet_id},
+    trust::{Anchor, BRANCH_TRAILER, Chain, FLEET_TRAILER, Floor, Step, Tally, fleet_id, judge_tip},
     wave,
 };
 use trimtab_git::{check_branch, objects::Part};
 
 use crate::{
+    endorse, fully_signed,
     git::output,
     keys::SigningKey,
     plan,
@@ -45,22 +46,23 @@ pub fn run(repo: &Repo, options: &Options) -> Result<()> {
     );
     let (source, tree) = repo.committed(&git.resolve(&options.from)?, Part::FLEET)?;
     let (fleet, epoch) = (fleet_id(&tree)?, settings::epoch(&tree)?);
-    Published::find(repo)?.chain_of(&tree)?;
+    let chain = Published::find(repo)?.chain_of(&tree)?;
     let local = git.find(&reference)?;
     let parent = newest(repo, branch, local.clone())?;
-    // Whoever can push could put any tree on the branch. Only a signed one shows what devices have.
-    let history = parent
-        .as_ref()
-        .map(|parent| git.run(["rev-list", "--first-parent", parent]))
-        .transpose()?
-        .unwrap_or_default();
-    let last = history.lines().find_map(|commit| or_pass_over(commit, floor_at(repo, commit, branch)));
+    let last = parent.as_ref().map(|tip| last_release(repo, tip, &chain, branch)).transpose()?.flatten();
     let released = last.as_ref().map(|last| repo.committed(&last.commit, Part::TRUST)).transpose()?;
     if released
         .as_ref()
         .is_some_and(|(commit, _)| commit.tree == source.tree && Some(&commit.id) == parent.as_ref())
     {
         say!("{branch} has this tree already.");
+        return Ok(());
+    }
+    let anchor = Anchor { fleet: fleet_id(&repo.work_tree()?)?, branch: branch.into(), min_policy: 0 };
+    if let Some(tip) = &parent
+        && let Some(missing) = awaited_signatures(repo, tip, &source.tree, &anchor, options.skip_waves)?
+    {
+        say!("{branch} has this tree already, in {}. {}", short_commit(tip), endorse::next_step(missing));
         return Ok(());
     }
 
@@ -97,9 +99,8 @@ pub fn run(repo: &Repo, options: &Options) -> Result<()> {
     )?;
 
     let (commit, _) = repo.committed(made.trim(), Part::TRUST)?;
-    let anchor = Anchor { fleet: fleet_id(&repo.work_tree()?)?, branch: branch.into(), min_policy: 0 };
-    let judged = endorse(&anchor, last.as_ref(), &commit, &tree)
-        .and_then(|endorsement| endorsement.step(last.as_ref(), epoch));
+    let judged = judge_tip(&anchor, last.as_ref(), &commit, &tree)
+        .and_then(|signed| signed.foresee(last.as_ref(), epoch));
     let (Step::Ahead(floor) | Step::Level(floor)) =
         judged.context("devices would refuse this release, so it was not made")?;
     if let Some(last) = last.filter(|last| (last.policy, last.epoch) != (floor.policy, floor.epoch)) {
@@ -112,8 +113,47 @@ pub fn run(repo: &Repo, options: &Options) -> Result<()> {
         );
     }
     git.run(["update-ref", &reference, &commit.id, local.as_deref().unwrap_or_default()])?;
-    say!("Signed {} on {branch}. To send it out: git push origin {branch}", short_commit(&commit.id));
+    let name = short_commit(&commit.id);
+    match chain.last().0.signatures as usize - 1 {
+        0 => say!("Signed {name} on {branch}. To send it out: git push origin {branch}"),
+        missing => say!(
+            "Signed {name} on {branch}. Now run `git push origin {branch}`. {}",
+            endorse::next_step(missing)
+        ),
+    }
     Ok(())
+}
+
+/// Whoever can push could put any tree on the branch. Only a fully signed one shows what devices have.
+fn last_release(repo: &Repo, tip: &str, chain: &Chain, branch: &str) -> Result<Option<Floor>> {
+    if chain.last().0.signatures > 1 {
+        return Ok(fully_signed::last(repo, tip, chain, Some(branch))?.into_iter().next());
+    }
+    let history = repo.git.run(["rev-list", "--first-parent", tip])?;
+    Ok(history
+        .lines()
+        .find_map(|commit| or_pass_over(commit, fully_signed::floor_at(repo, commit, Some(branch)))))
+}
+
+/// How many signatures `tip` lacks, if it is this very release and has some. Making it again would void those.
+fn awaited_signatures(
+    repo: &Repo,
+    tip: &str,
+    tree: &str,
+    anchor: &Anchor,
+    skips_waves: bool,
+) -> Result<Option<usize>> {
+    let Some((commit, trust)) = or_pass_over(tip, repo.committed(tip, Part::TRUST)) else { return Ok(None) };
+    if commit.tree != tree
+        || commit.skips_waves() != skips_waves
+        || judge_tip(anchor, None, &commit, &trust).is_err()
+    {
+        return Ok(None);
+    }
+    let (chain, objects) = (Chain::read(&trust)?, repo.git.objects()?);
+    let policy = chain.last().0;
+    let tally = Tally::count(anchor.fleet, policy, policy.signatures, &commit, |id| objects.parent(id))?;
+    Ok(Some(tally.missing()).filter(|missing| *missing > 0))
 }
 
 /// The branch's tip here or on `origin`, whichever is further on.
@@ -127,12 +167,4 @@ fn newest(repo: &Repo, branch: &str, local: Option<String>) -> Result<Option<Str
         }
         (local, remote) => Ok(local.or(remote)),
     }
-}
-
-/// Where a device stands that has accepted `commit`.
-fn floor_at(repo: &Repo, commit: &str, branch: &str) -> Result<Floor> {
-    let endorsement = repo.endorse(commit, Some(branch), 0)?;
-    let (Step::Ahead(floor) | Step::Level(floor)) =
-        endorsement.step(None, settings::epoch(&repo.committed(commit, Part::FLEET)?.1)?)?;
-    Ok(floor)
 }

@@ -14,7 +14,7 @@ use trimtab_fleet::{
     limits::{self, MIB},
     text::short_commit,
     tree::{Content, File, Oddity, ROOTS},
-    trust::{Anchor, BRANCH_TRAILER, Commit, Endorsement, Refusal, endorse, fleet_id},
+    trust::{Anchor, BRANCH_TRAILER, Commit, Refusal, Vouched, fleet_id, judge_tip},
 };
 use trimtab_git::{PullError, objects::Part};
 
@@ -163,7 +163,7 @@ impl Repo {
     }
 
     /// Judges a commit as a new device of this fleet would. Without `branch`, a release for any branch will do.
-    pub fn endorse(&self, commit: &str, branch: Option<&str>, min_policy: u32) -> Result<Endorsement> {
+    pub fn judge(&self, commit: &str, branch: Option<&str>, min_policy: u32) -> Result<Vouched> {
         let (commit, trust) = self.committed(commit, Part::TRUST)?;
         let first = match fs::read(self.folder.join("trust/1.toml")) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
@@ -171,7 +171,8 @@ impl Repo {
         };
         let fleet = fleet_id(&Tree::from_iter((!first.is_empty()).then_some(("trust/1.toml", first))))?;
         let branch = branch.or(commit.trailer(BRANCH_TRAILER)).unwrap_or("release").into();
-        Ok(endorse(&Anchor { fleet, branch, min_policy }, None, &commit, &trust)?)
+        let signed = judge_tip(&Anchor { fleet, branch, min_policy }, None, &commit, &trust)?;
+        signed.count(|id| Ok(self.git.objects()?.parent(id)?))
     }
 
     /// Makes a signed commit of `paths`, and of nothing else that is staged.
@@ -179,14 +180,7 @@ impl Repo {
         self.git.run(["add", "--all", "--"].iter().chain(paths))?;
         let mut command = self
             .git
-            .command(["commit", "--quiet", "--gpg-sign", "--message", message, "--"].iter().chain(paths));
-        if self.git.run(["var", "GIT_COMMITTER_IDENT"]).is_err() {
-            for role in ["AUTHOR", "COMMITTER"] {
-                command
-                    .env(format!("GIT_{role}_NAME"), "trimtab")
-                    .env(format!("GIT_{role}_EMAIL"), "trimtab@localhost");
-            }
-        }
+            .committing(["commit", "--quiet", "--gpg-sign", "--message", message, "--"].iter().chain(paths));
         output(&mut command, b"")
             .context("cannot make a signed commit (it needs Git 2.34 or newer, and the private key)")
             .map(drop)

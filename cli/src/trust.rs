@@ -5,21 +5,27 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, Subcommand, ValueEnum};
 use trimtab_fleet::{
-    Tree,
-    text::counted,
+    Tree, limits,
+    text::{counted, short_commit},
     tree::File,
     trust::{Chain, Key, POLICY_NAMESPACE, Policy, missing_approval, verify},
 };
 
 use crate::{
+    client::OptionalServer,
+    endorse,
     keys::{self, SigningKey},
+    old_agents,
     repo::Repo,
 };
+
+/// How many branches a policy lists when it raises `signatures`.
+const MOST_TIPS: usize = 100;
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Print the newest policy
-    Show,
+    Show(OptionalServer),
     /// Let a key sign commits
     AddSigner(KeyChange),
     /// Stop a key from signing commits
@@ -34,6 +40,15 @@ pub enum Command {
         count: u32,
         #[command(flatten)]
         admins: Admins,
+    },
+    /// Set how many different signers must sign a commit before devices take it
+    Signatures {
+        #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(limits::SIGNATURES)))]
+        count: u32,
+        #[command(flatten)]
+        admins: Admins,
+        #[command(flatten)]
+        server: OptionalServer,
     },
     /// Have devices accept only what `trimtab release` made for their branch
     ReleasesOnly {
@@ -69,7 +84,7 @@ pub struct Admins {
 pub fn run(repo: &Repo, command: &Command) -> Result<()> {
     let tree = repo.work_tree()?;
     match command {
-        Command::Show => show(&tree),
+        Command::Show(server) => show(&tree, server),
         Command::Sign(admins) => {
             let (before, next) = last_two(&tree)?;
             let before = before.context(
@@ -96,6 +111,20 @@ pub fn run(repo: &Repo, command: &Command) -> Result<()> {
             );
             Ok(())
         }),
+        Command::Signatures { count, admins, server } => {
+            amend(repo, tree, admins, |policy| {
+                ensure!(policy.signatures != *count, "signatures is {count} already");
+                if *count > policy.signatures {
+                    policy.signatures_after = branch_tips(repo)?;
+                }
+                policy.signatures = *count;
+                Ok(())
+            })?;
+            if *count > 1 {
+                old_agents::report(server);
+            }
+            Ok(())
+        }
         Command::ReleasesOnly { state, admins } => amend(repo, tree, admins, |policy| {
             let on = *state == Switch::On;
             ensure!(std::mem::replace(&mut policy.releases_only, on) != on, "releases_only is {on} already");
@@ -123,6 +152,23 @@ fn remove(list: &mut Vec<Key>, argument: &str, role: &str) -> Result<()> {
         "this is the last {role}, and without one the fleet is locked: add another first"
     );
     Ok(())
+}
+
+/// Of every branch, since the repo does not say which ones devices follow.
+fn branch_tips(repo: &Repo) -> Result<Vec<String>> {
+    if !repo.git.is_in_repo() {
+        return Ok(Vec::new());
+    }
+    let newest_first =
+        ["for-each-ref", "--sort=-committerdate", "--format=%(objectname)", "refs/heads", "refs/remotes"];
+    let (branches, mut tips) = (repo.git.run(newest_first)?, Vec::new());
+    let own = repo.git.find("HEAD")?.into_iter().chain(repo.git.upstream()?);
+    for tip in own.chain(branches.lines().map(String::from)) {
+        if tips.len() < MOST_TIPS && !tips.contains(&tip) {
+            tips.push(tip);
+        }
+    }
+    Ok(tips)
 }
 
 /// The newest policy, approved or not, and the one before it.
@@ -157,7 +203,13 @@ fn amend(
         Policy::check_strictly(before.number, file.bytes())
             .context("this build would drop part of the policy (upgrade Trimtab)")?;
     }
-    let mut next = Policy { number: before.number + 1, nonce: None, previous: Some(hash), ..before.clone() };
+    let mut next = Policy {
+        number: before.number + 1,
+        nonce: None,
+        previous: Some(hash),
+        signatures_after: Vec::new(),
+        ..before.clone()
+    };
     change(&mut next)?;
     if next.threshold as usize > next.admins.len() {
         bail!(
@@ -166,6 +218,12 @@ fn amend(
             next.threshold
         );
     }
+    ensure!(
+        next.signatures as usize <= next.signers.len(),
+        "{} could never give {} signatures: first add a signer with `trimtab trust add-signer`, or ask for fewer with `trimtab trust signatures`",
+        counted(next.signers.len(), "signer"),
+        next.signatures
+    );
     tree.insert(Policy::path(next.number), File::plain(next.to_toml()));
     approve(repo, tree, before, &next, admins)
 }
@@ -188,6 +246,14 @@ fn approve(repo: &Repo, mut tree: Tree, before: &Policy, next: &Policy, admins: 
     }
     if next.releases_only != before.releases_only {
         say!("  sets releases_only to {}", next.releases_only);
+    }
+    if next.signatures != before.signatures {
+        say!("  sets signatures to {}", next.signatures);
+    }
+    if !next.signatures_after.is_empty() {
+        let tips: Vec<_> = next.signatures_after.iter().map(|commit| short_commit(commit)).collect();
+        let old = counted(before.signatures as usize, "signature");
+        say!("  lets waves and pins use commits with {old} up to {}", tips.join(", "));
     }
 
     let mut files = Vec::new();
@@ -214,6 +280,16 @@ fn approve(repo: &Repo, mut tree: Tree, before: &Policy, next: &Policy, admins: 
             "It is not approved yet: {shortfall}. Share trust/ on a side branch, for another admin to run `trimtab trust sign --key KEY`."
         ),
     }
+    if next.signatures > 1 {
+        say!("{}", endorse::next_step(next.signatures as usize - 1));
+    }
+    if next.signatures > next.threshold {
+        remark!(
+            "warning: {} can change the policy, and so get round its {} signatures: keep admin keys from the signers, or raise `trimtab trust threshold`",
+            counted(next.threshold as usize, "admin"),
+            next.signatures
+        );
+    }
     Ok(())
 }
 
@@ -221,15 +297,19 @@ fn described(key: &Key) -> String {
     format!("{} {}", key.fingerprint(), key.to_string().splitn(3, ' ').nth(2).unwrap_or_default())
 }
 
-fn show(tree: &Tree) -> Result<()> {
+fn show(tree: &Tree, server: &OptionalServer) -> Result<()> {
     let (before, policy) = last_two(tree)?;
     say!("policy         {}", policy.number);
     say!("threshold      {}", policy.threshold);
+    say!("signatures     {}", policy.signatures);
     say!("releases_only  {}", policy.releases_only);
     policy.admins.iter().for_each(|key| say!("admin          {}", described(key)));
     policy.signers.iter().for_each(|key| say!("signer         {}", described(key)));
     if let Some(shortfall) = before.and_then(|before| missing_approval(tree, &before, &policy)) {
         say!("It is not approved yet: {shortfall}.");
+    }
+    if policy.signatures > 1 {
+        old_agents::report(server);
     }
     Ok(())
 }

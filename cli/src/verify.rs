@@ -54,7 +54,7 @@ impl Authority {
                 (!signers.allow(key, time))
                     .then(|| format!("no line allows {} to sign commits at that time", key.fingerprint()))
             }
-            Self::Fleet(repo, known) => match repo.endorse(&commit.id, None, 0) {
+            Self::Fleet(repo, known) => match repo.judge(&commit.id, None, 0) {
                 Err(refusal) => Some(refusal.to_string()),
                 Ok(_) => {
                     let own = Chain::read(&repo.committed(&commit.id, Part::TRUST)?.1)?;

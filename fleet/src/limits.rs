@@ -18,6 +18,10 @@ pub const TRUST_BYTES: u64 = 8 * MIB;
 pub const TRUST_ENTRIES: usize = 10_000;
 pub const POLICY_BYTES: usize = 256 << 10;
 pub const POLICIES: u32 = 1_000;
+/// The most that a policy's `signatures` can be.
+pub const SIGNATURES: u32 = 16;
+/// A commit and those that it endorses, one through another. Some may be from signers who have been removed.
+pub const COUNTED_COMMITS: u32 = 2 * SIGNATURES;
 pub const COMMIT_BYTES: usize = 1 << 20;
 /// Instructions that one template or expression may run.
 pub const TEMPLATE_STEPS: u64 = 1_000_000;

@@ -134,7 +134,7 @@ impl Objects {
     }
 
     /// `None` where the history at hand ends: the commit is not here, or is no commit that a device would read.
-    pub(crate) fn parent(&self, id: &str) -> Result<Option<Commit>, PullError> {
+    pub fn parent(&self, id: &str) -> Result<Option<Commit>, PullError> {
         let is_here = || self.repo.odb().and_then(|odb| Ok(odb.exists(Oid::from_str(id)?))).unwrap_or(true);
         match self.commit(id) {
             Err(error) if error.is_verdict() || !is_here() => Ok(None),

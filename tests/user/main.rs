@@ -17,6 +17,7 @@ mod dashboard;
 mod day_two;
 mod demo;
 mod edits;
+mod endorsement;
 mod enrolment;
 mod files;
 mod gaps;

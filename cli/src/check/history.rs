@@ -1,9 +1,11 @@
 //! What `check` can only tell from the commits.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use trimtab_fleet::{
-    Fleet, Place, Problem, settings,
-    trust::{BRANCH_TRAILER, Chain},
+    Digest, Fleet, Place, Problem, Tree, settings,
+    trust::{BRANCH_TRAILER, Chain, Tally, fleet_id},
 };
 use trimtab_git::objects::Part;
 
@@ -42,7 +44,7 @@ pub fn refusal_of_tip(repo: &Repo) -> Result<Option<Problem>> {
     if chain.last().0.releases_only && commit.trailer(BRANCH_TRAILER).is_none() {
         return Ok(None);
     }
-    let refusal = match repo.endorse(&head, None, 0) {
+    let refusal = match repo.judge(&head, None, 0) {
         Err(error) if is_refusal(&error) => format!("{error:#}"),
         Err(error) => return Err(error),
         Ok(_) if rewrites_upstream(repo, &head)? => {
@@ -58,7 +60,7 @@ fn rewrites_upstream(repo: &Repo, head: &str) -> Result<bool> {
     let Some(upstream) = repo.git.upstream()? else { return Ok(false) };
     // A branch that is only behind has nothing to push, and devices have never taken an unsigned upstream.
     let is_in_line = repo.git.is_ancestor(&upstream, head)? || repo.git.is_ancestor(head, &upstream)?;
-    if is_in_line || unless_refused(repo.endorse(&upstream, None, 0))?.is_none() {
+    if is_in_line || unless_refused(repo.judge(&upstream, None, 0))?.is_none() {
         return Ok(false);
     }
     let rank = |commit: &str| {
@@ -84,4 +86,38 @@ pub fn check_pins(repo: &Repo, fleet: &Fleet, findings: &mut Findings) -> Result
         findings.note_for(&device.id, Level::Error, [device.at.problem(message)]);
     }
     Ok(())
+}
+
+/// Only a warning, since a device that already has the commit keeps it.
+pub fn check_signatures_of_pins(
+    repo: &Repo,
+    tree: &Tree,
+    fleet: &Fleet,
+    findings: &mut Findings,
+) -> Result<()> {
+    let Some(chain) = Chain::read(tree).ok().filter(|chain| chain.last().0.signatures > 1) else {
+        return Ok(());
+    };
+    let mut shortfalls = BTreeMap::new();
+    for (device, pin) in fleet.devices().filter_map(|device| Some((device, device.pin.as_ref()?.as_str()))) {
+        if !shortfalls.contains_key(pin) {
+            shortfalls.insert(pin, shortfall_of(repo, fleet_id(tree)?, &chain, pin)?);
+        }
+        let problem = shortfalls[pin].as_ref().map(|shortfall| {
+            device.at.problem(format!(
+                "its `pin` names a commit that {shortfall}: pin one that `trimtab endorse` made"
+            ))
+        });
+        findings.note_for(&device.id, Level::Warning, problem);
+    }
+    Ok(())
+}
+
+fn shortfall_of(repo: &Repo, fleet: Digest, chain: &Chain, pin: &str) -> Result<Option<String>> {
+    let Some(id) = repo.git.find(pin)? else { return Ok(None) };
+    // A policy may name the tip of a branch that this clone has never had.
+    let needed = chain.signatures_for(|tip| repo.git.is_ancestor(&id, tip).unwrap_or(false));
+    let (policy, objects) = (chain.last().0, repo.git.objects()?);
+    let tally = Tally::count(fleet, policy, needed, &objects.commit(&id)?, |id| objects.parent(id))?;
+    Ok(tally.shortfall(policy.number))
 }

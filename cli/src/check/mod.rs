@@ -47,6 +47,7 @@ pub fn run(repo: &Repo) -> Result<()> {
     let mut need = None;
     if let Some(fleet) = &fleet {
         history.read(|repo| history::check_pins(repo, fleet, &mut findings));
+        history.read(|repo| history::check_signatures_of_pins(repo, &tree, fleet, &mut findings));
         let (of_devices, first_need) = bounded(|| check_devices(fleet, is_whole))?;
         findings.absorb(of_devices);
         need = fleet.needs_agent().cloned().or(first_need);

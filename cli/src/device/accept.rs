@@ -7,7 +7,7 @@ use clap::Args;
 use trimtab_fleet::{
     Fleet,
     text::{counted, is_plain_name},
-    trust::fleet_id,
+    trust::{Chain, fleet_id},
 };
 use trimtab_server::pending::Pending;
 
@@ -15,7 +15,7 @@ use super::{
     describe,
     entries::{Entries, Field},
 };
-use crate::{client, repo::Repo, secret};
+use crate::{client, endorse, repo::Repo, secret};
 
 #[derive(Args)]
 #[group(skip)]
@@ -44,6 +44,7 @@ pub struct Options {
 pub fn run(repo: &Repo, options: &Options) -> Result<()> {
     let tree = repo.work_tree()?;
     let (fleet, id) = (Fleet::read(tree.clone())?, fleet_id(&tree)?);
+    let signatures = Chain::read(&tree).map_or(1, |chain| chain.last().0.signatures as usize);
     if options.commit {
         let edits = repo.git.run(["status", "--porcelain", "--", "devices", "secrets"])?;
         ensure!(
@@ -162,6 +163,9 @@ pub fn run(repo: &Repo, options: &Options) -> Result<()> {
         say!("Accepted {devices}, and committed that.{}", if has_remote { " Now push." } else { "" });
     } else {
         say!("Accepted {devices}. Review with `trimtab plan`, then commit and push.");
+    }
+    if signatures > 1 {
+        say!("{}", endorse::next_step(signatures - 1));
     }
     Ok(())
 }

@@ -21,7 +21,7 @@ pub fn check_signed(repo: &Repo, signed: Option<&str>) -> Result<()> {
     let (policy, _) = chain.last();
     let signed = signed.context("no signer signed HEAD, so anyone may have added a recipient: review it and commit with -S, or pass --signed with the last release")?;
     let reference = repo.git.resolve(signed)?;
-    repo.endorse(&reference, None, policy.number)
+    repo.judge(&reference, None, policy.number)
         .with_context(|| format!("--signed {signed} is not trusted"))?;
     ensure!(
         audience(repo, &head)? == audience(repo, &reference)?,

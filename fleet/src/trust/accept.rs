@@ -4,11 +4,8 @@ use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Chain, Commit, Fault, Refusal, fleet_id};
+use super::{BRANCH_TRAILER, Chain, Commit, FLEET_TRAILER, Fault, Policy, Refusal, Tally, fleet_id};
 use crate::{Digest, Tree, text::short_commit};
-
-pub const FLEET_TRAILER: &str = "Trimtab-Fleet";
-pub const BRANCH_TRAILER: &str = "Trimtab-Branch";
 
 /// What a device is provisioned with.
 #[derive(Clone, Debug)]
@@ -30,14 +27,23 @@ pub struct Floor {
     pub substance: Digest,
 }
 
-/// Proof that a signer of the fleet's current policy signed a commit.
+/// Proof that one signer of the fleet's current policy signed a commit. The policy may ask for more.
 #[derive(Debug)]
-pub struct Endorsement {
+pub struct Signed<'a> {
+    commit: &'a Commit,
+    policy: Policy,
     /// With the epoch still unknown.
     candidate: Floor,
 }
 
-/// How an endorsed commit stands to the floor.
+/// Proof that a commit has as many signatures as the fleet's current policy asks for.
+#[derive(Debug)]
+pub struct Vouched {
+    /// With the epoch still unknown.
+    candidate: Floor,
+}
+
+/// How a signed commit stands to the floor.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Step {
     /// Its policy or epoch is newer, or there is no floor.
@@ -47,12 +53,12 @@ pub enum Step {
 }
 
 /// Judges a commit by its `trust/` folder, which is all that `tree` needs to hold.
-pub fn endorse(
+pub fn judge_tip<'a>(
     anchor: &Anchor,
     floor: Option<&Floor>,
-    commit: &Commit,
+    commit: &'a Commit,
     tree: &Tree,
-) -> Result<Endorsement, Refusal> {
+) -> Result<Signed<'a>, Refusal> {
     let name = short_commit(&commit.id);
     let refuse = |message: String| Err(Refusal::Untrusted(format!("commit {name} {message}")));
     let fleet = fleet_id(tree)?;
@@ -87,19 +93,30 @@ pub fn endorse(
         commit: commit.id.clone(),
         substance: commit.substance(),
     };
-    Ok(Endorsement { candidate })
+    Ok(Signed { commit, policy: policy.clone(), candidate })
 }
 
-/// Judges an ancestor of the verified `tip` by the tip's `trust/` folder: a signer who has been
-/// removed since vouches for nothing. Returns where a device stands that takes it.
-pub fn endorse_ancestor(
+/// Judges an ancestor of the verified `tip` by the tip's `chain`: a signer who has been removed since
+/// vouches for nothing. Returns where a device stands that takes it.
+///
+/// `line` leads from the tip to `commit` along first parents. `parent` is as for [`Tally::count`].
+pub fn judge_ancestor<E: From<Refusal>>(
     anchor: &Anchor,
     tip: &Floor,
-    trust: &Tree,
+    chain: &Chain,
     commit: &Commit,
-) -> Result<Floor, Refusal> {
-    check_signer(anchor, &Chain::read(trust)?, commit)?;
-    Ok(Floor { commit: commit.id.clone(), substance: commit.substance(), ..tip.clone() })
+    line: &[Commit],
+    parent: impl FnMut(&str) -> Result<Option<Commit>, E>,
+) -> Result<Floor, E> {
+    check_signer(anchor, chain, commit)?;
+    let (policy, needed) = (chain.last().0, chain.signatures_for(|id| line.iter().any(|own| own.id == id)));
+    match Tally::count(anchor.fleet, policy, needed, commit, parent)?.shortfall(policy.number) {
+        None => Ok(Floor { commit: commit.id.clone(), substance: commit.substance(), ..tip.clone() }),
+        Some(shortfall) => Err(E::from(Refusal::Untrusted(format!(
+            "commit {} {shortfall}: use a fully signed commit, which is one that `trimtab endorse` made",
+            short_commit(&commit.id)
+        )))),
+    }
 }
 
 fn check_signer(anchor: &Anchor, chain: &Chain, commit: &Commit) -> Result<(), Refusal> {
@@ -143,7 +160,33 @@ fn check_signer(anchor: &Anchor, chain: &Chain, commit: &Commit) -> Result<(), R
     Ok(())
 }
 
-impl Endorsement {
+impl Signed<'_> {
+    /// How many the policy asks for.
+    pub fn signatures(&self) -> u32 {
+        self.policy.signatures
+    }
+
+    /// `parent` is as for [`Tally::count`].
+    pub fn count<E: From<Refusal>>(
+        self,
+        parent: impl FnMut(&str) -> Result<Option<Commit>, E>,
+    ) -> Result<Vouched, E> {
+        let Self { commit, policy, candidate } = self;
+        let tally = Tally::count(candidate.fleet, &policy, policy.signatures, commit, parent)?;
+        let Some(shortfall) = tally.shortfall(policy.number) else { return Ok(Vouched { candidate }) };
+        Err(E::from(Refusal::Untrusted(format!(
+            "commit {} {shortfall}: another signer must check it out, run `trimtab endorse --key KEY`, and push",
+            short_commit(&commit.id)
+        ))))
+    }
+
+    /// How it will stand once it has all its signatures. This is for its author, and proves nothing to a device.
+    pub fn foresee(self, floor: Option<&Floor>, epoch: u64) -> Result<Step, Refusal> {
+        Vouched { candidate: self.candidate }.step(floor, epoch)
+    }
+}
+
+impl Vouched {
     pub fn step(self, floor: Option<&Floor>, epoch: u64) -> Result<Step, Refusal> {
         let next = Floor { epoch, ..self.candidate };
         let Some(floor) = floor else { return Ok(Step::Ahead(next)) };

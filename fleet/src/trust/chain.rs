@@ -75,6 +75,19 @@ impl Chain {
         self.0.iter().find(|(policy, _)| policy.number == number).map(|(_, hash)| *hash)
     }
 
+    /// How many signatures an ancestor of the tip needs. `leads_to_it` says whether a commit is that
+    /// ancestor, or lies between it and the tip.
+    ///
+    /// Only admins can say that a commit is older than a rise of `signatures`. Its own `trust/` folder
+    /// and its place in history are whatever its one signer made them.
+    pub fn signatures_for(&self, leads_to_it: impl Fn(&str) -> bool) -> u32 {
+        let steps = self.0.iter().zip(self.0.iter().skip(1));
+        steps
+            .filter(|(_, (policy, _))| policy.signatures_after.iter().any(|commit| leads_to_it(commit)))
+            .map(|((before, _), _)| before.signatures)
+            .fold(self.last().0.signatures, u32::min)
+    }
+
     /// The last policy that listed `key` as a signer.
     pub fn last_listing(&self, key: &Key) -> Option<u32> {
         self.0.iter().rev().find(|(policy, _)| policy.signers.contains(key)).map(|(policy, _)| policy.number)

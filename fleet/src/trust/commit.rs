@@ -3,6 +3,9 @@
 use super::{Fault, Key, verify};
 use crate::Digest;
 
+pub const FLEET_TRAILER: &str = "Trimtab-Fleet";
+pub const BRANCH_TRAILER: &str = "Trimtab-Branch";
+
 /// Every field is read from the signed bytes alone.
 #[derive(Clone, Debug)]
 pub struct Commit {

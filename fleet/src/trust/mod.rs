@@ -5,16 +5,22 @@ mod algorithms;
 mod allowed_signers;
 mod chain;
 mod commit;
+mod compat;
+mod endorsement;
 mod key;
 mod policy;
 mod signature;
 mod webauthn;
 
 pub use self::{
-    accept::{Anchor, BRANCH_TRAILER, Endorsement, FLEET_TRAILER, Floor, Step, endorse, endorse_ancestor},
+    accept::{Anchor, Floor, Signed, Step, Vouched, judge_ancestor, judge_tip},
     allowed_signers::AllowedSigners,
     chain::{Chain, fleet_id, missing_approval},
-    commit::Commit,
+    commit::{BRANCH_TRAILER, Commit, FLEET_TRAILER},
+    compat::{Endorsement, endorse, endorse_ancestor},
+    endorsement::{
+        ENDORSEMENT_NAMESPACE, SIGNATURES_SINCE, Tally, endorsement_message, endorsement_statement,
+    },
     key::Key,
     policy::{POLICY_NAMESPACE, Policy},
     signature::{Fault, verify},

@@ -12,7 +12,17 @@ use crate::{
 /// Admins sign policies in this namespace, so that no commit signature can pass for an approval.
 pub const POLICY_NAMESPACE: &str = "trimtab-policy";
 const FORMAT: u32 = 1;
-const KEYS: [&str; 7] = ["format", "nonce", "previous", "threshold", "admins", "signers", "releases_only"];
+const KEYS: [&str; 9] = [
+    "format",
+    "nonce",
+    "previous",
+    "threshold",
+    "admins",
+    "signers",
+    "releases_only",
+    "signatures",
+    "signatures_after",
+];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Policy {
@@ -26,6 +36,10 @@ pub struct Policy {
     pub admins: Vec<Key>,
     pub signers: Vec<Key>,
     pub releases_only: bool,
+    /// How many different signers must have signed a commit. At least 1.
+    pub signatures: u32,
+    /// In a policy that raises `signatures`: the branches' tips at that time. They and their ancestors keep the old number.
+    pub signatures_after: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -37,6 +51,9 @@ struct Keys {
     signers: Vec<String>,
     #[serde(default)]
     releases_only: bool,
+    signatures: Option<u32>,
+    #[serde(default)]
+    signatures_after: Vec<String>,
 }
 
 impl Policy {
@@ -53,7 +70,7 @@ impl Policy {
     /// policy is never edited, so refusing one would cut an old agent off from its own upgrade.
     pub fn read(number: u32, bytes: &[u8]) -> Result<Self, Problem> {
         let document = Self::document(number, bytes)?;
-        let Keys { nonce, previous, threshold, admins, signers, releases_only } =
+        let Keys { nonce, previous, threshold, admins, signers, releases_only, signatures, signatures_after } =
             document.decode("the policy")?;
         if threshold == 0 {
             return Err(document
@@ -76,6 +93,8 @@ impl Policy {
             admins: distinct(admins),
             signers: distinct(signers),
             releases_only,
+            signatures: signatures.unwrap_or(1).max(1),
+            signatures_after,
         })
     }
 
@@ -95,6 +114,18 @@ impl Policy {
                     .and_then(|key| key.check_usable())
                     .map_err(|message| at.problem(message))?;
             }
+        }
+        let most = Self::read(number, bytes)?.signers.len().min(limits::SIGNATURES as usize);
+        if let Some(count) = keys.signatures.filter(|count| !(1..=most).contains(&(*count as usize))) {
+            return Err(document.place_of("signatures").problem(format!(
+                "signatures is {count}, and with these signers it must be from 1 to {most}: set it with `trimtab trust signatures`"
+            )));
+        }
+        let is_hash = |text: &String| text.len() == 40 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        if !keys.signatures_after.iter().all(is_hash) {
+            let message =
+                "signatures_after must list whole commit hashes: let `trimtab trust signatures` write it";
+            return Err(document.place_of("signatures_after").problem(message));
         }
         Ok(())
     }
@@ -120,6 +151,15 @@ impl Policy {
         );
         text.extend(self.nonce.iter().map(|nonce| format!("nonce = {}\n", quoted(nonce.clone()))));
         text.extend(self.previous.iter().map(|previous| format!("previous = \"{previous}\"\n")));
+        // Left out where they say nothing, since the tool of 0.1.0 refuses a key that it does not know.
+        if self.signatures > 1 {
+            text += &format!("signatures = {}\n", self.signatures);
+        }
+        if !self.signatures_after.is_empty() {
+            let commits =
+                self.signatures_after.iter().map(|commit| format!("  {},\n", quoted(commit.clone())));
+            text += &format!("signatures_after = [\n{}]\n", commits.collect::<String>());
+        }
         let (threshold, releases_only) = (self.threshold, self.releases_only);
         let (admins, signers) = (list(&self.admins), list(&self.signers));
         text + &format!(

@@ -42,6 +42,15 @@ pub fn verify(armored: &[u8], namespace: &str, message: &[u8]) -> Result<Key, Fa
     check(signing, signature.signature(), &signed).map(|()| Key::from_data(signature.public_key().clone()))
 }
 
+/// A signature on one line, without its armour.
+pub(super) fn to_line(armored: &str) -> String {
+    armored.lines().map(str::trim).filter(|line| ![BEGIN, END].contains(line)).collect()
+}
+
+pub(super) fn from_line(line: &str) -> String {
+    format!("{BEGIN}\n{line}\n{END}\n")
+}
+
 /// The authority that signed a certificate. Whether that is trusted is the caller's question.
 pub(super) fn issuer(certificate: &Certificate) -> Option<Key> {
     let whole = certificate.to_bytes().ok()?;

@@ -4,7 +4,7 @@ use git2::Oid;
 use trimtab_fleet::{
     settings,
     text::short_commit,
-    trust::{self, Commit, Floor},
+    trust::{self, Chain, Commit, Floor, Refusal},
 };
 
 use super::{Follower, Snapshot};
@@ -55,17 +55,23 @@ impl History<'_> {
         self.receive(Want { tip, have: Some(tip), depth: self.depth, commits_only: true }).map(|()| true)
     }
 
+    /// The commit `id`, which lies `distance` behind the tip.
+    fn find(&mut self, id: &str, distance: usize) -> Result<Option<Commit>, PullError> {
+        loop {
+            match self.objects.parent(id)? {
+                None if self.depth as usize <= distance && self.deepen()? => {}
+                found => return Ok(found),
+            }
+        }
+    }
+
     /// From the tip along first parents, up to and with the first that is `last`, or as far as it goes.
     fn line(&mut self, last: impl Fn(&Commit) -> bool) -> Result<Vec<Commit>, PullError> {
         let mut line = vec![self.objects.commit(self.tip)?];
         while let Some(parent) =
             line.last().filter(|commit| !last(commit)).and_then(|commit| commit.parents.first())
         {
-            let mut found = self.objects.parent(parent)?;
-            while found.is_none() && self.depth as usize <= line.len() && self.deepen()? {
-                found = self.objects.parent(parent)?;
-            }
-            match found {
+            match self.find(parent, line.len())? {
                 Some(parent) if line.len() <= FURTHEST => line.push(parent),
                 _ => break,
             }
@@ -132,8 +138,8 @@ impl Follower {
         self.with_history(remote, |_, history| history.line(last))
     }
 
-    /// The first-parent ancestor of the verified tip whose hash starts with `name`, if a present signer
-    /// signed it and it is of the tip's epoch.
+    /// The first-parent ancestor of the verified tip whose hash starts with `name`, if enough present
+    /// signers signed it and it is of the tip's epoch.
     pub fn ancestor(&self, remote: &mut Remote, name: &str, reach: Reach) -> Result<Snapshot, PullError> {
         self.with_history(remote, |floor, history| {
             let own = self.taken.as_ref().filter(|own| reach == Reach::NotOlder && own.epoch >= floor.epoch);
@@ -151,8 +157,12 @@ impl Follower {
                     )));
                 }
             };
-            let trust = history.objects.tree(&line[0], Part::TRUST)?;
-            let position = trust::endorse_ancestor(&self.anchor, floor, &trust, commit)?;
+            let chain = Chain::read(&history.objects.tree(&line[0], Part::TRUST)?).map_err(Refusal::from)?;
+            let mut distance = line.len() - 1;
+            let position = trust::judge_ancestor(&self.anchor, floor, &chain, commit, &line, |id| {
+                distance += 1;
+                history.find(id, distance)
+            })?;
             if let Some(own) = own
                 && !history.descends(commit, own)?
             {
@@ -165,7 +175,7 @@ impl Follower {
                     "commit {short} is from another `epoch` than the tip {tip}"
                 )));
             }
-            Ok(Snapshot::new(position, commit, tree))
+            Ok(Snapshot::new(position, chain.last().0.signatures, commit, tree))
         })
     }
 

@@ -2,6 +2,7 @@
 
 mod ancestry;
 mod floor;
+mod tip_history;
 
 use std::{
     fs::File,
@@ -17,12 +18,13 @@ use trimtab_fleet::{
 };
 
 pub use self::ancestry::Reach;
+use self::tip_history::TipHistory;
 use crate::{
     Access, Address, PullError, Remote,
     budget::Budget,
     bundle::{self, unreadable},
     cache::Cache,
-    objects::{Descent, Objects, Part},
+    objects::{Objects, Part},
     wire::Want,
 };
 
@@ -33,6 +35,7 @@ pub struct Snapshot {
     subject: String,
     parent: Option<String>,
     skips_waves: bool,
+    signatures: u32,
     tree: Arc<Tree>,
 }
 
@@ -41,12 +44,13 @@ pub struct Snapshot {
 pub struct Position(Floor);
 
 impl Snapshot {
-    fn new(position: Floor, commit: &Commit, tree: Tree) -> Self {
+    fn new(position: Floor, signatures: u32, commit: &Commit, tree: Tree) -> Self {
         Self {
             position,
             subject: clipped(commit.subject(), 200),
             parent: commit.parents.first().cloned(),
             skips_waves: commit.skips_waves(),
+            signatures,
             tree: Arc::new(tree),
         }
     }
@@ -62,6 +66,11 @@ impl Snapshot {
     /// The number of the policy under which it was verified.
     pub fn policy(&self) -> u32 {
         self.position.policy
+    }
+
+    /// How many different signers that policy asks for. It is 1 unless `trimtab trust signatures` has set it.
+    pub fn signatures(&self) -> u32 {
+        self.signatures
     }
 
     pub fn first_parent(&self) -> Option<&str> {
@@ -299,21 +308,23 @@ impl Follower {
     ) -> Result<Snapshot, PullError> {
         let commit = objects.commit(tip)?;
         let floor = self.floor.as_ref();
-        let endorsement = trust::endorse(&self.anchor, floor, &commit, &objects.tree(&commit, Part::TRUST)?)?;
+        let signed = trust::judge_tip(&self.anchor, floor, &commit, &objects.tree(&commit, Part::TRUST)?)?;
+        let (signatures, mut history) = (signed.signatures(), TipHistory::new(objects, deepen));
+        let vouched = signed.count(history.parents())?;
         let tree = self.fleet_tree(objects, &commit)?;
-        let next = match (endorsement.step(floor.filter(|_| !self.moved), settings::epoch(&tree)?)?, floor) {
+        let next = match (vouched.step(floor.filter(|_| !self.moved), settings::epoch(&tree)?)?, floor) {
             (Step::Level(next), Some(floor)) => {
                 tracing::debug!(
                     "its policy and epoch are the floor's, so it must descend from {}",
                     floor.commit
                 );
-                prove_descent(&commit, floor, objects, deepen).map(|()| next)?
+                history.prove_descent(&commit, floor).map(|()| next)?
             }
             (Step::Ahead(next) | Step::Level(next), _) => next,
         };
         tracing::debug!("{tip} is verified under policy {}, in epoch {}", next.policy, next.epoch);
         self.raise(next.clone())?;
-        Ok(Snapshot::new(next, &commit, tree))
+        Ok(Snapshot::new(next, signatures, &commit, tree))
     }
 
     /// Notes that the device takes this commit, so that no server can offer it an older one.
@@ -324,25 +335,4 @@ impl Follower {
         }
         Ok(())
     }
-}
-
-fn prove_descent(
-    tip: &Commit,
-    floor: &Floor,
-    objects: &Objects,
-    mut deepen: impl FnMut(u32) -> Result<Option<Objects>, PullError>,
-) -> Result<(), PullError> {
-    let (mut descent, mut depth) = (objects.descent(tip, floor)?, 1u32);
-    while let Descent::Open(_) = descent {
-        depth = depth.saturating_mul(4);
-        let Some(objects) = deepen(depth)? else { break };
-        let deeper = objects.descent(tip, floor)?;
-        if deeper == descent {
-            return Err(PullError::Older(
-                "the host does not send the history that links its tip to the commit already verified: serve a full clone and push again, or raise `epoch`".into(),
-            ));
-        }
-        descent = deeper;
-    }
-    if descent == Descent::Proven { Ok(()) } else { Err(floor.refuse_older(&tip.id).into()) }
 }
