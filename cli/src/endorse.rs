@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use trimtab_fleet::{
-    Tree, settings,
+    Fleet, Tree, settings,
     text::{counted, short_commit},
     trust::{
         Anchor, BRANCH_TRAILER, Chain, Commit, ENDORSEMENT_NAMESPACE, Floor, Tally, endorsement_message,
@@ -18,10 +18,11 @@ use trimtab_fleet::{
 use trimtab_git::objects::Part;
 
 use crate::{
+    findings::Findings,
     fully_signed::{self, rank},
     git::output,
     keys::SigningKey,
-    plan,
+    pin_signatures, plan,
     published::Published,
     repo::Repo,
     terminal::{DOUBTFUL, STRONG, say_in},
@@ -134,7 +135,9 @@ fn review(repo: &Repo, head: &Commit, tree: &Tree, chain: &Chain) -> Result<()> 
     if head.skips_waves() {
         say_in(&[(DOUBTFUL, "It skips the waves, and goes to every device at once.")]);
     }
-    Ok(())
+    let mut findings = Findings::default();
+    pin_signatures::check(repo, tree, &Fleet::read(tree.clone())?, &mut findings)?;
+    findings.show(tree)
 }
 
 /// The commits that devices may have now: below `head`, or on a remote branch that it would replace.

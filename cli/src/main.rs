@@ -22,6 +22,7 @@ mod operator;
 mod old_agents;
 mod outline;
 mod parallel;
+mod pin_signatures;
 mod plan;
 mod published;
 mod release;

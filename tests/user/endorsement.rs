@@ -363,7 +363,7 @@ fn the_server_follows_only_fully_signed_commits_and_names_the_agents_that_do_not
         assert_eq!(device.report(&server, &json!({"agent": agent})), "200");
     }
     for command in ["trust signatures 2 --key ../key", "trust show"] {
-        let said = server.cli(&format!("-C fleet {command}"));
+        let said = server.cli(command);
         assert_has(&said, "2 devices may not enforce it yet");
         assert_has(&said, "  old  agent 0.1.0\n  silent  has not reported");
     }
@@ -374,6 +374,19 @@ fn the_server_follows_only_fully_signed_commits_and_names_the_agents_that_do_not
     let ran = lab.try_sh("TRIMTAB_SERVER=nowhere trimtab -C fleet trust signatures 3 --key ../key");
     assert_eq!(ran.code, 0);
     assert_has(&ran.err, "the devices cannot be listed");
+}
+
+#[test]
+fn secrets_are_encrypted_for_a_recipient_that_one_signer_added_only_with_a_warning() {
+    let lab = Lab::local();
+    guarded(&lab);
+    let set = || lab.sh("echo value | trimtab -C fleet secret set word 2>&1");
+    assert!(!set().contains("who gets the secrets"));
+    lab.push();
+    endorse(&lab, "bob");
+    lab.device("new");
+    lab.push_with("-S../bob");
+    assert_has(&set(), "who gets the secrets has changed");
 }
 
 /// `main~2` is fully signed, `main~` has one signature, and `main` endorses it. Device `d` is pinned to a commit from before the setting.

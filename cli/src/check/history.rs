@@ -1,11 +1,9 @@
 //! What `check` can only tell from the commits.
 
-use std::collections::BTreeMap;
-
 use anyhow::Result;
 use trimtab_fleet::{
-    Digest, Fleet, Place, Problem, Tree, settings,
-    trust::{BRANCH_TRAILER, Chain, Tally, fleet_id},
+    Fleet, Place, Problem, settings,
+    trust::{BRANCH_TRAILER, Chain},
 };
 use trimtab_git::objects::Part;
 
@@ -86,38 +84,4 @@ pub fn check_pins(repo: &Repo, fleet: &Fleet, findings: &mut Findings) -> Result
         findings.note_for(&device.id, Level::Error, [device.at.problem(message)]);
     }
     Ok(())
-}
-
-/// Only a warning, since a device that already has the commit keeps it.
-pub fn check_signatures_of_pins(
-    repo: &Repo,
-    tree: &Tree,
-    fleet: &Fleet,
-    findings: &mut Findings,
-) -> Result<()> {
-    let Some(chain) = Chain::read(tree).ok().filter(|chain| chain.last().0.signatures > 1) else {
-        return Ok(());
-    };
-    let mut shortfalls = BTreeMap::new();
-    for (device, pin) in fleet.devices().filter_map(|device| Some((device, device.pin.as_ref()?.as_str()))) {
-        if !shortfalls.contains_key(pin) {
-            shortfalls.insert(pin, shortfall_of(repo, fleet_id(tree)?, &chain, pin)?);
-        }
-        let problem = shortfalls[pin].as_ref().map(|shortfall| {
-            device.at.problem(format!(
-                "its `pin` names a commit that {shortfall}: pin one that `trimtab endorse` made"
-            ))
-        });
-        findings.note_for(&device.id, Level::Warning, problem);
-    }
-    Ok(())
-}
-
-fn shortfall_of(repo: &Repo, fleet: Digest, chain: &Chain, pin: &str) -> Result<Option<String>> {
-    let Some(id) = repo.git.find(pin)? else { return Ok(None) };
-    // A policy may name the tip of a branch that this clone has never had.
-    let needed = chain.signatures_for(|tip| repo.git.is_ancestor(&id, tip).unwrap_or(false));
-    let (policy, objects) = (chain.last().0, repo.git.objects()?);
-    let tally = Tally::count(fleet, policy, needed, &objects.commit(&id)?, |id| objects.parent(id))?;
-    Ok(tally.shortfall(policy.number))
 }

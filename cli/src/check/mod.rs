@@ -19,6 +19,7 @@ use crate::{
     findings::{Findings, Level},
     guard::Guard,
     parallel::{bounded, in_chunks},
+    pin_signatures,
     published::Published,
     repo::Repo,
 };
@@ -47,7 +48,7 @@ pub fn run(repo: &Repo) -> Result<()> {
     let mut need = None;
     if let Some(fleet) = &fleet {
         history.read(|repo| history::check_pins(repo, fleet, &mut findings));
-        history.read(|repo| history::check_signatures_of_pins(repo, &tree, fleet, &mut findings));
+        history.read(|repo| pin_signatures::check(repo, &tree, fleet, &mut findings));
         let (of_devices, first_need) = bounded(|| check_devices(fleet, is_whole))?;
         findings.absorb(of_devices);
         need = fleet.needs_agent().cloned().or(first_need);

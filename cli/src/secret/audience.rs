@@ -4,10 +4,11 @@
 //! `trimtab secret set`. So what was pulled must be signed. What is uncommitted is the operator's own.
 
 use anyhow::{Context, Result, ensure};
-use trimtab_fleet::{Digest, Fleet};
+use trimtab_fleet::{Digest, Fleet, text::short_commit, trust::Chain};
 use trimtab_git::objects::Part;
 
 use crate::{
+    fully_signed,
     published::{Published, is_signed},
     repo::Repo,
 };
@@ -15,7 +16,7 @@ use crate::{
 pub fn check_signed(repo: &Repo, signed: Option<&str>) -> Result<()> {
     let head = repo.git.resolve("HEAD")?;
     if is_signed(repo, &head)? {
-        return Ok(());
+        return warn_unless_endorsed(repo, &head);
     }
     let chain = Published::find(repo)?.chain_of(&repo.committed(&head, Part::TRUST)?.1)?;
     let (policy, _) = chain.last();
@@ -27,6 +28,23 @@ pub fn check_signed(repo: &Repo, signed: Option<&str>) -> Result<()> {
         audience(repo, &head)? == audience(repo, &reference)?,
         "who gets the secrets has changed since {signed}: review that with `trimtab release`, and try again"
     );
+    Ok(())
+}
+
+/// No refusal, since a signer may well commit a change of recipients and then encrypt for them, before either is endorsed.
+fn warn_unless_endorsed(repo: &Repo, head: &str) -> Result<()> {
+    let chain = Chain::read(&repo.committed(head, Part::TRUST)?.1)?;
+    if chain.last().0.signatures == 1 || chain.last().0.releases_only {
+        return Ok(());
+    }
+    for base in fully_signed::last(repo, head, &chain, None)? {
+        if audience(repo, &base.commit).ok() != audience(repo, head).ok() {
+            remark!(
+                "warning: who gets the secrets has changed since {0}, the last fully signed commit: unless that change is yours, read `trimtab plan --from {0}` before you push",
+                short_commit(&base.commit)
+            );
+        }
+    }
     Ok(())
 }
 
