@@ -52,6 +52,7 @@ mod secrets;
 mod server;
 mod services;
 mod sharing;
+mod slow_senders;
 mod sysctl;
 mod trust;
 mod tryout;

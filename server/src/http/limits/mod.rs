@@ -1,28 +1,24 @@
 //! Bounds on connections and requests. docs/reference/server.md lists these.
 
+mod bodies;
+
 use std::{
     collections::HashMap,
     net::IpAddr,
-    sync::{Arc, Mutex},
+    sync::{Arc, LazyLock, Mutex},
     time::Duration,
 };
 
-use axum::{
-    extract::Request,
-    http::{StatusCode, header},
-    middleware::Next,
-    response::Response,
-};
-use tokio::sync::Semaphore;
+use axum::{body::HttpBody, extract::Request, http::StatusCode, middleware::Next, response::Response};
 
+use self::bodies::Budget;
 use super::failure::Failure;
 use crate::{auth::subscriber, locks::lock};
 
 /// A whole fleet may come through one proxy or one carrier's address. Devices' streams do not count.
 const CONNECTIONS_PER_ADDRESS: usize = 4096;
 const REQUEST_TIME: Duration = Duration::from_secs(60);
-const SMALL_BODY: u64 = 32 << 10;
-static LARGE_BODIES: Semaphore = Semaphore::const_new(64);
+static BODIES: LazyLock<Budget> = LazyLock::new(|| Budget::new(64 << 20));
 
 /// How many are open from each address.
 #[derive(Clone, Default)]
@@ -55,15 +51,21 @@ impl Drop for ConnectionPermit {
 
 /// Bounds the time of each request, and the memory that the bodies of all take together.
 pub async fn bound(request: Request, next: Next) -> Result<Response, Failure> {
-    let headers = request.headers();
-    let length =
-        headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<u64>().ok());
-    let is_large = length > Some(SMALL_BODY) || headers.contains_key(header::TRANSFER_ENCODING);
     let answer = async {
-        let _permit = if is_large { LARGE_BODIES.acquire().await.ok() } else { None };
-        next.run(request).await
+        if request.body().is_end_stream() {
+            return Ok(next.run(request).await);
+        }
+        // It is kept until the answer, since the handler has the body until then.
+        let share = BODIES.share();
+        tokio::select! {
+            response = next.run(request.map(|body| share.meter(body))) => Ok(response),
+            () = share.revoked() => Err(Failure(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "the request came too slowly while the server needed its memory for others: try again".into(),
+            )),
+        }
     };
-    tokio::time::timeout(REQUEST_TIME, answer)
-        .await
-        .map_err(|_| Failure(StatusCode::REQUEST_TIMEOUT, "the request took over a minute: try again".into()))
+    tokio::time::timeout(REQUEST_TIME, answer).await.map_err(|_| {
+        Failure(StatusCode::REQUEST_TIMEOUT, "the request took over a minute: try again".into())
+    })?
 }
