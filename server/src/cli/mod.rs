@@ -2,6 +2,7 @@
 
 mod data;
 mod serve;
+mod test_alert;
 
 use std::{ffi::OsString, path::PathBuf, process::ExitCode};
 
@@ -50,6 +51,8 @@ enum Command {
         #[arg(long, value_name = "FILE")]
         ca_file: Option<PathBuf>,
     },
+    /// Send a test message to each target of alerts, and say which have accepted it
+    TestAlert(test_alert::TestAlert),
 }
 
 pub fn command_line() -> clap::Command {
@@ -63,6 +66,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Serve(options) => serve::serve(*options),
         Command::Backup { data, file } => data::back_up(&data, &file),
         Command::Migrate { data, database, ca_file } => data::migrate(&data, &database, ca_file.as_deref()),
+        Command::TestAlert(options) => test_alert::send(&options),
     };
     match done {
         Ok(()) => ExitCode::SUCCESS,

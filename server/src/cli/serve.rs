@@ -30,7 +30,7 @@ use crate::{
     intake::Intake,
     jobs::{
         adviser::{self, Adviser},
-        alerts::Alerts,
+        alerts::{self, Alerts},
         bridge, maintenance, replication, review, watch,
     },
     query::Queries,
@@ -90,9 +90,8 @@ pub struct Serve {
     /// How many devices to tell of a commit each second
     #[arg(long, default_value = "50", value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     hint_rate: u32,
-    /// Post here when a rollout halts, or devices escalate or go silent
-    #[arg(long, env = "TRIMTAB_ALERT_URL", hide_env_values = true, value_name = "URL")]
-    alert_url: Option<String>,
+    #[command(flatten)]
+    alerts: alerts::Options,
     #[command(flatten)]
     adviser: adviser::Options,
 }
@@ -103,11 +102,7 @@ pub fn serve(options: Serve) -> Result<()> {
     let access = access(&options).map_err(|message| anyhow!(message))?;
     let files = options.tls_cert.as_ref().zip(options.tls_key.as_ref());
     let tls = files.map(|(chain, key)| Tls::new(chain, key)).transpose()?;
-    let alert_url = options.alert_url.as_deref().map(|url| {
-        let url = reqwest::Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        url.context("--alert-url is not a URL: write https://HOST/PATH")
-    });
-    let (alert_url, adviser) = (alert_url.transpose()?, Adviser::new(&options.adviser, &access.web)?);
+    let (targets, adviser) = (options.alerts.targets()?, Adviser::new(&options.adviser, &access.web)?);
     let listener = runtime
         .block_on(TcpListener::bind(&options.listen))
         .with_context(|| format!("cannot listen on {} (give --listen a free HOST:PORT)", options.listen))?;
@@ -133,9 +128,9 @@ pub fn serve(options: Serve) -> Result<()> {
         ),
     );
 
-    if let Some(url) = alert_url {
+    if !targets.is_empty() {
         let client = web::client(&access.web).map_err(|message| anyhow!(message))?;
-        let alerts = Alerts::new(state.clone(), counters, url, client);
+        let alerts = Alerts::new(state.clone(), counters, targets, client);
         thread::spawn(|| alerts.run(runtime.handle()));
     }
     if let Some(adviser) = adviser {

@@ -14,8 +14,40 @@ use super::{
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct SentAlert {
     pub at: i64,
-    /// Devices, or a commit.
+    /// The devices that the alert was about and that have not recovered, or a commit.
     pub subjects: BTreeSet<String>,
+    /// `None` in a row from a server that had one target, and told of no endings.
+    #[serde(default)]
+    pub course: Option<AlertCourse>,
+}
+
+/// A cause from its first alert to its end.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AlertCourse {
+    /// Counts the alerts for this cause.
+    pub round: u32,
+    pub began: i64,
+    pub ended: Option<i64>,
+    /// Of the last alert.
+    pub summary: String,
+    pub reason: String,
+    /// For how many seconds the cause must be gone before it has ended.
+    pub calm: i64,
+    /// Devices that have had the cause since the last alert, and have not recovered.
+    pub joined: BTreeSet<String>,
+    /// How many devices have left the fleet without recovering.
+    pub departed: usize,
+    /// By the id of a target, which is a digest and never its URL.
+    pub delivered: BTreeMap<String, AlertDelivery>,
+}
+
+/// The last message that one target has accepted.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct AlertDelivery {
+    pub round: u32,
+    pub at: i64,
+    pub is_ending: bool,
 }
 
 #[derive(Deserialize)]

@@ -30,7 +30,7 @@ mod value;
 mod vitals;
 
 pub use self::{
-    alerts::SentAlert,
+    alerts::{AlertCourse, AlertDelivery, SentAlert},
     changes::Backlog,
     commits::{ChangeVerb, CommitRecord, CommitRow, Plan, PlannedChange},
     connection::{Store, Transaction},

@@ -1,5 +1,9 @@
 //! What the server tells other programs: webhooks, metrics and exports.
 
+mod replicas;
+mod services;
+mod targets;
+
 use serde_json::{Value, json};
 use trimtab_tests::{Behaviour, GitHost, Impostor, Lab, Server, assert_has, eventually, project};
 
