@@ -22,6 +22,7 @@ mod power;
 mod reboots;
 mod rescue;
 mod retention;
+mod server_image;
 mod slow_systemd;
 mod stability;
 mod sysctl;
