@@ -104,7 +104,8 @@ pub fn fate(snapshot: &FleetSnapshot, all: &[DeviceView], key: &AlertKey, reason
         return if is_unjudged { Fate::Unknown } else { Fate::Recovered };
     }
     let Ok(view) = all.binary_search_by_key(&id, |view| view.id).map(|index| &all[index]) else {
-        return Fate::Departed;
+        // A new leader's inventory may be behind the rollout, which all servers share.
+        return if rollout.tip().devices.contains_key(id) { Fate::Unknown } else { Fate::Departed };
     };
     // Only a device that is heard can be over its trouble.
     match view.report().filter(|_| view.liveness.hearing == Hearing::Online) {
