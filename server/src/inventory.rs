@@ -19,6 +19,9 @@ pub struct Inventory {
     /// The number of its trust policy.
     #[serde(default)]
     pub policy: u32,
+    /// How many signers that policy asks for.
+    #[serde(default)]
+    pub signatures: u32,
     /// The oldest agent that can read the commit. It is not stored, since the first pull reads the commit again.
     #[serde(skip)]
     pub needs_agent: Option<AgentNeed>,

@@ -25,6 +25,9 @@ _trimtab__server() {
             trimtab__server,serve)
                 cmd="trimtab__server__subcmd__serve"
                 ;;
+            trimtab__server,test-alert)
+                cmd="trimtab__server__subcmd__test__subcmd__alert"
+                ;;
             *)
                 ;;
         esac
@@ -32,7 +35,7 @@ _trimtab__server() {
 
     case "${cmd}" in
         trimtab__server)
-            opts="-h -V --help --version serve backup migrate"
+            opts="-h -V --help --version serve backup migrate test-alert"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -90,7 +93,7 @@ _trimtab__server() {
             return 0
             ;;
         trimtab__subcmd__server__subcmd__serve)
-            opts="-h --repo --fleet --branch --listen --data --database --poll --token-file --ssh-key --known-hosts --ca-file --tls-cert --tls-key --mirror --hint-rate --alert-url --adviser-url --adviser-model --adviser-key-file --adviser-threshold --adviser-budget --adviser-timeout --help"
+            opts="-h --repo --fleet --branch --listen --data --database --poll --token-file --ssh-key --known-hosts --ca-file --tls-cert --tls-key --mirror --session-age --hint-rate --alert-url --adviser-url --adviser-model --adviser-key-file --adviser-threshold --adviser-budget --adviser-timeout --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -148,6 +151,10 @@ _trimtab__server() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --session-age)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --hint-rate)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -177,6 +184,28 @@ _trimtab__server() {
                     return 0
                     ;;
                 --adviser-timeout)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        trimtab__subcmd__server__subcmd__test__subcmd__alert)
+            opts="-h --alert-url --ca-file --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --alert-url)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --ca-file)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

@@ -29,6 +29,7 @@ complete -c trimtab-server -n "__fish_trimtab_server_needs_command" -s V -l vers
 complete -c trimtab-server -n "__fish_trimtab_server_needs_command" -f -a "serve" -d 'Take reports, and serve the dashboard and the API'
 complete -c trimtab-server -n "__fish_trimtab_server_needs_command" -f -a "backup" -d 'Copy the database, also while a server is using it'
 complete -c trimtab-server -n "__fish_trimtab_server_needs_command" -f -a "migrate" -d 'Copy a stopped server\'s SQLite database and tokens into an empty PostgreSQL database'
+complete -c trimtab-server -n "__fish_trimtab_server_needs_command" -f -a "test-alert" -d 'Send a test message to each target of alerts, and say which have accepted it'
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l repo -d 'The fleet repo: https, http, ssh or a local path' -r
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l fleet -d 'What `trimtab id` prints' -r
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l branch -r
@@ -42,8 +43,9 @@ complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l 
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l tls-cert -d 'Speak HTTPS with this PEM certificate chain, which is read again when it changes' -r -F
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l tls-key -d 'Its private key' -r -F
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l session-age -d 'How long a browser stays signed in' -r
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l hint-rate -d 'How many devices to tell of a commit each second' -r
-complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l alert-url -d 'Post here when a rollout halts, or devices escalate or go silent' -r
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l alert-url -d 'Post here when a rollout halts, or devices escalate or go silent. Repeat it for more targets. SHAPE is slack, teams, discord, google-chat, ntfy, alertmanager, json or json-with-endings' -r
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l adviser-url -d 'An OpenAI-compatible API, up to and with its /v1. It is sent gaps, their history and log lines' -r
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l adviser-model -d 'The model to ask there' -r
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l adviser-key-file -d 'Its API key, unless that is in TRIMTAB_ADVISER_KEY or it needs none' -r -F
@@ -58,3 +60,6 @@ complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand migrate" -
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand migrate" -l database -d 'postgres://USER:PASSWORD@HOST/NAME' -r
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand migrate" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand migrate" -s h -l help -d 'Print help'
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand test-alert" -l alert-url -d 'Post here when a rollout halts, or devices escalate or go silent. Repeat it for more targets. SHAPE is slack, teams, discord, google-chat, ntfy, alertmanager, json or json-with-endings' -r
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand test-alert" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand test-alert" -s h -l help -d 'Print help'

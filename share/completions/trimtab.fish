@@ -38,6 +38,7 @@ complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "verify" -d 'Judge t
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "trust" -d 'Change who may sign'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "secret" -d 'Manage encrypted values'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "release" -d 'Sign a branch\'s tree onto the branch that devices follow'
+complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "endorse" -d 'Show what the checked-out commit changes, and add your signature to it'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "bundle" -d 'Write one file that takes a branch to devices without a network'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "status" -d 'Show how the fleet is doing, or one device'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "task" -d 'Have devices do something that their commit lists'
@@ -47,6 +48,7 @@ complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "ssh" -d 'Run ssh th
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "gap" -d 'List what devices cannot mend by themselves, and approve remedies'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "device" -d 'Accept new devices, change their labels, and retire old ones'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "rollout" -d 'Watch and steer the waves'
+complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "operator" -d 'Say who may use the status server, and for what'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "provision" -d 'Write a mounted image\'s agent.toml, and check that it would work'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "generate" -d 'Write JSON Schemas, shell completions and man pages'
 complete -c trimtab -n "__fish_trimtab_using_subcommand demo" -l listen -d 'Where the dashboard listens [default: a free port]' -r
@@ -83,16 +85,20 @@ complete -c trimtab -n "__fish_trimtab_using_subcommand verify" -l allowed-signe
 complete -c trimtab -n "__fish_trimtab_using_subcommand verify" -s C -d 'Work as if started in this folder' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand verify" -l json -d 'Print one JSON object for each commit'
 complete -c trimtab -n "__fish_trimtab_using_subcommand verify" -s h -l help -d 'Print help'
-complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and not __fish_seen_subcommand_from show add-signer remove-signer add-admin remove-admin threshold releases-only sign" -s C -d 'Work as if started in this folder' -r -F
-complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and not __fish_seen_subcommand_from show add-signer remove-signer add-admin remove-admin threshold releases-only sign" -s h -l help -d 'Print help'
-complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and not __fish_seen_subcommand_from show add-signer remove-signer add-admin remove-admin threshold releases-only sign" -f -a "show" -d 'Print the newest policy'
-complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and not __fish_seen_subcommand_from show add-signer remove-signer add-admin remove-admin threshold releases-only sign" -f -a "add-signer" -d 'Let a key sign commits'
-complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and not __fish_seen_subcommand_from show add-signer remove-signer add-admin remove-admin threshold releases-only sign" -f -a "remove-signer" -d 'Stop a key from signing commits'
-complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and not __fish_seen_subcommand_from show add-signer remove-signer add-admin remove-admin threshold releases-only sign" -f -a "add-admin" -d 'Let a key approve policies'
-complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and not __fish_seen_subcommand_from show add-signer remove-signer add-admin remove-admin threshold releases-only sign" -f -a "remove-admin" -d 'Stop a key from approving policies'
-complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and not __fish_seen_subcommand_from show add-signer remove-signer add-admin remove-admin threshold releases-only sign" -f -a "threshold" -d 'Set how many admins must approve a policy'
-complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and not __fish_seen_subcommand_from show add-signer remove-signer add-admin remove-admin threshold releases-only sign" -f -a "releases-only" -d 'Have devices accept only what `trimtab release` made for their branch'
-complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and not __fish_seen_subcommand_from show add-signer remove-signer add-admin remove-admin threshold releases-only sign" -f -a "sign" -d 'Approve a policy that another admin wrote'
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and not __fish_seen_subcommand_from show add-signer remove-signer add-admin remove-admin threshold signatures releases-only sign" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and not __fish_seen_subcommand_from show add-signer remove-signer add-admin remove-admin threshold signatures releases-only sign" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and not __fish_seen_subcommand_from show add-signer remove-signer add-admin remove-admin threshold signatures releases-only sign" -f -a "show" -d 'Print the newest policy'
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and not __fish_seen_subcommand_from show add-signer remove-signer add-admin remove-admin threshold signatures releases-only sign" -f -a "add-signer" -d 'Let a key sign commits'
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and not __fish_seen_subcommand_from show add-signer remove-signer add-admin remove-admin threshold signatures releases-only sign" -f -a "remove-signer" -d 'Stop a key from signing commits'
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and not __fish_seen_subcommand_from show add-signer remove-signer add-admin remove-admin threshold signatures releases-only sign" -f -a "add-admin" -d 'Let a key approve policies'
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and not __fish_seen_subcommand_from show add-signer remove-signer add-admin remove-admin threshold signatures releases-only sign" -f -a "remove-admin" -d 'Stop a key from approving policies'
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and not __fish_seen_subcommand_from show add-signer remove-signer add-admin remove-admin threshold signatures releases-only sign" -f -a "threshold" -d 'Set how many admins must approve a policy'
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and not __fish_seen_subcommand_from show add-signer remove-signer add-admin remove-admin threshold signatures releases-only sign" -f -a "signatures" -d 'Set how many different signers must sign a commit before devices take it'
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and not __fish_seen_subcommand_from show add-signer remove-signer add-admin remove-admin threshold signatures releases-only sign" -f -a "releases-only" -d 'Have devices accept only what `trimtab release` made for their branch'
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and not __fish_seen_subcommand_from show add-signer remove-signer add-admin remove-admin threshold signatures releases-only sign" -f -a "sign" -d 'Approve a policy that another admin wrote'
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from show" -l server -d 'The status server, to name the devices whose agent does not enforce `signatures`' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from show" -l token -d 'Better given in the environment, where `ps` does not show it' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from show" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from show" -s C -d 'Work as if started in this folder' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from show" -s h -l help -d 'Print help'
 complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from add-signer" -l key -d 'An admin\'s private key, or the .pub file of one that ssh-agent holds. May be repeated' -r -F
@@ -110,6 +116,12 @@ complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_s
 complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from threshold" -l key -d 'An admin\'s private key, or the .pub file of one that ssh-agent holds. May be repeated' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from threshold" -s C -d 'Work as if started in this folder' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from threshold" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from signatures" -l key -d 'An admin\'s private key, or the .pub file of one that ssh-agent holds. May be repeated' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from signatures" -l server -d 'The status server, to name the devices whose agent does not enforce `signatures`' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from signatures" -l token -d 'Better given in the environment, where `ps` does not show it' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from signatures" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from signatures" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from signatures" -s h -l help -d 'Print help'
 complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from releases-only" -l key -d 'An admin\'s private key, or the .pub file of one that ssh-agent holds. May be repeated' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from releases-only" -s C -d 'Work as if started in this folder' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand trust; and __fish_seen_subcommand_from releases-only" -s h -l help -d 'Print help'
@@ -154,6 +166,10 @@ complete -c trimtab -n "__fish_trimtab_using_subcommand release" -l key -d 'The 
 complete -c trimtab -n "__fish_trimtab_using_subcommand release" -s C -d 'Work as if started in this folder' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand release" -l skip-waves -d 'Send it to every device at once'
 complete -c trimtab -n "__fish_trimtab_using_subcommand release" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand endorse" -l key -d 'Your private key, or the .pub file of one that ssh-agent holds' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand endorse" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand endorse" -l yes -d 'Do not ask after the plan. Without a terminal, nothing is asked'
+complete -c trimtab -n "__fish_trimtab_using_subcommand endorse" -s h -l help -d 'Print help'
 complete -c trimtab -n "__fish_trimtab_using_subcommand bundle" -l branch -d 'The branch that the devices follow' -r
 complete -c trimtab -n "__fish_trimtab_using_subcommand bundle" -l arch -d 'Take the apps\' files only for this architecture [default: for all]' -r
 complete -c trimtab -n "__fish_trimtab_using_subcommand bundle" -l artifact -d 'An app\'s file, in place of its download' -r -F
@@ -250,7 +266,7 @@ complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_sub
 complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from list" -l json
 complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from list" -s h -l help -d 'Print help'
 complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from approve" -l device -d 'For this device alone' -r
-complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from approve" -l by -d 'Your name, for the timeline' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from approve" -l by -d 'Your name for the timeline, if you use the shared token' -r
 complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from approve" -l server -d 'The status server. The sign-in link that it prints will do, token and all' -r
 complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from approve" -l token -d 'Better given in the environment, where `ps` does not show it' -r
 complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from approve" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
@@ -259,7 +275,7 @@ complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_sub
 complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from approve" -l json
 complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from approve" -s h -l help -d 'Print help'
 complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from withdraw" -l device -d 'For this device alone' -r
-complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from withdraw" -l by -d 'Your name, for the timeline' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from withdraw" -l by -d 'Your name for the timeline, if you use the shared token' -r
 complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from withdraw" -l server -d 'The status server. The sign-in link that it prints will do, token and all' -r
 complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from withdraw" -l token -d 'Better given in the environment, where `ps` does not show it' -r
 complete -c trimtab -n "__fish_trimtab_using_subcommand gap; and __fish_seen_subcommand_from withdraw" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
@@ -313,12 +329,14 @@ complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen
 complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from status" -s C -d 'Work as if started in this folder' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from status" -l json
 complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from status" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from hold" -l seen -d 'Refuse if the rollout has changed since `status --json` gave this as `seen`' -r
 complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from hold" -l server -d 'The status server. The sign-in link that it prints will do, token and all' -r
 complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from hold" -l token -d 'Better given in the environment, where `ps` does not show it' -r
 complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from hold" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from hold" -s C -d 'Work as if started in this folder' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from hold" -l json
 complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from hold" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from resume" -l seen -d 'Refuse if the rollout has changed since `status --json` gave this as `seen`' -r
 complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from resume" -l server -d 'The status server. The sign-in link that it prints will do, token and all' -r
 complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from resume" -l token -d 'Better given in the environment, where `ps` does not show it' -r
 complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from resume" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
@@ -326,12 +344,42 @@ complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen
 complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from resume" -l json
 complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from resume" -s h -l help -d 'Print help'
 complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from promote" -l commit -d 'Refuse unless this is the commit that the wave would pass on' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from promote" -l seen -d 'Refuse if the rollout has changed since `status --json` gave this as `seen`' -r
 complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from promote" -l server -d 'The status server. The sign-in link that it prints will do, token and all' -r
 complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from promote" -l token -d 'Better given in the environment, where `ps` does not show it' -r
 complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from promote" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from promote" -s C -d 'Work as if started in this folder' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from promote" -l json
 complete -c trimtab -n "__fish_trimtab_using_subcommand rollout; and __fish_seen_subcommand_from promote" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand operator; and not __fish_seen_subcommand_from add list remove" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand operator; and not __fish_seen_subcommand_from add list remove" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand operator; and not __fish_seen_subcommand_from add list remove" -f -a "add" -d 'Give a person a token of their own. It is the last word that is printed, and is never shown again'
+complete -c trimtab -n "__fish_trimtab_using_subcommand operator; and not __fish_seen_subcommand_from add list remove" -f -a "list" -d 'Show who has a token'
+complete -c trimtab -n "__fish_trimtab_using_subcommand operator; and not __fish_seen_subcommand_from add list remove" -f -a "remove" -d 'End a person\'s token, sessions, logs and tunnels'
+complete -c trimtab -n "__fish_trimtab_using_subcommand operator; and __fish_seen_subcommand_from add" -l role -d 'A viewer looks. Support also reads logs and runs tasks. An operator also steers. An admin also adds people' -r -f -a "viewer\t''
+support\t''
+operator\t''
+admin\t''"
+complete -c trimtab -n "__fish_trimtab_using_subcommand operator; and __fish_seen_subcommand_from add" -l match -d 'Only the devices with this label. Repeat it for more labels, or for more values of one' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand operator; and __fish_seen_subcommand_from add" -l expires -d 'How long the token lasts, such as 90d [default: until it is removed]' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand operator; and __fish_seen_subcommand_from add" -l server -d 'The status server. The sign-in link that it prints will do, token and all' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand operator; and __fish_seen_subcommand_from add" -l token -d 'Better given in the environment, where `ps` does not show it' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand operator; and __fish_seen_subcommand_from add" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand operator; and __fish_seen_subcommand_from add" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand operator; and __fish_seen_subcommand_from add" -l json
+complete -c trimtab -n "__fish_trimtab_using_subcommand operator; and __fish_seen_subcommand_from add" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand operator; and __fish_seen_subcommand_from list" -l server -d 'The status server. The sign-in link that it prints will do, token and all' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand operator; and __fish_seen_subcommand_from list" -l token -d 'Better given in the environment, where `ps` does not show it' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand operator; and __fish_seen_subcommand_from list" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand operator; and __fish_seen_subcommand_from list" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand operator; and __fish_seen_subcommand_from list" -l json
+complete -c trimtab -n "__fish_trimtab_using_subcommand operator; and __fish_seen_subcommand_from list" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand operator; and __fish_seen_subcommand_from remove" -l server -d 'The status server. The sign-in link that it prints will do, token and all' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand operator; and __fish_seen_subcommand_from remove" -l token -d 'Better given in the environment, where `ps` does not show it' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand operator; and __fish_seen_subcommand_from remove" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand operator; and __fish_seen_subcommand_from remove" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand operator; and __fish_seen_subcommand_from remove" -l json
+complete -c trimtab -n "__fish_trimtab_using_subcommand operator; and __fish_seen_subcommand_from remove" -s h -l help -d 'Print help'
 complete -c trimtab -n "__fish_trimtab_using_subcommand provision" -l fleet -d 'What `trimtab id` prints' -r
 complete -c trimtab -n "__fish_trimtab_using_subcommand provision" -l server -d 'The status server' -r
 complete -c trimtab -n "__fish_trimtab_using_subcommand provision" -l repo -d 'The fleet repo [default: the server\'s mirror]' -r

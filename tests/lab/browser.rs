@@ -122,6 +122,30 @@ impl Browser {
         }
     }
 
+    /// Moves the pointer to the middle of that element, and returns where that is.
+    #[track_caller]
+    pub fn point_at(&mut self, selector: &str) -> (f64, f64) {
+        self.wait_until(&format!("document.querySelector({selector:?}) != null"));
+        let place = self.value(&format!(
+            "{{ const it = document.querySelector({selector:?}); it.scrollIntoView({{block: 'nearest'}});
+              const box = it.getBoundingClientRect(); [box.x + box.width / 2, box.y + box.height / 2] }}"
+        ));
+        let (x, y) = (place[0].as_f64().unwrap(), place[1].as_f64().unwrap());
+        self.call("Input.dispatchMouseEvent", json!({"type": "mouseMoved", "x": x, "y": y}));
+        self.wait_until(&format!("document.querySelector({selector:?}).matches(':hover')"));
+        (x, y)
+    }
+
+    /// On whatever is there now.
+    pub fn click_at(&mut self, (x, y): (f64, f64)) {
+        for kind in ["mousePressed", "mouseReleased"] {
+            self.call(
+                "Input.dispatchMouseEvent",
+                json!({"type": kind, "x": x, "y": y, "button": "left", "clickCount": 1}),
+            );
+        }
+    }
+
     /// `scheme` is `light` or `dark`.
     pub fn emulate(&mut self, width: u32, height: u32, scheme: &str) {
         self.call(

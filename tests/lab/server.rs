@@ -154,6 +154,25 @@ impl<'a> Server<'a> {
         self.lab.sh(&format!("curl -sk -o page -w '%{{http_code}}' {arguments} '{}{path}'", self.url))
     }
 
+    /// Adds a named operator with these arguments, and returns their token.
+    #[track_caller]
+    pub fn add_operator(&self, arguments: &str) -> String {
+        self.cli(&format!("operator add {arguments}")).split_whitespace().last().unwrap().into()
+    }
+
+    /// The status code and the body of a request with that token.
+    pub fn ask(&self, token: &str, method: &str, path: &str) -> (String, String) {
+        let code = self.code(path, &format!("-g -X {method} -H 'Authorization: Bearer {token}'"));
+        (code, self.lab.read("page"))
+    }
+
+    /// Keeps the cookie in the file `jar`, and returns the value that the session's forms carry.
+    #[track_caller]
+    pub fn sign_in(&self, token: &str, jar: &str) -> String {
+        assert_eq!(self.code("/sign-in", &format!("-L -c {jar} -d token={}", token.trim())), "200");
+        self.lab.sh("grep -o 'name=\"csrf\" value=\"[0-9a-f]*' page | head -1 | cut -d'\"' -f4")
+    }
+
     /// The complaint of a command that must end with status 1.
     #[track_caller]
     pub fn refused(&self, arguments: &str) -> String {

@@ -94,7 +94,7 @@ fn in_chromium_a_remedy_is_approved_for_the_devices_that_the_filter_shows_and_is
     browser.emulate(360, 700, "light");
     browser.visit(&format!("{}/?label=site=oslo&token={}", server.url, server.token));
     browser.wait_for_text("#attention", "high severity +50");
-    browser.value("document.querySelector('#attention details').open = true; document.querySelector('button[value=\"run:b\"]').focus()");
+    browser.value("document.querySelector('#attention details').open = true; document.querySelector('[data-key=\"run:b\"] button').focus()");
     assert_eq!(browser.value("document.documentElement.scrollWidth <= 360"), true);
     browser.press("Enter");
     browser.wait_for_text("#attention", "run:b on 1 device");

@@ -128,7 +128,11 @@ fn an_approval_needs_an_operator_and_a_listed_remedy_outlasts_the_server_and_is_
     );
     assert!(!server.get("/api/v1/devices/a").contains("the boss"));
     a.report_gaps(&server, &[Impostor::gap("probe:p", "normal", 0)]);
-    assert!(!server.get("/").contains("/approve"), "neither device is free for another");
+    assert!(
+        !server.get("/").contains("<button class=\"small\">Approve"),
+        "neither device is free for another"
+    );
+    assert_has(&server.get("/"), "<button class=\"small\" disabled>Approve");
     assert_has(&server.cli(&format!("gap withdraw {gap} --all")), "Withdrawn for 1 device (b).");
     assert_eq!(offered(&server, &b), Value::Null);
 }

@@ -54,6 +54,7 @@ mod services;
 mod sharing;
 mod slow_senders;
 mod sysctl;
+mod team;
 mod trust;
 mod tryout;
 mod unreadable_repo;

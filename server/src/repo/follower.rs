@@ -304,6 +304,7 @@ fn inventory_of(snapshot: &Snapshot, fleet: &Fleet) -> Inventory {
         commit: Some(snapshot.commit().into()),
         subject: snapshot.subject().into(),
         policy: snapshot.policy(),
+        signatures: snapshot.signatures(),
         needs_agent: fleet.needs_agent().cloned(),
         tasks: fleet.task_names().map(String::from).collect(),
         devices: devices.collect(),

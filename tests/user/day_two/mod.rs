@@ -12,7 +12,7 @@ mod vitals;
 use trimtab_tests::{Device, Lab, Process, Server};
 
 /// The device `d` with `role`, running, and well in the eyes of its server.
-fn online<'a>(lab: &'a Lab, role: &str) -> (Device<'a>, Server<'a>, Process) {
+pub fn online<'a>(lab: &'a Lab, role: &str) -> (Device<'a>, Server<'a>, Process) {
     let device = lab.device("d");
     lab.role(role);
     let commit = lab.push();

@@ -85,7 +85,7 @@ fn the_debug_level_explains_requests_pulls_waves_and_commands_and_shows_no_secre
 
     let cookie = lab.sh("grep trimtab- jar | cut -f7");
     let log = lab.read("server.log");
-    assert!(cookie.len() == 64 && !log.contains(&cookie) && !log.contains("hush"), "{log}");
+    assert!(cookie.len() == 40 && !log.contains(&cookie) && !log.contains("hush"), "{log}");
     // The mirror's token starts with `canary:`, which is `Y2FuYXJ5O` in a header.
     assert_eq!(lab.try_sh("grep -E 'canary:[0-9a-f]|Y2FuYXJ5O' server.log").code, 1, "{log}");
 }

@@ -23,7 +23,7 @@ fn a_device_needs_a_newer_agent_only_while_its_own_is_older_than_the_commit_need
     let page = eventually(|| server.get("/"), |page| page.contains(MARK));
     let why = "needs agent 0.2.0 or newer, for the setting <code>log_level</code> at devices/unheard.toml:1.";
     assert_has(&page, why);
-    assert_has(&page, "<a href=\"/?version=agent%3D0.1.0#devices\">1 device with agent 0.1.0</a>");
+    assert_has(&page, "<a href=\"/devices?version=agent%3D0.1.0\">1 device with agent 0.1.0</a>");
     assert_has(&server.get("/devices/old"), why);
     for id in ["old", "exact", "later", "odd", "unheard"] {
         // The fleet's page marks it among what needs a person, and in the list.

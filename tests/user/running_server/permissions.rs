@@ -13,11 +13,8 @@ fn every_command_is_denied_to_a_reader_and_to_a_cookie_alone_and_is_carried_out_
     device.report_gaps(&server, &[Impostor::gap("probe:p", "high", 0)]);
     let gap = server.gap("probe:p", 1);
     let reader = lab.read("data/read-token");
-    let sign_in = |token: &str, jar: &str| {
-        assert_eq!(server.code(&format!("/?token={}", token.trim()), &format!("-L -c {jar}")), "200");
-        lab.sh("grep -o 'name=\"csrf\" value=\"[0-9a-f]*' page | head -1 | cut -d'\"' -f4")
-    };
-    let (readers_csrf, operators_csrf) = (sign_in(&reader, "reader"), sign_in(&server.token, "operator"));
+    let (readers_csrf, operators_csrf) =
+        (server.sign_in(&reader, "reader"), server.sign_in(&server.token, "operator"));
     let state =
         || (server.json("/api/v1/rollout")["log"].clone(), server.device("d").json["approvals"].clone());
     let assert_denied = |path: &str, arguments: &str, code: &str, why: &str| {

@@ -3,7 +3,6 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use maud::{Markup, html};
-use trimtab_fleet::version::AgentNeed;
 use trimtab_protocol::{
     api::{Cause, GapSummary, Pending, RolloutStatus, Standing},
     rollout::State,
@@ -26,7 +25,7 @@ use crate::{
 };
 
 const CAUSES: usize = 8;
-const VERSIONS: usize = 4;
+const NAMED: usize = 4;
 
 /// `chosen` are those of `all` that `filter` selects. What it hides is still counted.
 pub fn section(
@@ -47,15 +46,25 @@ pub fn section(
         rows.push(html! { li #server { p.head { (pill(Some("server"), false)) span.grow { (what) } } } });
     }
     rows.extend(rollout.iter().flat_map(|rollout| rollout_rows(rollout)));
-    let (inventory, everyone) = (&snapshot.repo.inventory, all.iter().collect::<Vec<_>>());
-    let outdated = outdated::by_agent(&everyone, inventory);
-    rows.extend(
-        inventory
-            .needs_agent
-            .iter()
-            .filter(|_| !outdated.is_empty())
-            .map(|need| outdated_row(need, &outdated)),
-    );
+    let inventory = &snapshot.repo.inventory;
+    let is_outdated =
+        |agent: Option<&str>, standing| outdated::unmet_need(inventory, agent, standing).is_some();
+    let is_lax = |agent: Option<&str>, standing| outdated::may_skip_signatures(inventory, agent, standing);
+    if let Some(need) = &inventory.needs_agent {
+        rows.extend(agents_row(
+            "outdated",
+            outdated::pill(),
+            outdated::explanation(need),
+            &outdated::by_agent(chosen, is_outdated),
+        ));
+    }
+    if inventory.signatures > 1 {
+        let (pill, why) = (
+            html! { span.pill.warn { "signatures not enforced" } },
+            outdated::signatures_explanation(inventory),
+        );
+        rows.extend(agents_row("unenforced", pill, why, &outdated::by_agent(chosen, is_lax)));
+    }
 
     let listing = query.gaps(all, |view| filter.selects(view, snapshot), CAUSES)?;
     let groups = cause::grouped(chosen.iter().copied().filter(|view| !cause::is_gap(view)));
@@ -71,11 +80,18 @@ pub fn section(
     if let more @ 1.. = (listing.count + groups.len()).saturating_sub(CAUSES) {
         rows.push(html! { li.muted #more { (counted(more, "more cause")) " in the " a href=(filter.link("/devices")) { "list of devices" } "." } });
     }
-    let is_troubled =
-        |view: &&&DeviceView| view.standing <= Standing::Silent || view.open_gaps().next().is_some();
-    if let hidden @ 1.. =
-        everyone.iter().filter(is_troubled).count() - chosen.iter().filter(is_troubled).count()
-    {
+    let is_troubled = |view: &DeviceView| {
+        let agent = view.report().map(|report| report.agent.as_str());
+        view.standing <= Standing::Silent
+            || view.open_gaps().next().is_some()
+            || is_outdated(agent, view.standing)
+            || is_lax(agent, view.standing)
+    };
+    let hidden = || {
+        all.iter().filter(|view| is_troubled(view)).count()
+            - chosen.iter().filter(|view| is_troubled(view)).count()
+    };
+    if let Some(hidden @ 1..) = filter.narrows().then(hidden) {
         rows.push(html! { li #hidden { p.head {
             span.pill.warn { "hidden" } span.grow { "The filter hides " (counted(hidden, "device")) " with a problem. " a href="/" { "Show all" } }
         } } });
@@ -136,26 +152,28 @@ fn cause_row(cause: &Cause, devices: &[&DeviceView], filter: &Filter) -> Markup 
     }
 }
 
-fn outdated_row(need: &AgentNeed, by_agent: &BTreeMap<&str, usize>) -> Markup {
-    html! {
-        li #outdated {
-            p.head { (outdated::pill()) span.count { (counted(by_agent.values().sum(), "device")) } }
-            p { (outdated::explanation(need)) }
-            (agent_links(by_agent))
+fn agents_row(
+    id: &str,
+    pill: Markup,
+    why: Markup,
+    by_agent: &BTreeMap<Option<&str>, usize>,
+) -> Option<Markup> {
+    (!by_agent.is_empty()).then(|| html! {
+        li id=(id) {
+            p.head { (pill) span.count { (counted(by_agent.values().sum(), "device")) } }
+            p { (why) }
+            @for (agent, count) in by_agent.iter().take(NAMED) { p.names { @match agent {
+                Some(agent) => a href=(Filter::default().with("version", &format!("agent={agent}")).link("/devices")) {
+                    (counted(*count, "device")) " with agent " (agent)
+                },
+                None => a href="/devices?status=never-seen" { (counted(*count, "device")) " whose agent has not reported" },
+            } } }
         }
-    }
-}
-
-fn agent_links(by_agent: &BTreeMap<&str, usize>) -> Markup {
-    html! { @for (agent, count) in by_agent.iter().take(VERSIONS) {
-        @let all = Filter::default().with("version", &format!("agent={agent}")).link("/devices");
-        p.names { a href=(all) { (counted(*count, "device")) " with agent " (agent) } }
-    } }
+    })
 }
 
 fn pending_row(pending: &[Pending]) -> Markup {
-    let first: Vec<_> =
-        pending.iter().take(VERSIONS).map(|pending| pending.enrolment.device.as_str()).collect();
+    let first: Vec<_> = pending.iter().take(NAMED).map(|pending| pending.enrolment.device.as_str()).collect();
     html! {
         li #pending {
             p.head { (pill(Some("pending"), false)) a.count href="/enrolments" { (counted(pending.len(), "device")) } }

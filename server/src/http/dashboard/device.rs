@@ -56,6 +56,9 @@ fn body(query: &Query, viewer: &Viewer, id: &str, paging: &Paging) -> Result<Mar
             a.label href=(Filter::default().with("label", &term).link("/devices")) { (term) }
         } }
         div { @if let Some(need) = need { p.banner { "This device needs a newer agent. " (outdated::explanation(need)) } } }
+        div { @if outdated::may_skip_signatures(&query.snapshot.repo.inventory, device.agent.as_deref(), device.standing) {
+            p.banner { "This device may not enforce the signatures. " (outdated::signatures_explanation(&query.snapshot.repo.inventory)) }
+        } }
         div { @for warning in device.warnings.iter().take(20) { p.banner { (sentence(warning)) } } }
         div.pair #now {
             section { h2 { "Status" } dl.card { @for (axis, value) in device.axes() {

@@ -1,9 +1,12 @@
-//! Devices whose agent is too old to read the inventory's commit.
+//! Devices whose agent is too old to read the inventory's commit, or to enforce its policy.
 
 use std::collections::{BTreeMap, HashMap};
 
 use maud::{Markup, html};
-use trimtab_fleet::version::{AgentNeed, AgentVersion};
+use trimtab_fleet::{
+    trust::SIGNATURES_SINCE,
+    version::{AgentNeed, AgentVersion},
+};
 use trimtab_protocol::api::Standing;
 
 use super::parts::sentence;
@@ -21,22 +24,37 @@ pub fn unmet_need<'a>(
     (agent?.parse::<AgentVersion>().ok()? < need.version).then_some(need)
 }
 
-/// How many of `chosen` they are, by the version of their agent.
-pub fn by_agent<'a>(chosen: &[&'a DeviceView], inventory: &Inventory) -> BTreeMap<&'a str, usize> {
+/// Whether a device may take what fewer have signed than the policy asks for. An agent that is not known may.
+pub fn may_skip_signatures(inventory: &Inventory, agent: Option<&str>, standing: Standing) -> bool {
+    let version = || agent.and_then(|agent| agent.parse::<AgentVersion>().ok());
+    inventory.signatures > 1
+        && standing != Standing::Retired
+        && version().is_none_or(|version| version < SIGNATURES_SINCE)
+}
+
+/// How many of `chosen` have an agent that `is_meant`, by its version. `None` is for those that have not reported.
+pub fn by_agent<'a>(
+    chosen: &[&'a DeviceView],
+    is_meant: impl Fn(Option<&str>, Standing) -> bool,
+) -> BTreeMap<Option<&'a str>, usize> {
     let (mut counts, mut verdicts) = (BTreeMap::new(), HashMap::new());
-    if inventory.needs_agent.is_none() {
-        return counts;
-    }
     for view in chosen {
         // Most devices run the same versions, and reading each one's report would take most of the page's time.
         let key = (view.summary().map(|summary| summary.versions), view.standing == Standing::Retired);
-        let outdated = verdicts.entry(key).or_insert_with(|| {
-            let agent = view.report().map(|report| report.agent.as_str());
-            unmet_need(inventory, agent, view.standing).and(agent)
+        let meant = verdicts.entry(key).or_insert_with(|| {
+            Some(view.report().map(|report| report.agent.as_str()))
+                .filter(|agent| is_meant(*agent, view.standing))
         });
-        outdated.iter().for_each(|agent| *counts.entry(*agent).or_default() += 1);
+        meant.iter().for_each(|agent| *counts.entry(*agent).or_default() += 1);
     }
     counts
+}
+
+pub fn signatures_explanation(inventory: &Inventory) -> Markup {
+    html! {
+        "The policy asks for " (inventory.signatures) " signatures, but an agent older than " (SIGNATURES_SINCE)
+        " takes what one signer has signed. Upgrade it with " code { "[agent.update]" } "."
+    }
 }
 
 pub fn pill() -> Markup {
