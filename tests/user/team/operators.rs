@@ -107,7 +107,7 @@ fn a_session_ends_on_sign_out_on_age_and_with_its_token_and_outlasts_a_restart()
     let serve = format!(
         "env TRIMTAB_TOKEN=new trimtab-server serve --fleet {} --repo origin.git --listen 127.0.0.1:0 --data data {}",
         lab.fleet_id,
-        lab.database_flag()
+        lab.postgres().map(|url| format!("--database {url}")).unwrap_or_default()
     );
     let _server = lab.spawn(&serve, "new.log");
     eventually(|| lab.read("new.log"), |log| log.contains("Dashboard"));
