@@ -40,3 +40,8 @@ groups:
         expr: increase(trimtab_alert_failures_total[30m]) > 3
         annotations:
           summary: The server cannot deliver its own alerts.
+      - alert: TrimtabDatabaseFails
+        expr: trimtab_database_ok == 0
+        for: 2m
+        annotations:
+          summary: The server's database is damaged, or takes no reports. /healthz says which.

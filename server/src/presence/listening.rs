@@ -15,22 +15,29 @@ pub struct Moment {
     pub now: i64,
     /// For how many seconds the server has been able to hear every device.
     pub(super) listening: i64,
-    /// When it had last been able to before that.
+    /// When its last absence began.
     pub(super) left: i64,
+    /// When the first began, of those that have followed each other too closely for a device to report in between.
+    pub(super) first_left: i64,
 }
 
 struct Times {
+    first_left: i64,
     left: i64,
     returned: i64,
     last_read: i64,
 }
 
 impl Times {
+    fn since(left: i64) -> Self {
+        Self { first_left: left, left, returned: now(), last_read: now() }
+    }
+
     fn note_absence(&mut self, from: i64, now: i64) {
         if from - self.returned > BRIEF {
-            self.left = from;
+            self.first_left = from;
         }
-        self.returned = now;
+        (self.left, self.returned) = (from, now);
     }
 }
 
@@ -38,7 +45,7 @@ pub struct Listening(Mutex<Times>);
 
 impl Default for Listening {
     fn default() -> Self {
-        Self(Mutex::new(Times { left: now(), returned: now(), last_read: now() }))
+        Self(Mutex::new(Times::since(now())))
     }
 }
 
@@ -51,7 +58,7 @@ impl Listening {
         if (now - before).abs() > FREEZE {
             times.note_absence(before.min(now), now);
         }
-        Moment { now, listening: now - times.returned, left: times.left }
+        Moment { now, listening: now - times.returned, left: times.left, first_left: times.first_left }
     }
 
     /// For a server that cannot take what devices send just now.
@@ -62,6 +69,6 @@ impl Listening {
 
     /// For a server that knows nothing of the time since `left`.
     pub fn restart(&self, left: i64) {
-        *lock(&self.0) = Times { left, returned: now(), last_read: now() };
+        *lock(&self.0) = Times::since(left);
     }
 }

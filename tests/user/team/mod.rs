@@ -1,6 +1,7 @@
 //! A team at the server: named people, exact orders, the audit trail, and pages that tell the truth.
 
 mod browser;
+mod guide;
 mod history;
 mod operators;
 mod orders;

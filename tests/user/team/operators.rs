@@ -144,7 +144,7 @@ fn the_audit_trail_pages_back_to_its_start_stays_text_and_no_order_is_carried_ou
     lab.device("d");
     let server = start(&lab, "");
     lab.sh(&format!(
-        "curl -s -X POST -H 'Authorization: Bearer {}' '{}/api/v1/tasks/t[1-120]/run?device==cmd;@x<b>'",
+        "curl -s -X POST -H 'Authorization: Bearer {}' '{}/api/v1/tasks/t[1-120]/run?device==cmd;@x%3Cb%3E'",
         server.token, server.url
     ));
     let (mut numbers, mut cursor) = (Vec::new(), Some(String::new()));

@@ -100,7 +100,7 @@ fn a_request_to_join_is_found_and_rejected_by_its_key_or_accepted_with_the_comma
     let page = server.get("/enrolments");
     assert!(!page.contains("stray") && page.contains("First asked <time"), "{page}");
     let command = page.split("command\">").nth(1).unwrap().split('<').next().unwrap();
-    lab.sh(&format!("cd fleet; export TRIMTAB_TOKEN={}; {command}; git push -q", server.token));
+    lab.sh(&format!("cd fleet; export TRIMTAB_TOKEN={}; {command}; git push -q origin main", server.token));
     server.wait_for("wanted", |seen| seen.json["device"] == "wanted");
 }
 

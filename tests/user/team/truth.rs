@@ -24,7 +24,7 @@ fn there_is_no_all_clear_while_a_filter_hides_a_failure_or_anything_else_needs_a
     server.cli("rollout hold");
     assert_eq!(attention("/"), "What needs you held The rollout goes on only when someone resumes it.");
     server.cli("rollout resume");
-    server.wait_for_rollout(|rollout| rollout["state"] == "done");
+    server.cli("rollout promote");
     report(&sick, &server, &json!({"sync": "rolled-back", "reasons": {"sync": "it broke"}}));
     let rollout = section(&server, "/rollouts", "rollout");
     assert!(
@@ -35,7 +35,7 @@ fn there_is_no_all_clear_while_a_filter_hides_a_failure_or_anything_else_needs_a
     );
 
     report(&sick, &server, &json!({}));
-    lab.sh("cd fleet; git commit -q --allow-empty --no-gpg-sign -m unsigned; git push -q");
+    lab.sh("cd fleet; git commit -q --allow-empty --no-gpg-sign -m unsigned; git push -q origin main");
     eventually(|| attention("/"), |text| text.contains("See the notice") && !text.contains(ALL_CLEAR));
 }
 
@@ -135,7 +135,7 @@ fn the_overview_names_the_devices_that_do_not_enforce_two_signatures() {
     report(&devices[0], &server, &json!({"agent": "0.1.0"}));
     report(&devices[1], &server, &json!({"agent": "0.2.0"}));
     assert!(!server.get("/").contains("not enforced"));
-    lab.sh("cd fleet; trimtab trust signatures 2 --key ../key; git add -A; git commit -qSm two; trimtab endorse --key ../second; git push -q");
+    lab.sh("cd fleet; trimtab trust signatures 2 --key ../key; git add -A; git commit -qSm two; trimtab endorse --key ../second; git push -q origin main");
     let attention = eventually(
         || section(&server, "/", "attention"),
         |text| text.contains("signatures not enforced 1 device"),

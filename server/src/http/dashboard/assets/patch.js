@@ -7,6 +7,8 @@ const CONTROLS = "form.order, a[href], summary";
 
 /** How far the page has been pushed down to keep a control in place, in pixels. */
 let offset = 0;
+/** The forms that were not updated because they are in use. One that is disabled meanwhile stays so. */
+const kept = new WeakSet();
 
 /**
  * Two nodes stand for the same thing only if this is equal.
@@ -52,10 +54,12 @@ function patchNode(old, next, inUse, released) {
   // What the user types or picks is theirs.
   if (old.matches("#q, select")) return;
   // The order stays the one that was shown. If that is out of date, the server refuses it and says why.
-  if (inUse.includes(old) && old !== released && old.matches("form:has(button:enabled)")) {
+  if (inUse.includes(old) && old !== released && (kept.has(old) || old.matches("form:has(button:enabled)"))) {
+    kept.add(old);
     if (next.querySelector("button:disabled")) disableOrders(old);
     return;
   }
+  kept.delete(old);
   const names = new Set([...old.getAttributeNames(), ...next.getAttributeNames()]);
   names.delete("open");
   for (const name of names) {
