@@ -35,7 +35,9 @@ fn clicks_on_hold_only_hold_and_a_resume_under_the_pointer_lifts_no_later_hold()
     browser.wait_until("!document.querySelector('[action=\"/rollout/resume\"] button').disabled");
     let resume = browser.point_at("[action='/rollout/resume'] button");
     let bo = server.add_operator("bo --role operator");
-    ["resume", "hold"].iter().for_each(|verb| drop(server.ask(&bo, "POST", &format!("/api/v1/rollout/{verb}"))));
+    ["resume", "hold"]
+        .iter()
+        .for_each(|verb| drop(server.ask(&bo, "POST", &format!("/api/v1/rollout/{verb}"))));
     browser.wait_for_text("#rollout", "An operator holds it: bo");
     browser.click_at(resume);
     // If the page has seen the moment in between, it has disabled the button.

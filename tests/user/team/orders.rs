@@ -53,8 +53,7 @@ fn a_stale_order_lifts_no_later_hold_releases_no_later_commit_and_says_what_has_
 #[test]
 fn resume_lifts_no_halt_that_its_sender_has_not_seen_and_a_halt_can_be_held() {
     let lab = Lab::local();
-    let (canary, rest) =
-        (Impostor::new(&lab, "c", "labels.ring = \"canary\""), Impostor::new(&lab, "d", ""));
+    let (canary, rest) = (Impostor::new(&lab, "c", "labels.ring = \"canary\""), Impostor::new(&lab, "d", ""));
     lab.greet("one");
     let server = start(&lab, "");
     [&canary, &rest].iter().for_each(|device| report(device, &server, &json!({})));

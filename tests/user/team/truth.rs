@@ -135,7 +135,7 @@ fn the_overview_names_the_devices_that_do_not_enforce_two_signatures() {
     report(&devices[0], &server, &json!({"agent": "0.1.0"}));
     report(&devices[1], &server, &json!({"agent": "0.2.0"}));
     assert!(!server.get("/").contains("not enforced"));
-    lab.sh("cd fleet; trimtab trust signatures 2 --key ../key; git add -A; git commit -qSm two; trimtab endorse --key ../second; git push -q origin main");
+    lab.sh("cd fleet; trimtab trust signatures 2 --key ../key; git add -A; git commit -qm two; trimtab endorse --key ../second; git push -q origin main");
     let attention = eventually(
         || section(&server, "/", "attention"),
         |text| text.contains("signatures not enforced 1 device"),
