@@ -141,6 +141,37 @@ fn an_agent_toml_that_cuts_the_link_is_rolled_back_and_the_agent_runs_on_the_old
 
 #[test]
 #[ignore = "needs root"]
+fn a_restart_that_waits_in_systemds_queue_rolls_nothing_back() {
+    let lab = Lab::in_test_host();
+    let device = Device::new(&lab, "pi");
+    lab.setting("settle", "\"10s\"");
+    let publish = |text: &str| {
+        lab.role(&format!(
+            r#"file."/conf".content = "{text}"
+            service.app = {{ command = ["sleep", "900"], restart_on = ["file:/conf"] }}
+            service.trimtab-agent.restart_on = ["file:/conf"]"#
+        ));
+        lab.push()
+    };
+    let first = publish("one");
+    device.run_as_unit("RestartSec=0");
+    // By then, both have been running for longer than `settle`.
+    wait_until_good(&lab, &device, &first);
+
+    // Neither is stopped before this unit has stopped.
+    lab.write("linger", "until test -e /lab/go; do sleep 0.05; done");
+    lab.sh("units='app.service trimtab-agent.service'; systemd-run -qu slow -p \"PartOf=$units\" -p \"After=$units\" -p 'ExecStop=/bin/sh /lab/linger' sleep 900");
+    let second = publish("two");
+    let queued = device.wait_for(|report| {
+        report.actions().contains(&"restart service:trimtab-agent".into()) || report.axis("health") == "degraded"
+    });
+    lab.write("go", "");
+    assert_eq!((queued.axis("commit"), queued.axis("health")), (&*second, "progressing"), "{queued:#?}");
+    device.wait_until_well_at(&second);
+}
+
+#[test]
+#[ignore = "needs root"]
 fn the_packaged_unit_starts_the_agent_on_its_fallback_after_a_boot() {
     let mut lab = Lab::in_test_host();
     lab.write("unit", include_str!("../../cross/trimtab-agent.service"));

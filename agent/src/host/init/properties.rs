@@ -67,7 +67,8 @@ pub fn parse(properties: &Properties, now: Duration) -> Result<Unit, String> {
         _ => "StateChangeTimestampMonotonic",
     };
     // While a job only waits in the queue, the last change of state may be weeks old.
-    let since = stamp(began).filter(|_| run != Run::Starting || get("ActiveState") == "activating");
+    let is_queued = has_job && matches!(get("ActiveState"), "active" | "inactive" | "failed");
+    let since = stamp(began).filter(|_| !is_queued);
     Ok(Unit {
         load: match get("LoadState") {
             "loaded" => Load::Loaded,
@@ -94,4 +95,21 @@ pub fn parse(properties: &Properties, now: Duration) -> Result<Unit, String> {
         unread_changes: get("NeedDaemonReload") == "yes",
         redefined: false,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_time_before_a_job_was_queued_does_not_count_as_time_spent_changing() {
+        let since = |state: &str| {
+            let shown = format!(
+                "ActiveState={state}\nJob=7\nStateChangeTimestampMonotonic=1000000\nInactiveExitTimestampMonotonic=1000000"
+            );
+            parse(&from_text(&shown)[0], Duration::from_secs(601)).unwrap().since.as_secs()
+        };
+        assert_eq!(["active", "inactive", "failed"].map(since), [0; 3]);
+        assert_eq!(["activating", "deactivating", "reloading"].map(since), [600; 3]);
+    }
 }

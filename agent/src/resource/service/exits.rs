@@ -37,7 +37,7 @@ impl ExitCounter {
     /// Returns whether it has just been found to have exited again.
     pub fn observed(&mut self, unit: &Unit) -> bool {
         let exited = match &unit.run {
-            Run::Running | Run::Active | Run::Reloading => {
+            Run::Running | Run::Active => {
                 let before =
                     std::mem::replace(&mut self.expected, Expected::Invocation(unit.invocation.clone()));
                 matches!(before, Expected::Invocation(old) if old != unit.invocation)
@@ -59,7 +59,8 @@ impl ExitCounter {
                 self.expected = Expected::Nothing;
                 false
             }
-            Run::Stopping { .. } | Run::Finished => false,
+            // A restart that is still queued looks like a reload, and the end of that run is no exit.
+            Run::Reloading | Run::Stopping { .. } | Run::Finished => false,
         };
         self.exits = self.exits.saturating_add(u32::from(exited));
         if matches!(unit.run, Run::Active | Run::Finished | Run::Skipped)
@@ -125,6 +126,17 @@ mod tests {
                 .0
         };
         assert_eq!([2, 3].map(health), [Health::Progressing, Health::Degraded]);
+    }
+
+    #[test]
+    fn restarts_that_wait_in_the_queue_are_no_exits() {
+        let mut counter = ExitCounter::default();
+        for [old, new] in [["a", "b"], ["b", "c"]] {
+            counter.expect(false);
+            counter.observed(&Unit { invocation: Some(old.into()), ..unit(Run::Reloading, 0) });
+            counter.observed(&Unit { invocation: Some(new.into()), ..unit(Run::Running, 0) });
+        }
+        assert_eq!(counter.exits, 0);
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! How a declared service is doing.
 
+use std::time::Duration;
+
 use trimtab_fleet::{
     spec::service::{Service, State},
     status::Health,
@@ -24,11 +26,8 @@ pub fn judge(pass: &mut Pass, job: &mut Job, want: &Service, unit: &Unit, sync: 
     let (id, settle, is_changing) = (job.id, pass.desired.settings.settle.get(), is_changing(want, unit));
     let host = pass.host;
     let log = || host.init.log_location(id.name());
-    // systemd cannot say how long a job has only waited in its queue.
-    let unit = Unit {
-        since: if is_changing { unit.since.max(job.underway_for()) } else { unit.since },
-        ..unit.clone()
-    };
+    let since = if is_changing { changing_for(job, unit, host.is_own_unit(id)) } else { unit.since };
+    let unit = Unit { since, ..unit.clone() };
     if let (Some(_), Run::Failed(how)) = (&want.schedule, &unit.run) {
         pass.findings.judge(id, Health::Degraded, format!("{id} {how} on its last run: see {}", log()));
     }
@@ -87,6 +86,18 @@ pub fn judge(pass: &mut Pass, job: &mut Job, want: &Service, unit: &Unit, sync: 
         }
         (Health::Degraded, _) => Readiness::Failed,
         (Health::Healthy, _) => Readiness::Ready,
+    }
+}
+
+/// For how long a unit is known to have been on its way to another state.
+fn changing_for(job: &Job, unit: &Unit, is_own: bool) -> Duration {
+    // systemd cannot say how long a job has only waited in its queue. An old answer says nothing of the time since.
+    let watched = if job.is_outdated { Duration::ZERO } else { job.underway_for() };
+    match unit.run {
+        // An agent that gets here is not stuck, however long it has taken to start or to end its last pass.
+        Run::Starting if is_own => watched,
+        Run::Stopping { .. } if is_own => Duration::ZERO,
+        _ => unit.since.max(watched),
     }
 }
 
