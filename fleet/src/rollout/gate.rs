@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Release, Tally,
     evidence::{Connectivity, Evidence, EvidenceByDevice, LastOnline, Observation},
+    wait::{Obstacle, Wait},
 };
 use crate::{text::counted, wave::Rule};
 
@@ -28,8 +29,8 @@ pub(super) struct Gate<'a> {
     pub members: &'a [&'a str],
     /// Devices of later waves, and whether one of the commits in play has them in this wave.
     pub later: &'a [(&'a str, bool)],
-    /// Whether a newer commit keeps a device from taking `new`.
-    pub stays: &'a dyn Fn(&str) -> bool,
+    /// What it pins or retires stays where it is, whatever an older commit says.
+    pub tip: &'a Release,
 }
 
 /// A device, and why it has failed.
@@ -73,8 +74,15 @@ impl Gate<'_> {
 
     /// Whether the device is meant to take `new`.
     fn is_bound(&self, id: &str) -> bool {
-        self.new.devices.get(id).is_some_and(|placement| !placement.pinned && !placement.retired)
-            && !(self.stays)(id)
+        self.new.devices.contains_key(id) && self.exemption(id).is_none()
+    }
+
+    /// Why the device is not meant to take `new`.
+    fn exemption(&self, id: &str) -> Option<Obstacle<'static>> {
+        [self.tip, self.new].into_iter().find_map(|release| {
+            let placement = release.devices.get(id)?;
+            placement.retired.then_some(Obstacle::Retired).or(placement.pinned.then_some(Obstacle::Pinned))
+        })
     }
 
     /// The evidence that are not of this wave's present devices, as far as they still say something of `new`.
@@ -105,31 +113,51 @@ impl Gate<'_> {
         if !needs_proof && !onward.any(|id| self.is_affected(id) && self.is_established(id)) {
             return (Verdict::Passed, tally, EvidenceByDevice::new());
         }
-        let (mut failures, mut soaks_left, mut clone) = (Vec::<Failure>::new(), Vec::new(), None);
-        for &id in self.members.iter().filter(|id| needs_proof && self.is_affected(id)) {
-            let Some(placement) = self.new.devices.get(id).filter(|_| self.is_bound(id)) else {
-                tally.absent += 1;
+        let (mut failures, mut wait) = (Vec::<Failure>::new(), Wait::default());
+        for &id in self.members.iter().filter(|_| needs_proof) {
+            let Some(placement) = self.new.devices.get(id) else { continue };
+            if placement.retired {
+                wait.add(id, Obstacle::Retired);
+            }
+            if !self.is_affected(id) {
                 continue;
-            };
+            }
+            if let Some(exemption) = self.exemption(id) {
+                tally.absent += 1;
+                wait.add(id, exemption);
+                continue;
+            }
             let (seen, mut entry) =
                 (observe(id), Evidence::after(before.get(id), self.wave, placement.digest));
             let is_well =
                 seen.report.is_some_and(|report| report.digest == entry.digest && report.is_sound());
             match (entry.note(&seen), seen.hearing) {
-                (Some(failure), _) => failures.push((id, failure)),
-                (None, _) if seen.is_cloned => (tally.absent, clone) = (tally.absent + 1, Some(id)),
+                (Some(failure), _) => {
+                    failures.push((id, failure));
+                    wait.add(id, Obstacle::Failed);
+                }
+                (None, _) if seen.is_cloned => {
+                    tally.absent += 1;
+                    wait.add(id, Obstacle::Cloned);
+                }
                 (None, Connectivity::Online) if is_well => {
                     match self.rule().soak.get().checked_sub(seen.soaked) {
                         None | Some(Duration::ZERO) => tally.passed += 1,
-                        Some(left) => soaks_left.push(left),
+                        Some(left) => wait.soaks_left.push(left),
                     }
                 }
-                (None, Connectivity::Late | Connectivity::Silent) if !entry.counts() => tally.absent += 1,
-                (None, _) => tally.pending += 1,
+                (None, Connectivity::Late | Connectivity::Silent) if !entry.counts() => {
+                    tally.absent += 1;
+                    wait.add(id, seen.report.map_or(Obstacle::NeverReported, |_| Obstacle::Offline));
+                }
+                (None, _) => {
+                    tally.pending += 1;
+                    wait.add(id, Obstacle::of_pending(&seen, entry.digest));
+                }
             }
             evidence.insert(id.into(), entry);
         }
-        (tally.failed, tally.soaking) = (failures.len(), soaks_left.len());
+        (tally.failed, tally.soaking) = (failures.len(), wait.soaks_left.len());
         let total = tally.passed + tally.soaking + tally.pending + tally.failed;
         let needed = self.rule().share_of(total).max(self.rule().min_devices.get() as usize);
 
@@ -142,10 +170,7 @@ impl Gate<'_> {
                 Verdict::Halted(reason)
             }
             None if !needs_proof || tally.passed >= needed => Verdict::Passed,
-            None => {
-                let aside = clone.map(|id| format!(" (two machines report as {id}, so it does not count)"));
-                Verdict::Waiting(self.explain(&tally, needed, soaks_left) + &aside.unwrap_or_default())
-            }
+            None => Verdict::Waiting(wait.explain(self.rule(), &tally, needed)),
         };
         (verdict, tally, evidence)
     }
@@ -195,22 +220,6 @@ impl Gate<'_> {
         }
         let reason = self.halt(wave, total, &failures, evidence)?;
         Some(format!("since wave {} passed, {reason}", self.rules[wave].name))
-    }
-
-    fn explain(&self, tally: &Tally, needed: usize, mut soaks_left: Vec<Duration>) -> String {
-        let (healthy, soak) = (tally.passed + tally.soaking, self.rule().soak);
-        soaks_left.sort();
-        match soaks_left.get(needed - tally.passed - 1) {
-            Some(left) => format!("it soaks for another {}", crate::duration::roughly(*left)),
-            None if healthy + tally.pending < needed => format!(
-                "it needs {} healthy for {soak}, and has {} online that the change affects: bring more online, or run `trimtab rollout promote`",
-                counted(needed, "device"),
-                healthy + tally.pending
-            ),
-            None => {
-                format!("it needs {} healthy for {soak}, and has {healthy} so far", counted(needed, "device"))
-            }
-        }
     }
 }
 

@@ -6,6 +6,7 @@
 mod evidence;
 mod gate;
 mod release;
+mod wait;
 
 use std::{cmp::Ordering, sync::Arc};
 
@@ -256,8 +257,6 @@ impl Rollout {
         let verdicts = self.open.windows(2).enumerate().map(|(wave, pair)| {
             let new = pair[0].as_deref().filter(|_| commit_of(&pair[0]) != commit_of(&pair[1]))?;
             let (members, later) = self.at_and_after(wave);
-            // What the tip pins or retires stays where it is, whatever an older commit says.
-            let stays = |id: &str| self.tip.devices.get(id).is_some_and(|tip| tip.pinned || tip.retired);
             let gate = Gate {
                 wave,
                 rules: rules.get(..=wave)?,
@@ -265,7 +264,7 @@ impl Rollout {
                 old: pair[1].as_deref(),
                 members: &members,
                 later: &later,
-                stays: &stays,
+                tip: &self.tip,
             };
             let (verdict, tally, evidence) = gate.evaluate(observe, self.evidence.get(wave).unwrap_or(&none));
             Some((Some((verdict, tally)), evidence))

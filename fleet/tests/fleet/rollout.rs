@@ -100,6 +100,22 @@ impl World {
         self.advance();
     }
 
+    /// The device is still on the commit before, and has this to say on one axis of its status.
+    fn hold_back(&mut self, id: &str, axis: &str, value: &str, reason: &str) {
+        let report = &mut self.heard.get_mut(id).expect("it has reported").1;
+        let mut json = json!(report);
+        json["status"][axis] = value.into();
+        json["status"]["reasons"] = json!({axis: reason});
+        json["progress"]["converged"] = (axis != "sync").into();
+        *report = serde_json::from_value(json).ok();
+        self.advance();
+    }
+
+    /// Why the canaries wait.
+    fn reason(&self) -> String {
+        self.rollout.stages()[0].reason.clone().unwrap_or_default()
+    }
+
     /// For c1, c2, e1, e2 and r1.
     fn offers(&self) -> String {
         ["c1", "c2", "e1", "e2", "r1"].map(|id| self.rollout.offer(id).unwrap_or("-")).concat()
@@ -234,10 +250,89 @@ fn a_cloned_canary_neither_blocks_nor_counts_and_is_named() {
     world.cloned = "c1";
     world.change("B");
     world.pass(&["c1"]);
-    let reason = world.rollout.stages()[0].reason.clone().unwrap_or_default();
-    assert!(reason.contains("two machines report as c1"), "{reason}");
+    assert!(world.reason().contains("c1 is cloned and does not count"), "{}", world.reason());
     world.pass(&["c2"]);
     assert_eq!(world.offers(), "BBBBA");
+}
+
+#[test]
+fn a_wave_names_the_devices_that_it_waits_for_and_what_each_says() {
+    let needs = |rest: &str| format!("it needs 2 devices healthy for 10m, and has {rest}");
+    let mut world = World::new();
+    world.change("B");
+    assert_eq!(world.reason(), needs("0: c1 and c2 have not taken the commit yet"));
+    world.hold_back("c1", "sync", "waiting", "commit B waits for the window 02:00-04:00");
+    world.hold_back("c2", "source", "unreachable", "the Git host does not answer");
+    assert_eq!(
+        world.reason(),
+        needs(
+            r#"0: c1 reports "commit B waits for the window 02:00-04:00"; c2 reports "the Git host does not answer""#
+        )
+    );
+    world.pass(&["c1"]);
+    world.hear("c2", Hearing::Late);
+    assert_eq!(world.reason(), needs("1: c2 is late with its heartbeat"));
+    world.hear("c2", Hearing::Awaited);
+    assert_eq!(world.reason(), needs("1: c2 has not reported since the server started"));
+    world.report("c2", "settling", Duration::ZERO);
+    world.hold_back(
+        "c2",
+        "sync",
+        "waiting",
+        "service:s waits to restart, since an application holds the lock",
+    );
+    assert_eq!(
+        world.reason(),
+        needs(r#"1: c2 reports "service:s waits to restart, since an application holds the lock""#)
+    );
+}
+
+#[test]
+fn a_wave_with_too_few_devices_says_why_each_does_not_count() {
+    let reason = |why: &str| {
+        format!(
+            "it needs 1 device healthy for 10m, and has 0 that can count: {why}. To go on anyway, run `trimtab rollout promote`"
+        )
+    };
+    let devices = DEVICES.replace("c1,canary,", "c1,canary,abcdef0") + "c3,canary,\nc4,canary,\n";
+    let mut world = World::new();
+    world.push(release("A2", WAVES, &devices, Some("A")));
+    world.pass(&["c3"]);
+    world.hear("c3", Hearing::Silent);
+    let mut next = release("B", WAVES, &devices, None);
+    Arc::make_mut(&mut next).devices.get_mut("c2").expect("c2").retired = true;
+    world.push(next);
+    assert_eq!(world.reason(), reason("c1 is pinned; c2 is retired; c3 is offline; c4 has never reported"));
+
+    let mut world = World::new();
+    world.push(release("B", WAVES, "e1,early,\ne2,early,\nr1,rest,\n", None));
+    assert_eq!(world.reason(), reason("the change affects no other device in the wave"));
+}
+
+#[test]
+fn the_reason_for_a_wait_stays_short_and_does_not_change_with_each_second() {
+    let ids: Vec<_> = (10..30).map(|number| format!("c{number}")).collect();
+    let devices = ids.iter().fold(DEVICES.to_owned(), |all, id| all + id + ",canary,\n");
+    let mut world = World::new();
+    world.push(release("A2", WAVES, &devices, Some("A")));
+    ids.iter().for_each(|id| world.pass(&[id]));
+    world.push(release("B", WAVES, &devices, None));
+    ids.iter().for_each(|id| world.hold_back(id, "sync", "waiting", &format!("{id} is busy")));
+    assert!(
+        world
+            .reason()
+            .ends_with(r#"c12 reports "c12 is busy"; c13, c14, c15 and 14 more report other reasons"#),
+        "{}",
+        world.reason()
+    );
+
+    let mut world = World::new();
+    world.change("B");
+    world.pass(&["c1"]);
+    for (left, said) in [(119, "2 min"), (61, "2 min"), (60, "minute at most"), (1, "minute at most")] {
+        world.report("c2", "healthy", SOAKED - Duration::from_secs(left));
+        assert_eq!(world.reason(), format!("it soaks for another {said}"));
+    }
 }
 
 #[test]
