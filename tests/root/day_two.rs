@@ -67,6 +67,35 @@ fn the_guide_for_a_device_that_misbehaves_works_with_journald_sshd_and_scp() {
 
 #[test]
 #[ignore = "needs root"]
+fn a_service_that_fails_for_a_new_reason_and_recovers_leaves_the_dated_lines_of_both_failures() {
+    let lab = Lab::in_test_host();
+    lab.write("app", "exec sleep 900");
+    lab.role(r#"service.app.command = ["sh", "/lab/app"]"#);
+    let (_device, server) = online(&lab, "127.0.0.1:0");
+    let times = [("first cause", 3), ("second cause", 4)].map(|(line, status)| {
+        lab.write("app", &format!("echo {line}; sleep 0.2; exit {status}"));
+        lab.try_sh("systemctl kill app");
+        let seen = server.wait_for("pi-1", |seen| {
+            let lines = seen.json["logs"]["service:app"].to_string();
+            seen.reason("health").contains(&format!("status {status}")) && lines.contains(line)
+        });
+        seen.json["logs_time"]["service:app"].as_i64().unwrap()
+    });
+    assert!(times[0] < times[1], "{times:?}");
+
+    lab.role(r#"service.app.command = ["sleep", "900"]"#);
+    let well = server.wait_until_well_at("pi-1", &lab.push());
+    assert!(well.json["logs"]["service:app"].is_null(), "{well:#?}");
+    let kept = well.json["events"].as_array().unwrap().iter().filter(|event| event["type"] == "log");
+    let kept: Vec<_> = kept.flat_map(|event| event["lines"].as_array().unwrap()).collect();
+    for cause in ["first cause", "second cause"] {
+        let is_dated = |line: &str| line.starts_with("20") && line.ends_with(cause);
+        assert!(kept.iter().any(|line| is_dated(line.as_str().unwrap())), "{cause}: {kept:#?}");
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
 fn a_container_and_a_compose_project_give_their_logs() {
     let (engine, command) =
         (compose_engine(), r#"["sh", "-c", "echo out; echo err >&2; trap exit TERM; sleep 900 & wait"]"#);

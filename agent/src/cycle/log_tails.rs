@@ -34,8 +34,11 @@ const BETWEEN_ENTRIES: Duration = Duration::from_secs(600);
 #[derive(Default)]
 pub struct LogTails {
     tails: BTreeMap<ResourceId, Tail>,
-    /// For each service, when its lines last went into the history.
-    entered: BTreeMap<ResourceId, Duration>,
+    /// For each service, when its lines last went into the history, and for which reason. Until the next entry is
+    /// due, one incident that ends with another reason gets an entry too, which takes that reason away.
+    entered: BTreeMap<ResourceId, (Duration, Option<String>)>,
+    /// Those of services that have stopped failing since [`LogTails::incidents`].
+    ended: Vec<(ResourceId, Tail)>,
 }
 
 #[derive(Default)]
@@ -96,7 +99,7 @@ impl LogTails {
                 services.entry(id).or_insert_with(|| reason.clone());
             }
         }
-        self.tails.retain(|id, _| keep || services.contains_key(id));
+        self.ended.extend(self.tails.extract_if(.., |id, _| !keep && !services.contains_key(id)));
         for (id, reason) in services.into_iter().take(SERVICES) {
             let tail =
                 self.tails.entry(id.clone()).or_insert_with(|| Tail { since: uptime(), ..Tail::default() });
@@ -117,17 +120,24 @@ impl LogTails {
         }
     }
 
-    /// The lines of each incident that is new, or has a new reason.
+    /// The lines of each incident that is new, has a new reason, or has ended with a reason that is not in the history.
     pub fn incidents(&mut self) -> Vec<Happening> {
-        self.entered.retain(|_, at| uptime() < *at + BETWEEN_ENTRIES);
+        self.entered.retain(|_, (at, _)| uptime() < *at + BETWEEN_ENTRIES);
         let mut happenings = Vec::new();
+        while let Some((id, Tail { asked, lines, .. })) = self.ended.pop() {
+            let is_other =
+                |first: &mut String| !lines.is_empty() && asked.is_some_and(|(_, last)| last != *first);
+            if self.entered.get_mut(&id).and_then(|(_, first)| first.take_if(is_other)).is_some() {
+                happenings.push(Happening::Log { resource: id.to_string(), lines });
+            }
+        }
         for (id, tail) in
             self.tails.iter_mut().filter(|(_, tail)| !tail.lines.is_empty() && tail.reading.is_none())
         {
             let reason = tail.asked.as_ref().map(|(_, reason)| reason.clone());
             if tail.entered_for != reason && !self.entered.contains_key(id) {
+                self.entered.insert(id.clone(), (uptime(), reason.clone()));
                 tail.entered_for = reason;
-                self.entered.insert(id.clone(), uptime());
                 happenings.push(Happening::Log { resource: id.to_string(), lines: tail.lines.clone() });
             }
         }
