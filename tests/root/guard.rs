@@ -163,7 +163,8 @@ fn a_restart_that_waits_in_systemds_queue_rolls_nothing_back() {
     lab.sh("units='app.service trimtab-agent.service'; systemd-run -qu slow -p \"PartOf=$units\" -p \"After=$units\" -p 'ExecStop=/bin/sh /lab/linger' sleep 900");
     let second = publish("two");
     let queued = device.wait_for(|report| {
-        report.actions().contains(&"restart service:trimtab-agent".into()) || report.axis("health") == "degraded"
+        report.actions().contains(&"restart service:trimtab-agent".into())
+            || report.axis("health") == "degraded"
     });
     lab.write("go", "");
     assert_eq!((queued.axis("commit"), queued.axis("health")), (&*second, "progressing"), "{queued:#?}");

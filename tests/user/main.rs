@@ -41,6 +41,7 @@ mod provisioning;
 mod prune;
 mod pull;
 mod remedies;
+mod repairs;
 mod replicas;
 mod rescue;
 mod retention;

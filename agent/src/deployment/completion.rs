@@ -9,7 +9,6 @@ use trimtab_fleet::{
         Kind, Spec,
         file::{Extent, File},
     },
-    status::Cause,
 };
 
 use crate::engine::Findings;
@@ -39,9 +38,8 @@ impl Return {
                 && resource.needs.iter().any(|need| touched.contains(&need.to_string()))
         });
         touched.extend(projects.map(|project| project.id.to_string()).collect::<Vec<_>>());
-        let drift = findings.open.iter().filter(|drift| drift.cause == Cause::Commit);
         let open: BTreeSet<_> =
-            drift.map(|drift| &drift.resource).filter(|id| touched.contains(*id)).collect();
+            findings.outstanding.iter().map(ToString::to_string).filter(|id| touched.contains(id)).collect();
         let failed = findings.faults.iter().filter(|(id, _)| {
             let name = id.to_string();
             let is_unplanned = || findings.open.iter().all(|drift| drift.resource != name);

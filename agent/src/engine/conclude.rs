@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use trimtab_fleet::{
     resource::ResourceId,
-    status::{Cause, Drift, Sync},
+    status::{Cause, Sync},
 };
 
 use super::{
@@ -55,7 +55,8 @@ impl Pass<'_> {
     pub(super) fn conclude(&mut self, job: &mut Job, end: End, left: &[Mismatch]) -> Readiness {
         let is_underway = matches!(end, End::Underway(_) | End::Changing | End::Delayed(_));
         job.memory.underway_since = is_underway.then(|| job.memory.underway_since.unwrap_or_else(uptime));
-        self.note_drift(job, &end, left);
+        let resists = matches!(end, End::Untouched(_) | End::Held(_) | End::Stuck(..) | End::Escalated(_));
+        self.note_open_drift(job, left, resists);
         self.note_evidence(job, &end);
 
         let id = job.id;
@@ -108,32 +109,6 @@ impl Pass<'_> {
         self.explain(format_args!("{how}"));
         self.findings.sync.note(Sync::Waiting, format!("{id} {how}"));
         readiness
-    }
-
-    /// Drift is news once: when it has been repaired, or when it is first found to resist.
-    fn note_drift(&mut self, job: &mut Job, end: &End, left: &[Mismatch]) {
-        let (id, cause) = (job.id, job.drift_cause());
-        let drift = |mismatches: &[Mismatch], repaired| -> Vec<Drift> {
-            mismatches.iter().map(|mismatch| mismatch.drift(id, cause, repaired)).collect()
-        };
-        // What an operator has asked for is no drift.
-        let is_ordered = self.present_remedy().is_some_and(|run| run.is_task() && run.remedy == *id);
-        self.findings.open.extend(drift(left, false));
-        match (end, &mut job.memory.episode) {
-            (End::InSync, episode) => {
-                let repaired = episode.take().filter(|episode| episode.has_acted && !is_ordered);
-                self.findings
-                    .news
-                    .extend(repaired.into_iter().flat_map(|episode| drift(&episode.mismatches, true)));
-            }
-            (End::Untouched(_) | End::Held(_) | End::Stuck(..) | End::Escalated(_), Some(episode))
-                if !episode.is_announced =>
-            {
-                episode.is_announced = true;
-                self.findings.news.extend(drift(left, false));
-            }
-            _ => {}
-        }
     }
 
     fn note_evidence(&mut self, job: &Job, end: &End) {

@@ -86,7 +86,8 @@ impl Pass<'_> {
             self.traits(id).is_defined_by_needs && !resource.needs.is_disjoint(&self.changed_for_commit);
         let memory = self.remember(&key, spec);
         if is_redefined {
-            (memory.backoff, memory.own, memory.is_unstable, memory.episode) = Default::default();
+            (memory.backoff, memory.own, memory.is_unstable, memory.episode, memory.is_announced) =
+                Default::default();
         }
         memory.is_redefined |= is_redefined;
         let cause = if memory.is_redefined { Cause::Commit } else { cause };
@@ -150,6 +151,7 @@ impl Pass<'_> {
         let outcome =
             Outcome { observed: None, is_in_sync, is_busy, readiness: self.conclude(&mut job, end, &left) };
         let readiness = target.health(self, &mut job, &outcome);
+        self.note_repairs(&mut job, is_in_sync);
         if let Some(sentence) = self.findings.evidence.ill.get(job.id) {
             self.explain(format_args!("is degraded: {sentence}"));
         }
@@ -253,7 +255,7 @@ impl Pass<'_> {
         job.memory.is_supplied =
             plan.obstacle.is_none() && plan.actions.iter().all(|action| download_of(action).is_none());
         for _ in 0..MOST_ACTIONS {
-            job.note_drift(&plan.mismatches);
+            self.add_drift(job, &plan.mismatches);
             let action = match self.choose(job, target, &mut plan) {
                 Ok(action) => action,
                 Err(end) => {
@@ -418,9 +420,11 @@ impl Pass<'_> {
         if result.is_ok() && !verb.is_preparation() {
             let _ = self.trigger_watchers(job, verb);
             self.memory.changed_at.insert(job.id.clone(), uptime());
-            self.changed_for_commit.extend((job.drift_cause() == Cause::Commit).then(|| job.id.clone()));
             let evidence = &mut self.findings.evidence;
-            evidence.changed |= job.drift_cause() == Cause::Commit;
+            if job.drift_cause() == Cause::Commit {
+                self.changed_for_commit.insert(job.id.clone());
+                (evidence.changed, self.memory.committed_at) = (true, Some(uptime()));
+            }
             // Pruning comes late in a pass, and may be the very fix for what has just been found ill.
             if !self.declared.contains_key(job.id) {
                 evidence.excused.extend(evidence.ill.keys().cloned());
@@ -429,7 +433,10 @@ impl Pass<'_> {
         let memory = &mut job.memory;
         if result.is_ok() {
             memory.underway_since = None;
-            memory.episode.iter_mut().for_each(|episode| episode.has_acted = true);
+            if let Some(episode) = &mut memory.episode {
+                episode.has_acted = true;
+                episode.may_not_last |= verb.pace != Pace::Instant;
+            }
         }
         if !verb.revives {
             memory.lacks_supply = result.is_err() && verb.supplies;

@@ -30,7 +30,9 @@ pub struct Findings {
     pub health: Axis<Health>,
     /// Drift that is still open.
     pub open: Vec<Drift>,
-    /// Drift that was repaired, or was first found to resist.
+    /// The resources that still lack something that the commit asks for.
+    pub outstanding: BTreeSet<ResourceId>,
+    /// Drift whose repair has held, or that was first found to resist.
     pub news: Vec<Drift>,
     /// What was done, or in a prediction what would be.
     pub actions: Vec<Action>,

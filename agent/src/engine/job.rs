@@ -5,7 +5,7 @@ use std::{any::Any, rc::Rc, time::Duration};
 use trimtab_fleet::{
     Digest,
     resource::{Resource, ResourceId, Watcher},
-    status::Cause,
+    status::{Cause, Drift},
 };
 
 use super::{
@@ -87,6 +87,16 @@ pub(super) struct Memory {
     pub failed: Vec<Rc<dyn Action>>,
     /// The drift since it was last in sync.
     pub episode: Option<Episode>,
+    /// A remedy, a task or a heal has asked for the latest episode.
+    pub is_called_on: bool,
+    /// Drift that has been closed, by a repair that has yet to hold.
+    pub unproven: Vec<Drift>,
+    /// The uptime before which no repair counts as having held.
+    pub proven_at: Duration,
+    /// Its drift has been told as not repaired, and no repair has held since.
+    pub is_announced: bool,
+    /// Its process has lately ended by itself.
+    pub has_crashed: bool,
     pub underway_since: Option<Duration>,
     pub sampling: Option<Sampling>,
     /// What its kind remembers.
@@ -106,9 +116,13 @@ impl Memory {
 
 pub(super) struct Episode {
     pub mismatches: Vec<Mismatch>,
+    /// For whose sake the agent acts.
     pub cause: Cause,
+    /// The cause that is reported. A commit may be behind a crash, though the start that follows is not its change.
+    pub origin: Cause,
     pub has_acted: bool,
-    pub is_announced: bool,
+    /// An action has set something going, such as a process.
+    pub may_not_last: bool,
 }
 
 /// For a kind whose health rests on a sample that it takes now and then.
@@ -172,6 +186,11 @@ impl<'a> Job<'a> {
         self.memory.is_unstable = is_unstable;
     }
 
+    /// After a crash, a repair takes longer to count as one.
+    pub fn set_crashed(&mut self, has_crashed: bool) {
+        self.memory.has_crashed = has_crashed;
+    }
+
     pub fn set_sampling(&mut self, sampling: Sampling) {
         self.memory.sampling = Some(sampling);
     }
@@ -184,22 +203,6 @@ impl<'a> Job<'a> {
     /// The cause of the drift that is being closed.
     pub(super) fn drift_cause(&self) -> Cause {
         self.memory.episode.as_ref().map_or(self.cause, |episode| episode.cause)
-    }
-
-    /// Adds to the drift since the job was last in sync.
-    pub(super) fn note_drift(&mut self, mismatches: &[Mismatch]) {
-        for mismatch in mismatches {
-            let fresh = || Episode {
-                mismatches: Vec::new(),
-                cause: self.cause,
-                has_acted: false,
-                is_announced: false,
-            };
-            let known = &mut self.memory.episode.get_or_insert_with(fresh).mismatches;
-            if !known.iter().any(|old| old.is_same_drift(mismatch)) {
-                known.push(mismatch.clone());
-            }
-        }
     }
 
     pub(super) fn open_drift(&self) -> Vec<Mismatch> {

@@ -9,6 +9,7 @@ mod conclude;
 mod conditions;
 mod converge;
 mod counts;
+mod drift;
 mod exposure;
 mod findings;
 mod gaps;
@@ -99,6 +100,8 @@ struct EngineMemory {
     locked: Option<(Duration, u64)>,
     /// When each resource was last acted on.
     changed_at: BTreeMap<ResourceId, Duration>,
+    /// When any was last acted on for a commit's sake.
+    committed_at: Option<Duration>,
     gaps: BTreeMap<ResourceId, OpenGap>,
     exposures: Exposures,
     /// The desired state that the exposures are about.

@@ -11,7 +11,6 @@ use trimtab_fleet::{
         package::Package,
         path::is_below,
     },
-    status::Cause,
 };
 
 use crate::engine::Findings;
@@ -106,9 +105,7 @@ pub fn is_of_a_program(id: &ResourceId, home: &Desired) -> bool {
 
 /// Whether no path or service is still as another state had it.
 pub fn is_in_place(findings: &Findings) -> bool {
-    let open = findings.open.iter().filter(|drift| drift.cause == Cause::Commit);
-    let mut ids = open.filter_map(|drift| drift.resource.parse::<ResourceId>().ok());
-    !ids.any(|id| id.kind().is_path() || id.kind() == Kind::Service)
+    !findings.outstanding.iter().any(|id| id.kind().is_path() || id.kind() == Kind::Service)
 }
 
 /// Of `ids`, those that are no application, and belong to none.

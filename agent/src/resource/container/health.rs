@@ -31,7 +31,9 @@ pub fn count_exits(job: &mut Job, members: &[Member]) {
         }
     }
     let is_looping = job.memory::<Exits>().values().any(ExitCounter::is_looping);
+    let has_crashed = job.memory::<Exits>().values().any(|exits| exits.has_crashed(true));
     job.set_unstable(is_looping);
+    job.set_crashed(has_crashed);
 }
 
 /// For a workload that should be running. `sync` is how its job has ended.

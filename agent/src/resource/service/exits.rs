@@ -76,6 +76,11 @@ impl ExitCounter {
         self.exits >= 2
     }
 
+    /// Whether it has lately ended by itself. Where a person `can_stop` it, an end without a cause is taken for that.
+    pub fn has_crashed(&self, can_stop: bool) -> bool {
+        self.exits > 0 && (self.last_ending.is_some() || !can_stop)
+    }
+
     pub fn fault(&self) -> String {
         self.last_ending
             .as_ref()

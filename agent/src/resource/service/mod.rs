@@ -257,8 +257,10 @@ impl Kind for Service {
         if matches!(self, Self::Declared(want) if want.state == State::Running) {
             let exits = job.memory::<ExitCounter>();
             let (fault, is_looping) = (exits.observed(unit).then(|| exits.fault()), exits.is_looping());
+            let has_crashed = exits.has_crashed(pass.host.init.has_unit_files());
             fault.into_iter().for_each(|fault| job.count_failure(format!("it {fault}")));
             job.set_unstable(is_looping);
+            job.set_crashed(has_crashed);
         }
     }
 
