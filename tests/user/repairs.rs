@@ -52,7 +52,7 @@ fn a_start_after_a_crash_is_not_repaired_until_it_has_outlasted_settle() {
     let (device, server) = online(&lab, APP);
     let _agent = device.run();
     server.wait_for("d", Report::is_well);
-    lab.sh(&format!("kill -KILL {}", device.pid("app")));
+    lab.sh(&format!("kill -USR1 {}", device.pid("app")));
     let seen = server.wait_for("d", |seen| seen.is_well() && seen.actions() == ["start service:app"]);
     assert_eq!(seen.drift(), [""; 0]);
     lab.write("d/root/conf", "crash");

@@ -160,7 +160,6 @@ fn a_process_whose_first_thread_has_ended_is_replaced_whole_and_its_end_is_named
         "d/root/lingers.py",
         "import ctypes, os, threading, time\nthreading.Thread(target=time.sleep, args=[600]).start()\nwhile not os.path.exists('end'): time.sleep(0.02)\nos.remove('end')\nctypes.CDLL(None).pthread_exit(None)",
     );
-    lab.setting("settle", "\"1s\"");
     lab.role("service.s.command = [\"python3\", \"lingers.py\"]");
     let (commit, _agent) = (lab.push(), device.run());
     device.wait_until_well_at(&commit);

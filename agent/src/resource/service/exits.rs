@@ -10,6 +10,8 @@ use crate::host::init::unit::{Run, Unit};
 pub const STEADY: Duration = Duration::from_secs(3);
 /// Earlier exits are forgotten once it has stayed up this long.
 pub const RECOVERED: Duration = Duration::from_secs(30);
+/// How a process ends on SIGKILL or SIGTERM, which come from outside. A container adds 128 to the number.
+const KILLED: [&str; 4] = ["signal 9", "signal 15", "status 137", "status 143"];
 
 /// Counts the exits that nobody asked for.
 #[derive(Clone, Debug, Default)]
@@ -78,7 +80,8 @@ impl ExitCounter {
 
     /// Whether it has lately ended by itself. Where a person `can_stop` it, an end without a cause is taken for that.
     pub fn has_crashed(&self, can_stop: bool) -> bool {
-        self.exits > 0 && (self.last_ending.is_some() || !can_stop)
+        let is_own = |how: &String| !KILLED.iter().any(|ending| how.ends_with(ending));
+        self.exits > 0 && self.last_ending.as_ref().map_or(!can_stop, is_own)
     }
 
     pub fn fault(&self) -> String {
@@ -142,6 +145,19 @@ mod tests {
             counter.observed(&Unit { invocation: Some(new.into()), ..unit(Run::Running, 0) });
         }
         assert_eq!(counter.exits, 0);
+    }
+
+    #[test]
+    fn a_kill_and_a_stop_are_no_crashes() {
+        let has_crashed = |run| {
+            let mut counter = ExitCounter::default();
+            counter.observed(&unit(Run::Running, 5));
+            counter.observed(&unit(run, 0));
+            counter.has_crashed(true)
+        };
+        let endings = ["exited with status 1", "was killed by signal 11", "was killed by signal 15"];
+        assert_eq!(endings.map(|how| has_crashed(Run::Failed(how.into()))), [true, true, false]);
+        assert!(!has_crashed(Run::Stopped));
     }
 
     #[test]
