@@ -145,6 +145,8 @@ fn pages(door: &Door, server: &Server) {
     let mut pages = [
         "/",
         "/?q=site-7+fails",
+        "/devices?sort=last_seen",
+        "/rollouts",
         "/devices/pi-000007",
         "/api/v1/devices",
         "/api/v1/devices?status=drifted",

@@ -1,8 +1,9 @@
-//! Makes docs/dashboard.png, of a simulated fleet whose model is a script. It leaves further pictures in target/tmp.
+//! Makes docs/dashboard.png, of a simulated fleet whose model is a script. It leaves a picture of every page in target/tmp.
+//! With `DEVICES` set, it makes only those, of a fleet of that size.
 
 use serde_json::{Value, json};
 use trimtab_fleet::{Fleet, Tree};
-use trimtab_tests::{Behaviour, Browser, Door, GitHost, Lab, Member, Server, eventually, project};
+use trimtab_tests::{Behaviour, Browser, Door, GitHost, Lab, Member, Server, Wire, eventually, project};
 
 const DEVICES: usize = 240;
 
@@ -44,7 +45,7 @@ fn gap(number: usize) -> Option<Value> {
     }))
 }
 
-fn report(member: &mut Member, door: &Door, number: usize, release: &Value) {
+fn report(member: &mut Member, wire: &mut Wire, number: usize, release: &Value) {
     let chromium = if number.is_multiple_of(9) { "119.0" } else { "120.0" };
     let mut status = json!({
         "commit": release["commit"], "source": "current", "sync": "synced", "health": "healthy",
@@ -56,18 +57,19 @@ fn report(member: &mut Member, door: &Door, number: usize, release: &Value) {
             ("escalated".into(), json!({"sync": gap["reason"]}), json!([gap]));
     }
     let drift = json!({
-        "id": "drift", "age_seconds": number.pow(3) % 172_799, "type": "drift",
+        "id": "drift", "age_seconds": number.pow(2) * 97 % 172_799, "type": "drift",
         "resource": "file:/etc/motd", "want": "mode 0644", "have": "mode 0600", "repaired": true,
     });
     let rest = json!({"digest": release["digest"], "heartbeat_seconds": if number % 96 == 22 { 0 } else { 600 }, "events": [drift]});
     let [status, rest] =
         [status, rest].map(|fields| fields.to_string()).map(|text| text[1..text.len() - 1].to_owned());
-    member.report(&mut door.connect().unwrap(), &status, &rest).unwrap();
+    member.report(wire, &status, &rest).unwrap();
 }
 
 fn main() {
     let lab = Lab::local();
-    let mut members = Member::enrol_all(&lab, DEVICES);
+    let other_size = std::env::var("DEVICES").ok().map(|count| count.parse().unwrap());
+    let mut members = Member::enrol_all(&lab, other_size.unwrap_or(DEVICES));
     let inventory = lab.read("fleet/devices/all.csv");
     let rows = inventory
         .lines()
@@ -93,11 +95,12 @@ fn main() {
     let server = Server::start_with(&lab, "127.0.0.1:0", &flags);
     let door = Door::of(&lab, &server);
     let mut report_all = |release: &Value, chosen: fn(usize) -> bool| {
+        let mut wire = door.connect().unwrap();
         members
             .iter_mut()
             .enumerate()
             .filter(|(number, _)| chosen(*number))
-            .for_each(|(number, member)| report(member, &door, number, release))
+            .for_each(|(number, member)| report(member, &mut wire, number, release))
     };
     report_all(&old, |_| true);
     let new = release(&lab, "1.5.0", "");
@@ -119,9 +122,20 @@ fn main() {
         browser.wait_for_text("#live", "Live");
         std::fs::write(project().join(file), browser.screenshot()).unwrap();
     };
-    take("/", (1280, 1220, "light"), "docs/dashboard.png");
-    server.cli(&format!("gap approve {} --device pi-000014", server.gap("probe:printer", 5)));
-    take("/", (390, 1300, "dark"), "target/tmp/phone.png");
-    take("/devices/pi-000014", (1280, 1100, "dark"), "target/tmp/device.png");
+    if other_size.is_none() {
+        take("/", (1280, 1220, "light"), "docs/dashboard.png");
+    }
+    let gap = server.json("/api/v1/gaps")["gaps"][0]["id"].take();
+    server.cli(&format!("gap approve {} --device pi-000014", gap.as_str().unwrap()));
+    let plan = format!("/rollouts/{}", new["commit"].as_str().unwrap());
+    for (index, path) in
+        ["/", "/devices", "/devices/pi-000014", "/rollouts", &plan, "/enrolments", "/activity"]
+            .into_iter()
+            .enumerate()
+    {
+        for (width, scheme) in [(1280, "light"), (1280, "dark"), (390, "light")] {
+            take(path, (width, 1400, scheme), &format!("target/tmp/page-{index}-{width}-{scheme}.png"));
+        }
+    }
     println!("{}", server.cli("gap list"));
 }

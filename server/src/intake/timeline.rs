@@ -8,6 +8,9 @@ use trimtab_protocol::{
 
 use crate::presence::pattern;
 
+const WARNING: &str = "warning";
+const MOST_WARNINGS: usize = 20;
+
 /// `own` with what the server has noticed around them, oldest first. `silent` is for how many seconds it was offline.
 pub fn complete(
     mut own: Vec<Event>,
@@ -52,7 +55,33 @@ pub fn complete(
             },
         ),
     );
+    let changes = warning_changes(before.map_or(&[], |before| &before.status.warnings), &report.status);
+    all.extend(changes.into_iter().enumerate().map(|(index, (value, warning))| {
+        let happening = EventKind::Status {
+            axis: WARNING.into(),
+            value: value.into(),
+            reason: Some(clipped(warning, 600)),
+        };
+        event(&format!("{WARNING} {index}"), 0, happening)
+    }));
     all
+}
+
+/// Those that have gone, and those that have come. A watching probe and a vital show only as these.
+fn warning_changes<'s>(before: &'s [String], status: &'s Status) -> Vec<(&'static str, &'s String)> {
+    let gists = |warnings: &'s [String]| -> Vec<_> {
+        warnings
+            .iter()
+            .take(MOST_WARNINGS)
+            .map(|warning| (pattern(warning, &status.device), warning))
+            .collect()
+    };
+    let (old, new) = (gists(before), gists(&status.warnings));
+    let only_in = |these: &[(String, &'s String)], others: &[(String, &'s String)], value| -> Vec<_> {
+        let own = these.iter().filter(|(gist, _)| others.iter().all(|(other, _)| other != gist));
+        own.map(|(_, warning)| (value, *warning)).collect()
+    };
+    [only_in(&old, &new, "cleared"), only_in(&new, &old, WARNING)].concat()
 }
 
 /// The axes that have another value, or are wrong for another reason. Health that is only on its way is no news.

@@ -128,6 +128,8 @@ impl Query<'_> {
         events.reverse();
         let alone = |(number, event)| Fold { number, last_number: number, events: vec![event], gist: None };
         let mut folds = if is_folded { fold(events) } else { events.into_iter().map(alone).collect() };
+        // A device may deliver an event after the server has noted a later one.
+        folds.sort_by_key(Fold::time);
         folds.reverse();
         let start = cursor.map_or(0, |cursor| {
             let place = |is_it: &dyn Fn(i64) -> bool| folds.iter().position(|fold| is_it(fold.number));

@@ -92,6 +92,7 @@ fn a_device_lists_what_it_should_have_with_each_state_and_a_commit_its_plan() {
     lab.role(&format!("{}probe.p = {{ command = [\"false\"], watch = true }}", role.replace("one", "two")));
     let commit = lab.push();
     eventually(|| wanted(&server), |text| text.contains("probe:p failing") && !text.contains("dropped"));
+    assert_has(&section(&server, "/devices/d", "timeline"), "warning probe:p");
     let plan = |server: &Server, commit: &str| {
         let path = format!("/rollouts/{}", &commit[..10]);
         eventually(|| server.get(&path), |page| page.contains("id=\"plan\""));

@@ -72,7 +72,7 @@ pub fn look(standing: Standing) -> (&'static str, &'static str) {
 /// With `stale`, the value is old news and gets no colour.
 pub fn pill(value: Option<&str>, stale: bool) -> Markup {
     let tone = match value {
-        None | Some("withdrawn" | "awaited") => "none",
+        None | Some("withdrawn" | "awaited" | "cleared") => "none",
         Some("late" | "offline" | "never-seen" | "held" | "warning" | "no-effect" | "expired") => "warn",
         _ if stale => "none",
         Some("online" | "current" | "synced" | "healthy" | "repaired" | "done" | "helped" | "succeeded") => {

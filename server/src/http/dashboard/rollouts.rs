@@ -109,7 +109,7 @@ fn totals(plan: &Plan) -> String {
 fn changes(plan: &Plan) -> Markup {
     html! { ul.card.rows {
         li {
-            p { "Compared with " a href={ "/rollouts/" (plan.from) } { (commit(Some(&plan.from))) } ": " (totals(plan)) }
+            p { "Compared with " a href={ "/rollouts/" (plan.from) } { (commit(Some(&plan.from))) } ". " (totals(plan)) }
             @if plan.compared < plan.changed { p.names.muted { "The counts below are from " (plan.compared) " of those devices, so a rare change may be missing." } }
             p.names.muted { "For every line that differs, check the commit out and run " code { "trimtab plan --from " (short_commit(&plan.from)) } "." }
         }

@@ -62,10 +62,10 @@ pub fn progress(
                             state => (pill(Some(state.as_str()), false)),
                         }
                         span.grow { a href={ "/rollouts/" (status.tip) } { (commit(Some(&status.tip))) } " " (status.subject) }
-                        @if has_waves {
+                        @if has_waves { div.buttons {
                             (Control { is_enabled: status.state != State::Held, ..control("hold", "Hold") }.shown_to(viewer))
                             (Control { is_enabled: matches!(status.state, State::Held | State::Halted), ..control("resume", "Resume") }.shown_to(viewer))
-                        }
+                        } }
                     }
                     @match status.state {
                         State::Held => p {
