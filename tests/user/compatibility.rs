@@ -199,3 +199,19 @@ fn a_format_5_database_keeps_its_vitals_tasks_and_track_record() {
     );
     eventually(|| device.read("log"), |log| log == "later\n");
 }
+
+/// `desk` is support for the site of `d`, and is signed in. The rollout of the second commit is held.
+#[test]
+fn a_format_6_database_keeps_its_operators_sessions_audit_trail_and_plans() {
+    let lab = server_fixture("format-6-team");
+    rejuvenate(&lab, "UPDATE sessions SET expires = NOW + 3600; UPDATE audit SET time = NOW");
+    let server = Server::start(&lab);
+    let (_, devices) = server.ask(lab.read("desk-token").trim(), "GET", "/api/v1/devices");
+    assert!(devices.contains("north") && !devices.contains("south"), "{devices}");
+    assert_eq!(server.code("/devices/d", &format!("-H 'Cookie: {}'", lab.read("desk-cookie").trim())), "200");
+    server.cli("rollout resume");
+    let entries = server.json("/api/v1/audit")["entries"].take();
+    let actions: Vec<_> = entries.as_array().unwrap().iter().map(|entry| &entry["action"]).collect();
+    assert_eq!(actions, ["resume", "sign-in", "hold", "add-operator"]);
+    assert_has(&server.get(&format!("/rollouts/{}", lab.sh("git -C fleet rev-parse main"))), "file:/greeting");
+}
