@@ -213,5 +213,8 @@ fn a_format_6_database_keeps_its_operators_sessions_audit_trail_and_plans() {
     let entries = server.json("/api/v1/audit")["entries"].take();
     let actions: Vec<_> = entries.as_array().unwrap().iter().map(|entry| &entry["action"]).collect();
     assert_eq!(actions, ["resume", "sign-in", "hold", "add-operator"]);
-    assert_has(&server.get(&format!("/rollouts/{}", lab.sh("git -C fleet rev-parse main"))), "file:/greeting");
+    assert_has(
+        &server.get(&format!("/rollouts/{}", lab.sh("git -C fleet rev-parse main"))),
+        "file:/greeting",
+    );
 }

@@ -130,7 +130,7 @@ impl ReceivedReport {
 
     /// Whether it is overdue only because the server was away: it was there until then, and has not had time to return.
     pub fn is_excused(&self, Moment { now, listening, left, first_left }: Moment) -> bool {
-        let left = if self.received <= first_left { first_left } else { left };
+        let left = if self.received < first_left { first_left } else { left };
         self.link(now) != Link::Online
             && self.received <= now - listening
             && self.link(left) != Link::Offline

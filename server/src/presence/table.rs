@@ -63,7 +63,7 @@ impl PresenceTable {
     pub fn reload(&self, stored: impl Iterator<Item = (ReceivedReport, Duration)>) {
         // Added in the order of the ids, they lie in memory in the order in which walks visit them.
         let stored: BTreeMap<_, _> = stored.map(|row| (row.0.report.status.device.clone(), row)).collect();
-        self.listening.restart(stored.values().map(|(last, _)| last.received).max().unwrap_or_else(now));
+        self.listening.restart(stored.values().map(|(last, _)| last.received + 1).max().unwrap_or_else(now));
         for (_, presence) in read(&self.by_id).iter().filter(|(id, _)| !stored.contains_key(*id)) {
             lock(presence).reset(None, Duration::ZERO);
         }

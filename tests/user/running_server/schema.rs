@@ -31,7 +31,12 @@ fn a_new_database_and_a_migrated_one_have_the_tables_of_the_released_format() {
     };
     let released = schema(&restored("format-6-team"));
     assert!(released.contains("audit") && released.contains("soaked_ms"), "{released}");
-    for lab in [Lab::local(), restored("format-3-server"), restored("format-4-remedies"), restored("format-5-vitals")] {
+    for lab in [
+        Lab::local(),
+        restored("format-3-server"),
+        restored("format-4-remedies"),
+        restored("format-5-vitals"),
+    ] {
         lab.device("d");
         lab.push();
         let _server = Server::start(&lab);
