@@ -53,6 +53,7 @@ mod secrets;
 mod server;
 mod services;
 mod sharing;
+mod slow_readers;
 mod slow_senders;
 mod sysctl;
 mod team;

@@ -35,6 +35,10 @@ impl Mirror {
         Ok(mirror)
     }
 
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
     fn git(&self) -> Command {
         let mut command = Command::new("git");
         command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
