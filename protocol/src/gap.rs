@@ -30,7 +30,7 @@ impl Severity {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Gap {
     pub resource: String,
     /// A sentence that starts with the resource.
@@ -46,7 +46,7 @@ pub struct Gap {
 }
 
 /// What the commit in force allows for a gap, and the loop does not try by itself.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Remedy {
     pub id: RemedyId,
     /// As the rest of a sentence. Secrets appear as stand-ins.
@@ -59,8 +59,9 @@ pub struct Remedy {
 ///
 /// A newer agent may name a kind that the reader does not know, and the rest of its report must still count.
 /// So only the shape is checked here. To learn the kind, parse [`RemedyId::as_str`] as the fleet's `ResourceId`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(description = "A resource's id: `KIND:NAME`.")]
 pub struct RemedyId(String);
 
 impl RemedyId {
@@ -103,7 +104,7 @@ impl fmt::Display for RemedyId {
 }
 
 /// Points. `total` is the sum of the rest.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Score {
     pub total: u32,
     pub severity: u32,

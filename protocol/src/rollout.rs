@@ -1,9 +1,11 @@
 //! How far a rollout has come, as the API shows it.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[schemars(rename = "RolloutState")]
 pub enum State {
     /// The tip is open to every wave.
     Done,
@@ -22,7 +24,7 @@ impl State {
 }
 
 /// One wave, for people.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Stage {
     pub name: String,
     /// The newest that is open to it.
@@ -35,7 +37,7 @@ pub struct Stage {
 }
 
 /// The devices that a change affects, by how they stand.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Tally {
     /// Healthy for the whole soak.
     pub passed: usize,

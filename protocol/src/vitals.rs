@@ -81,7 +81,7 @@ impl fmt::Display for Number {
 }
 
 /// What a device cannot measure is left out.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Vitals {
     /// When the server received them, in Unix seconds. A device leaves it out.
@@ -115,7 +115,7 @@ pub struct Vitals {
     pub custom: BTreeMap<String, Number>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Disk {
     pub mount: String,
@@ -128,7 +128,7 @@ pub struct Disk {
     pub read_only: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Memory {
     pub total_bytes: u64,
@@ -137,7 +137,7 @@ pub struct Memory {
 }
 
 /// The packages that have a newer version in the device's own package lists.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Updates {
     pub pending: u32,

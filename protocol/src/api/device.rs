@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -16,7 +17,7 @@ use crate::{
     vitals::Vitals,
 };
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Device {
     pub device: String,
@@ -59,14 +60,14 @@ pub struct Device {
     pub duplicate: Option<Duplicate>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct DevicePage {
     pub devices: Vec<Device>,
     /// The cursor of the next page.
     pub next: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct DeviceDetail {
     #[serde(flatten)]
     pub device: Device,
@@ -81,15 +82,21 @@ pub struct DeviceDetail {
     pub tasks: Vec<TaskRun>,
 }
 
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct VitalHistory {
+    /// Oldest first.
+    pub samples: Vec<VitalSample>,
+}
+
 /// The last vitals that a device has sent in one hour.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct VitalSample {
     /// Unix seconds.
     pub time: i64,
     pub values: BTreeMap<String, f64>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct TimelineEntry {
     /// It is not sent, since the API lists events only under their device.
     #[serde(skip)]
@@ -100,14 +107,14 @@ pub struct TimelineEntry {
     pub kind: EventKind,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct DailyUsage {
     /// The start of a UTC day, in Unix seconds.
     pub day: i64,
     pub bytes: u64,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Duplicate {
     #[serde(flatten)]
     pub status: Status,
@@ -116,7 +123,7 @@ pub struct Duplicate {
 }
 
 /// How a device is doing overall. Ordered by how soon a person should look.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Standing {
     Failing,
@@ -136,7 +143,7 @@ impl Standing {
 }
 
 /// Why a device needs a person, in a form that devices with the same trouble share.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Cause {
     /// The same for every device with this trouble.
     pub id: String,

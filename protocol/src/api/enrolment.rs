@@ -1,10 +1,11 @@
 //! Devices that ask to join.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::report::Enrolment;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Pending {
     #[serde(flatten)]
     pub enrolment: Enrolment,
@@ -18,7 +19,7 @@ pub struct Pending {
     pub cloned_from: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct PendingList {
     pub enrolments: Vec<Pending>,
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::task::Skipped;
@@ -11,14 +12,14 @@ use crate::{
 };
 
 /// One device's gap.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct DeviceGap {
     pub id: String,
     #[serde(flatten)]
     pub gap: Gap,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct GapListing {
     /// The highest score first.
     pub gaps: Vec<GapSummary>,
@@ -27,7 +28,7 @@ pub struct GapListing {
     pub adviser: Option<AdviserStatus>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct GapSummary {
     pub id: String,
     pub resource: String,
@@ -58,7 +59,7 @@ pub struct GapSummary {
     pub seen: String,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct TrackRecord {
     pub helped: u32,
     pub tried: u32,
@@ -77,7 +78,7 @@ impl std::fmt::Display for TrackRecord {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ApprovalTally {
     pub remedy: String,
     pub outcome: Outcome,
@@ -93,7 +94,7 @@ pub struct ApprovalTally {
 }
 
 /// What the model has made of one gap.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Advice {
     pub model: String,
     /// One of the gap's, or `None`.
@@ -107,7 +108,7 @@ pub struct Advice {
 }
 
 /// How the adviser is doing.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct AdviserStatus {
     pub model: String,
     pub threshold: u32,
@@ -119,7 +120,7 @@ pub struct AdviserStatus {
 }
 
 /// The latest approval of a remedy for one resource of one device, or the latest request for one of its tasks.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Approval {
     pub device: String,
     pub gap: String,
@@ -140,7 +141,7 @@ pub struct Approval {
 }
 
 /// The answer to approving a remedy, to running a task, or to withdrawing either.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct ApprovalResult {
     pub count: usize,
     /// Those whose approvals have changed.

@@ -9,8 +9,8 @@ mod team;
 
 pub use self::{
     device::{
-        Cause, DailyUsage, Device, DeviceDetail, DevicePage, Duplicate, Standing, TimelineEntry, VitalSample,
-        axes,
+        Cause, DailyUsage, Device, DeviceDetail, DevicePage, Duplicate, Standing, TimelineEntry,
+        VitalHistory, VitalSample, axes,
     },
     enrolment::{Pending, PendingList},
     gap::{

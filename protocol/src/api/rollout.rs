@@ -1,10 +1,11 @@
 //! How far the tip has come.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::rollout::{Stage, State};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RolloutStatus {
     pub state: State,
     pub tip: String,
@@ -17,7 +18,7 @@ pub struct RolloutStatus {
     pub seen: String,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Wave {
     #[serde(flatten)]
     pub stage: Stage,
@@ -28,7 +29,7 @@ pub struct Wave {
 }
 
 /// An entry of the rollout's log.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Note {
     /// Unix seconds.
     pub time: i64,

@@ -1,5 +1,6 @@
 //! Tasks, and what has come of running them.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -7,12 +8,12 @@ use crate::{
     status::Link,
 };
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct TaskListing {
     pub tasks: Vec<TaskSummary>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct TaskSummary {
     #[serde(flatten)]
     pub task: TaskOffer,
@@ -24,7 +25,7 @@ pub struct TaskSummary {
 }
 
 /// The latest request for one task on one device.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct TaskRun {
     pub device: String,
     pub link: Link,
@@ -46,7 +47,7 @@ pub struct TaskRun {
     pub output: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct TaskRunPage {
     pub runs: Vec<TaskRun>,
     /// The cursor of the next page.
@@ -54,14 +55,14 @@ pub struct TaskRunPage {
 }
 
 /// A device that an order has passed over.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Skipped {
     pub device: String,
     pub reason: String,
 }
 
 /// A log that was read in one piece.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct LogLines {
     pub lines: Vec<String>,
     /// The device's remark on them.

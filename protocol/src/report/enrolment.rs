@@ -1,6 +1,7 @@
 //! How a device that the inventory does not know asks to join.
 
 use aws_lc_rs::hmac;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::DeviceKey;
@@ -11,7 +12,7 @@ pub const ENROLMENT_PATH: &str = "/api/v1/enrolments";
 pub const JOIN_HEADER: &str = "trimtab-join";
 
 /// Signed with `key`, which shows that the device has it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Enrolment {
     pub fleet: Digest,
     pub device: String,
@@ -27,7 +28,7 @@ pub fn join_proof(token: &str, body: &[u8]) -> Vec<u8> {
 }
 
 /// What kind of machine it is. Each may be empty.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Facts {
     pub arch: Fact,
@@ -45,7 +46,7 @@ impl Facts {
 
 /// A device's own words become a label, which templates put into files and commands. So whatever
 /// is made into a fact keeps only letters, digits, spaces and `._-`, and starts with a letter or digit.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(from = "String")]
 pub struct Fact(String);
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text::{clipped, is_plain_name};
@@ -17,7 +18,7 @@ pub const MOST_TUNNELS: usize = 16;
 /// Each parameter of a task with the value that was chosen.
 pub type Parameters = BTreeMap<String, String>;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Offers {
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -32,7 +33,7 @@ pub struct Offers {
     pub refuses_tunnels: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct TaskOffer {
     pub name: String,
     /// As the rest of a sentence. Secrets appear as stand-ins.

@@ -1,5 +1,6 @@
 //! An approved remedy on its way to a device, and what comes of it. A task travels as a remedy for itself.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::offers::Parameters;
@@ -23,7 +24,7 @@ pub struct RemedyRequest {
     pub parameters: Parameters,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Outcome {
     Approved,
@@ -62,7 +63,7 @@ impl Outcome {
 }
 
 /// One change in the state of an approval.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct RemedyStep {
     pub approval: String,
     pub resource: String,

@@ -26,7 +26,7 @@ pub enum Permission {
 }
 
 impl Permission {
-    fn least_role(self) -> Role {
+    pub fn least_role(self) -> Role {
         match self {
             Self::RunTasks | Self::ReadLogs => Role::Support,
             Self::OpenTunnels | Self::ApproveRemedies | Self::RejectEnrolments | Self::SteerRollout => {
@@ -36,7 +36,7 @@ impl Permission {
         }
     }
 
-    fn reaches_whole_fleet(self) -> bool {
+    pub fn reaches_whole_fleet(self) -> bool {
         matches!(self, Self::SteerRollout | Self::ManageOperators)
     }
 }

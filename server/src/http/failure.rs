@@ -5,13 +5,20 @@ use axum::{
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use crate::error::Error;
 
 const LONGEST_TEXT: usize = 16 << 10;
 
 pub struct Failure(pub StatusCode, pub String);
+
+#[derive(Serialize, JsonSchema)]
+pub struct ErrorBody {
+    /// The cause and the fix, for a person to read.
+    error: String,
+}
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
@@ -34,7 +41,7 @@ impl From<Error> for Failure {
 
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
-        (self.0, Json(json!({"error": self.1}))).into_response()
+        (self.0, Json(ErrorBody { error: self.1 })).into_response()
     }
 }
 

@@ -3,6 +3,7 @@
 mod browser;
 mod guide;
 mod history;
+mod openapi;
 mod operators;
 mod orders;
 mod pages;

@@ -9,13 +9,21 @@ use super::{ask_to_join, audit, report, troubled};
 
 const ROLES: [&str; 4] = ["viewer", "support", "operator", "admin"];
 /// These take no operator, or end the session that the others need.
-const OTHERS: [&str; 7] =
-    ["/sign-in", "/sign-out", "/sign-in/sso", "/sign-in/callback", "/style.css", "/live.js", "/patch.js"];
+const OTHERS: [&str; 8] = [
+    "/api/v1/openapi.json",
+    "/sign-in",
+    "/sign-out",
+    "/sign-in/sso",
+    "/sign-in/callback",
+    "/style.css",
+    "/live.js",
+    "/patch.js",
+];
 const WEBSOCKET: &str =
     "-H 'Connection: upgrade' -H 'Upgrade: websocket' -H 'Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA=='";
 
 /// The method, the route's pattern, a path with that pattern, and the least role. A name that nothing has keeps an order from waiting for a device.
-const ROUTES: &[(&str, &str, &str, &str)] = &[
+pub const ROUTES: &[(&str, &str, &str, &str)] = &[
     ("GET", "/", "/", "viewer"),
     ("GET", "/activity", "/activity", "viewer"),
     ("GET", "/devices", "/devices", "viewer"),

@@ -3,6 +3,7 @@
 mod bearer;
 mod channels;
 mod commands;
+mod openapi;
 mod queries;
 mod team;
 
@@ -40,5 +41,6 @@ pub fn routes(service: &Arc<OperatorService>) -> Router<Arc<OperatorService>> {
         .route("/api/v1/tasks/{name}/{order}", post(commands::task))
         .route("/metrics", get(queries::metrics))
         .route_layer(from_fn_with_state(service.clone(), bearer::require_identity))
+        .route("/api/v1/openapi.json", get(openapi::serve))
         .layer(map_response(in_json))
 }

@@ -7,7 +7,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use serde::Deserialize;
-use trimtab_protocol::api::PendingList;
+use trimtab_protocol::api::{PendingList, VitalHistory};
 
 use super::bearer::Reader;
 use crate::{
@@ -16,8 +16,8 @@ use crate::{
     query::AuditFilter,
 };
 
-const PAGE: usize = 200;
-const LARGEST_PAGE: usize = 1000;
+pub const PAGE: usize = 200;
+pub const LARGEST_PAGE: usize = 1000;
 const GAPS: usize = 1000;
 
 #[derive(Deserialize)]
@@ -44,9 +44,7 @@ fn page(paging: Result<Query<Paging>, QueryRejection>) -> Result<(String, usize)
 }
 
 pub async fn vitals(Reader(caller): Reader, Path(id): Path<String>) -> Response {
-    caller
-        .query(move |query| query.vitals(&id).map(|samples| Json(serde_json::json!({"samples": samples}))))
-        .await
+    caller.query(move |query| query.vitals(&id).map(|samples| Json(VitalHistory { samples }))).await
 }
 
 pub async fn tasks(Reader(caller): Reader, filter: Filter) -> Response {
