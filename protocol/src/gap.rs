@@ -40,6 +40,7 @@ pub struct Gap {
     pub escalated: bool,
     pub age_seconds: u32,
     /// Up to [`MOST_FAILED_REPAIRS`].
+    #[schemars(description = "It stops counting once more would add nothing to the score.")]
     pub failed_repairs: u32,
     #[serde(default)]
     pub remedies: Vec<Remedy>,

@@ -20,7 +20,8 @@ the lowest that may use an operation. An operator with a match sees and reaches 
 A later release may add fields to any answer. Times are in Unix seconds.";
 
 pub async fn serve() -> impl IntoResponse {
-    static TEXT: LazyLock<String> = LazyLock::new(|| document().to_string());
+    // The fields' descriptions are their comments, which speak Rust.
+    static TEXT: LazyLock<String> = LazyLock::new(|| document().to_string().replace("`None`", "`null`"));
     ([(CONTENT_TYPE, "application/json")], TEXT.as_str())
 }
 

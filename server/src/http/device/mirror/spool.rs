@@ -63,6 +63,7 @@ pub struct Writer {
     spool: &'static Spool,
     key: Digest,
     folder: PathBuf,
+    withheld_until: Instant,
     content: watch::Sender<Content>,
 }
 
@@ -81,7 +82,8 @@ impl Spool {
         let (content, receiver) = watch::channel(Content::default());
         let answer = Arc::new(receiver);
         answers.insert(key, Arc::downgrade(&answer));
-        (Answer(answer), Some(Writer { spool: self, key, folder: folder.into(), content }))
+        let withheld_until = Instant::now() + SILENCE;
+        (Answer(answer), Some(Writer { spool: self, key, folder: folder.into(), withheld_until, content }))
     }
 }
 
@@ -103,7 +105,6 @@ impl Writer {
     }
 
     pub async fn copy(&self, mut source: impl AsyncRead + Unpin) -> Result<(), String> {
-        let started = Instant::now();
         loop {
             let mut chunk = Vec::with_capacity(CHUNK);
             match source.read_buf(&mut chunk).await {
@@ -112,7 +113,7 @@ impl Writer {
                 Err(error) => return Err(format!("the server cannot read git's answer: {error}")),
             }
             // While git works on a pack, it writes a sign of life every few seconds.
-            if started.elapsed() >= SILENCE && self.reserve(LARGEST) {
+            if Instant::now() >= self.withheld_until && self.reserve(LARGEST) {
                 self.content.send_modify(|content| content.stage = Stage::Growing);
             }
         }
@@ -240,10 +241,10 @@ mod tests {
     async fn an_answer_that_is_sent_while_it_grows_arrives_whole_and_gives_back_the_room_it_did_not_need() {
         static SPOOL: Spool = Spool::new(LARGEST);
         let (answer, writer) = SPOOL.answer(Digest::of(b""), &std::env::temp_dir());
-        let (writer, pack) = (writer.unwrap(), vec![7; 3 * CHUNK]);
+        let (writer, pack) =
+            (Writer { withheld_until: Instant::now(), ..writer.unwrap() }, vec![7; 3 * CHUNK]);
         writer.copy(&b"alive"[..]).await.unwrap();
-        assert!(writer.reserve(LARGEST));
-        writer.content.send_modify(|content| content.stage = Stage::Growing);
+        assert_eq!(SPOOL.room.available_permits(), 0);
         let mut chunks = answer.chunks().await.unwrap();
         assert_eq!(chunks.try_next().await.unwrap().unwrap(), b"alive");
         writer.finish(writer.copy(&pack[..])).await;
