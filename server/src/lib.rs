@@ -27,6 +27,7 @@ mod gaps;
 mod order;
 pub mod rollout;
 mod sessions;
+mod sso;
 mod tasks;
 mod team;
 

@@ -1,6 +1,6 @@
 //! docs/guides/tls.md, followed with the .deb, a real nginx and a certificate that is renewed.
 
-use trimtab_tests::{Device, Lab, code_blocks, eventually, hosting::issue, warnings};
+use trimtab_tests::{Device, Lab, assert_has, code_blocks, eventually, hosting::issue, warnings};
 
 use crate::{transports::start_sshd, tutorial::clean_host};
 
@@ -57,9 +57,65 @@ fn assert_is_hinted(lab: &Lab, device: &Device, greeting: &str) {
     device.wait_until_well_at(&lab.greet(greeting));
 }
 
+/// The status code of a request through the proxy, from that address. The answer goes to the files `headers` and `page`.
+fn ask(lab: &Lab, from: &str, path: &str, arguments: &str) -> String {
+    lab.sh(&format!(
+        "curl -s --cacert ca.pem --interface {from} -D headers -o page -w '%{{http_code}}' {arguments} 'https://{NAME}{path}'"
+    ))
+}
+
+fn assert_a_session_works_and_ends(lab: &Lab) {
+    let browse = |path: &str, arguments: &str| ask(lab, "127.0.0.5", path, arguments);
+    let field = |name: &str| {
+        lab.sh(&format!("grep -om1 'name=\"{name}\" value=\"[^\"]*' page | sed -n '1s/.*\"//p'"))
+    };
+    let newcomer = lab.device("new");
+    lab.sh("rm fleet/devices/new.toml; install -m600 /var/lib/trimtab-server/join-token join-token");
+    newcomer.set("server", &format!("https://{NAME}"));
+    newcomer.set("ca_file", "/lab/ca.pem");
+    newcomer.set("join_token_file", "/lab/join-token");
+    newcomer.once();
+
+    assert_eq!(browse("/sign-in", "-c jar -d token=word"), "303");
+    let cookie = lab.sh("grep -i ^set-cookie: headers");
+    ["; Secure", "; HttpOnly", "; SameSite=Lax"].iter().for_each(|flag| assert_has(&cookie, flag));
+    assert_eq!(browse("/enrolments", "-b jar"), "200");
+    assert_has(&lab.read("page"), &format!("--server 'https://{NAME}'"));
+
+    let (csrf, fingerprint) = (field("csrf"), field("fingerprint"));
+    let reject = format!("-b jar --data-urlencode 'fingerprint={fingerprint}'");
+    assert_eq!(browse("/enrolments/new/reject", &reject), "403");
+    assert_eq!(browse("/enrolments/new/reject", &format!("{reject} -d csrf={csrf}")), "303");
+    browse("/enrolments", "-b jar");
+    assert_has(&lab.read("page"), "No device asks to join.");
+
+    // The jar keeps the cookie, as a thief would.
+    assert_eq!(browse("/sign-out", &format!("-b jar -d csrf={csrf}")), "303");
+    assert_eq!(browse("/enrolments", "-b jar"), "401");
+}
+
+fn assert_clients_are_told_apart(lab: &Lab) {
+    let claim = "-H 'X-Forwarded-For: 192.0.2.1'";
+    let newest_address = || {
+        ask(lab, "127.0.0.5", "/api/v1/audit?limit=1", "-H 'Authorization: Bearer word'");
+        serde_json::from_str::<serde_json::Value>(&lab.read("page")).unwrap()["entries"][0]["address"].take()
+    };
+    assert_eq!(ask(lab, "127.0.0.6", "/sign-in", &format!("{claim} -d token=word")), "303");
+    assert_eq!(newest_address(), "127.0.0.6");
+    // Past the proxy, from an address that is not trusted.
+    lab.sh(&format!("curl -sf --interface 127.0.0.7 {claim} -d token=word http://127.0.0.1:8470/sign-in"));
+    assert_eq!(newest_address(), "127.0.0.7");
+
+    let guesses = format!(
+        "curl -s --cacert ca.pem --interface 127.0.0.8 -w '\\n%{{http_code}}\\n' -d token=wrong 'https://{NAME}/sign-in?[1-40]'"
+    );
+    eventually(|| lab.sh(&format!("{guesses} | tail -1")), |code| code == "429");
+    assert_eq!(ask(lab, "127.0.0.9", "/sign-in", "-d token=wrong"), "401");
+}
+
 #[test]
 #[ignore = "needs root"]
-fn the_documented_nginx_carries_the_stream_and_takes_up_a_renewal() {
+fn the_documented_nginx_carries_sessions_and_the_stream_and_takes_up_a_renewal() {
     let lab = lab();
     let (device, first) = (Device::new(&lab, "d"), renew(&lab));
     let site = &code_blocks("docs/guides/tls.md", "nginx")[0];
@@ -73,7 +129,7 @@ fn the_documented_nginx_carries_the_stream_and_takes_up_a_renewal() {
     start_server(
         &lab,
         &format!(
-            "FLAGS=--repo /lab/origin.git --fleet {} --poll 200ms --listen 127.0.0.1:8470",
+            "FLAGS=--repo /lab/origin.git --fleet {} --poll 200ms --listen 127.0.0.1:8470 --trusted-proxy 127.0.0.1",
             lab.fleet_id
         ),
     );
@@ -82,6 +138,8 @@ fn the_documented_nginx_carries_the_stream_and_takes_up_a_renewal() {
     assert_is_hinted(&lab, &device, "two");
     wait_for_certificate(&lab, &renew(&lab));
     assert_is_hinted(&lab, &device, "three");
+    assert_a_session_works_and_ends(&lab);
+    assert_clients_are_told_apart(&lab);
 
     // As a tunnel that passes no other upgrade.
     configure(

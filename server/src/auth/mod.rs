@@ -14,7 +14,7 @@ pub use self::{
     guesses::subscriber,
     mac::is_same,
     nonces::Nonces,
-    operator::{Credential, Operator, Permission, SHARED_NAMES},
+    operator::{Credential, Operator, Permission, Person, SHARED_NAMES},
     random::{random_id, random_secret},
     tokens::Tokens,
 };

@@ -26,7 +26,7 @@ use crate::{
     auth::{Auth, Nonces, Tokens},
     command::Commands,
     counters::Counters,
-    http::{self, DeviceService, OperatorService, Tls},
+    http::{self, DeviceService, OperatorService, Tls, TrustedProxy},
     intake::Intake,
     jobs::{
         adviser::{self, Adviser},
@@ -37,6 +37,7 @@ use crate::{
     repo::{Mirror, RepoFollower},
     rollout::controller::RolloutController,
     sessions::Sessions,
+    sso::{self, SingleSignOn},
     state::{RepoStatus, State},
     store::Store,
 };
@@ -81,6 +82,9 @@ pub struct Serve {
     /// Its private key
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
+    /// Believe X-Forwarded-For from this IP address, or from a network such as 10.0.0.0/24. Repeatable
+    #[arg(long, value_name = "ADDRESS")]
+    trusted_proxy: Vec<TrustedProxy>,
     /// Serve the branch to enrolled devices, so that they need no credential for the repo
     #[arg(long)]
     mirror: bool,
@@ -94,6 +98,8 @@ pub struct Serve {
     alerts: alerts::Options,
     #[command(flatten)]
     adviser: adviser::Options,
+    #[command(flatten)]
+    sso: sso::Options,
 }
 
 pub fn serve(options: Serve) -> Result<()> {
@@ -103,6 +109,7 @@ pub fn serve(options: Serve) -> Result<()> {
     let files = options.tls_cert.as_ref().zip(options.tls_key.as_ref());
     let tls = files.map(|(chain, key)| Tls::new(chain, key)).transpose()?;
     let (targets, adviser) = (options.alerts.targets()?, Adviser::new(&options.adviser, &access.web)?);
+    let sso = SingleSignOn::new(&options.sso, &access.web)?;
     let listener = runtime
         .block_on(TcpListener::bind(&options.listen))
         .with_context(|| format!("cannot listen on {} (give --listen a free HOST:PORT)", options.listen))?;
@@ -125,7 +132,9 @@ pub fn serve(options: Serve) -> Result<()> {
             Sessions::new(auth.clone(), state.clone(), options.session_age.whole_seconds()),
             queries,
             commands,
+            sso,
         ),
+        options.trusted_proxy,
     );
 
     if !targets.is_empty() {

@@ -12,8 +12,12 @@ mod logs;
 mod operator;
 mod parameters;
 mod peer;
+mod proxies;
 mod routes;
 mod tls;
 mod websocket;
 
-pub use self::{device::DeviceService, listener::serve, operator::OperatorService, routes::router, tls::Tls};
+pub use self::{
+    device::DeviceService, listener::serve, operator::OperatorService, proxies::TrustedProxy, routes::router,
+    tls::Tls,
+};

@@ -12,22 +12,24 @@ use crate::{
     error::Result,
     query::{Queries, Query},
     sessions::Sessions,
+    sso::SingleSignOn,
     state::End,
 };
 
 /// How often the holder of an open log or tunnel is checked again.
 const RECHECK: Duration = Duration::from_secs(3);
 
-/// Its parts are private, so that no handler can run one on an async worker.
+/// The parts that block are private, so that no handler can run one on an async worker.
 pub struct OperatorService {
     sessions: Sessions,
     queries: Queries,
     commands: Commands,
+    pub(super) sso: Option<SingleSignOn>,
 }
 
 impl OperatorService {
-    pub fn new(sessions: Sessions, queries: Queries, commands: Commands) -> Self {
-        Self { sessions, queries, commands }
+    pub fn new(sessions: Sessions, queries: Queries, commands: Commands, sso: Option<SingleSignOn>) -> Self {
+        Self { sessions, queries, commands, sso }
     }
 
     pub(super) fn auth(&self) -> &Auth {

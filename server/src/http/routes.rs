@@ -6,7 +6,7 @@ use axum::{
     Extension, Router,
     extract::{DefaultBodyLimit, MatchedPath, Request},
     http::{HeaderValue, StatusCode, header},
-    middleware::{Next, from_fn, map_response},
+    middleware::{Next, from_fn, from_fn_with_state, map_request_with_state, map_response},
     response::Response,
 };
 use tracing::Instrument;
@@ -18,16 +18,17 @@ use super::{
     limits,
     operator::OperatorService,
     peer::Peer,
+    proxies::{self, TrustedProxy},
 };
 use crate::error::Error;
 
 const LARGEST_BODY: usize = 16 << 10;
 
-pub fn router(devices: DeviceService, operators: OperatorService) -> Router {
+pub fn router(devices: DeviceService, operators: OperatorService, proxies: Vec<TrustedProxy>) -> Router {
     let operators = Arc::new(operators);
     let personal = api::routes(&operators).merge(dashboard::routes(&operators)).layer(map_response(private));
     device::routes(devices)
-        .merge(personal.merge(dashboard::assets()).with_state(operators))
+        .merge(personal.merge(dashboard::assets()).with_state(operators.clone()))
         .fallback(async || Error::NotFound("there is no such route".into()))
         .method_not_allowed_fallback(async || {
             Failure(
@@ -35,10 +36,11 @@ pub fn router(devices: DeviceService, operators: OperatorService) -> Router {
                 "this route takes another method: use its button, or see the API's description".into(),
             )
         })
-        .layer(from_fn(dashboard::failures_as_pages))
+        .layer(from_fn_with_state(operators, dashboard::failures_as_pages))
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
         .layer(from_fn(limits::bound))
         .layer(from_fn(trace))
+        .layer(map_request_with_state(Arc::from(proxies), proxies::resolve))
 }
 
 /// The span has the route's pattern and never the URL, which may hold a token.

@@ -9,6 +9,7 @@ mod orders;
 mod pages;
 mod replicas;
 mod roles;
+mod sso;
 mod truth;
 
 use serde_json::{Value, json};

@@ -1,7 +1,9 @@
 //! Whatever fails, a browser gets a page with the reason and a way on.
 
+use std::sync::Arc;
+
 use axum::{
-    extract::Request,
+    extract::{Request, State},
     http::{Method, StatusCode, header},
     middleware::Next,
     response::{IntoResponse, Response},
@@ -9,11 +11,15 @@ use axum::{
 use maud::html;
 
 use super::layout::{Page, failure, sign_in_page};
-use crate::http::peer::accepts;
+use crate::http::{operator::OperatorService, peer::accepts};
 
 const LONGEST: usize = 16 << 10;
 
-pub async fn failures_as_pages(request: Request, next: Next) -> Response {
+pub async fn failures_as_pages(
+    State(service): State<Arc<OperatorService>>,
+    request: Request,
+    next: Next,
+) -> Response {
     if !accepts(request.headers(), "text/html") {
         return next.run(request).await;
     }
@@ -24,7 +30,7 @@ pub async fn failures_as_pages(request: Request, next: Next) -> Response {
     if code.as_u16() < 400 || kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/html")) {
         return response;
     } else if code == StatusCode::UNAUTHORIZED {
-        return sign_in_page(code, None, then.as_deref().unwrap_or("/"));
+        return sign_in_page(&service, code, None, then.as_deref().unwrap_or("/"));
     }
     let text = axum::body::to_bytes(response.into_body(), LONGEST).await.unwrap_or_default();
     let json = serde_json::from_slice::<serde_json::Value>(&text).unwrap_or_default();

@@ -7,7 +7,7 @@ use axum::{
 use maud::{DOCTYPE, Markup, html};
 
 use super::parts::sentence;
-use crate::{auth::Operator, query::Query};
+use crate::{auth::Operator, http::operator::OperatorService, query::Query};
 
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 const ICON: &str = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 16 16'%3E%3Cpath d='M3 1h5l5 14H3z' fill='%232563eb'/%3E%3C/svg%3E";
@@ -105,11 +105,18 @@ pub fn failure(code: StatusCode, message: &str, back: &str) -> Markup {
 }
 
 /// `then` is the page to go on to.
-pub fn sign_in_page(code: StatusCode, complaint: Option<&str>, then: &str) -> Response {
+pub fn sign_in_page(
+    service: &OperatorService,
+    code: StatusCode,
+    complaint: Option<&str>,
+    then: &str,
+) -> Response {
     let body = html! {
         form.card.sign-in method="post" action="/sign-in" {
             h1 { "Sign in" }
             @if let Some(complaint) = complaint { p.banner role="alert" { (sentence(complaint)) } }
+            // A link, since the policy lets no form lead to another site.
+            @if let Some(sso) = &service.sso { a #sso href=(sso.start_link(then)) { "Sign in with single sign-on" } }
             label for="token" { "Token" }
             input #token type="password" name="token" autocomplete="current-password" required autofocus;
             input type="hidden" name="then" value=(then);

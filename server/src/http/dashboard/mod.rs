@@ -29,6 +29,7 @@ mod logs;
 mod overview;
 mod rollouts;
 mod session;
+mod sso;
 
 use std::sync::Arc;
 
@@ -59,6 +60,8 @@ pub fn routes(service: &Arc<OperatorService>) -> Router<Arc<OperatorService>> {
         .route("/tasks/{name}/{order}", post(forms::task))
         .route_layer(from_fn_with_state(service.clone(), session::require))
         .route("/sign-in", get(session::page).post(session::sign_in))
+        .route("/sign-in/callback", get(sso::callback))
+        .route("/sign-in/sso", get(sso::start))
 }
 
 pub fn assets() -> Router<Arc<OperatorService>> {

@@ -32,7 +32,7 @@ pub struct SignInForm {
 
 #[derive(Deserialize)]
 pub struct Destination {
-    then: Option<String>,
+    pub then: Option<String>,
 }
 
 /// A link with `?token=` signs in, and the redirect takes the token out of the address bar.
@@ -52,13 +52,16 @@ pub async fn require(
             request.extensions_mut().insert(viewer);
             next.run(request).await
         }
-        Ok(None) => sign_in_page(StatusCode::UNAUTHORIZED, None, &then),
-        Err(error) => refuse(error, &then),
+        Ok(None) => sign_in_page(&service, StatusCode::UNAUTHORIZED, None, &then),
+        Err(error) => refuse(&service, error, &then),
     }
 }
 
-pub async fn page(Query(Destination { then }): Query<Destination>) -> Response {
-    sign_in_page(StatusCode::OK, None, own_page(then.as_deref().unwrap_or("/")))
+pub async fn page(
+    State(service): State<Arc<OperatorService>>,
+    Query(Destination { then }): Query<Destination>,
+) -> Response {
+    sign_in_page(&service, StatusCode::OK, None, own_page(then.as_deref().unwrap_or("/")))
 }
 
 pub async fn sign_in(
@@ -89,7 +92,7 @@ fn without_token(uri: &Uri) -> String {
 }
 
 /// So that no link can lead through the sign-in to another site.
-fn own_page(then: &str) -> &str {
+pub fn own_page(then: &str) -> &str {
     let is_own = then.starts_with('/')
         && !then.starts_with("//")
         && then.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
@@ -108,16 +111,16 @@ async fn start(
     });
     match cookie.await {
         Ok(cookie) => set_cookie(service, cookie, peer.is_secure(headers), own_page(then)),
-        Err(error) => refuse(error, own_page(then)),
+        Err(error) => refuse(service, error, own_page(then)),
     }
 }
 
-fn refuse(error: Error, then: &str) -> Response {
+pub fn refuse(service: &OperatorService, error: Error, then: &str) -> Response {
     let Failure(code, message) = error.into();
-    sign_in_page(code, Some(&message), then)
+    sign_in_page(service, code, Some(&message), then)
 }
 
-fn set_cookie(
+pub fn set_cookie(
     service: &OperatorService,
     Cookie { value, seconds }: Cookie,
     is_secure: bool,
