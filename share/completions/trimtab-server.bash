@@ -93,7 +93,7 @@ _trimtab__server() {
             return 0
             ;;
         trimtab__subcmd__server__subcmd__serve)
-            opts="-h --repo --fleet --branch --listen --data --database --poll --token-file --ssh-key --known-hosts --ca-file --tls-cert --tls-key --mirror --session-age --hint-rate --alert-url --adviser-url --adviser-model --adviser-key-file --adviser-threshold --adviser-budget --adviser-timeout --help"
+            opts="-h --repo --fleet --branch --listen --data --database --poll --token-file --ssh-key --known-hosts --ca-file --tls-cert --tls-key --trusted-proxy --mirror --session-age --hint-rate --alert-url --adviser-url --adviser-model --adviser-key-file --adviser-threshold --adviser-budget --adviser-timeout --oidc-issuer --oidc-client-id --oidc-secret-file --oidc-public-url --oidc-role --oidc-groups-claim --oidc-name-claim --oidc-scope --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -151,6 +151,10 @@ _trimtab__server() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --trusted-proxy)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --session-age)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -184,6 +188,38 @@ _trimtab__server() {
                     return 0
                     ;;
                 --adviser-timeout)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --oidc-issuer)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --oidc-client-id)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --oidc-secret-file)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --oidc-public-url)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --oidc-role)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --oidc-groups-claim)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --oidc-name-claim)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --oidc-scope)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

@@ -43,6 +43,7 @@ complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l 
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l ca-file -d 'PEM certificates to trust beside the system\'s' -r -F
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l tls-cert -d 'Speak HTTPS with this PEM certificate chain, which is read again when it changes' -r -F
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l tls-key -d 'Its private key' -r -F
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l trusted-proxy -d 'Believe X-Forwarded-For from this IP address, or from a network such as 10.0.0.0/24. Repeatable' -r
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l session-age -d 'How long a browser stays signed in' -r
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l hint-rate -d 'How many devices to tell of a commit each second' -r
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l alert-url -d 'Post here when a rollout halts, or devices escalate or go silent. Repeat it for more targets. SHAPE is slack, teams, discord, google-chat, ntfy, alertmanager, json or json-with-endings' -r
@@ -52,6 +53,14 @@ complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l 
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l adviser-threshold -d 'Ask about gaps with at least this score' -r
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l adviser-budget -d 'The most requests in any 24 h' -r
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l adviser-timeout -d 'How long one answer may take' -r
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l oidc-issuer -d 'The issuer URL of an OpenID Connect provider' -r
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l oidc-client-id -d 'The id under which the provider knows this server' -r
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l oidc-secret-file -d 'The client\'s secret, unless that is in TRIMTAB_OIDC_SECRET or it has none' -r -F
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l oidc-public-url -d 'This server\'s address in a browser. Register URL/sign-in/callback with the provider' -r
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l oidc-role -d 'Give a group a role, as in admin:it. With a match, as in support,site=oslo:helpdesk, only for those devices. Repeatable' -r
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l oidc-groups-claim -d 'The claim that lists a person\'s groups' -r
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l oidc-name-claim -d 'The claim that names a person, in place of the verified email address or else the subject. People must not be able to change it' -r
+complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l oidc-scope -d 'A scope to ask for beside openid and email, such as groups. Repeatable' -r
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -l mirror -d 'Serve the branch to enrolled devices, so that they need no credential for the repo'
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand serve" -s h -l help -d 'Print help'
 complete -c trimtab-server -n "__fish_trimtab_server_using_subcommand backup" -l data -d 'The server\'s folder' -r -F
