@@ -1,14 +1,16 @@
 //! Asking the status server.
 
-use std::{path::PathBuf, time::Duration};
+use std::{cell::RefCell, collections::HashSet, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
+use percent_encoding::percent_decode;
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::runtime::Runtime;
 use trimtab_fleet::text::clipped;
+use trimtab_protocol::api::WARNING_HEADER;
 use trimtab_sys::web;
 
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -63,6 +65,7 @@ pub struct Client {
     token: String,
     /// For messages.
     pub name: String,
+    warnings: RefCell<HashSet<String>>,
 }
 
 impl Options {
@@ -85,6 +88,7 @@ impl Options {
             name: url.origin().ascii_serialization(),
             token: token.trim().into(),
             url,
+            warnings: RefCell::default(),
         })
     }
 }
@@ -105,7 +109,21 @@ impl Client {
     /// The answer is kept as it came, so that --json passes on a newer server's fields.
     pub fn ask(&self, method: Method, path: &[&str], query: &[(&str, &str)]) -> Result<Value> {
         let request = self.request(method, path, query).timeout(PATIENCE);
-        self.block_on(async { answer(&self.name, request.send().await).await })
+        self.block_on(async {
+            let response = request.send().await;
+            response.iter().for_each(|response| self.pass_on_warnings(response));
+            answer(&self.name, response).await
+        })
+    }
+
+    /// What is wrong with the server itself, once for each command.
+    fn pass_on_warnings(&self, response: &Response) {
+        for value in response.headers().get_all(WARNING_HEADER) {
+            let warning = clipped(&percent_decode(value.as_bytes()).decode_utf8_lossy(), 600);
+            if self.warnings.borrow_mut().insert(warning.clone()) {
+                remark!("warning: {warning}");
+            }
+        }
     }
 
     /// The items under `key` of every page.

@@ -155,7 +155,7 @@ impl Member {
             self.counter += 1;
             let Self { id, fleet, nonce, counter, .. } = &self;
             let body = format!(
-                r#"{{"format":1,"fleet":"{fleet}","nonce":"{nonce}","boot":"b","counter":{counter},"agent":"0.1.0",{rest},"status":{{"device":"{id}",{status}}}}}"#
+                r#"{{"format":1,"fleet":"{fleet}","nonce":"{nonce}","boot":"b","counter":{counter},"agent":"0.2.0",{rest},"status":{{"device":"{id}",{status}}}}}"#
             );
             let signature = self.signer.sign(Purpose::Report, body.as_bytes());
             if let Some(line) = &mut self.line {

@@ -22,3 +22,6 @@ pub use self::{
     team::{AuditEntry, AuditOutcome, AuditPage, NamedOperator, NewOperator, OperatorList, Role},
 };
 pub use crate::text::span;
+
+/// An answer has this header for each problem of the server itself. Its value is a sentence, escaped as in a URL.
+pub const WARNING_HEADER: &str = "trimtab-warning";

@@ -2,8 +2,13 @@
 
 use std::{sync::Arc, time::Duration};
 
-use axum::response::{IntoResponse, Response};
-use trimtab_protocol::{api::ApprovalResult, channel::Subject};
+use axum::response::{AppendHeaders, IntoResponse, Response};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use trimtab_protocol::{
+    api::{ApprovalResult, WARNING_HEADER},
+    channel::Subject,
+    text::clipped,
+};
 
 use super::blocking::Pool;
 use crate::{
@@ -16,6 +21,7 @@ use crate::{
     state::End,
 };
 
+const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
 /// How often the holder of an open log or tunnel is checked again.
 const RECHECK: Duration = Duration::from_secs(3);
 
@@ -66,7 +72,24 @@ impl Caller {
         self,
         read: impl FnOnce(&Query) -> T + Send + 'static,
     ) -> Response {
-        Pool::Queries.run(move || read(&self.service.queries.begin(&self.operator)).into_response()).await
+        let answer = move || {
+            let query = self.service.queries.begin(&self.operator);
+            let response = read(&query).into_response();
+            let tip = query
+                .snapshot
+                .repo_problem()
+                .map(|problem| format!("the branch's tip is not in use: {problem}"));
+            let escaped = |text: String| {
+                let mut text = clipped(&text, 400);
+                // A proxy takes only a few kilobytes of headers.
+                text.truncate(text.floor_char_boundary(450));
+                utf8_percent_encode(&text, ESCAPED).to_string()
+            };
+            let warnings =
+                query.database_problem().into_iter().chain(tip).map(|text| (WARNING_HEADER, escaped(text)));
+            (AppendHeaders(warnings), response).into_response()
+        };
+        Pool::Queries.run(answer).await
     }
 
     pub(super) async fn command<T: Send + 'static>(

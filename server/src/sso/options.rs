@@ -73,6 +73,21 @@ impl Options {
         let issuer = plain_url(issuer).filter(is_protected).context(
             "--oidc-issuer is not an issuer's URL: write https://HOST or https://HOST/PATH (http is only for loopback)",
         )?;
+        ensure!(
+            !issuer.path().contains("/.well-known/"),
+            "--oidc-issuer names the provider's description: leave out /.well-known/ and what follows it"
+        );
+        let names = [
+            ("client-id", Some(client_id)),
+            ("groups-claim", Some(&self.oidc_groups_claim)),
+            ("name-claim", self.oidc_name_claim.as_ref()),
+        ];
+        for (flag, name) in names {
+            ensure!(
+                name.is_none_or(|name| !name.trim().is_empty()),
+                "--oidc-{flag} is empty: give it a value"
+            );
+        }
         let public = plain_url(public)
             .filter(|url| url.path() == "/")
             .context("--oidc-public-url is not this server's address: write https://HOST, without a path")?;

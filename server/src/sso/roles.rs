@@ -27,6 +27,11 @@ impl FromStr for Mapping {
             .split_once(':')
             .filter(|(_, group)| !group.is_empty())
             .ok_or("write ROLE:GROUP, or ROLE,LABEL=VALUE:GROUP")?;
+        let is_grant =
+            |part: &str| part.split_once(':').is_some_and(|(role, _)| role.parse::<Role>().is_ok());
+        if group.split(',').skip(1).any(is_grant) {
+            return Err("this is several in one: repeat --oidc-role for each group".into());
+        }
         let mut terms = grant.split(',');
         let role: Role = terms.next().unwrap_or_default().parse()?;
         let scope = Scope::parse(&terms.collect::<Vec<_>>())?;

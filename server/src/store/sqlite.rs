@@ -56,7 +56,9 @@ pub fn back_up(path: &Path, copy: &Path) -> Result<()> {
     let write = || -> Result<()> {
         // SQLite fills an empty file, which this way is its owner's alone.
         trimtab_sys::record::write_bytes(&draft, b"")?;
-        connection.execute("VACUUM INTO ?", [draft.to_str().context("its name is not UTF-8")?])?;
+        connection
+            .execute("VACUUM INTO ?", [draft.to_str().context("its name is not UTF-8")?])
+            .map_err(super::Error::from)?;
         std::fs::File::open(&draft)?.sync_all()?;
         Ok(std::fs::rename(&draft, copy)?)
     };

@@ -1,7 +1,7 @@
 //! The pages give no false all-clear, and blame no device for the server's own trouble.
 
 use serde_json::json;
-use trimtab_tests::{Impostor, Lab, Server, assert_has, eventually};
+use trimtab_tests::{GitHost, Impostor, Lab, Server, assert_has, eventually};
 
 use super::{operators::start, report, section, troubled};
 
@@ -37,6 +37,7 @@ fn there_is_no_all_clear_while_a_filter_hides_a_failure_or_anything_else_needs_a
     report(&sick, &server, &json!({}));
     lab.sh("cd fleet; git commit -q --allow-empty --no-gpg-sign -m unsigned; git push -q origin main");
     eventually(|| attention("/"), |text| text.contains("See the notice") && !text.contains(ALL_CLEAR));
+    assert_has(&server.try_cli("rollout status").err, "warning: the branch's tip is not in use: commit");
 }
 
 #[test]
@@ -111,8 +112,18 @@ fn a_damaged_database_shows_in_health_metrics_and_pages_with_the_way_to_recover(
             ))
         }
     };
-    let server = Server::start(&lab);
+    let chat = GitHost::start(&lab);
+    let server = Server::start_with(
+        &lab,
+        "127.0.0.1:0",
+        &format!("--repo origin.git --alert-url http://{}/", chat.address),
+    );
     assert_eq!(device.report(&server, &event("two")), "500");
+    assert_has(&server.try_cli("status").err, "warning: the database is damaged");
+    eventually(
+        || chat.requests().iter().any(|request| request.body.contains("\"event\":\"database\"")),
+        |is_sent| *is_sent,
+    );
     assert_eq!(
         (
             server.code("/healthz", ""),

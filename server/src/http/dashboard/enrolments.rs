@@ -43,8 +43,7 @@ pub async fn page(
                 }
             }
             p.lead {
-                "A device joins by a signed commit. Compare its fingerprint with that of " code { "trimtab-agent identity" }
-                ", run its command in the fleet's repo with your token in " code { "TRIMTAB_TOKEN" } ", and push."
+                "A device joins by a signed commit. Compare its fingerprint with the one in the device's log, run its command in the fleet's repo with your token in " code { "TRIMTAB_TOKEN" } ", and push."
             }
             ul.card.rows #requests {
                 @for pending in found.iter().skip(start).take(ROWS) { (row(pending, viewer)) }

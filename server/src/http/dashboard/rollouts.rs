@@ -120,7 +120,9 @@ fn changes(plan: &Plan) -> Markup {
                     ChangeVerb::Changes => span.pill.none { "changes" },
                     ChangeVerb::Removes => span.pill.warn { "removes" },
                 }
-                code.grow { (clipped(&change.resource, 200)) } span.muted { (counted(change.count, "device")) }
+                code.grow { (clipped(&change.resource, 200)) } span.muted {
+                    @if plan.compared < plan.changed { (change.count) " of the " (plan.compared) " compared" } @else { (counted(change.count, "device")) }
+                }
             }
             (names(change.devices.iter().map(String::as_str), change.count, None))
         } }

@@ -15,6 +15,7 @@ use crate::{
     devices::{DeviceView, cause},
     gaps::ranked,
     state::FleetSnapshot,
+    store,
 };
 
 /// Devices with one cause show it within a heartbeat of each other. An alert waits that long for them, up to this.
@@ -58,6 +59,11 @@ impl Alert {
 
 pub fn current(snapshot: &FleetSnapshot, all: &[DeviceView], now: i64) -> BTreeMap<AlertKey, Alert> {
     let mut alerts = BTreeMap::new();
+    if let Some(damage) = store::damage() {
+        let (summary, subjects) = ("the server needs a person".into(), ["database".into()].into());
+        let alert = Alert { summary, reason: damage.into(), subjects, gathering: 0 };
+        alerts.insert(AlertKey { event: Event::Database, detail: None }, alert);
+    }
     for stage in snapshot.rollout.iter().flat_map(|rollout| rollout.stages()).filter(|stage| stage.halted) {
         let commit = short_commit(stage.commit.as_deref().unwrap_or_default());
         let alert = Alert {
@@ -96,6 +102,9 @@ pub fn current(snapshot: &FleetSnapshot, all: &[DeviceView], now: i64) -> BTreeM
 
 /// Of a subject that [`current`] no longer has under `key`. `reason` is the alert's, and `all` is sorted by id.
 pub fn fate(snapshot: &FleetSnapshot, all: &[DeviceView], key: &AlertKey, reason: &str, id: &str) -> Fate {
+    if key.event == Event::Database {
+        return Fate::Recovered;
+    }
     let Some(rollout) = &snapshot.rollout else { return Fate::Unknown };
     if key.event == Event::Halted {
         // A server that has just started has yet to hear the devices that the wave is judged by.
@@ -127,7 +136,7 @@ fn is_over(event: Event, reason: &str, status: &Status) -> bool {
         // An old row has no reason to tell the vital by.
         Event::Limit if reason.is_empty() => !may_have_gap && !status.gaps.iter().any(is_vital),
         Event::Limit => !may_have_gap,
-        Event::Halted | Event::Silent | Event::Test => true,
+        Event::Database | Event::Halted | Event::Silent | Event::Test => true,
     }
 }
 

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Event {
+    Database,
     Escalated,
     Halted,
     Limit,
@@ -15,15 +16,20 @@ pub enum Event {
 }
 
 impl Event {
-    const STORED: [Self; 4] = [Self::Escalated, Self::Halted, Self::Limit, Self::Silent];
+    const STORED: [Self; 5] = [Self::Database, Self::Escalated, Self::Halted, Self::Limit, Self::Silent];
 
     /// Whether devices can make up any number of causes for it.
     pub fn is_unbounded(self) -> bool {
         matches!(self, Self::Escalated | Self::Limit)
     }
 
+    /// Whether its subjects are devices.
+    pub fn is_of_devices(self) -> bool {
+        !matches!(self, Self::Database | Self::Halted)
+    }
+
     pub fn as_str(self) -> &'static str {
-        ["escalated", "halted", "limit", "silent", "test"][self as usize]
+        ["database", "escalated", "halted", "limit", "silent", "test"][self as usize]
     }
 }
 

@@ -1,4 +1,4 @@
-//! Outgoing webhooks for a halted rollout, an escalation, a vital past its limit, and silence: one for each cause, not for each device.
+//! Outgoing webhooks for a halted rollout, an escalation, a vital past its limit, silence, and a damaged database: one for each cause, not for each device.
 //!
 //! `causes` reads the fleet, and `ledger` decides what is told. Each target has a `courier`, which posts a `notice` in the
 //! target's `shape`. This file is the loop, and keeps the ledger in the database.

@@ -55,7 +55,7 @@ impl Notice {
         course: &AlertCourse,
         subjects: impl IntoIterator<Item = &'a String>,
     ) -> Self {
-        let mut subjects = subjects.into_iter().filter(|_| key.event != Event::Halted);
+        let mut subjects = subjects.into_iter().filter(|_| key.event.is_of_devices());
         let devices: Vec<_> = subjects.by_ref().take(NAMED).cloned().collect();
         Self {
             key: key.clone(),
@@ -73,6 +73,7 @@ impl Notice {
     pub(super) fn ending(fleet: &str, key: &AlertKey, course: &AlertCourse) -> Self {
         let (wave, commit) = key.wave_and_commit();
         let what = match key.event {
+            Event::Database => "the server's database is no longer known to be damaged".into(),
             Event::Halted => format!("commit {commit} is no longer halted in wave {wave}"),
             Event::Escalated => "no device is escalated for this any more".into(),
             Event::Limit => "no device has this vital to look at any more".into(),

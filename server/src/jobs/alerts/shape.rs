@@ -162,7 +162,14 @@ fn adaptive_card(notice: &Notice) -> Value {
 /// The labels tell alerts apart, so they hold nothing that changes. The annotations may end up in a chat.
 fn postable_alert(notice: &Notice, now: i64) -> Value {
     let event = notice.key.event;
-    let name = ["TrimtabEscalated", "TrimtabHalted", "TrimtabLimit", "TrimtabSilent", "TrimtabTest"];
+    let name = [
+        "TrimtabDatabase",
+        "TrimtabEscalated",
+        "TrimtabHalted",
+        "TrimtabLimit",
+        "TrimtabSilent",
+        "TrimtabTest",
+    ];
     let ends = notice.ended.unwrap_or(now + if event == Event::Test { TEST_LEASE } else { LEASE });
     let time = |seconds| Timestamp::from_second(seconds).unwrap_or_default().to_string();
     json!({

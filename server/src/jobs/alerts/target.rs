@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use reqwest::{Client, StatusCode, Url};
 use trimtab_protocol::Digest;
@@ -79,6 +79,13 @@ impl Target {
                 (Some(shape), url)
             }
         };
+        // The first target would get the second's secret as part of its path.
+        let path = url.split('?').next().unwrap_or_default();
+        let is_list = path.split([',', ';']).skip(1).any(|part| part.contains("://"));
+        ensure!(
+            !is_list,
+            "--alert-url has several URLs in target {number}: repeat the flag, or put spaces between them"
+        );
         let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let mut url = url.with_context(|| {
             format!("--alert-url is not a URL in target {number}: write https://HOST/PATH, or SHAPE=https://HOST/PATH")
@@ -146,5 +153,6 @@ mod tests {
                 (Shape::Alertmanager, "http://c:9093/api/v2/alerts")
             ]
         );
+        assert!(Options { alert_url: vec!["http://a/x,http://b/y".into()] }.targets().is_err());
     }
 }
