@@ -18,11 +18,11 @@ use trimtab_fleet::{
 use trimtab_git::objects::Part;
 
 use crate::{
-    findings::Findings,
+    beyond_plan, check,
     fully_signed::{self, rank},
     git::output,
     keys::SigningKey,
-    pin_signatures, plan,
+    pin_line, pin_signatures, plan,
     published::Published,
     repo::Repo,
     terminal::{DOUBTFUL, STRONG, say_in},
@@ -107,13 +107,18 @@ pub fn run(repo: &Repo, options: &Options) -> Result<()> {
     Ok(())
 }
 
-/// Shows all that devices would do differently with `head`. Fails if they would refuse it however many sign.
+/// Shows all that devices would do differently with `head`. Fails if they would refuse it however many sign, or if it has an error.
 fn review(repo: &Repo, head: &Commit, tree: &Tree, chain: &Chain) -> Result<()> {
     let (name, own) = (short_commit(&head.id), (chain.last().0.number, settings::epoch(tree)?));
     let bases = bases(repo, head, chain, own)?;
+    let show = |base: Option<&Floor>| {
+        let plan = plan::between(repo, base.map(|base| base.commit.as_str()), || Ok(tree.clone()), None)?;
+        plan::print(&plan);
+        beyond_plan::print(repo, &plan, base, &head.id, tree)
+    };
     if bases.is_empty() {
         say_in(&[(STRONG, "No earlier commit here is fully signed, so this is all that devices get:")]);
-        plan::print(&plan::between(repo, None, || Ok(tree.clone()), None)?);
+        show(None)?;
     }
     for base in &bases {
         let from = short_commit(&base.commit);
@@ -122,12 +127,17 @@ fn review(repo: &Repo, head: &Commit, tree: &Tree, chain: &Chain) -> Result<()> 
             "commit {name} has an older policy or `epoch` than {from}, so devices would refuse it: restore that in a new commit"
         );
         say_in(&[(STRONG, &format!("From {from}, the last fully signed commit, to {name}:"))]);
-        plan::print(&plan::between(repo, Some(&base.commit), || Ok(tree.clone()), None)?);
-        say!("To read every changed line: git diff {from} {name}");
+        show(Some(base))?;
         if own != rank(base) {
             let note = format!(
-                "Trust moves from policy {}, epoch {} to policy {}, epoch {}. That lets this commit replace any history, so make sure that devices have {from}, and nothing newer.",
+                "Trust moves from policy {}, epoch {} to policy {}, epoch {}.",
                 base.policy, base.epoch, own.0, own.1
+            );
+            say_in(&[(DOUBTFUL, &note)]);
+        }
+        if !repo.git.is_ancestor(&base.commit, &head.id)? {
+            let note = format!(
+                "That lets this commit replace history: it does not descend from {from}. Make sure that devices have {from}, and nothing newer."
             );
             say_in(&[(DOUBTFUL, &note)]);
         }
@@ -135,9 +145,12 @@ fn review(repo: &Repo, head: &Commit, tree: &Tree, chain: &Chain) -> Result<()> 
     if head.skips_waves() {
         say_in(&[(DOUBTFUL, "It skips the waves, and goes to every device at once.")]);
     }
-    let mut findings = Findings::default();
-    pin_signatures::check(repo, tree, &Fleet::read(tree.clone())?, &mut findings)?;
-    findings.show(tree)
+    let fleet = Fleet::read(tree.clone())?;
+    let mut findings = check::errors(repo, tree, &fleet)?;
+    let bases: Vec<_> = bases.iter().map(|base| base.commit.as_str()).collect();
+    pin_line::check(repo, head, &fleet, &bases, &mut findings)?;
+    pin_signatures::check(repo, tree, &fleet, &mut findings)?;
+    findings.show(tree).context("nothing is endorsed until a new commit mends this")
 }
 
 /// The commits that devices may have now: below `head`, or on a remote branch that it would replace.

@@ -61,6 +61,11 @@ impl Findings {
         }
     }
 
+    pub fn without_warnings(mut self) -> Self {
+        self.0.retain(|(level, _), _| *level == Level::Error);
+        self
+    }
+
     pub fn errors(&self) -> usize {
         self.0.keys().filter(|(level, _)| *level == Level::Error).count()
     }

@@ -11,6 +11,9 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use trimtab_git::objects::Objects;
 
+/// The branch that `trimtab release` signs unless it is told another, here and on `origin`.
+pub const RELEASE_BRANCHES: [&str; 2] = ["refs/heads/release", "refs/remotes/origin/release"];
+
 #[derive(Clone)]
 pub struct Git(PathBuf);
 

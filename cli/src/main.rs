@@ -4,6 +4,7 @@
 mod terminal;
 
 mod agent_need;
+mod beyond_plan;
 mod bundle;
 mod check;
 mod client;
@@ -22,8 +23,10 @@ mod old_agents;
 mod operator;
 mod outline;
 mod parallel;
+mod pin_line;
 mod pin_signatures;
 mod plan;
+mod policy_changes;
 mod published;
 mod release;
 mod remote;
@@ -35,6 +38,7 @@ mod status;
 mod task;
 mod trust;
 mod tryout;
+mod unendorsed;
 mod verify;
 
 use std::{path::PathBuf, process::ExitCode};

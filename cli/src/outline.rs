@@ -3,6 +3,8 @@
 use serde_json::Value;
 use trimtab_fleet::{gap::Severity, resource::Resource};
 
+pub const USES_FACTS: &str = "filled in on the device, whose facts may lead to other branches";
+
 /// Its attributes, and its content.
 pub type Text = [String; 2];
 
@@ -29,7 +31,7 @@ pub fn of(resource: &Resource) -> Text {
         );
     }
     if resource.facts.is_some() {
-        text += "filled in on the device, whose facts may lead to other branches\n";
+        text += &format!("{USES_FACTS}\n");
     }
     let Some(content) = resource.spec.content() else { return [text, String::new()] };
     let readable = str::from_utf8(content.bytes()).ok().filter(|content| !content.contains('\0'));

@@ -25,7 +25,7 @@ pub fn check(repo: &Repo, tree: &Tree, fleet: &Fleet, findings: &mut Findings) -
         }
         let problem = shortfalls[pin].as_ref().map(|shortfall| {
             device.at.problem(format!(
-                "its `pin` names a commit that {shortfall}: pin one that `trimtab endorse` made"
+                "its `pin` names a commit that {shortfall}: move the pin to a commit that enough present signers have signed, such as the newest endorsement"
             ))
         });
         findings.note_for(&device.id, Level::Warning, problem);

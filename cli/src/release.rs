@@ -13,7 +13,7 @@ use trimtab_fleet::{
 use trimtab_git::{check_branch, objects::Part};
 
 use crate::{
-    endorse, fully_signed,
+    beyond_plan, endorse, fully_signed,
     git::output,
     keys::SigningKey,
     plan,
@@ -66,12 +66,12 @@ pub fn run(repo: &Repo, options: &Options) -> Result<()> {
         return Ok(());
     }
 
-    plan::print(&plan::between(
-        repo,
-        last.as_ref().map(|last| last.commit.as_str()),
-        || Ok(tree.clone()),
-        None,
-    )?);
+    let from = last.as_ref().map(|last| last.commit.as_str());
+    let plan = plan::between(repo, from, || Ok(tree.clone()), None)?;
+    plan::print(&plan);
+    if chain.last().0.signatures > 1 {
+        beyond_plan::print(repo, &plan, last.as_ref(), &source.id, &tree)?;
+    }
 
     let message = format!(
         "Release {}: {}\n\n{FLEET_TRAILER}: {fleet}\n{BRANCH_TRAILER}: {branch}\nTrimtab-Source: {}\n{}",

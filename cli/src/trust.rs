@@ -1,6 +1,6 @@
 //! `trimtab trust`: writing and approving the next policy. The operator commits it.
 
-use std::path::PathBuf;
+use std::{collections::BTreeSet, path::PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, Subcommand, ValueEnum};
@@ -14,13 +14,13 @@ use trimtab_fleet::{
 use crate::{
     client::OptionalServer,
     endorse,
+    git::RELEASE_BRANCHES,
     keys::{self, SigningKey},
     old_agents,
+    policy_changes::{self, described},
     repo::Repo,
+    unendorsed,
 };
-
-/// How many branches a policy lists when it raises `signatures`.
-const MOST_TIPS: usize = 100;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -112,14 +112,20 @@ pub fn run(repo: &Repo, command: &Command) -> Result<()> {
             Ok(())
         }),
         Command::Signatures { count, admins, server } => {
+            let mut tips = Vec::new();
             amend(repo, tree, admins, |policy| {
                 ensure!(policy.signatures != *count, "signatures is {count} already");
                 if *count > policy.signatures {
-                    policy.signatures_after = branch_tips(repo)?;
+                    tips = branch_tips(repo)?;
+                    let distinct: BTreeSet<_> = tips.iter().map(|(_, tip)| tip.clone()).collect();
+                    policy.signatures_after = distinct.into_iter().collect();
                 }
                 policy.signatures = *count;
                 Ok(())
             })?;
+            for (name, tip) in &tips {
+                say!("Waves and pins can still use {name} up to {}.", short_commit(tip));
+            }
             if *count > 1 {
                 old_agents::report(server);
             }
@@ -154,18 +160,16 @@ fn remove(list: &mut Vec<Key>, argument: &str, role: &str) -> Result<()> {
     Ok(())
 }
 
-/// Of every branch, since the repo does not say which ones devices follow.
-fn branch_tips(repo: &Repo) -> Result<Vec<String>> {
+/// By name, of the branches that devices are likely to follow. A side branch may hold what only one signer has seen.
+fn branch_tips(repo: &Repo) -> Result<Vec<(String, String)>> {
+    let mut tips = Vec::new();
     if !repo.git.is_in_repo() {
-        return Ok(Vec::new());
+        return Ok(tips);
     }
-    let newest_first =
-        ["for-each-ref", "--sort=-committerdate", "--format=%(objectname)", "refs/heads", "refs/remotes"];
-    let (branches, mut tips) = (repo.git.run(newest_first)?, Vec::new());
-    let own = repo.git.find("HEAD")?.into_iter().chain(repo.git.upstream()?);
-    for tip in own.chain(branches.lines().map(String::from)) {
-        if tips.len() < MOST_TIPS && !tips.contains(&tip) {
-            tips.push(tip);
+    let upstream = repo.git.upstream()?.map(|_| "@{upstream}");
+    for revision in ["HEAD"].into_iter().chain(upstream).chain(RELEASE_BRANCHES) {
+        if let Some(tip) = repo.git.find(revision)? {
+            tips.push((repo.git.run(["rev-parse", "--abbrev-ref", revision])?, tip));
         }
     }
     Ok(tips)
@@ -232,29 +236,7 @@ fn amend(
 fn approve(repo: &Repo, mut tree: Tree, before: &Policy, next: &Policy, admins: &Admins) -> Result<()> {
     let (number, path) = (next.number, Policy::path(next.number));
     let text = String::from_utf8(tree.get(&path).map(|file| file.bytes().to_vec()).unwrap_or_default())?;
-    say!("Policy {number}:");
-    for (role, old, new) in
-        [("admin", &before.admins, &next.admins), ("signer", &before.signers, &next.signers)]
-    {
-        new.iter().filter(|key| !old.contains(key)).for_each(|key| say!("  adds {role} {}", described(key)));
-        old.iter()
-            .filter(|key| !new.contains(key))
-            .for_each(|key| say!("  removes {role} {}", described(key)));
-    }
-    if next.threshold != before.threshold {
-        say!("  sets the threshold to {}", next.threshold);
-    }
-    if next.releases_only != before.releases_only {
-        say!("  sets releases_only to {}", next.releases_only);
-    }
-    if next.signatures != before.signatures {
-        say!("  sets signatures to {}", next.signatures);
-    }
-    if !next.signatures_after.is_empty() {
-        let tips: Vec<_> = next.signatures_after.iter().map(|commit| short_commit(commit)).collect();
-        let old = counted(before.signatures as usize, "signature");
-        say!("  lets waves and pins use commits with {old} up to {}", tips.join(", "));
-    }
+    policy_changes::print(before, next);
 
     let mut files = Vec::new();
     for key in &admins.keys {
@@ -283,6 +265,7 @@ fn approve(repo: &Repo, mut tree: Tree, before: &Policy, next: &Policy, admins: 
     if next.signatures > 1 {
         say!("{}", endorse::next_step(next.signatures as usize - 1));
     }
+    unendorsed::warn(repo);
     if next.signatures > next.threshold {
         remark!(
             "warning: {} can change the policy, and so get round its {} signatures: keep admin keys from the signers, or raise `trimtab trust threshold`",
@@ -291,10 +274,6 @@ fn approve(repo: &Repo, mut tree: Tree, before: &Policy, next: &Policy, admins: 
         );
     }
     Ok(())
-}
-
-fn described(key: &Key) -> String {
-    format!("{} {}", key.fingerprint(), key.to_string().splitn(3, ' ').nth(2).unwrap_or_default())
 }
 
 fn show(tree: &Tree, server: &OptionalServer) -> Result<()> {

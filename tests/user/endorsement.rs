@@ -268,7 +268,9 @@ fn a_wave_gets_only_what_enough_present_signers_have_signed() {
         (&by_carol, "two", "not open"),
     ] {
         server.offer(commit);
-        assert_has(device.once().reason("sync"), why);
+        let report = device.once();
+        assert_has(report.reason("sync"), why);
+        assert_eq!(report.reason("sync").contains("promote the wave"), why != "not open");
         assert_eq!(device.read("greeting"), greeting);
     }
 
@@ -387,6 +389,119 @@ fn secrets_are_encrypted_for_a_recipient_that_one_signer_added_only_with_a_warni
     lab.device("new");
     lab.push_with("-S../bob");
     assert_has(&set(), "who gets the secrets has changed");
+}
+
+#[test]
+fn no_command_leads_a_signer_to_sign_an_unendorsed_change_unseen() {
+    const CONSENT: &str = "would count as your consent";
+    let lab = Lab::local();
+    guarded(&lab);
+    let server = Server::start(&lab);
+    lab.greet("own");
+    assert_has(&server.cli("device accept --all --commit"), "Nothing to accept");
+
+    lab.role("file.\"/greeting\".content = \"unseen\"");
+    let unseen = lab.push_with("-S../carol");
+    let refusal = server.try_cli("device accept --all --commit");
+    assert_eq!(refusal.code, 1);
+    for part in [&unseen[..10], CONSENT, "first run `trimtab endorse --key KEY`"] {
+        assert_has(&refusal.err, part);
+    }
+    let warnings = |command: &str| {
+        let script =
+            format!("cd fleet; echo value | trimtab {command} 2>&1; git reset -q --hard; git clean -qfd");
+        lab.sh(&script).matches(CONSENT).count()
+    };
+    for command in [
+        "trust add-admin ../bob.pub --key ../key",
+        "device label d site=x",
+        "device retire d",
+        "secret set word",
+    ] {
+        assert_eq!(warnings(command), 1, "{command}");
+    }
+    // As after a pull that rebases.
+    lab.greet("on top");
+    assert_has(&server.try_cli("device accept --all --commit").err, "have another signer run");
+    endorse(&lab, "bob");
+    assert_eq!(warnings("device retire d"), 0);
+    server.cli("device accept --all --commit");
+}
+
+#[test]
+fn a_pin_off_the_first_parent_line_is_not_endorsed_but_its_fix_is() {
+    let lab = Lab::local();
+    lab.device("d");
+    add_signers(&lab);
+    let side = lab.sh(
+        "cd fleet; git branch side $(git commit-tree -S -p HEAD -m Side HEAD^{tree}); git rev-parse side",
+    );
+    let release = lab.sh("cd fleet; trimtab release >/dev/null; git rev-parse release");
+    let said = lab.sh("trimtab -C fleet trust signatures 2 --key ../key");
+    for name in ["main", "origin/main", "release"] {
+        assert_has(&said, &format!("can still use {name} up to"));
+    }
+    let policy = lab.read("fleet/trust/4.toml");
+    assert!(policy.contains(&release) && !policy.contains(&side), "{policy}");
+    lab.push();
+    let first = endorse(&lab, "bob");
+    let assert_refused = |why| assert_has(&lab.refused("trimtab -C fleet endorse --key ../bob"), why);
+    for commit in [&side, "0123456789abcdef"] {
+        pin(&lab, commit);
+        lab.push();
+        assert_refused("its `pin` names no commit");
+    }
+    pin(&lab, &release);
+    lab.push();
+    let pinned = endorse(&lab, "bob");
+    pin(&lab, &pinned);
+    lab.push();
+    endorse(&lab, "bob");
+
+    // As `git pull --no-rebase` makes it.
+    lab.sh(&format!(
+        "cd fleet; git reset -q --hard $(git commit-tree -S -p {first} -p HEAD -m Merge HEAD^{{tree}})"
+    ));
+    assert_refused("its `pin` names no commit");
+    pin(&lab, &first);
+    lab.role("system.timezone.value = \"Europe/Nowhere\"");
+    lab.push();
+    assert_refused("which is no time zone");
+    lab.greet("mended");
+    endorse(&lab, "bob");
+}
+
+#[test]
+fn endorse_shows_the_policy_and_names_the_files_that_the_plan_leaves_out() {
+    let lab = Lab::local();
+    guarded(&lab);
+    let review = || {
+        lab.push();
+        endorse(&lab, "bob");
+        lab.read("endorsed")
+    };
+    lab.sh("trimtab -C fleet trust remove-signer ../carol.pub --key ../key");
+    lab.write("fleet/roles/main/plain", "shown\n");
+    let plain = "file.\"/plain\".source = \"plain\"";
+    lab.role(plain);
+    let said = review();
+    assert_has(&said, "Policy 5:\n  removes signer SHA256:");
+    assert!(!said.contains("replace") && !said.contains("does not show"), "{said}");
+
+    lab.sh(r"cd fleet; printf 'echo caf\351\n' >roles/main/latin; echo '* -diff' >>.gitattributes");
+    lab.write("fleet/kinds/mark/kind.toml", "observe = [\"./mark\"]\napply = [\"./mark\"]\n");
+    lab.write("fleet/kinds/mark/mark", "#!/bin/sh\necho unseen\n");
+    lab.sh("chmod +x fleet/kinds/mark/mark");
+    lab.role(&format!("{plain}\nfile.\"/latin\".source = \"latin\"\n[custom.mark.one]"));
+    let said = review();
+    assert_has(&said, "\n  kinds/mark/mark\n  roles/main/latin\n");
+    let diff = said.lines().find_map(|line| line.strip_prefix("To read every changed line: ")).unwrap();
+    assert_has(&lab.sh(&format!("cd fleet; {diff} -- kinds")), "+echo unseen");
+
+    lab.role("file.\"/a\".content = \"{% if facts.arch == 'x86_64' %}unseen{% endif %}\"");
+    assert_has(&review(), "\n  roles/main/role.toml\n");
+    lab.sh("cd fleet; git checkout -q --orphan anew; sed -i '/^epoch/d; 1i epoch = 1' fleet.toml; git commit -qam Anew");
+    assert_has(&lab.sh("trimtab -C fleet endorse --key ../bob"), "lets this commit replace history");
 }
 
 /// `main~2` is fully signed, `main~` has one signature, and `main` endorses it. Device `d` is pinned to a commit from before the setting.

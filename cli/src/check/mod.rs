@@ -63,6 +63,15 @@ pub fn run(repo: &Repo) -> Result<()> {
     Ok(())
 }
 
+/// The errors that `check` finds in the files of a fleet that could be read.
+pub fn errors(repo: &Repo, tree: &Tree, fleet: &Fleet) -> Result<Findings> {
+    let mut findings = bounded(|| check_devices(fleet, true))?.0.without_warnings();
+    if let Err(problem) = check_trust(tree, &Published::find(repo)?) {
+        findings.note(Level::Error, problem);
+    }
+    Ok(findings)
+}
+
 /// Of a fleet that is not whole, much would seem idle or unused that is not.
 fn check_devices(fleet: &Fleet, is_whole: bool) -> (Findings, Option<AgentNeed>) {
     let ids: Vec<_> = fleet.devices().map(|device| device.id.as_str()).collect();

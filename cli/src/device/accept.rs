@@ -15,7 +15,7 @@ use super::{
     describe,
     entries::{Entries, Field},
 };
-use crate::{client, endorse, repo::Repo, secret};
+use crate::{client, endorse, repo::Repo, secret, unendorsed};
 
 #[derive(Args)]
 #[group(skip)]
@@ -51,6 +51,7 @@ pub fn run(repo: &Repo, options: &Options) -> Result<()> {
             edits.is_empty(),
             "--commit would sign your other edits in devices/ or secrets/ too: commit those first"
         );
+        unendorsed::refuse(repo)?;
     }
     let mut pending = super::pending(&options.server)?;
     ensure!(
@@ -163,6 +164,7 @@ pub fn run(repo: &Repo, options: &Options) -> Result<()> {
         say!("Accepted {devices}, and committed that.{}", if has_remote { " Now push." } else { "" });
     } else {
         say!("Accepted {devices}. Review with `trimtab plan`, then commit and push.");
+        unendorsed::warn(repo);
     }
     if signatures > 1 {
         say!("{}", endorse::next_step(signatures - 1));

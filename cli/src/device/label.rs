@@ -7,7 +7,7 @@ use clap::Args;
 use trimtab_fleet::{Fleet, matching::check_label_name};
 
 use super::entries::{Entries, Field};
-use crate::{repo::Repo, secret};
+use crate::{repo::Repo, secret, unendorsed};
 
 #[derive(Args)]
 pub struct Options {
@@ -91,5 +91,6 @@ pub fn run(repo: &Repo, Options { device: id, labels, remove, signed }: &Options
         remark!("warning: no role gives {id} anything now: check the labels");
     }
     say!("Labelled {id}. Review it with `trimtab plan`, then `git add -A`, commit and push.");
+    unendorsed::warn(repo);
     Ok(())
 }

@@ -11,7 +11,7 @@ use trimtab_fleet::{Fleet, text::counted};
 use trimtab_server::pending::{List, Pending};
 
 use self::entries::{Entries, Field};
-use crate::{client, repo::Repo, terminal::say_json};
+use crate::{client, repo::Repo, terminal::say_json, unendorsed};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -90,5 +90,6 @@ fn retire(repo: &Repo, devices: &[String]) -> Result<()> {
     if !fleet.vault().scopes.is_empty() {
         remark!("They can still read the present secrets: after that commit, run `trimtab secret rotate`.");
     }
+    unendorsed::warn(repo);
     Ok(())
 }

@@ -7,6 +7,7 @@ mod groups;
 mod hidden;
 mod markdown;
 mod text;
+mod unshown;
 
 use std::{collections::BTreeSet, process::ExitCode, sync::Arc};
 
@@ -14,11 +15,8 @@ use anyhow::Result;
 use clap::Args;
 use trimtab_fleet::{Fleet, Tree};
 
-pub use self::text::print;
-use self::{
-    changes::{Caveat, History},
-    groups::Plan,
-};
+use self::changes::{Caveat, History};
+pub use self::{groups::Plan, text::print, unshown::files as unshown_files};
 use crate::{agent_need, findings::Findings, parallel::bounded, repo::Repo, terminal::say_json};
 
 const CHANGES_FOUND: u8 = 3;

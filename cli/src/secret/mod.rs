@@ -15,7 +15,7 @@ use trimtab_fleet::{
 };
 
 use self::edit::Edit;
-use crate::repo::Repo;
+use crate::{repo::Repo, unendorsed};
 
 const LARGEST: u64 = 1 << 20;
 
@@ -64,7 +64,7 @@ pub fn condition(text: &str) -> Result<(String, String), String> {
 }
 
 pub fn rekey(repo: &Repo) -> Result<()> {
-    run(repo, &Options { command: Command::Rekey, signed: None })
+    carry_out(repo, &Options { command: Command::Rekey, signed: None })
 }
 
 /// What gives each scope of `fleet` its recipients, for the caller to write.
@@ -76,6 +76,14 @@ pub fn prepare_rekey<'a>(repo: &Repo, fleet: &'a Fleet, signed: Option<&str>) ->
 }
 
 pub fn run(repo: &Repo, options: &Options) -> Result<()> {
+    carry_out(repo, options)?;
+    if !matches!(options.command, Command::List | Command::Whoami) {
+        unendorsed::warn(repo);
+    }
+    Ok(())
+}
+
+fn carry_out(repo: &Repo, options: &Options) -> Result<()> {
     if let Command::Whoami = options.command {
         say!("{}", operator::identity()?.recipient());
         return Ok(());

@@ -84,7 +84,7 @@ pub fn judge_tip<'a>(
         ));
     }
 
-    check_signer(anchor, &chain, commit)?;
+    check_signer(anchor, &chain, commit, None)?;
     let candidate = Floor {
         fleet,
         policy: number,
@@ -108,54 +108,66 @@ pub fn judge_ancestor<E: From<Refusal>>(
     line: &[Commit],
     parent: impl FnMut(&str) -> Result<Option<Commit>, E>,
 ) -> Result<Floor, E> {
-    check_signer(anchor, chain, commit)?;
+    const MOVE_ON: &str = "promote the wave with `trimtab rollout promote`, or move the pin, to a commit that enough present signers have signed";
+    check_signer(anchor, chain, commit, (chain.last().0.signatures > 1).then_some(MOVE_ON))?;
     let (policy, needed) = (chain.last().0, chain.signatures_for(|id| line.iter().any(|own| own.id == id)));
     match Tally::count(anchor.fleet, policy, needed, commit, parent)?.shortfall(policy.number) {
         None => Ok(Floor { commit: commit.id.clone(), substance: commit.substance(), ..tip.clone() }),
         Some(shortfall) => Err(E::from(Refusal::Untrusted(format!(
-            "commit {} {shortfall}: use a fully signed commit, which is one that `trimtab endorse` made",
+            "commit {} {shortfall}: {MOVE_ON}",
             short_commit(&commit.id)
         )))),
     }
 }
 
-fn check_signer(anchor: &Anchor, chain: &Chain, commit: &Commit) -> Result<(), Refusal> {
-    let refuse =
-        |message: String| Err(Refusal::Untrusted(format!("commit {} {message}", short_commit(&commit.id))));
+/// `advice` replaces that for a tip, since no push mends an ancestor.
+fn check_signer(
+    anchor: &Anchor,
+    chain: &Chain,
+    commit: &Commit,
+    advice: Option<&str>,
+) -> Result<(), Refusal> {
+    let refuse = |fault: &str, for_tip: &str| {
+        let (name, fix) = (short_commit(&commit.id), advice.unwrap_or(for_tip));
+        Err(Refusal::Untrusted(format!("commit {name} {fault}: {fix}")))
+    };
     let (policy, fleet) = (chain.last().0, anchor.fleet);
     let number = policy.number;
     const SIGN: &str = "commit with `git commit -S` and a signer's SSH key, or after a merge on the forge run `trimtab release`";
-    let signer =
-        match commit.signer() {
-            None => return refuse(format!("is unsigned: {SIGN}")),
-            Some(Err(Fault::Unsupported(how))) => {
-                return refuse(format!("is signed with {how}, which devices do not accept: {SIGN}"));
-            }
-            Some(Err(Fault::Bad)) => return refuse(
-                "has a bad signature, so it was altered after signing: check the Git host, and push again"
-                    .into(),
-            ),
-            Some(Ok(key)) => key,
-        };
+    let signer = match commit.signer() {
+        None => return refuse("is unsigned", SIGN),
+        Some(Err(Fault::Unsupported(how))) => {
+            return refuse(&format!("is signed with {how}, which devices do not accept"), SIGN);
+        }
+        Some(Err(Fault::Bad)) => {
+            return refuse(
+                "has a bad signature, so it was altered after signing",
+                "check the Git host, and push again",
+            );
+        }
+        Some(Ok(key)) => key,
+    };
     if !policy.signers.contains(&signer) {
         let key = signer.fingerprint();
-        return refuse(match chain.last_listing(&signer) {
-            Some(last) => format!(
-                "is signed by {key}, a signer that policy {} removed: push a commit from a current signer",
-                last + 1
+        return match chain.last_listing(&signer) {
+            Some(last) => refuse(
+                &format!("is signed by {key}, a signer that policy {} removed", last + 1),
+                "push a commit from a current signer",
             ),
-            None => format!(
-                "is signed by the untrusted key {key}: sign with a key of policy {number}, or run `trimtab trust add-signer`"
+            None => refuse(
+                &format!("is signed by the untrusted key {key}"),
+                &format!("sign with a key of policy {number}, or run `trimtab trust add-signer`"),
             ),
-        });
+        };
     }
     let is_release = commit.trailer(FLEET_TRAILER) == Some(&fleet.to_string())
         && commit.trailer(BRANCH_TRAILER) == Some(&anchor.branch);
     if policy.releases_only && !is_release {
         let branch = &anchor.branch;
-        return refuse(format!(
-            "is not a release for branch {branch}, and the policy has `releases_only`: run `trimtab release --to {branch}`"
-        ));
+        return refuse(
+            &format!("is not a release for branch {branch}, and the policy has `releases_only`"),
+            &format!("run `trimtab release --to {branch}`"),
+        );
     }
     Ok(())
 }
