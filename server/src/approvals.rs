@@ -66,9 +66,7 @@ pub fn approve(
     approver: &Approver,
 ) -> Result<Vec<String>, Error> {
     let (advice, now) = (advice.filter(|advice| advice.remedy.as_deref() == Some(remedy)), now());
-    let last = |Member { view, gap, .. }: &Member| {
-        state.approvals.of(view.id).into_iter().find(|last| last.step.resource == gap.resource)
-    };
+    let last = |Member { view, gap, .. }: &Member| state.approvals.latest(view.id, &gap.resource);
     let is_free = |member: &Member| match approver {
         Approver::Operator(_) => last(member).is_none_or(|last| !is_open(&last, now)),
         Approver::Setting => {
@@ -85,9 +83,8 @@ pub fn approve(
     let free = free.into_iter().map(|member| Ok((member, last_id(&member), random_id()?)));
     let free = free.collect::<Result<Vec<_>, Error>>()?;
     if let Some(order) = order {
-        let selected =
-            free.iter().map(|(member, last, _)| (member.view.id, last.clone().unwrap_or_default()));
-        order.check_devices(&Selection(selected.collect()))?;
+        let selected = free.iter().map(|(member, last, _)| (member.view.id, member.mark(last.as_deref())));
+        order.check_devices(state, &Selection(selected.collect()))?;
     }
     Ok(store_decisions(state, order, &free, |(member, seen, id)| {
         if !is_free(member) || last_id(member) != *seen {
@@ -116,6 +113,10 @@ pub fn approve(
             in_vain,
             tried,
             valid: None,
+            shown: order
+                .and_then(|order| order.seen.as_ref())
+                .and_then(|_| member.does(remedy))
+                .map(String::from),
         }]
     })?)
 }
@@ -151,7 +152,7 @@ pub fn withdraw(
 
 /// Each device comes with the id of its approval or request.
 pub fn withdraw_selected(state: &State, order: &Order, selection: &Selection) -> Result<Vec<String>, Error> {
-    order.check_devices(selection)?;
+    order.check_devices(state, selection)?;
     Ok(store_decisions(state, Some(order), &selection.0, |(device, id)| {
         let meant = state
             .approvals

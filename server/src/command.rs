@@ -122,8 +122,9 @@ impl Commands {
         seen: Option<String>,
     ) -> Result<ApprovalResult> {
         let (permission, (action, what)) = command.describe();
-        let order = Order::new(operator, action, what).having_seen(seen);
-        self.guard(&order, permission, command.device(), || match self.carry_out(&order, command) {
+        let order =
+            Order { device: command.device(), ..Order::new(operator, action, what) }.having_seen(seen);
+        self.guard(&order, permission, || match self.carry_out(&order, command) {
             Err(Error::Conflict(_) | Error::NotFound(_)) if order.is_repeat(&self.state.store)? => {
                 Ok(ApprovalResult { repeated: true, ..ApprovalResult::default() })
             }
@@ -139,10 +140,9 @@ impl Commands {
             }
             Subject::Unknown => (Permission::OpenTunnels, Action::Tunnel, "open a channel".into()),
         };
-        let order = Order::new(operator, action, what);
-        let ticket = self.guard(&order, permission, Some(device), || {
-            channels::open(&self.state, &order, device, subject)
-        })?;
+        let order = Order { device: Some(device), ..Order::new(operator, action, what) };
+        let ticket =
+            self.guard(&order, permission, || channels::open(&self.state, &order, device, subject))?;
         tracing::info!("{operator} asks {device} for: {}", action.as_str());
         Ok(ticket)
     }
@@ -156,39 +156,33 @@ impl Commands {
             Action::AddOperator,
             format!("add the operator {name} as {role}{scope}{lasts}"),
         );
-        self.guard(&order, Permission::ManageOperators, None, || team::add(&self.state, &order, appointment))
+        self.guard(&order, Permission::ManageOperators, || team::add(&self.state, &order, appointment))
     }
 
     pub fn list_operators(&self, operator: &Operator) -> Result<Vec<NamedOperator>> {
         let order = Order::new(operator, Action::ListOperators, "list the operators");
-        self.guard(&order, Permission::ManageOperators, None, || {
+        self.guard(&order, Permission::ManageOperators, || {
             Ok(self.state.store.read(|reader| reader.operators())?)
         })
     }
 
     /// Notes why an order is refused, and returns that.
-    pub fn refuse(&self, order: &Order, device: Option<&str>, why: Error) -> Error {
-        if let Err(error) = self.state.write(|transaction| order.record_refusal(transaction, device, &why)) {
+    pub fn refuse(&self, order: &Order, why: Error) -> Error {
+        if let Err(error) = self.state.write(|transaction| order.record_refusal(transaction, &why)) {
             tracing::error!("a refusal is missing from the audit trail: {error}");
         }
         why
     }
 
     /// Checks the permission first, and notes any refusal. `act` notes what it does itself, in its own transaction.
-    fn guard<T>(
-        &self,
-        order: &Order,
-        permission: Permission,
-        device: Option<&str>,
-        act: impl FnOnce() -> Result<T>,
-    ) -> Result<T> {
+    fn guard<T>(&self, order: &Order, permission: Permission, act: impl FnOnce() -> Result<T>) -> Result<T> {
         let (name, role, allowed) =
             (order.action.as_str(), order.operator.person.role, order.operator.check(permission));
         let (verdict, verb) = if allowed.is_ok() { ("allowed", "has") } else { ("denied", "lacks") };
         tracing::debug!(
             "the command {name} is {verdict}: the role {role} {verb} the permission {permission:?}"
         );
-        allowed.and_then(|()| act()).map_err(|why| self.refuse(order, device, why))
+        allowed.and_then(|()| act()).map_err(|why| self.refuse(order, why))
     }
 
     fn carry_out(&self, order: &Order, command: &Command) -> Result<ApprovalResult> {
@@ -252,7 +246,7 @@ impl Commands {
     ) -> Result<ApprovalResult> {
         self.with_gap(order, devices, gap, |gap, _| {
             let Some(gap) = gap else {
-                order.check_devices(&Selection::default())?;
+                order.check_devices(&self.state, &Selection::default())?;
                 let message = "no such device is online with that gap: it may have closed or changed, so look again";
                 return Err(Error::NotFound(message.into()));
             };

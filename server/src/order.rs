@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use trimtab_protocol::{
     Digest,
-    api::{AuditEntry, AuditOutcome},
+    api::{Approval, AuditEntry, AuditOutcome, span},
     text::{clipped, counted},
 };
 
@@ -12,6 +12,7 @@ use crate::{
     auth::Operator,
     clock::{HOUR, now},
     error::{Error, Result},
+    state::State,
     store::{self, Store, Transaction},
 };
 
@@ -72,6 +73,8 @@ pub struct Order<'a> {
     pub operator: &'a Operator,
     pub action: Action,
     pub what: String,
+    /// If it is for one alone.
+    pub device: Option<&'a str>,
     /// What its sender saw, as the server had put it. Without it, the order holds for things as they are.
     pub seen: Option<String>,
     /// Equal for an order and its repeat. Empty without `seen`, since the same words may then be a new order.
@@ -80,7 +83,7 @@ pub struct Order<'a> {
 
 impl<'a> Order<'a> {
     pub fn new(operator: &'a Operator, action: Action, what: impl Into<String>) -> Self {
-        Self { operator, action, what: what.into(), seen: None, fingerprint: String::new() }
+        Self { operator, action, what: what.into(), device: None, seen: None, fingerprint: String::new() }
     }
 
     pub fn having_seen(self, seen: Option<String>) -> Self {
@@ -111,13 +114,8 @@ impl<'a> Order<'a> {
         transaction.add_audit_entry(&order.entry(Vec::new(), None), false, "")
     }
 
-    pub fn record_refusal(
-        &self,
-        transaction: &mut Transaction,
-        device: Option<&str>,
-        why: &Error,
-    ) -> store::Result<()> {
-        let devices = device.map(|device| clipped(device, 80)).into_iter().collect();
+    pub fn record_refusal(&self, transaction: &mut Transaction, why: &Error) -> store::Result<()> {
+        let devices = self.device.map(|device| clipped(device, 80)).into_iter().collect();
         transaction.add_audit_entry(&self.entry(devices, Some(why)), false, "")
     }
 
@@ -130,27 +128,41 @@ impl<'a> Order<'a> {
         Ok(recent.iter().any(|row| row.fingerprint == self.fingerprint && row.entry.when + HOUR > now()))
     }
 
-    /// Refuses the order unless `now` is what its sender saw.
-    pub fn check_devices(&self, now: &Selection) -> Result<()> {
-        let Some(seen) = self.seen.as_ref().filter(|seen| **seen != now.seen()) else { return Ok(()) };
+    /// Refuses the order unless `present` is what its sender saw.
+    pub fn check_devices(&self, state: &State, present: &Selection) -> Result<()> {
+        let Some(seen) = self.seen.as_ref().filter(|seen| **seen != present.seen()) else { return Ok(()) };
         let count = seen.split_once('-').and_then(|(count, _)| count.parse::<usize>().ok());
         let count = count.ok_or_else(|| {
             Error::Invalid("`seen` is not from this server: send it as it was given".into())
         })?;
-        let names: Vec<_> = now.0.iter().take(NAMED).map(|(id, _)| *id).collect();
-        let names = format!("{}{}", names.join(", "), if now.0.len() > NAMED { ", …" } else { "" });
-        let change = match now.0.len() {
+        let names: Vec<_> = present.0.iter().take(NAMED).map(|(id, _)| *id).collect();
+        let names = format!("{}{}", names.join(", "), if present.0.len() > NAMED { ", …" } else { "" });
+        let change = match present.0.len() {
             0 => format!("it was for {}, and now applies to none", counted(count, "device")),
             same if same == count => {
-                format!(
-                    "the devices are others, or have had another order or commit since you looked (now {names})"
-                )
+                format!("it would now reach {names}, where another order or commit has come since you looked")
             }
             other => {
                 format!("it was for {}, and would now reach {other} ({names})", counted(count, "device"))
             }
         };
-        Err(changed(&change))
+        let snapshot = state.snapshots.get().within(&self.operator.person.scope);
+        let devices = present
+            .0
+            .iter()
+            .take(NAMED)
+            .map(|(id, _)| *id)
+            .chain(self.device.filter(|id| snapshot.covers(id)));
+        let latest = devices.flat_map(|id| state.approvals.of(id)).max_by_key(|approval| approval.time);
+        let latest = latest.map(|Approval { device, time, step, .. }| {
+            let (by, age) = (step.approved_by.unwrap_or_default(), span(now() - time));
+            format!(
+                " (the last order for {device} was {}, by {by}, {age} ago: {})",
+                step.remedy,
+                step.outcome.as_str()
+            )
+        });
+        Err(changed(&(change + &latest.unwrap_or_default())))
     }
 }
 

@@ -130,7 +130,7 @@ pub fn run(
     let meant = views.iter().filter(|view| order.seen.is_none() || is_shown(view));
     let meant: Vec<_> = meant.map(|view| (view, last_id(view))).collect();
     if order.seen.is_some() {
-        order.check_devices(&offering(state, views, &task.name))?;
+        order.check_devices(state, &offering(state, views, &task.name))?;
     }
     let (mut chosen, mut refusals) = (Vec::new(), Vec::new());
     for (view, last) in meant {
@@ -148,6 +148,7 @@ pub fn run(
         resource,
         automatic: false,
         parameters: task.parameters.clone(),
+        shown: None,
     };
     let devices = store_decisions(state, Some(order), &chosen, |(view, last)| {
         if check(state, inventory, view, task).is_err() || last_id(view) != *last {
@@ -165,6 +166,7 @@ pub fn run(
             in_vain: Default::default(),
             tried: Default::default(),
             valid: Some((start, start + i64::from(task.expiry.whole_seconds()))),
+            shown: order.seen.as_ref().and_then(|_| Some(view.offers().ok()?.task(&task.name)?.does.clone())),
         }]
     })?;
     if devices.is_empty() {

@@ -80,6 +80,7 @@ impl Pass<'_> {
         if order.automatic && !self.desired.settings.auto_approve.contains(remedy) {
             return Err("no person approved it, and `auto_approve` does not name it".into());
         }
+        order.check_shown(&self.as_remedy(remedy).unwrap_or_default())?;
         let (approval, parameters) = (order.approval.clone(), Default::default());
         Ok(RemedyRun { approval, resource: resource.clone(), remedy: remedy.clone(), parameters })
     }

@@ -24,6 +24,7 @@ impl Pass<'_> {
     pub(super) fn check_task(&self, order: &Order, resource: Option<&Resource>) -> Result<RemedyRun, String> {
         let offer = resource.and_then(|own| Some((own, (self.kinds.of(&own.id).as_task)(self, own)?)));
         let (resource, offer) = offer.ok_or("the commit in force lists no such task")?;
+        order.check_shown(&offer.does)?;
         offer.check(&order.parameters)?;
         Ok(RemedyRun {
             approval: order.approval.clone(),

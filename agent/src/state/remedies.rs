@@ -52,7 +52,7 @@ impl RemedyRun {
     pub fn step(&self, outcome: Outcome, reason: Option<String>) -> Step {
         let (resource, remedy) = (self.resource.to_string(), self.remedy.to_string());
         let (approval, parameters) = (self.approval.clone(), self.parameters.clone());
-        Order { approval, resource, remedy, automatic: false, parameters }.step(outcome, reason)
+        Order { approval, resource, remedy, parameters, ..Order::default() }.step(outcome, reason)
     }
 }
 

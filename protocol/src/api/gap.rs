@@ -138,6 +138,9 @@ pub struct Approval {
     /// From when and until when it is offered to the device, in Unix seconds. Without them, that is from `time` for two days.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub valid: Option<(i64, i64)>,
+    /// What it was said to do, if the order named what its sender saw.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shown: Option<String>,
 }
 
 /// The answer to approving a remedy, to running a task, or to withdrawing either.

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::offers::Parameters;
+use crate::text::clipped;
 
 /// What the `resource` of a task starts with.
 pub const TASK: &str = "task:";
@@ -22,6 +23,9 @@ pub struct RemedyRequest {
     pub automatic: bool,
     #[serde(skip_serializing_if = "Parameters::is_empty")]
     pub parameters: Parameters,
+    /// What it was said to do when it was ordered. The device refuses it if a commit has changed that since.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shown: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -98,6 +102,19 @@ impl RemedyStep {
 }
 
 impl RemedyRequest {
+    /// `does` is what the commit in force says of it.
+    pub fn check_shown(&self, does: &str) -> Result<(), String> {
+        // Less than a report keeps of it.
+        const COMPARED: usize = 190;
+        match self.shown.as_ref().is_none_or(|shown| clipped(shown, COMPARED) == clipped(does, COMPARED)) {
+            true => Ok(()),
+            false => {
+                Err("a commit has changed what it does since it was ordered: look at it, and order it again"
+                    .into())
+            }
+        }
+    }
+
     pub fn step(&self, outcome: Outcome, reason: Option<String>) -> RemedyStep {
         let Self { approval, resource, remedy, parameters, .. } = self.clone();
         RemedyStep {

@@ -67,7 +67,7 @@ pub fn finds(word: &str, view: &DeviceView, snapshot: &FleetSnapshot) -> bool {
         said.map(String::as_str).chain(silence).chain(diagnosis).any(|text| has(text, word))
     };
     let is_version = || {
-        let commit = report.and_then(|report| report.status.commit.as_ref()).filter(|_| word.len() >= 7);
+        let commit = report.and_then(|report| report.status.commit.as_ref()).filter(|_| word.len() >= 5);
         commit.is_some_and(|commit| commit.starts_with(word))
             || view.versions().any(|(name, version)| name != "commit" && is_version_in(version, word))
     };

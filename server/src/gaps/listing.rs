@@ -2,7 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use trimtab_protocol::api::{Approval, ApprovalTally, GapListing, GapSummary};
+use trimtab_protocol::{
+    api::{Approval, ApprovalTally, GapListing, GapSummary},
+    gap::Remedy,
+    text::counted,
+};
 
 use super::{advice::Advised, experience::Experience, ranking::GapGroup};
 use crate::{
@@ -27,17 +31,19 @@ pub fn listing(
     let summary = |group: &GapGroup| {
         let (gap, mut free) = (group.representative.gap, Selection::default());
         let (devices, mut tallies) = (|| group.members.iter().map(|member| member.view.id), BTreeMap::new());
-        approvals.visit(devices(), &gap.resource, |device, approval| {
-            if approval.is_none_or(|approval| !is_open(approval, now)) {
-                free.0.push((device, approval.map(|own| own.step.approval.clone()).unwrap_or_default()));
+        for member in &group.members {
+            let device = member.view.id;
+            let approval = approvals.latest(device, &gap.resource);
+            if approval.as_ref().is_none_or(|approval| !is_open(approval, now)) {
+                free.0.push((device, member.mark(approval.as_ref().map(|own| own.step.approval.as_str()))));
             }
-            let Some(Approval { step, time, .. }) = approval else { return };
+            let Some(Approval { step, time, .. }) = &approval else { continue };
             let first = || (step.reason.clone(), 0, Selection::default());
             let (_, latest, selection) =
                 tallies.entry((step.outcome, step.remedy.clone())).or_insert_with(first);
             *latest = (*time).max(*latest);
             selection.0.push((device, step.approval.clone()));
-        });
+        }
         let tallies = tallies.into_iter().map(|((outcome, remedy), (reason, time, selection))| {
             ApprovalTally { remedy, outcome, count: selection.0.len(), reason, time, seen: selection.seen() }
         });
@@ -54,7 +60,7 @@ pub fn listing(
             count: group.members.len(),
             devices: devices().take(NAMED).map(String::from).collect(),
             next: experience.next().map(String::from),
-            remedies: experience.remedies,
+            remedies: experience.remedies.into_iter().map(|remedy| for_all(remedy, group)).collect(),
             record: experience.record,
             advice: advised.by_gap.remove(group.id),
             approvals: tallies.collect(),
@@ -67,4 +73,14 @@ pub fn listing(
         count: gaps.len(),
         adviser: advised.status,
     }
+}
+
+/// `remedy` is that of the device which speaks for the gap. Its description must not pass for that of the others.
+fn for_all(remedy: Remedy, group: &GapGroup) -> Remedy {
+    let mut others =
+        group.members.iter().filter(|member| member.does(remedy.id.as_str()) != Some(&remedy.does));
+    let Some(first) = others.next() else { return remedy };
+    let (own, count) = (group.representative.view.id, counted(others.count() + 1, "device"));
+    let does = format!("{} on {own}, and something else on {count}, such as {}", remedy.does, first.view.id);
+    Remedy { does, ..remedy }
 }

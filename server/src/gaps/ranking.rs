@@ -27,6 +27,20 @@ pub struct Member<'g> {
     pub gap: &'g Gap,
     /// When it opened on this device, in Unix seconds.
     pub since: i64,
+    /// Of all that its remedies do.
+    remedies: &'g str,
+}
+
+impl Member<'_> {
+    /// What that remedy does on this device.
+    pub fn does(&self, remedy: &str) -> Option<&str> {
+        self.gap.remedies.iter().find(|own| own.id.as_str() == remedy).map(|own| own.does.as_str())
+    }
+
+    /// It changes with what an approval would mean for this device. `last` is the id of its last one.
+    pub fn mark(&self, last: Option<&str>) -> String {
+        [self.remedies, last.unwrap_or_default()].concat()
+    }
 }
 
 /// The highest score first.
@@ -34,7 +48,8 @@ pub fn ranked<'g>(all: &'g [DeviceView<'g>], now: i64) -> Vec<GapGroup<'g>> {
     let mut by_id = HashMap::new();
     for view in all {
         for (key, gap) in view.open_gaps() {
-            let (member, age) = (Member { view, gap, since: key.since }, key.age(now));
+            let (member, age) =
+                (Member { view, gap, since: key.since, remedies: &key.remedies }, key.age(now));
             let group = by_id.entry(&key.id).or_insert_with(|| GapGroup {
                 id: &key.id,
                 severity: gap.severity,

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use axum::http::{HeaderMap, header};
+use axum::{
+    extract::Request,
+    http::{HeaderMap, header},
+};
 
 use super::{
     operator::{Caller, OperatorService},
@@ -33,15 +36,20 @@ pub fn cookies<'h>(headers: &'h HeaderMap, name: &str) -> impl Iterator<Item = &
     cookies.filter(move |(own, _)| *own == name).map(|(_, value)| value).take(MOST_COOKIES)
 }
 
+/// For the audit trail, if its sender is refused. The query is left out, since it may hold a token.
+pub fn attempt(request: &Request) -> String {
+    format!("send {} {}", request.method(), request.uri().path())
+}
+
 /// A request with a bearer token is judged by that alone.
 pub async fn identify(
     service: &Arc<OperatorService>,
     peer: Peer,
     headers: &HeaderMap,
+    attempt: String,
 ) -> Result<Option<Identity>> {
     if let Some(token) = credential(headers, "bearer").map(String::from) {
-        let operator = service
-            .sessions(move |sessions| sessions.with_token(peer.address, &token, "use the API with a token"));
+        let operator = service.sessions(move |sessions| sessions.with_token(peer.address, &token, &attempt));
         return Ok(Some(Identity::Bearer(service.caller(operator.await?))));
     }
     let values: Vec<_> = cookies(headers, &service.auth().cookie_name).map(String::from).collect();

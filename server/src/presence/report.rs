@@ -72,6 +72,8 @@ pub struct GapKey {
     pub id: String,
     /// Unix seconds, by the server's clock.
     pub since: i64,
+    /// A digest of what its remedies do, which may differ between devices and commits.
+    pub remedies: String,
 }
 
 impl GapKey {
@@ -85,6 +87,7 @@ fn gap_keys(status: &Status, reported: i64) -> Option<Arc<[GapKey]>> {
         let remedies: Vec<_> = gap.remedies.iter().map(|remedy| &remedy.id).collect();
         GapKey {
             id: Digest::of_value(&(&gap.resource, pattern(&gap.reason, &status.device), remedies)).short(),
+            remedies: Digest::of_value(&gap.remedies).short(),
             since: reported - i64::from(gap.age_seconds),
         }
     };

@@ -3,7 +3,7 @@
 use trimtab_protocol::{
     api::{AuditEntry, TimelineEntry},
     report::EventKind,
-    status::Cause,
+    status::{Cause, Drift},
 };
 
 use super::Query;
@@ -86,15 +86,29 @@ fn gist(TimelineEntry { device, kind, .. }: &TimelineEntry) -> Option<String> {
     })
 }
 
+/// What follows an incident or an order is not counted as work for the commit before it.
+fn ends_work(event: &TimelineEntry) -> bool {
+    match &event.kind {
+        EventKind::Remedy(_) | EventKind::Task(_) | EventKind::Log { .. } => true,
+        EventKind::Status { value, .. } => matches!(value.as_str(), "degraded" | "escalated" | "rolled-back"),
+        _ => false,
+    }
+}
+
 /// Both are oldest first.
 fn fold(events: Vec<NumberedEvent>) -> Vec<Fold> {
-    let is_local = |event: &TimelineEntry, resource: &str| matches!(&event.kind, EventKind::Drift(drift) if drift.cause == Cause::Local && drift.resource == resource);
-    let near = |index: usize| &events[index.saturating_sub(CYCLE)..events.len().min(index + CYCLE)];
+    // A device reports a change first, and the difference that it has closed afterwards.
+    let reason_for = |index: usize, resource: &str| {
+        events[index..].iter().take(CYCLE).find_map(|(_, event)| match &event.kind {
+            EventKind::Drift(drift) if drift.resource == resource => Some(drift),
+            _ => None,
+        })
+    };
+    let is_for_commit = |drift: &Drift| drift.cause == Cause::Commit && drift.repaired;
     let is_work = |(index, (_, event)): (usize, &NumberedEvent)| match &event.kind {
-        EventKind::Drift(drift) => drift.cause == Cause::Commit,
-        // A failure gets a row of its own, and a repair goes with its drift.
+        EventKind::Drift(drift) => is_for_commit(drift),
         EventKind::Action(action) => {
-            action.ok && !near(index).iter().any(|(_, other)| is_local(other, &action.resource))
+            action.ok && reason_for(index, &action.resource).is_none_or(is_for_commit)
         }
         _ => false,
     };
@@ -103,9 +117,14 @@ fn fold(events: Vec<NumberedEvent>) -> Vec<Fold> {
     for ((number, event), is_work) in events.into_iter().zip(is_work) {
         let gist = gist(&event);
         let recent = || rows.iter().enumerate().rev().take(CYCLE);
-        let is_ordered = |row: &Fold| matches!(row.last().kind, EventKind::Remedy(_) | EventKind::Task(_));
-        let commit = recent().take_while(|(_, row)| !is_ordered(row)).find(|(_, row)| row.commit().is_some());
-        let commit = commit.filter(|(_, row)| is_work && event.time - row.last().time <= SAME_WORK);
+        let commit =
+            recent().take_while(|(_, row)| !ends_work(row.last())).find(|(_, row)| row.commit().is_some());
+        // A step that has to be taken again is no longer the commit's work.
+        let commit = commit.filter(|(_, row)| {
+            is_work
+                && event.time - row.last().time <= SAME_WORK
+                && row.events.iter().all(|done| done.kind != event.kind)
+        });
         let repeat = recent().take_while(|(_, row)| row.gist.is_some()).find(|(_, row)| row.gist == gist);
         let repeat = repeat.filter(|(_, row)| event.time - row.last().time <= 2 * HOUR);
         match (commit.map(|(index, _)| index), repeat.map(|(index, _)| index)) {

@@ -38,14 +38,11 @@ impl Query<'_> {
             }
         };
         let render = |(known, fleet): &(String, Arc<Fleet>)| {
-            // Only what the leader has rendered within bounds is safe to render here.
-            rollout?
-                .releases()
-                .into_iter()
-                .find(|release| release.commit == *known)?
-                .devices
-                .get(id)?
-                .digest?;
+            // Only what the leader or the device has rendered within bounds is safe to render here.
+            let release = rollout?.releases().into_iter().find(|release| release.commit == *known);
+            if own != Some(known) && release.and_then(|release| release.devices.get(id)?.digest).is_none() {
+                return None;
+            }
             let desired = fleet.render(id).ok()?;
             let is_same_state = commit.zip(own).is_some_and(|(commit, own)| own.starts_with(commit))
                 && view.report().and_then(|report| report.digest) == Some(desired.digest);

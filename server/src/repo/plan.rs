@@ -19,7 +19,10 @@ pub fn between((old, before): (&Release, &Fleet), (new, after): (&Release, &Flee
     let mut changed = Vec::new();
     for (id, placement) in &new.devices {
         match old.devices.get(id) {
-            _ if placement.digest.is_none() => plan.invalid += 1,
+            _ if placement.digest.is_none() => {
+                plan.first_invalid.extend((plan.invalid < NAMED).then(|| id.clone()));
+                plan.invalid += 1;
+            }
             None => plan.joined += 1,
             Some(was) if was.digest != placement.digest && !placement.pinned => changed.push(id),
             Some(_) => {}

@@ -100,7 +100,7 @@ impl RolloutController {
             return Ok(transaction.commit().map(|_| true)?);
         };
         let what = match steer {
-            Steer::Promote { .. } => format!("promote, which {done}"),
+            Steer::Promote { .. } => done.replacen("passed", "promote", 1),
             Steer::Hold | Steer::Resume => order.what.clone(),
         };
         order.worded(what).record(&mut transaction, Vec::new())?;

@@ -120,19 +120,8 @@ impl ApprovalTable {
         read(&self.0).iter().filter(|(_, own)| own.iter().any(&is_meant)).map(|(id, _)| id.clone()).collect()
     }
 
-    /// It locks the table for one device at a time, so that no report waits for all of them.
-    pub fn visit<'a>(
-        &self,
-        devices: impl Iterator<Item = &'a str>,
-        resource: &str,
-        mut visit: impl FnMut(&'a str, Option<&Approval>),
-    ) {
-        for device in devices {
-            visit(
-                device,
-                read(&self.0).get(device).into_iter().flatten().find(|own| own.step.resource == resource),
-            );
-        }
+    pub fn latest(&self, device: &str, resource: &str) -> Option<Approval> {
+        read(&self.0).get(device)?.iter().find(|own| own.step.resource == resource).cloned()
     }
 
     /// When the next one that a rate holds back is due.
@@ -143,7 +132,8 @@ impl ApprovalTable {
     }
 
     pub fn orders(&self, device: &str, now: i64) -> Vec<RemedyRequest> {
-        let order = |Approval { step, .. }: &Approval| RemedyRequest {
+        let order = |Approval { step, shown, .. }: &Approval| RemedyRequest {
+            shown: shown.clone(),
             approval: step.approval.clone(),
             resource: step.resource.clone(),
             remedy: step.remedy.clone(),
@@ -212,6 +202,7 @@ mod tests {
         Approval {
             tried: BTreeSet::new(),
             valid: None,
+            shown: None,
             device: "d".into(),
             gap: "g".into(),
             time: 1000,

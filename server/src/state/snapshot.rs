@@ -7,6 +7,8 @@ use trimtab_fleet::{Fleet, rollout::Rollout};
 
 use crate::{inventory::Inventory, scope::Scope};
 
+const PINNED_FLEETS: usize = 2;
+
 #[derive(Clone)]
 pub struct RepoStatus {
     /// From the newest commit that was verified and valid.
@@ -38,12 +40,17 @@ impl RepoStatus {
         }
     }
 
-    /// A large fleet takes much memory, so only the newest stays, and those that a wave still has.
+    /// A large fleet takes much memory, so only the newest stays, those that a wave still has, and a few with a pin.
     pub fn keep_only_fleets_of(&mut self, rollout: Option<&Rollout>) {
-        let releases = rollout.map(Rollout::releases).unwrap_or_default();
+        let (releases, inventory) = (rollout.map(Rollout::releases).unwrap_or_default(), &self.inventory);
+        let is_pinned = |commit: &str| {
+            inventory.devices.values().any(|entry| entry.pin.as_ref().is_some_and(|pin| pin.names(commit)))
+        };
+        let mut pinned = 0..PINNED_FLEETS;
         self.fleets.retain(|(commit, _)| {
-            self.inventory.commit.as_ref() == Some(commit)
+            inventory.commit.as_ref() == Some(commit)
                 || releases.iter().any(|release| release.commit == *commit)
+                || (is_pinned(commit) && pinned.next().is_some())
         });
     }
 }

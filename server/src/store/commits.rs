@@ -31,6 +31,9 @@ pub struct Plan {
     pub left: usize,
     /// The devices for which the commit does not render.
     pub invalid: usize,
+    /// The first of those.
+    #[serde(default)]
+    pub first_invalid: Vec<String>,
     pub changes: Vec<PlannedChange>,
     /// How many more there were than are kept.
     pub omitted: usize,

@@ -112,3 +112,25 @@ fn a_device_lists_what_it_should_have_with_each_state_and_a_commit_its_plan() {
     assert_has(&plan(&server, &commit), "removes probe:p");
     eventually(|| wanted(&server), |text| text.contains("differs") && text.contains("/kept not taken"));
 }
+
+#[test]
+fn restarts_after_a_commit_and_a_repair_beside_it_are_not_counted_as_its_work() {
+    let lab = Lab::local();
+    let device = Impostor::new(&lab, "d", "");
+    let server = start(&lab, "");
+    let action = |verb: &str, resource: &str| json!({"type": "action", "verb": verb, "resource": resource, "ok": true});
+    let drift = |cause: &str| json!({"type": "drift", "resource": "file:/a", "want": "a", "have": cause, "repaired": true, "cause": cause});
+    let (write, start) = (action("write", "file:/a"), action("start", "service:s"));
+    let commit = json!({"type": "commit", "commit": "c"});
+    let mut events =
+        [commit, write.clone(), drift("commit"), start.clone(), write, drift("local"), start.clone(), start];
+    events
+        .iter_mut()
+        .enumerate()
+        .for_each(|(id, event)| (event["id"], event["age_seconds"]) = (id.to_string().into(), 0.into()));
+    report(&device, &server, &json!({"events": events}));
+    let timeline = section(&server, "/devices/d", "timeline");
+    ["2 changes", "start service:s 2 times", "repaired file:/a"]
+        .iter()
+        .for_each(|part| assert_has(&timeline, part));
+}

@@ -87,6 +87,10 @@ fn a_session_ends_on_sign_out_on_age_and_with_its_token_and_outlasts_a_restart()
         ["401", "401", "200"]
     );
 
+    assert_eq!(server.code("/rollout/hold", &format!("-b jar -d csrf={csrf}")), "401");
+    assert_has(&lab.read("page"), "nothing was done");
+    assert_eq!(audit(&server).last().unwrap(), "unknown refused send POST /rollout/hold");
+
     let brief = server.add_operator("brief --role viewer --expires 2s");
     server.code("/sign-in", &format!("-c brief -d token={brief}"));
     eventually(

@@ -110,7 +110,12 @@ fn an_approval_and_a_withdrawal_reach_only_the_devices_that_were_shown() {
         remedies(),
         ["withdrawn run:a, approved run:a", "withdrawn run:a, approved run:a", "approved run:b"]
     );
-    assert_refused(&server, &path("approve?all=true&remedy=run:b"), &two, "have had another order");
+    assert_refused(
+        &server,
+        &path("approve?all=true&remedy=run:b"),
+        &two,
+        "the last order for b was run:a, by an operator at 127.0.0.1",
+    );
 }
 
 #[test]
@@ -132,4 +137,55 @@ fn a_task_that_has_ended_does_not_run_again_for_the_same_click_nor_after_its_com
     lab.role("task.note.command = [\"false\"]");
     server.wait_until_well_at("d", &lab.push());
     assert_refused(&server, "tasks/note/run?device=d", &second, "another order or commit");
+}
+
+#[test]
+fn a_device_refuses_a_waiting_task_whose_command_has_changed_and_runs_a_remedy_that_is_as_shown() {
+    let lab = Lab::local();
+    let role = |word: &str| {
+        format!(
+            "task.note.command = [\"sh\", \"-c\", \"echo {word} >>log\"]
+            run.cure = {{ command = [\"sh\", \"-c\", \"rm sick # {}\"] }}
+            probe.p = {{ command = [\"test\", \"!\", \"-e\", \"sick\"], every = \"1s\", watch = true, remedies = [\"run:cure\"] }}",
+            "long ".repeat(60)
+        )
+    };
+    let (device, server, _agent) = crate::day_two::online(&lab, &role("shown"));
+    lab.sh(&device.command("pause --for 1h"));
+    assert_eq!(
+        post(&server, "tasks/note/run?device=d", &server.json("/api/v1/tasks")["tasks"][0]["seen"]).0,
+        "200"
+    );
+    server.wait_for("d", |seen| seen.json["tasks"][0]["outcome"] == "waiting");
+    lab.role(&role("other"));
+    lab.push();
+    let run =
+        server.wait_for("d", |seen| seen.json["tasks"][0]["outcome"] != "waiting").json["tasks"][0].take();
+    assert_has(run["reason"].as_str().unwrap(), "a commit has changed what it does");
+    lab.sh(&device.command("resume"));
+
+    lab.write("d/root/sick", "");
+    let gap = server.gap("probe:p", 1);
+    let seen = server.json("/api/v1/gaps")["gaps"][0]["seen"].take();
+    assert_eq!(post(&server, &format!("gaps/{gap}/approve?all=true&remedy=run:cure"), &seen).0, "200");
+    server.wait_for_outcome("d", "helped", "");
+}
+
+#[test]
+fn an_approval_is_refused_once_a_remedy_does_something_else_and_a_difference_between_devices_is_shown() {
+    let lab = Lab::local();
+    let devices = ["a", "b"].map(|id| Impostor::new(&lab, id, ""));
+    let server = start(&lab, "");
+    devices.iter().for_each(|device| report(device, &server, &troubled()));
+    let (gap, seen) = (server.gap("probe:p", 2), server.json("/api/v1/gaps")["gaps"][0]["seen"].take());
+    let mut other = troubled();
+    other["gaps"][0]["remedies"][0]["does"] = "runs `wipe`".into();
+    report(&devices[1], &server, &other);
+    assert_refused(
+        &server,
+        &format!("gaps/{gap}/approve?all=true&remedy=run:a"),
+        &seen,
+        "another order or commit",
+    );
+    assert_has(&server.cli("gap list"), "runs `true` on a, and something else on 1 device, such as b");
 }

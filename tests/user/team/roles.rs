@@ -143,7 +143,7 @@ fn every_route_takes_its_least_role_and_every_order_and_refusal_is_in_the_audit_
     for (method, path, _) in &routes {
         assert_eq!(stranger.ask(&server, method, path), "401", "{method} {path}");
     }
-    assert_eq!(audit(&server).last().unwrap(), "unknown refused use the API with a token");
+    assert_eq!(audit(&server).last().unwrap(), "unknown refused send DELETE /api/v1/operators/new");
     for (rank, role) in ROLES.into_iter().enumerate() {
         let person = Person::new(&server, &format!("the-{role}"), &format!("--role {role}"));
         let mut expected = vec![("done", "sign-in")];

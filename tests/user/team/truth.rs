@@ -41,6 +41,19 @@ fn there_is_no_all_clear_while_a_filter_hides_a_failure_or_anything_else_needs_a
 }
 
 #[test]
+fn a_wave_whose_only_device_is_pinned_needs_a_person() {
+    let lab = Lab::local();
+    let first = lab.greet("one");
+    let pinned = Impostor::new(&lab, "pinned", &format!("pin = \"{first}\"\nlabels.ring = \"canary\""));
+    let rest = Impostor::new(&lab, "rest", "");
+    let server = start(&lab, "");
+    [&pinned, &rest].iter().for_each(|device| report(device, &server, &json!({})));
+    let attention =
+        eventually(|| section(&server, "/", "attention"), |text| text.contains("cannot pass wave canary"));
+    assert_has(&attention, "pinned is pinned");
+}
+
+#[test]
 fn a_remedy_that_helped_before_the_gap_came_back_is_not_shown_as_a_success() {
     let lab = Lab::local();
     let device = Impostor::new(&lab, "d", "");

@@ -13,7 +13,7 @@ use axum::{
 use crate::{
     error::{Error, Result},
     http::{
-        access::{Identity, identify},
+        access::{Identity, attempt, identify},
         operator::{Caller, OperatorService},
         peer::Peer,
     },
@@ -38,7 +38,7 @@ pub async fn require_identity(
     mut request: Request,
     next: Next,
 ) -> Result<Response> {
-    let identity = match identify(&service, peer, request.headers()).await {
+    let identity = match identify(&service, peer, request.headers(), attempt(&request)).await {
         Ok(None) | Err(Error::Unauthenticated(_)) => return Ok(challenge()),
         Ok(Some(identity)) => identity,
         Err(error) => return Err(error),

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use maud::{Markup, html};
 use trimtab_protocol::{
     api::{Cause, GapSummary, Pending, RolloutStatus, Standing},
-    rollout::State,
+    rollout::{Stage, State},
     text::counted,
 };
 
@@ -122,7 +122,18 @@ fn rollout_rows(rollout: &RolloutStatus) -> Vec<Markup> {
     let held = (rollout.state == State::Held).then(|| html! { li #held { p.head {
         (pill(Some("held"), false)) span.grow { "The " a href="/rollouts" { "rollout" } " goes on only when someone resumes it." }
     } } });
-    halted.chain(held).collect()
+    // With no device that is on its way, time alone does not end the wait.
+    let is_stuck = |stage: &&Stage| {
+        let is_idle = stage.evidence.as_ref().is_some_and(|tally| tally.soaking + tally.pending == 0);
+        is_idle && stage.reason.is_some() && !stage.halted
+    };
+    let stuck = rollout.waves.iter().map(|wave| &wave.stage).filter(is_stuck).map(|stage| html! {
+        li id={ "stuck-" (stage.name) } { p.head {
+            span.pill.warn { "stuck" }
+            span.grow { "The " a href="/rollouts" { "rollout" } " cannot pass wave " (stage.name) ": " (sentence(stage.reason.as_deref().unwrap_or_default())) }
+        } }
+    });
+    halted.chain(stuck).chain(held).collect()
 }
 
 fn gap_row(gap: &GapSummary, filter: &Filter, viewer: &Viewer) -> Markup {

@@ -59,9 +59,10 @@ pub fn remedies(gap: &GapSummary, reach: Reach, viewer: &Viewer) -> Markup {
     let whom = counted(gap.free, "device");
     let approve = |remedy: &str, is_proposal: bool| {
         let is_reboot = remedy.parse::<ResourceId>().is_ok_and(|id| id.kind() == Kind::Reboot);
+        let does = gap.remedies.iter().find(|own| own.id.as_str() == remedy).map_or("", |own| &own.does);
         let question = match is_reboot {
             true => Some(format!("This reboots {whom}. Approve {remedy}?")),
-            false => (gap.free > 1).then(|| format!("Approve {remedy} for {whom}?")),
+            false => (gap.free > 1).then(|| format!("{remedy} {does}. Approve it for {whom}?")),
         };
         let label =
             if is_proposal && gap.free > 0 { format!("Approve for {whom}") } else { "Approve".into() };

@@ -113,6 +113,10 @@ fn changes(plan: &Plan) -> Markup {
             @if plan.compared < plan.changed { p.names.muted { "The counts below are from " (plan.compared) " of those devices, so a rare change may be missing." } }
             p.names.muted { "For every line that differs, check the commit out and run " code { "trimtab plan --from " (short_commit(&plan.from)) } "." }
         }
+        @if plan.invalid > 0 { li {
+            p { span.pill.bad { "invalid" } " These keep their state. " code { "trimtab check" } " says why." }
+            (names(plan.first_invalid.iter().map(String::as_str), plan.invalid, None))
+        } }
         @for change in &plan.changes { li data-key=(change.resource) {
             p.head {
                 @match change.verb {

@@ -15,12 +15,17 @@ use super::{layout::sign_in_page, viewer::Viewer};
 use crate::{
     error::{Error, Result},
     http::{
-        access::identify, failure::Failure, operator::OperatorService, parameters::OrderParameters,
+        access::{attempt, identify},
+        failure::Failure,
+        operator::OperatorService,
+        parameters::OrderParameters,
         peer::Peer,
     },
     sessions::Cookie,
 };
 
+const SESSION_ENDED: &str =
+    "nothing was done, because your session has ended: sign in, and give the order again";
 const WITH_TOKEN: &str = "sign in with a token";
 
 #[derive(Deserialize)]
@@ -46,13 +51,23 @@ pub async fn require(
     if let Ok(Query(SignInForm { token, .. })) = Query::try_from_uri(request.uri()) {
         return start(&service, peer, request.headers(), token, &then).await;
     }
-    match identify(&service, peer, request.headers()).await {
+    match identify(&service, peer, request.headers(), attempt(&request)).await {
         Ok(Some(identity)) => {
             let viewer = Viewer::new(identity.caller(), peer.origin(request.headers()));
             request.extensions_mut().insert(viewer);
             next.run(request).await
         }
-        Ok(None) => sign_in_page(&service, StatusCode::UNAUTHORIZED, None, &then),
+        Ok(None) if request.method() == Method::GET => {
+            sign_in_page(&service, StatusCode::UNAUTHORIZED, None, &then)
+        }
+        Ok(None) => {
+            let (what, why) = (attempt(&request), Error::Unauthenticated(SESSION_ENDED.into()));
+            refuse(
+                &service,
+                service.sessions(move |sessions| sessions.refuse_stranger(peer.address, &what, why)).await,
+                &then,
+            )
+        }
         Err(error) => refuse(&service, error, &then),
     }
 }

@@ -52,7 +52,7 @@ pub fn section(query: &Query, device: &Device, is_awaited: bool, paging: &Paging
             @if let Some(since) = away_since { li #away { (time_and_age(since)) div { (pill(Some("offline"), false)) " last heard, and not back since" } } }
             @for row in &rows { @match row {
                 HistoryRow::Events(fold) => li id={ "event-" (fold.number) } { (time_and_age(fold.time())) div { (folded(fold, id)) } },
-                HistoryRow::Order(order) => li id={ "order-" (order.number) } { (time_and_age(order.when)) div { strong { (order.who) } " ordered to " (order.what) } },
+                HistoryRow::Order(order) => li id={ "order-" (order.number) } { (time_and_age(order.when)) div { strong { (order.who) } ": " (order.what) } },
             } }
             @if rows.is_empty() && away_since.is_none() { li.muted.whole { "Nothing has happened yet." } }
         }
@@ -70,7 +70,8 @@ fn folded(fold: &Fold, id: &str) -> Markup {
         (event(shown))
         @if !rest.is_empty() { details {
             summary {
-                @if fold.commit().is_some() { (counted(actions, "change")) }
+                @if fold.commit().is_some() && actions == 0 { "Details" }
+                @else if fold.commit().is_some() { (counted(actions, "change")) }
                 @else { (fold.events.len()) " times since " (time(fold.events[0].time)) }
             }
             @for entry in rest.iter().rev().take(UNFOLDED) { div.names.step { span.when { (time(entry.time)) } " " (event(entry)) } }
@@ -88,7 +89,7 @@ fn event(entry: &TimelineEntry) -> Markup {
         EventKind::Status { value, reason, .. } => { (pill(Some(&clipped(value, 20)), false)) " " (sentence(reason.as_deref().unwrap_or_default())) },
         EventKind::Boot => strong { "booted" },
         EventKind::Drift(drift) => {
-            @if drift.cause == Cause::Local { (drift_outcome(drift)) } @else { span.muted { "for a commit," } }
+            @if drift.cause == Cause::Local { (drift_outcome(drift)) } @else { span.muted { "after a commit," } }
             " " code { (clipped(&drift.resource, 200)) } ": " (difference(drift))
         },
         EventKind::Action(action) => {

@@ -40,7 +40,7 @@ impl Viewer {
         }
         let why = Error::Forbidden("this form is not from the dashboard, or is old: reload the page".into());
         let refuse = self.caller.command(|commands, operator| {
-            commands.refuse(&Order::new(operator, Action::Form, "send a form"), None, why)
+            commands.refuse(&Order::new(operator, Action::Form, "send a form"), why)
         });
         Err(refuse.await)
     }

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use trimtab_protocol::{
     api::{Cause, Device},
-    status::{Health, Link},
+    status::{Health, Link, Sync},
     text::{clipped, counted},
 };
 
@@ -18,6 +18,10 @@ const OPEN: usize = 12;
 pub fn section(device: &Device, wanted: &Wanted) -> Markup {
     let (wants, has) = (wanted.commit.as_deref(), device.commit.as_deref());
     let is_met = wants.zip(has).is_some_and(|(wants, has)| has.starts_with(wants));
+    if wants.is_none() {
+        return html! { section #wanted { h2 { "Should have" } p.card.muted { "No commit is open to it yet." } } };
+    }
+    let rollback = device.reasons.get("sync").filter(|_| device.sync == Some(Sync::RolledBack));
     html! { section #wanted {
         h2 { "Should have" }
         ul.card.rows {
@@ -25,6 +29,7 @@ pub fn section(device: &Device, wanted: &Wanted) -> Markup {
                 span.grow { (if device.pin.is_some() { "The pinned commit " } else { "Commit " }) (commit(wants)) @if !is_met { ". It has " (commit(has)) "." } }
                 @if is_met { span.pill.good[device.link == Link::Online].none[device.link != Link::Online] { "in force" } } @else { span.pill.none { "differs" } }
             } }
+            @if let Some(reason) = rollback { li { p { span.pill.bad { "rolled-back" } " " (sentence(reason)) } } }
             @match &wanted.state {
                 Some(state) => (roles(device, state, wanted.is_converged)),
                 None => {

@@ -44,7 +44,7 @@ function localise(root) {
  */
 function showState(isLive) {
   const state = document.querySelector("#live");
-  const text = isLive ? "Live" : `No answer since ${freshAt.toLocaleTimeString()}`;
+  const text = isLive ? "Live" : `No answer since ${freshAt.toLocaleTimeString([], { hourCycle: "h23" })}`;
   if (state && state.textContent !== text) state.textContent = text;
   document.body.classList.toggle("stale", !isLive);
   clearTimeout(staleTimer);
@@ -139,13 +139,18 @@ async function sendOrder(event) {
   if (isSending || (answered?.form === form && Date.now() - answered.at < DOUBLE_CLICK_MS)) return;
   // Read before the question, so that the order is the one that was asked about.
   const [body, question] = [fieldsOf(form), form.dataset["confirm"]];
+  // A click must not leave the focus here, or the button would stay as it is until the next one.
+  if (!form.querySelector(":focus-visible")) form.querySelector("button")?.blur();
   if (question && !confirm(question)) return;
   isSending = true;
   notify("Sending…", false);
   try {
     const options = { method: "POST", body, headers: { accept: "application/json" } };
     const response = await fetch(form.action, { ...options, signal: AbortSignal.timeout(PATIENCE_MS) });
-    if (response.status === 401) return location.reload();
+    if (response.status === 401) {
+      alert("Nothing was done, because your session has ended. Sign in, and give the order again.");
+      return location.reload();
+    }
     /** @type {{error?: string, repeated?: boolean}} */
     const answer = await response.json();
     if (response.ok) notify(answer.repeated ? "That order had been carried out already." : "The server has the order.", false);

@@ -27,7 +27,7 @@ function keyOf(node) {
  */
 function controlsInUse(main) {
   const hovered = [...main.querySelectorAll(":hover")].pop();
-  return [hovered, main.querySelector(":focus-visible")].flatMap((element) => element?.closest(CONTROLS) ?? []);
+  return [hovered, main.querySelector("form.order :focus, :focus-visible")].flatMap((element) => element?.closest(CONTROLS) ?? []);
 }
 
 /**
