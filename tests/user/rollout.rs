@@ -1,7 +1,7 @@
 //! Waves, with a real server and running agents.
 
 use serde_json::{Value, json};
-use trimtab_tests::{Device, Lab, Process, Server, assert_has, eventually};
+use trimtab_tests::{Behaviour, Device, GitHost, Lab, Process, Server, assert_has, eventually};
 
 const QUICK: [(&str, &str); 2] = [("canary", "1s"), ("early", "1s")];
 
@@ -191,4 +191,135 @@ fn a_canary_that_is_cut_off_between_its_greeting_and_its_first_report_halts_the_
     assert_eq!(fleet[0].ask("plan").actions(), ["write file:/greeting"]);
     let rollout = server.wait_for_rollout(|rollout| rollout["state"] == "halted");
     assert_has(rollout["waves"][0]["reason"].as_str().unwrap(), "went silent after the offer");
+}
+
+/// From here on, `key` commits and `bob` or `carol` endorses.
+fn ask_for_two_signatures(lab: &Lab) {
+    for name in ["bob", "carol"] {
+        lab.key(name);
+        lab.sh(&format!("trimtab -C fleet trust add-signer ../{name}.pub --key ../key"));
+    }
+    lab.push();
+    lab.sh("git -C fleet branch -q -u origin/main; trimtab -C fleet trust signatures 2 --key ../key");
+}
+
+fn endorse(lab: &Lab, key: &str) -> String {
+    lab.sh(&format!(
+        "cd fleet; trimtab endorse --key ../{key} >/dev/null; git push -q origin HEAD:main; git rev-parse HEAD"
+    ))
+}
+
+#[track_caller]
+fn wait_for_fallback(server: &Server, commit: &str, problem: &str) {
+    server.wait_for_tip(commit);
+    eventually(|| server.get("/"), |page| page.contains("tip is not in use") && page.contains(problem));
+}
+
+#[test]
+fn a_server_that_loses_its_data_under_an_unendorsed_tip_goes_on_from_the_last_endorsed_commit() {
+    let lab = Lab::local();
+    let (fleet, host) = (devices(&lab, &[("canary", 1), ("main", 1)]), GitHost::start(&lab));
+    let flags = format!("--repo {} --poll 200ms --mirror", host.url());
+    ask_for_two_signatures(&lab);
+    lab.greet("one");
+    let first = endorse(&lab, "bob");
+    let mut server = Server::start_with(&lab, "127.0.0.61:0", &flags);
+    fleet.iter().for_each(|device| device.set("repo", &format!("{}/fleet.git", server.url)));
+    let _agents = run(&fleet, &server);
+    wait_until_done(&server, &first);
+    lab.waves(&[("canary", "1h")]);
+    lab.push();
+    let old = endorse(&lab, "bob");
+    wait_until_done(&server, &old);
+    lab.greet("two");
+    let new = endorse(&lab, "bob");
+    server.wait_until_well_at("canary-0", &new);
+    lab.greet("three");
+
+    // On PostgreSQL, the last loses only the folder.
+    for (is_database_lost, folder) in [(true, ""), (true, "data"), (false, "data")] {
+        let address = server.kill();
+        if is_database_lost {
+            lab.lose_database();
+        }
+        lab.sh(&format!("rm -rf {folder}"));
+        server = Server::start_with(&lab, &address, &flags);
+        wait_for_fallback(&server, &new, "has 1 of the 2 signatures");
+        assert_eq!(
+            open(&server.wait_for_rollout(|rollout| rollout["state"] == "rolling")),
+            json!([new, old])
+        );
+        server.wait_until_well_at("canary-0", &new);
+        assert_eq!(lab.sh("git -C data/mirror.git rev-parse main"), new);
+    }
+    let last = endorse(&lab, "bob");
+    wait_for_greeting(&fleet[..1], "three");
+    assert_eq!(open(&server.json("/api/v1/rollout")), json!([last, old]));
+}
+
+#[test]
+fn a_server_without_an_inventory_looks_behind_unusable_commits_but_not_to_a_removed_signers() {
+    for protocol in [None, Some(Behaviour::Honest), Some(Behaviour::Version0)] {
+        let lab = Lab::local();
+        let (_device, host) = (lab.device("d"), GitHost::start(&lab));
+        host.behave(protocol.clone().unwrap_or_default());
+        let flags = format!("--repo {} --poll 200ms", protocol.map_or("origin.git".into(), |_| host.url()));
+        let start_afresh = |commit: &str, problem: &str| {
+            lab.lose_database();
+            lab.sh("rm -rf data");
+            wait_for_fallback(&Server::start_with(&lab, "127.0.0.1:0", &flags), commit, problem);
+        };
+        ask_for_two_signatures(&lab);
+        lab.greet("one");
+        let good = endorse(&lab, "bob");
+        lab.greet("two");
+        let carols = endorse(&lab, "carol");
+        lab.sh("cd fleet; git commit -q --allow-empty --no-gpg-sign -m Unsigned; git push -q origin main");
+        start_afresh(&carols, "is unsigned");
+
+        lab.sh("trimtab -C fleet trust remove-signer ../carol.pub --key ../key");
+        lab.push();
+        start_afresh(&good, "has 1 of the 2 signatures");
+    }
+}
+
+#[test]
+fn a_server_without_an_inventory_looks_behind_an_invalid_tip() {
+    let lab = Lab::local();
+    let _device = lab.device("d");
+    let good = lab.greet("one");
+    lab.role("nonsense = [");
+    lab.push();
+    let server = Server::start(&lab);
+    wait_for_fallback(&server, &good, "is invalid");
+
+    // The floor is now the invalid commit, and the branch no longer leads to it.
+    server.kill();
+    lab.lose_database();
+    lab.sh("cd fleet; git commit -q --amend --no-gpg-sign -m Unsigned; git push -qf origin main");
+    wait_for_fallback(&Server::start(&lab), &good, "is unsigned");
+}
+
+#[test]
+fn a_rebuild_waits_for_devices_from_when_the_server_can_take_their_reports() {
+    let lab = Lab::local();
+    let fleet = devices(&lab, &[("canary", 1), ("main", 1)]);
+    lab.setting("heartbeat", "\"1s\"");
+    let first = lab.greet("one");
+    let server = Server::start_on(&lab, "127.0.0.62:0");
+    let _agents = run(&fleet, &server);
+    wait_until_done(&server, &first);
+    lab.waves(&[("canary", "1h")]);
+    let old = lab.push();
+    wait_until_done(&server, &old);
+    let new = lab.greet("two");
+    server.wait_until_well_at("canary-0", &new);
+
+    let address = server.kill();
+    lab.lose_database();
+    lab.sh("git clone -q --bare origin.git away.git");
+    // The repo is away for longer than the server waits for a device with this heartbeat.
+    let _outage = lab.spawn("sh -c 'sleep 8; mv away.git late.git'", "outage.log");
+    let server = Server::start_with(&lab, &address, "--repo late.git --poll 200ms");
+    assert_eq!(open(&server.wait_for_rollout(|rollout| rollout["state"] == "rolling")), json!([new, old]));
 }

@@ -1,6 +1,7 @@
 //! Following a branch: fetch its tip, verify it, and raise the trust floor.
 
 mod ancestry;
+mod fallback;
 mod floor;
 mod tip_history;
 

@@ -13,7 +13,11 @@ use trimtab_git::{Follower, PullError, Reach, Remote, Snapshot};
 use trimtab_protocol::text::short_commit;
 use trimtab_sys::bounds::{self, Failure, Stderr, try_within_bounds};
 
-use super::{mirror::Mirror, plan};
+use super::{
+    fallback::{self, Fallback},
+    mirror::Mirror,
+    plan,
+};
 use crate::{
     clock::now,
     inventory::{Inventory, InventoryEntry},
@@ -31,9 +35,10 @@ pub struct RepoFollower {
     rollout: Arc<RolloutController>,
     mirror: Option<Arc<Mirror>>,
     follower: Follower,
+    fallback: Fallback,
     remote: Remote,
     branch: String,
-    /// The last tip that was dealt with, and why it is not in use.
+    /// The last verified commit that was dealt with, and why it is not in use.
     known: Option<(String, Option<String>)>,
     /// As it was before the pull. Only a tip that was pulled in the present term cannot be older than the last leader's.
     term: Option<u64>,
@@ -66,6 +71,7 @@ impl RepoFollower {
             rollout,
             mirror,
             follower,
+            fallback: Fallback::default(),
             remote,
             branch,
             known: None,
@@ -124,23 +130,33 @@ impl RepoFollower {
         match &pulled {
             Ok(Some(snapshot)) => {
                 tracing::debug!("commit {} is the tip, and is verified", short_commit(snapshot.commit()));
-                repo.tip = Some(snapshot.commit().into());
             }
             Ok(None) => tracing::debug!("the tip has not moved"),
             Err(error) => tracing::debug!("the last tip stays in use: {error}"),
         }
-        let mirror = self.mirror.as_ref().zip(repo.tip.as_deref());
-        repo.mirrored = match pulled {
-            Ok(_) => {
-                mirror.is_some_and(|(mirror, tip)| mirror.catch_up(tip, &self.follower, &mut self.remote))
+        let verified = match &pulled {
+            Err(refusal) if refusal.is_verdict() && self.known.is_none() => {
+                let in_use = repo.inventory.commit.as_deref();
+                self.fallback.find(&mut self.follower, &mut self.remote, refusal, in_use)
             }
-            Err(_) => repo.mirrored,
+            pulled => pulled.clone().ok().flatten(),
         };
+        repo.tip = verified.as_ref().map(|snapshot| snapshot.commit().into()).or(repo.tip);
+        // The host has answered, and the follower's floor is a commit that this server has dealt with, or is about to.
+        let can_go_on = pulled
+            .as_ref()
+            .err()
+            .is_none_or(|error| error.is_verdict() && (verified.is_some() || self.known.is_some()));
+        if can_go_on {
+            let mirror = self.mirror.as_ref().zip(repo.tip.as_deref());
+            repo.mirrored =
+                mirror.is_some_and(|(mirror, tip)| mirror.catch_up(tip, &self.follower, &mut self.remote));
+        }
         repo.following = pulled.as_ref().map_or_else(|error| error.is_verdict() && repo.mirrored, |_| true);
         let mut invalid = self.known.as_ref().and_then(|(_, invalid)| invalid.clone());
-        if let Ok(Some(snapshot)) = &pulled {
-            repo.problem = None;
-            let taken = self.take_up(snapshot, &mut repo);
+        if let Some(snapshot) = &verified {
+            repo.problem = pulled.as_ref().err().map(ToString::to_string);
+            let taken = self.take_up_or_earlier(snapshot, &mut repo);
             let is_undecided = taken.as_ref().is_err_and(|error| error.is::<Undecided>());
             self.interruptions = if is_undecided { self.interruptions.saturating_add(1) } else { 0 };
             self.render_again =
@@ -151,9 +167,12 @@ impl RepoFollower {
                     Err(error) => (None, Some(format!("the server cannot take up the tip: {error:#}"))),
                 };
         }
-        let rebuilt = if pulled.is_ok() && self.term.is_some() { self.rebuild() } else { Ok(()) };
-        repo.problem = (pulled.err().map(|error| error.to_string()).or_else(|| invalid.clone()))
-            .or(rebuilt.err().map(|error| format!("the server cannot rebuild the rollout: {error:#}")));
+        let rebuilt = if can_go_on && self.term.is_some() { self.rebuild() } else { Ok(()) };
+        let unbuilt = rebuilt.err().map(|error| format!("the server cannot rebuild the rollout: {error:#}"));
+        repo.problem = match (pulled.err(), unbuilt) {
+            (Some(refusal), Some(unbuilt)) => Some(format!("{refusal}; and {unbuilt}")),
+            (error, unbuilt) => error.map(|error| error.to_string()).or(invalid).or(unbuilt),
+        };
         repo.problem
             .iter()
             .filter(|_| repo.problem != before.problem)
@@ -161,11 +180,28 @@ impl RepoFollower {
         self.state.snapshots.publish_repo(repo);
     }
 
-    /// Returns why the commit is invalid, if it is.
-    fn take_up(&mut self, snapshot: &Snapshot, repo: &mut RepoStatus) -> Result<Option<String>> {
+    /// Returns why the commit is invalid, if it is. A server that has nothing else then takes the newest valid one before it.
+    fn take_up_or_earlier(&mut self, snapshot: &Snapshot, repo: &mut RepoStatus) -> Result<Option<String>> {
         if self.state.store.is_shared() {
             self.announce(snapshot.commit())?;
         }
+        let Some(problem) = self.take_up(snapshot, repo)? else { return Ok(None) };
+        let lacks_rollout = self.term.is_some() && self.state.snapshots.get().rollout.is_none();
+        if repo.inventory.commit.is_none() || lacks_rollout {
+            repo.problem.get_or_insert_with(|| problem.clone());
+            for commit in fallback::earlier_commits(&self.follower, &mut self.remote)? {
+                if let Some(earlier) = fallback::trusted_ancestor(&self.follower, &mut self.remote, &commit)?
+                    && self.take_up(&earlier, repo)?.is_none()
+                {
+                    break;
+                }
+            }
+        }
+        Ok(Some(problem))
+    }
+
+    /// Returns why the commit is invalid, if it is.
+    fn take_up(&mut self, snapshot: &Snapshot, repo: &mut RepoStatus) -> Result<Option<String>> {
         let fleet = match read(snapshot) {
             Ok(fleet) => fleet,
             Err(problem) => return Ok(Some(problem)),
@@ -234,9 +270,8 @@ impl RepoFollower {
 
     /// `None` if no device would take it.
     fn release_of(&mut self, commit: &str) -> Result<Option<Arc<Release>>> {
-        let snapshot = match self.follower.ancestor(&mut self.remote, commit, Reach::Any) {
-            Err(error) if error.is_verdict() => return Ok(None),
-            result => result?,
+        let Some(snapshot) = fallback::trusted_ancestor(&self.follower, &mut self.remote, commit)? else {
+            return Ok(None);
         };
         let Ok(fleet) = read(&snapshot) else { return Ok(None) };
         Ok(self.render(&snapshot, &fleet)?.ok())

@@ -1,5 +1,6 @@
 //! The fleet's repo: pulling it as a device does, and keeping a copy for the devices.
 
+mod fallback;
 mod follower;
 mod mirror;
 mod plan;

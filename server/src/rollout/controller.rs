@@ -120,6 +120,10 @@ impl RolloutController {
         ensure!(transaction.term() == Some(term), "another server has taken the lead");
         transaction.set_inventory(self.state.fleet, &repo.inventory)?;
         enrolment::drop_accepted(&mut transaction, &repo.inventory)?;
+        if current.is_none() {
+            // Without an inventory the server has refused every report, so the devices' time to speak starts now.
+            self.state.presence.excuse_silence();
+        }
         let mut next = current.unwrap_or_else(|| Rollout::new(tip.clone()));
         next.push(tip);
         let note = exempt.filter(|_| next.has_waves()).map(|exempt| {
