@@ -142,11 +142,12 @@ fn a_task_that_has_ended_does_not_run_again_for_the_same_click_nor_after_its_com
 #[test]
 fn a_device_refuses_a_waiting_task_whose_command_has_changed_and_runs_a_remedy_that_is_as_shown() {
     let lab = Lab::local();
+    lab.setting("interval", "\"1s\"");
     let role = |word: &str| {
         format!(
             "task.note.command = [\"sh\", \"-c\", \"echo {word} >>log\"]
             run.cure = {{ command = [\"sh\", \"-c\", \"rm sick # {}\"] }}
-            probe.p = {{ command = [\"test\", \"!\", \"-e\", \"sick\"], every = \"1s\", watch = true, remedies = [\"run:cure\"] }}",
+            probe.p = {{ command = [\"test\", \"!\", \"-e\", \"sick\"], watch = true, remedies = [\"run:cure\"] }}",
             "long ".repeat(60)
         )
     };
