@@ -1,5 +1,7 @@
 //! Finding a device by any word that the list of devices shows of it.
 
+use std::borrow::Cow;
+
 use trimtab_protocol::{api::Pending, status::Link, vitals::folded};
 use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 
@@ -30,18 +32,23 @@ fn is_same(one: &str, other: &str) -> bool {
 }
 
 /// The words of a search. Quotes, and the backticks of a pasted reason, mean nothing.
-pub fn words(text: &str) -> impl Iterator<Item = String> {
-    text.split_whitespace().map(|word| word.replace(['"', '`'], "")).filter(|word| !word.is_empty())
+pub fn words(text: &str) -> impl Iterator<Item = Cow<'_, str>> {
+    const QUOTES: [char; 2] = ['"', '`'];
+    let words = text.split_whitespace();
+    words
+        .map(|word| if word.contains(QUOTES) { word.replace(QUOTES, "").into() } else { Cow::from(word) })
+        .filter(|word| !word.is_empty())
 }
 
+/// It runs for every device of the fleet, so it reads a report only for a word that may be in one.
 pub fn finds(word: &str, view: &DeviceView, snapshot: &FleetSnapshot) -> bool {
     let (labels, report) = (&view.entry.labels, view.report());
-    let wave = snapshot
-        .rollout
-        .as_ref()
-        .filter(|rollout| rollout.has_waves())
-        .map(|rollout| rollout.name_of(view.wave));
     let named = || {
+        let wave = snapshot
+            .rollout
+            .as_ref()
+            .filter(|rollout| rollout.has_waves())
+            .map(|rollout| rollout.name_of(view.wave));
         let labels = labels.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         labels.chain(view.versions()).chain(wave.map(|wave| ("wave", wave)))
     };
@@ -67,9 +74,13 @@ pub fn finds(word: &str, view: &DeviceView, snapshot: &FleetSnapshot) -> bool {
         said.map(String::as_str).chain(silence).chain(diagnosis).any(|text| has(text, word))
     };
     let is_version = || {
-        let commit = report.and_then(|report| report.status.commit.as_ref()).filter(|_| word.len() >= 5);
+        let may_be_commit = word.len() >= 5 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let commit = report.filter(|_| may_be_commit).and_then(|report| report.status.commit.as_ref());
+        let may_be_version =
+            word.contains('.') || word.trim_start_matches('v').starts_with(|c: char| c.is_ascii_digit());
         commit.is_some_and(|commit| commit.starts_with(word))
-            || view.versions().any(|(name, version)| name != "commit" && is_version_in(version, word))
+            || (may_be_version
+                && view.versions().any(|(name, version)| name != "commit" && is_version_in(version, word)))
     };
     has(view.id, word)
         || labels.values().any(|value| has(value, word))
@@ -77,7 +88,7 @@ pub fn finds(word: &str, view: &DeviceView, snapshot: &FleetSnapshot) -> bool {
         || word.split_once('=').is_some_and(is_named)
         || Comparison::parse(word).is_some_and(|own| own.holds_for(view.vital(folded(own.vital))))
         || is_said()
-        || (word.contains(|c: char| c.is_ascii_digit()) && is_version())
+        || is_version()
 }
 
 /// `1.2` finds `1.2.0` and `v1.2-3`, and neither `11.2` nor `1.20`. A lone number is more likely part of an id.
@@ -94,5 +105,5 @@ pub fn finds_request(text: &str, Pending { enrolment, fingerprint, .. }: &Pendin
     let texts =
         || enrolment.facts.known().map(|(_, fact)| fact).chain([enrolment.device.as_str(), "pending"]);
     words(text)
-        .all(|word| texts().any(|text| has(text, &word)) || (word.len() >= 6 && fingerprint.contains(&word)))
+        .all(|word| texts().any(|text| has(text, &word)) || (word.len() >= 6 && fingerprint.contains(&*word)))
 }

@@ -1,6 +1,10 @@
 //! What needs a person. The all-clear is given only if there is no row at all.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{
+    cell::RefCell,
+    cmp::Reverse,
+    collections::{BTreeMap, HashMap},
+};
 
 use maud::{Markup, html};
 use trimtab_protocol::{
@@ -66,7 +70,9 @@ pub fn section(
         rows.extend(agents_row("unenforced", pill, why, &outdated::by_agent(chosen, is_lax)));
     }
 
-    let listing = query.gaps(all, |view| filter.selects(view, snapshot), CAUSES)?;
+    let is_chosen =
+        |view: &DeviceView| !filter.narrows() || chosen.binary_search_by_key(&view.id, |own| own.id).is_ok();
+    let listing = query.gaps(all, is_chosen, CAUSES)?;
     let groups = cause::grouped(chosen.iter().copied().filter(|view| !cause::is_gap(view)));
     let of_gaps = listing.gaps.iter().map(|gap| (Some(gap.score.total), Ok(gap)));
     let points =
@@ -80,12 +86,20 @@ pub fn section(
     if let more @ 1.. = (listing.count + groups.len()).saturating_sub(CAUSES) {
         rows.push(html! { li.muted #more { (counted(more, "more cause")) " in the " a href=(filter.link("/devices")) { "list of devices" } "." } });
     }
+    let has_agent_rules = inventory.needs_agent.is_some() || inventory.signatures > 1;
+    let by_versions = RefCell::new(HashMap::new());
+    let has_old_agent = |view: &DeviceView| {
+        // Most devices run the same versions, and reading each one's report would take most of the page's time.
+        let key = (view.summary().map(|summary| summary.versions), view.standing == Standing::Retired);
+        *by_versions.borrow_mut().entry(key).or_insert_with(|| {
+            let agent = view.report().map(|report| report.agent.as_str());
+            is_outdated(agent, view.standing) || is_lax(agent, view.standing)
+        })
+    };
     let is_troubled = |view: &DeviceView| {
-        let agent = view.report().map(|report| report.agent.as_str());
         view.standing <= Standing::Silent
             || view.open_gaps().next().is_some()
-            || is_outdated(agent, view.standing)
-            || is_lax(agent, view.standing)
+            || (has_agent_rules && has_old_agent(view))
     };
     let hidden = || {
         all.iter().filter(|view| is_troubled(view)).count()
