@@ -19,6 +19,8 @@ pub struct ExitCounter {
     expected: Expected,
     exits: u32,
     last_ending: Option<String>,
+    /// The run that was last seen to have ended.
+    ended: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -46,7 +48,10 @@ impl ExitCounter {
             }
             Run::Failed(how) | Run::Respawning(how) => {
                 self.last_ending = Some(how.clone());
-                let unseen = matches!(unit.run, Run::Respawning(_)) && self.exits == 0;
+                // A process that ends at once may never be seen running, but each of its runs has a name.
+                let before = std::mem::replace(&mut self.ended, unit.invocation.clone());
+                let is_another = before.is_some() && self.ended.is_some() && before != self.ended;
+                let unseen = matches!(unit.run, Run::Respawning(_)) && (self.exits == 0 || is_another);
                 std::mem::take(&mut self.expected) != Expected::Nothing || unseen
             }
             Run::Stopped => std::mem::take(&mut self.expected) != Expected::Nothing,
@@ -145,6 +150,18 @@ mod tests {
             counter.observed(&Unit { invocation: Some(new.into()), ..unit(Run::Running, 0) });
         }
         assert_eq!(counter.exits, 0);
+    }
+
+    #[test]
+    fn a_loop_is_known_although_every_look_falls_between_two_runs() {
+        let mut counter = ExitCounter::default();
+        counter.expect(true);
+        let looping = ["a", "a", "b"].map(|run| {
+            let ended = unit(Run::Respawning("exited with status 1".into()), 0);
+            counter.observed(&Unit { invocation: Some(run.into()), ..ended });
+            counter.is_looping()
+        });
+        assert_eq!(looping, [false, false, true]);
     }
 
     #[test]
