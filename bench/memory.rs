@@ -1,11 +1,11 @@
 //! Whether the running agent's memory stays flat, over 10,000 passes and then 1,000 commits through the mirror.
+//! `COMMITS` sets a smaller number.
 
 mod workload;
 
-use std::{mem::MaybeUninit, time::Duration};
+use std::time::Duration;
 
-use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
-use trimtab_tests::{Device, Lab, Meter, Server, eventually};
+use trimtab_tests::{Device, Lab, Meter, Opens, Server, eventually};
 
 fn main() {
     let lab = Lab::in_image(workload::IMAGE);
@@ -24,37 +24,23 @@ fn main() {
     device.run_as_unit("");
     device.wait_until_well_at(&commit);
     let meter = Meter::of_unit(&lab, "trimtab-agent");
-    let show = |when: String| {
-        println!(
-            "{when}: RSS {:.2} MiB, of which {:.2} is not the program's file",
-            meter.mebibytes("VmRSS"),
-            meter.mebibytes("RssAnon")
-        )
-    };
+    let show = |when: String| println!("{when}: {}", meter.memory());
 
-    let (watch, mut buffer) = (inotify::init(CreateFlags::CLOEXEC).unwrap(), [MaybeUninit::uninit(); 1024]);
-    inotify::add_watch(
-        &watch,
-        lab.folder.with_file_name("etc/managed/7.conf"),
-        WatchFlags::OPEN | WatchFlags::CLOSE_NOWRITE,
-    )
-    .unwrap();
-    let mut reader = inotify::Reader::new(&watch, &mut buffer);
-    let passes = std::iter::repeat_with(|| reader.next().unwrap().events())
-        .filter(|event| event.contains(ReadFlags::OPEN));
-    (1..=10_000)
-        .zip(passes)
-        .filter(|(count, _)| [100, 1_000, 10_000].contains(count))
-        .for_each(|(count, _)| show(format!("{count} passes")));
+    let mut passes = Opens::of_passes(&lab, &device.id);
+    for count in [100, 1_000, 10_000] {
+        passes.wait_for(count);
+        show(format!("{count} passes"));
+    }
 
     lab.unset("interval");
-    for count in 1..=1_000 {
+    let commits = std::env::var("COMMITS").map_or(1_000, |count| count.parse().unwrap());
+    for count in 1..=commits {
         lab.write("fleet/roles/main/files/0.conf", &count.to_string());
         lab.push();
         eventually(|| lab.read("../etc/managed/0.conf"), |text| *text == count.to_string());
         // Each commit is a handful of messages, of which the server takes ten a second from a device.
         std::thread::sleep(Duration::from_millis(200));
-        if [10, 100, 500, 1_000].contains(&count) {
+        if [10, 100, 500, commits].contains(&count) {
             show(format!("{count} commits"));
         }
     }

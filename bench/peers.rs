@@ -2,13 +2,13 @@
 
 mod workload;
 
-use std::{mem::MaybeUninit, time::Duration};
+use std::time::Duration;
 
-use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
-use trimtab_tests::{Device, Lab, Meter, hosting::serve_https, median};
+use trimtab_tests::{Device, Lab, Meter, Opens, hosting::serve_https, median};
 
 const FILES: usize = 100;
 const PASSES: usize = 300;
+const ALL_PEERS: &str = "peers-1 trixie ansible-core,cfengine3,curl,fcgiwrap,git,nginx,openssh-client,openssl,puppet-agent,python3,time";
 const SOURCES: &str = "/lab/fleet/roles/main/files";
 
 /// Each peer's command, and how often to run it.
@@ -61,37 +61,26 @@ fn cost(lab: &Lab, command: &str, runs: usize) -> (f64, f64) {
     (cpu, peak.parse::<f64>().unwrap() / 1024.0)
 }
 
-/// Every pass reads every file, so the passes are counted by watching one.
 fn running(lab: &Lab, device: &Device) -> f64 {
     lab.setting("interval", "\"100ms\"");
     let commit = lab.push();
     device.run_as_unit("");
     device.wait_until_well_at(&commit);
     std::thread::sleep(Duration::from_secs(5));
-    let (meter, watch) = (Meter::of_unit(lab, "trimtab-agent"), inotify::init(CreateFlags::CLOEXEC).unwrap());
-    inotify::add_watch(
-        &watch,
-        lab.folder.with_file_name("etc/managed/7.conf"),
-        WatchFlags::OPEN | WatchFlags::CLOSE_NOWRITE,
-    )
-    .unwrap();
-    let (before, mut buffer) = (meter.cpu(), [MaybeUninit::uninit(); 1024]);
-    let mut reader = inotify::Reader::new(&watch, &mut buffer);
-    std::iter::repeat_with(|| reader.next().unwrap().events())
-        .filter(|event| event.contains(ReadFlags::OPEN))
-        .nth(PASSES - 1);
-    (meter.cpu() - before) / PASSES as f64
+    let meter = Meter::of_unit(lab, "trimtab-agent");
+    let (before, passes) = (meter.cpu(), Opens::of_passes(lab, &device.id).wait_for(PASSES));
+    (meter.cpu() - before) / passes as f64
 }
 
 fn main() {
-    let lab = Lab::in_image(workload::IMAGE);
+    // `PEERS=1` installs and runs only CFEngine, which takes seconds and not minutes.
+    let count = std::env::var("PEERS").map_or(3, |count| count.parse().unwrap());
+    let lab = Lab::in_image(if count == 1 { workload::IMAGE } else { ALL_PEERS });
     let device = Device::new(&lab, "pi");
     workload::declare(&lab, FILES);
     let peers = peers(&lab);
     lab.push();
     device.converge();
-    // `PEERS=1` runs only CFEngine, which takes seconds and not minutes.
-    let count = std::env::var("PEERS").map_or(peers.len(), |count| count.parse().unwrap());
     let peers: Vec<_> =
         peers[..count].iter().map(|(name, command, runs)| (*name, cost(&lab, command, *runs))).collect();
     let once = cost(&lab, &device.command("once"), 41);
@@ -104,10 +93,10 @@ fn main() {
         peers.into_iter().chain([("once, polling a folder", once), ("once, polling over HTTPS", over_https)])
     {
         println!(
-            "{name}: {:.0} ms, {:.3} of CFEngine's; peak {peak:.1} MiB in a repair",
+            "{name}: {:.1} ms, 1/{:.1} of CFEngine's; peak {peak:.1} MiB in a repair",
             cpu * 1000.0,
-            cpu / cfengine
+            cfengine / cpu
         );
     }
-    println!("a pass of the running agent: {:.2} ms, {:.4} of CFEngine's", pass * 1000.0, pass / cfengine);
+    println!("a pass of the running agent: {:.2} ms, 1/{:.0} of CFEngine's", pass * 1000.0, cfengine / pass);
 }

@@ -83,18 +83,45 @@ fn fetched(in_sheet: bool) {
     }
 }
 
+/// The processor milliseconds of `once` on a device that has this many roles and as many groups, which all set vars.
+fn roles_and_groups(count: usize) -> f64 {
+    let lab = Lab::local();
+    let device = lab.device("pi");
+    for n in 0..count {
+        let role = format!(
+            "match = {{}}\nvars.port = 1\nfile.\"/{n}\".content = \"{{{{ vars.v{n} + vars.port }}}}\""
+        );
+        lab.write(&format!("fleet/roles/{n}/role.toml"), &role);
+        lab.write(
+            &format!("fleet/groups/{n}.toml"),
+            &format!("match = {{}}\nvars = {{ port = 2, v{n} = {n} }}"),
+        );
+    }
+    lab.push();
+    device.converge();
+    cost(&lab, &device, 5, drop)[0]
+}
+
 fn main() {
-    std::thread::scope(|scope| {
-        [true, false]
-            .map(|in_sheet| scope.spawn(move || fetched(in_sheet)))
-            .map(|thread| thread.join().unwrap())
-    });
+    // `ONLY` picks one part: `roles`, `fetch`, `files` or `devices`.
+    let is_wanted = |part: &str| std::env::var("ONLY").ok().is_none_or(|only| only == part);
+    if is_wanted("roles") {
+        let [few, many] = [200, 1_000].map(roles_and_groups);
+        println!("200 roles and groups: {few:.0} ms; 1000 of each: {many:.0} ms (x{:.1})", many / few);
+    }
+    if is_wanted("fetch") {
+        std::thread::scope(|scope| {
+            [true, false]
+                .map(|in_sheet| scope.spawn(move || fetched(in_sheet)))
+                .map(|thread| thread.join().unwrap())
+        });
+    }
     for (what, sizes) in [
         ("files", [(100, 0), (1_000, 0), (10_000, 0)]),
         ("devices", [(100, 1_000), (100, 10_000), (100, 100_000)]),
     ] {
         let mut last: Option<[[f64; 2]; 2]> = None;
-        for (files, devices) in sizes {
+        for (files, devices) in sizes.into_iter().filter(|_| is_wanted(what)) {
             let now = costs(files, devices);
             let cell = |pass: usize, column: usize, unit: &str| {
                 let growth = last.map(|last| format!(" (x{:.1})", now[pass][column] / last[pass][column]));

@@ -2,8 +2,8 @@
 
 use trimtab_tests::Lab;
 
-/// It has the peers, and GNU time.
-pub const IMAGE: &str = "peers-1 trixie ansible-core,cfengine3,curl,fcgiwrap,git,nginx,openssh-client,openssl,puppet-agent,python3,time";
+/// It has CFEngine, a Git host and GNU time.
+pub const IMAGE: &str = "cfengine-1 trixie cfengine3,curl,fcgiwrap,git,nginx,openssh-client,openssl,time";
 
 /// The sources are in the role's `files/`.
 pub fn declare(lab: &Lab, files: usize) {

@@ -39,4 +39,7 @@ mod host;
 
 pub use cli::{command_line, main, provision::Provision, tryout::TryOptions};
 pub use config::{schema as config_schema, vet_packaged as vet_agent_toml};
-pub use host::download::download;
+pub use host::{
+    archive::{decompressed, extract_program},
+    download::{download, download_new, patch},
+};

@@ -1,7 +1,7 @@
 //! Telling an operator that a commit is too new for some agents.
 
 use serde_json::{Value, json};
-use trimtab_fleet::version::AgentNeed;
+use trimtab_fleet::{inventory::shard, version::AgentNeed};
 
 const CONSEQUENCE: &str = "An older agent finds the whole commit invalid, even if that file is not for its device, and keeps its state until `[agent.update]` upgrades it.";
 
@@ -11,6 +11,10 @@ fn scope(need: &AgentNeed) -> (&'static str, &'static str) {
         true => (
             "Some devices need",
             "An older agent that gets this resource refuses the commit or renders it otherwise, so upgrade those first, with `[agent.update]`.",
+        ),
+        false if need.feature == shard::FEATURE => (
+            "Every device needs",
+            "An older agent finds neither its entry nor `[agent.update]` in such a commit, so upgrade every device in an earlier one.",
         ),
         false => ("Every device needs", CONSEQUENCE),
     }

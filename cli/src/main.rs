@@ -34,11 +34,13 @@ mod render;
 mod repo;
 mod rollout;
 mod secret;
+mod shard;
 mod status;
 mod task;
 mod trust;
 mod tryout;
 mod unendorsed;
+mod update;
 mod verify;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -80,6 +82,12 @@ enum Command {
     Plan(plan::Options),
     /// Run the work tree on a bench device before it is merged, or test it for CI
     Try(tryout::Options),
+    /// Take up a new release of an app
+    #[command(subcommand)]
+    App(update::AppCommand),
+    /// Take up a new release of the agent
+    #[command(subcommand)]
+    Agent(update::AgentCommand),
     /// Judge the signatures of commits
     Verify(verify::Options),
     /// Change who may sign
@@ -87,6 +95,8 @@ enum Command {
     Trust(trust::Command),
     /// Manage encrypted values
     Secret(secret::Options),
+    /// Lay out the inventory and its keys so that each device fetches only its own
+    Shard,
     /// Sign a branch's tree onto the branch that devices follow
     Release(release::Options),
     /// Show what the checked-out commit changes, and add your signature to it
@@ -161,11 +171,14 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Plan(options) => return plan::run(&Repo::find()?, &options),
         Command::Try(options) => return tryout::run(&options),
         Command::Verify(options) => return verify::run(&options),
+        Command::App(command) => update::app(&Repo::find()?, &command)?,
+        Command::Agent(command) => update::agent(&Repo::find()?, &command)?,
         Command::Demo(options) => demo::run(&options)?,
         Command::Init(options) => init::run(&options)?,
         Command::Id => say!("{}", fleet_id(&Repo::find()?.work_tree()?)?),
         Command::Trust(command) => trust::run(&Repo::find()?, &command)?,
         Command::Secret(options) => secret::run(&Repo::find()?, &options)?,
+        Command::Shard => shard::run(&Repo::find()?)?,
         Command::Release(options) => release::run(&Repo::find()?, &options)?,
         Command::Endorse(options) => endorse::run(&Repo::find()?, &options)?,
         Command::Bundle(options) => bundle::run(&Repo::find()?, &options)?,

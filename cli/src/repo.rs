@@ -8,10 +8,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use trimtab_fleet::{
-    Fleet, Problem, Problems, Tree,
-    limits::{self, MIB},
+    Fleet, Problem, Problems, Tree, limits,
     text::short_commit,
     tree::{Content, File, Oddity, ROOTS},
     trust::{Anchor, BRANCH_TRAILER, Commit, Refusal, Vouched, fleet_id, judge_tip},
@@ -65,14 +64,8 @@ impl Repo {
 
     /// What `git add --all` would commit, as far as the format reads it.
     pub fn work_tree(&self) -> Result<Tree> {
-        let (mut tree, mut total) = (Tree::default(), 0);
-        let paths = self.paths()?;
-        ensure!(
-            paths.len() <= limits::TREE_ENTRIES,
-            "the repo has more than {} files, which devices refuse",
-            limits::TREE_ENTRIES
-        );
-        for relative in paths {
+        let (mut tree, mut tally) = (Tree::default(), limits::Tally::FLEET);
+        for relative in self.paths()? {
             let (path, name) = (self.folder.join(&relative), relative.to_string_lossy().into_owned());
             let cannot_read = || format!("cannot read {name}");
             let found = match fs::symlink_metadata(&path) {
@@ -83,21 +76,15 @@ impl Repo {
                 }
                 result => result.with_context(cannot_read)?,
             };
-            // A fetch brings the whole commit, so no file may be too large, even one that nothing reads.
+            // A host that cannot filter sends the whole commit, so no file may be too large, even one that nothing reads.
             let is_read = ROOTS.iter().any(|root| relative.starts_with(root));
             if !is_read && found.len() <= limits::FILE_BYTES {
                 continue;
             }
-            total += found.len();
-            if found.len() > limits::FILE_BYTES
-                || total > limits::TREE_BYTES
-                || relative.components().count() > limits::TREE_DEPTH + 1
-            {
-                let (file, all, depth) =
-                    (limits::FILE_BYTES / MIB, limits::TREE_BYTES / MIB, limits::TREE_DEPTH);
-                bail!(
-                    "{name} is past what devices accept ({file} MiB for one file, {all} MiB in all, {depth} levels): remove it, or make it smaller"
-                );
+            let is_deep = relative.components().count() > limits::TREE_DEPTH + 1;
+            let depth = is_deep.then(|| format!("{} levels of folders", limits::TREE_DEPTH));
+            if let Some(limit) = tally.add(&name, found.len(), 1).err().or(depth) {
+                bail!("{name} is past what devices accept ({limit}): remove it, or make it smaller");
             }
             match found.file_type() {
                 _ if relative.to_str().is_none_or(|name| name.contains(char::is_control)) => {

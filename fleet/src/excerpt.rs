@@ -1,5 +1,7 @@
 //! The share of a repo that one device keeps.
 
+use std::collections::BTreeSet;
+
 use crate::{
     Desired, Fleet, Tree,
     spec::{Kind, custom},
@@ -17,13 +19,15 @@ impl Fleet {
         paths.extend(groups.map(|group| group.file.clone()));
         paths.extend(self.vault.files_for(device));
         // Whole roles: a template may include a file only for some values of a secret.
+        let mut whole = BTreeSet::new();
         for role in self.roles.iter().filter(|role| role.selector.selects(&device.labels)) {
             let own = role.declarations.iter().filter(|declaration| declaration.kind == Kind::Custom);
             let kinds = own.map(|declaration| custom::folder(&declaration.name));
-            for folder in kinds.chain(folders(&self.tree, &role.folder).map(String::from)) {
-                paths.extend(self.tree.under(&folder).map(|(path, ..)| path.to_owned()));
-            }
+            whole.extend(kinds.chain(folders(&self.tree, &role.folder).map(String::from)));
         }
+        paths.extend(
+            whole.iter().flat_map(|folder| self.tree.under(folder)).map(|(path, ..)| path.to_owned()),
+        );
         for path in paths {
             if let Some(file) = self.tree.get(&path) {
                 tree.insert(path, file.clone());

@@ -1,17 +1,18 @@
 //! A whole fleet repo, read and checked as far as that is possible without choosing a device.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use crate::{
     Place, Problem, Problems, Tree,
     fleet_file::FleetFile,
     group::{self, Group},
-    inventory::{self, Device},
+    inventory::{self, Device, shard},
     role::{self, Role},
     secrets::Vault,
     spec::{Kind, format::SECOND, kind_file::Kinds},
     template::{SHARED, Templates},
     text::closest,
+    tree::is_aside,
     version::AgentNeed,
     wave::Wave,
 };
@@ -27,13 +28,19 @@ pub struct Fleet {
     /// A role could not be read, so a reference may be to one of its resources.
     pub(crate) lacks_role: bool,
     pub(crate) agent_need: Option<Arc<AgentNeed>>,
-    devices: BTreeMap<String, Device>,
+    /// By id.
+    devices: Vec<Arc<Device>>,
 }
 
 impl Fleet {
     pub fn read(tree: impl Into<Arc<Tree>>) -> Result<Self, Problems> {
+        Self::read_after(None, tree)
+    }
+
+    /// As [`Fleet::read`]. The devices of each file that has not changed since `earlier` are shared with that.
+    pub fn read_after(earlier: Option<&Self>, tree: impl Into<Arc<Tree>>) -> Result<Self, Problems> {
         let mut problems = Problems::default();
-        let fleet = Self::read_what_it_can(tree.into(), &mut problems);
+        let fleet = Self::read_with(earlier, tree.into(), &mut problems);
         match (fleet, problems.or(())) {
             (Some(fleet), Ok(())) => Ok(fleet),
             (_, problems) => Err(problems.err().unwrap_or_default()),
@@ -44,13 +51,18 @@ impl Fleet {
     ///
     /// With problems, the fleet is only a part, and good for nothing but finding more.
     pub fn read_what_it_can(tree: Arc<Tree>, problems: &mut Problems) -> Option<Self> {
+        Self::read_with(None, tree, problems)
+    }
+
+    fn read_with(earlier: Option<&Self>, tree: Arc<Tree>, problems: &mut Problems) -> Option<Self> {
         if let Err(problem) = FleetFile::check_format(&tree) {
             problems.push(tree.problems().find(|odd| odd.at.file == problem.at.file).unwrap_or(problem));
             return None;
         }
         tree.problems().for_each(|problem| problems.push(problem));
         let file = problems.keep(FleetFile::read(&tree));
-        let devices = inventory::read_all(&tree, problems);
+        let devices =
+            inventory::read_all(&tree, earlier.map(|fleet| (&*fleet.tree, &*fleet.devices)), problems);
         let kinds = Kinds::read(&tree, problems);
         let roles = role::read_all(&tree, &kinds, problems);
         // Without one of these, a var or a secret would seem undefined.
@@ -62,7 +74,7 @@ impl Fleet {
         let (file, roles): (_, Vec<_>) = (file?, roles.into_iter().flatten().collect());
         let templates = Templates::new(tree.clone(), matches!(file.trim_blocks, Some((_, true))));
         let layers =
-            groups.iter().map(|group| &group.layer).chain(devices.values().map(|device| &device.layer));
+            groups.iter().map(|group| &group.layer).chain(devices.iter().map(|device| &device.layer));
         let of_settings = layers.chain([&file.layer]).flat_map(|layer| layer.agent_needs());
         let of_kinds = roles.iter().filter_map(|role| role.agent_need.clone());
         let others = newer_features(&tree, &file, &groups, &roles, &vault);
@@ -101,20 +113,25 @@ impl Fleet {
     }
 
     pub fn devices(&self) -> impl ExactSizeIterator<Item = &Device> {
-        self.devices.values()
+        self.devices.iter().map(|device| &**device)
     }
 
     pub fn find(&self, id: &str) -> Option<&Device> {
-        self.devices.get(id)
+        Some(&self.devices[self.devices.binary_search_by_key(&id, |device| &device.id).ok()?])
     }
 
     /// As [`Fleet::find`], with advice that takes a look at every id.
     pub fn device(&self, id: &str) -> Result<&Device, Problem> {
-        self.devices.get(id).ok_or_else(|| {
-            let hint = closest(id, self.devices.keys().map(String::as_str));
+        self.find(id).ok_or_else(|| {
+            let hint = closest(id, self.devices().map(|device| device.id.as_str()));
             let hint = hint.map(|other| format!(" (the nearest id is {other})")).unwrap_or_default();
-            Place::file("devices")
-                .problem(format!("device {id} is not in the inventory{hint}: add devices/{id}.toml"))
+            let fix = match self.tree.under(inventory::shard::FOLDER).next() {
+                Some(_) => format!(
+                    "run `trimtab check` in case its row is in the wrong file, or add devices/{id}.toml"
+                ),
+                None => format!("add devices/{id}.toml"),
+            };
+            Place::file("devices").problem(format!("device {id} is not in the inventory{hint}: {fix}"))
         })
     }
 
@@ -140,8 +157,13 @@ fn newer_features(
     let excluding =
         selectors.filter(|(_, selector)| selector.conditions().any(|(_, is_excluded, _)| is_excluded));
     let shared = tree.under(SHARED).next().filter(|_| roles.iter().all(|role| role.folder != SHARED));
+    let keys = vault.scopes.iter().flat_map(|scope| tree.under(&format!("{}/keys", scope.folder)));
+    let sharded_key = keys.filter(|(path, inside, _)| inside.contains('/') && !is_aside(path)).take(1);
+    let sharded = tree.under(shard::FOLDER).find(|(path, ..)| !is_aside(path));
     let features = excluding
         .map(|(file, _)| ("a `match` that excludes", Place::file(&file)))
+        .chain(sharded.map(|(path, ..)| (shard::FEATURE, Place::file(path))))
+        .chain(sharded_key.map(|(path, ..)| ("keys in folders", Place::file(path))))
         .chain(shared.map(|_| ("the shared folder", Place::file(SHARED))));
     features.map(|(feature, at)| second(feature, at)).collect()
 }

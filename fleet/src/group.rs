@@ -5,7 +5,7 @@ use crate::{
     matching::{Labels, Match},
     settings::Layer,
     tree::is_aside,
-    vars::disagreement,
+    vars::{disagreement, overlay},
 };
 
 #[derive(Clone, Debug)]
@@ -45,17 +45,21 @@ fn read(path: &str, name: &str, bytes: &[u8]) -> Result<Group, Problems> {
 /// The layers of the groups that match, weakest first.
 pub fn layers<'a>(groups: &'a [Group], labels: &Labels) -> Result<Vec<&'a Layer>, Problem> {
     let matching: Vec<_> = groups.iter().filter(|group| group.selector.selects(labels)).collect();
-    for (index, a) in matching.iter().enumerate() {
-        for b in matching[..index].iter().filter(|b| b.priority == a.priority) {
-            let vars = disagreement(&a.layer.vars, &b.layer.vars, "vars");
+    for peers in matching.chunk_by(|a, b| a.priority == b.priority).filter(|peers| peers.len() > 1) {
+        // What agrees with all earlier groups together agrees with each.
+        let mut earlier = peers[0].layer.clone();
+        for Group { layer, .. } in &peers[1..] {
+            let vars = disagreement(&layer.vars, &earlier.vars, "vars");
             if let Some((name, here, there)) =
-                vars.or_else(|| disagreement(&a.layer.agent, &b.layer.agent, "agent"))
+                vars.or_else(|| disagreement(&layer.agent, &earlier.agent, "agent"))
             {
                 let there = &there.at;
                 return Err(here.at.problem(format!(
                     "{name} has another value at {there}, and both groups match one device: give one group a higher `priority`"
                 )));
             }
+            overlay(&mut earlier.vars, &layer.vars, "vars")?;
+            overlay(&mut earlier.agent, &layer.agent, "agent")?;
         }
     }
     Ok(matching.into_iter().map(|group| &group.layer).collect())

@@ -4,6 +4,7 @@
 //! [`Fleet`], and a fleet renders one device's [`Desired`] state.
 
 mod content;
+pub mod data;
 pub mod document;
 pub mod duration;
 mod excerpt;
@@ -14,6 +15,7 @@ mod group;
 pub mod inventory;
 mod json_schema;
 mod keyring;
+mod layers;
 pub mod limits;
 mod lint;
 pub mod matching;
@@ -28,6 +30,7 @@ pub mod rollout;
 pub mod schema;
 pub mod secrets;
 pub mod settings;
+pub mod share;
 pub mod spec;
 mod template;
 pub mod tree;

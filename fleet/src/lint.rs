@@ -7,8 +7,10 @@ use unicode_normalization::UnicodeNormalization;
 use crate::{
     Fleet, Place, Problem,
     document::{Integer, Node, Value},
+    inventory::shard,
     matching::Match,
     role::Role,
+    template::Inputs,
     text::closest,
 };
 
@@ -21,10 +23,33 @@ impl Fleet {
             octal_vars(self),
             near_misses(self),
             unused_vars(self),
+            unsharded(self),
             self.risky_settings(),
         ]
         .concat()
     }
+}
+
+/// Entries and keys that lie where a device must fetch many to get its own.
+fn unsharded(fleet: &Fleet) -> Vec<Problem> {
+    const MANY: usize = 1_000;
+    let mut counts = BTreeMap::<_, usize>::new();
+    for file in fleet.devices().map(|device| &*device.at.file) {
+        *counts.entry(shard::inside(file).map_or("devices", |_| file)).or_default() += 1;
+    }
+    let of_devices = counts.into_iter().map(|(place, count)| (place.to_owned(), count, "devices"));
+    let of_keys = fleet.vault.scopes.iter().map(|scope| {
+        let folder = format!("{}/keys", scope.folder);
+        let count = fleet.tree.under(&folder).filter(|(_, name, _)| !name.contains('/')).count();
+        (folder, count, "keys")
+    });
+    let crowded = of_devices.chain(of_keys).filter(|(_, count, _)| *count > MANY);
+    let warnings = crowded.map(|(place, count, things)| {
+        Place::file(&place).problem(format!(
+            "a device goes through all {count} {things} here to find its own: run `trimtab shard`, once every agent is 0.2.0 or newer"
+        ))
+    });
+    warnings.collect()
 }
 
 /// Roles and groups that match no device.
@@ -111,15 +136,16 @@ fn mismatch(fleet: &Fleet, selector: &Match) -> Option<String> {
 }
 
 fn unused_vars(fleet: &Fleet) -> Vec<Problem> {
-    let is_used = |role: &Role, name: &str| {
-        role.declarations.iter().chain(&role.broken).any(|declaration| declaration.inputs.may_read_var(name))
-    };
+    let inputs =
+        |role: &Role| Inputs::of_vars(role.declarations.iter().chain(&role.broken).map(|own| &own.inputs));
+    let of_roles: Vec<_> = fleet.roles.iter().map(inputs).collect();
     let unused = |name: &str, node: &Node, whom: &str| {
         node.at.problem(format!("{whom} uses the var `{name}`: check its spelling, or remove it"))
     };
     let mut problems = Vec::new();
-    for role in &fleet.roles {
-        let own = role.vars.table("vars").into_iter().flatten().filter(|(name, _)| !is_used(role, name));
+    for (role, inputs) in fleet.roles.iter().zip(&of_roles) {
+        let own =
+            role.vars.table("vars").into_iter().flatten().filter(|(name, _)| !inputs.may_read_var(name));
         problems.extend(own.map(|(name, node)| unused(name, node, "nothing in this role")));
     }
     let groups = fleet.groups.iter().map(|group| &group.layer);
@@ -129,7 +155,8 @@ fn unused_vars(fleet: &Fleet) -> Vec<Problem> {
     for (name, node) in layers.flat_map(|layer| layer.vars.table("vars").into_iter().flatten()) {
         first.entry(name).or_insert(node);
     }
-    first.retain(|name, _| !fleet.lacks_role && !fleet.roles.iter().any(|role| is_used(role, name)));
+    let of_all = Inputs::of_vars(of_roles.iter());
+    first.retain(|name, _| !fleet.lacks_role && !of_all.may_read_var(name));
     problems.extend(first.into_iter().map(|(name, node)| unused(name, node, "no role")));
     problems
 }

@@ -80,19 +80,20 @@ fn read(tree: &Tree, kinds: &Kinds, folder: String, problems: &mut Problems) -> 
         // A table of resources, with the start of their names and their keys.
         let mut tables = Vec::new();
         if kind == Kind::Custom {
-            for (own, table) in all.table("custom")? {
-                tables.push((table.table(own)?, format!("{own}."), kinds.get(own, &table.at)?.keys()));
+            for (own, table) in all.into_table("custom")? {
+                let at = table.at.clone();
+                tables.push((table.into_table(&own)?, format!("{own}."), kinds.get(&own, &at)?.keys()));
             }
         } else {
-            tables.push((all.table(kind.name())?, String::new(), kind.properties().keys.to_vec()));
+            tables.push((all.into_table(kind.name())?, String::new(), kind.properties().keys.to_vec()));
         }
         for (table, start, keys) in tables {
+            declarations.reserve(table.len());
             for (name, body) in table {
                 let is_sound =
-                    problems.keep(check_keys(&format!("{}.{start}", kind.name()), &keys, name, body));
-                let inputs = Inputs::of(name, body, tree, &folder, &folder_inputs);
-                let declaration =
-                    Declaration { kind, name: format!("{start}{name}"), body: body.clone(), inputs };
+                    problems.keep(check_keys(&format!("{}.{start}", kind.name()), &keys, &name, &body));
+                let inputs = Inputs::of(&name, &body, tree, &folder, &folder_inputs);
+                let declaration = Declaration { kind, name: format!("{start}{name}"), body, inputs };
                 if is_sound.is_some() { &mut declarations } else { &mut broken }.push(declaration);
             }
         }

@@ -5,6 +5,7 @@
 //! secrets/SCOPE/scope.toml           which devices, and the scope key's public half
 //! secrets/SCOPE/NAME.age             one value, encrypted to the scope key
 //! secrets/SCOPE/keys/RECIPIENT.KEY.age   the scope key, encrypted to one device or operator
+//! secrets/SCOPE/keys/A/B/C/RECIPIENT.KEY.age   the same, in a sharded repo
 //! ```
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,6 +24,12 @@ use crate::{
 
 pub const OPERATORS_FILE: &str = "secrets/operators.toml";
 
+/// `A/B/C`, the folder below `keys/` in a sharded repo: the three characters after `age1`.
+pub fn key_folder(recipient: &str) -> String {
+    let characters = recipient.strip_prefix("age1").unwrap_or(recipient).chars().take(3);
+    characters.map(String::from).collect::<Vec<_>>().join("/")
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Vault {
     pub operators: Vec<Recipient>,
@@ -39,7 +46,7 @@ pub struct Scope {
     pub values: BTreeMap<String, Content>,
     /// The wrapped scope key, by the recipient who can unwrap it.
     pub wraps: BTreeMap<String, Content>,
-    /// Files that wrap an earlier scope key. A merge across a rotation leaves them.
+    /// Files that wrap an earlier scope key, as a merge across a rotation leaves them, or that lie where no device looks.
     pub stale_wraps: Vec<String>,
 }
 
@@ -56,6 +63,15 @@ impl Scope {
         format!("{}/keys/{recipient}.{}.age", self.folder, self.key_id())
     }
 
+    pub fn sharded_wrap_file(&self, recipient: &str) -> String {
+        format!("{}/keys/{}/{recipient}.{}.age", self.folder, key_folder(recipient), self.key_id())
+    }
+
+    /// Both places where the key for `recipient` may be.
+    pub fn wrap_files(&self, recipient: &str) -> [String; 2] {
+        [self.wrap_file(recipient), self.sharded_wrap_file(recipient)]
+    }
+
     fn key_id(&self) -> String {
         Digest::of(self.recipient.as_str().as_bytes()).short()
     }
@@ -66,8 +82,17 @@ impl Scope {
             .strip_prefix("keys/")
             .map(|wrap| wrap.rsplit_once('.').filter(|(_, key)| *key == self.key_id()))
         {
-            Some(Some((recipient, _))) => drop(self.wraps.insert(recipient.into(), content.clone())),
-            Some(None) => self.stale_wraps.push(format!("{}/{name}.age", self.folder)),
+            Some(Some((recipient, _))) if !recipient.contains('/') => {
+                self.wraps.entry(recipient.into()).or_insert_with(|| content.clone());
+            }
+            Some(Some((path, _)))
+                if path
+                    .rsplit_once('/')
+                    .is_some_and(|(folder, recipient)| folder == key_folder(recipient)) =>
+            {
+                self.wraps.insert(path.rsplit('/').next().unwrap_or(path).into(), content.clone());
+            }
+            Some(_) => self.stale_wraps.push(format!("{}/{name}.age", self.folder)),
             None if is_name(name) => drop(self.values.insert(name.into(), content.clone())),
             None => return false,
         }
@@ -127,7 +152,7 @@ impl Vault {
             names.extend(scope.values.keys());
             files.push(scope.file());
             files.extend(scope.values.keys().map(|name| scope.value_file(name)));
-            files.extend(device.recipient.iter().map(|recipient| scope.wrap_file(recipient.as_str())));
+            files.extend(device.recipient.iter().flat_map(|recipient| scope.wrap_files(recipient.as_str())));
         }
         for scope in others {
             for name in scope.values.keys().filter(|name| names.insert(name)) {
@@ -173,6 +198,12 @@ impl Vault {
             }
         }
         Ok(Keyring::new(entries))
+    }
+
+    /// For each scope, whether its key is wrapped for the device. `None` if that has no recipient.
+    pub(crate) fn grants(&self, device: &Device) -> Option<Vec<bool>> {
+        let recipient = device.recipient.as_ref()?.as_str();
+        Some(self.scopes.iter().map(|scope| scope.wraps.contains_key(recipient)).collect())
     }
 }
 

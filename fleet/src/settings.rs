@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Place, Problem, Tree,
+    data::DataBudget,
     document::{self, Node},
     duration::Span,
     spec::{ResourceId, artifact::Artifacts},
@@ -20,7 +21,8 @@ pub(crate) const FILE: &str = "fleet.toml";
 const ON_REQUEST: &str = "on-request";
 
 /// Each `[agent]` key that 0.1.0 does not read, with the first version that does.
-const NEWER_SETTINGS: [(&str, AgentVersion); 1] = [("log_level", AgentVersion::new(0, 2, 0))];
+const NEWER_SETTINGS: [(&str, AgentVersion); 2] =
+    [("log_level", AgentVersion::new(0, 2, 0)), ("data", AgentVersion::new(0, 2, 0))];
 
 pub(crate) fn bytes(tree: &Tree) -> Result<&[u8], Problem> {
     let missing = || {
@@ -47,7 +49,7 @@ impl Layer {
         let layer = Self { vars: document.take_table("vars")?, agent: document.take_table("agent")? };
         // Its tables may be whole only once the layers are merged.
         let mut plain = layer.agent.clone();
-        plain.take_table("update")?.only_keys(&["version", "url", "sha256"])?;
+        plain.take_table("update")?.only_keys(&["version", "url", "sha256", "download"])?;
         plain.take_table("window")?.only_keys(&["at", "tz", "for"])?;
         take_on_request(&mut plain)?;
         plain.decode_rest::<AgentSettings>("agent", &["update"])?;
@@ -58,14 +60,22 @@ impl Layer {
     pub(crate) fn agent_needs(&self) -> impl Iterator<Item = AgentNeed> {
         let logs = self.agent.get("logs").filter(|node| node.decode::<bool>("logs").is_err());
         let logs = logs.map(|_| ("logs", AgentVersion::new(0, 2, 0)));
-        NEWER_SETTINGS.into_iter().chain(logs).filter_map(|(key, version)| {
+        let download =
+            self.agent.get("update").and_then(|update| update.get("download")).map(|node| AgentNeed {
+                is_of_resource: false,
+                version: AgentVersion::new(0, 2, 0),
+                feature: "the key `download` of [agent.update]".into(),
+                at: node.at.clone(),
+            });
+        let settings = NEWER_SETTINGS.into_iter().chain(logs).filter_map(|(key, version)| {
             Some(AgentNeed {
                 is_of_resource: false,
                 version,
                 feature: format!("the setting `{key}`"),
                 at: self.agent.get(key)?.at.clone(),
             })
-        })
+        });
+        settings.chain(download)
     }
 }
 
@@ -84,6 +94,8 @@ pub struct AgentSettings {
     /// Time for the repo to answer again after a change.
     pub confirm: Span,
     pub budget: Budget,
+    #[serde(skip_serializing_if = "DataBudget::is_default")]
+    pub data: DataBudget,
     /// The remedies that a model's proposal may start without a person.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(with = "Vec<String>")]
@@ -124,6 +136,7 @@ impl Default for AgentSettings {
             settle: Span::seconds(120),
             confirm: Span::seconds(600),
             budget: Budget::default(),
+            data: DataBudget::default(),
             auto_approve: Vec::new(),
             window: None,
             lock: Span::seconds(86_400),
@@ -135,6 +148,13 @@ impl Default for AgentSettings {
 }
 
 impl AgentSettings {
+    /// The time between two polls while a server would send a hint. Such a poll costs as much data as twenty
+    /// heartbeats, so a fleet that saves on those saves on polls too.
+    pub fn stretched_poll(&self) -> std::time::Duration {
+        let hours = std::time::Duration::from_hours;
+        self.heartbeat.get().saturating_mul(60).clamp(hours(1), hours(24))
+    }
+
     /// Reads the table of all layers merged.
     pub(crate) fn read(mut table: Node) -> Result<Self, Problem> {
         let update = table.take("update").map(|update| Update::read(&update)).transpose()?;

@@ -60,9 +60,19 @@ pub enum Oddity {
 pub struct Tree {
     files: BTreeMap<String, File>,
     oddities: BTreeMap<String, Oddity>,
+    reader: Option<String>,
 }
 
 impl Tree {
+    /// For the share of one device. The other rows of its CSV files are passed over.
+    pub fn for_device(id: &str) -> Self {
+        Self { reader: Some(id.into()), ..Self::default() }
+    }
+
+    pub(crate) fn device(&self) -> Option<&str> {
+        self.reader.as_deref()
+    }
+
     pub fn insert(&mut self, path: impl Into<String>, file: File) {
         self.files.insert(path.into(), file);
     }
@@ -117,7 +127,7 @@ impl Tree {
 impl<P: Into<String>, B: Into<Vec<u8>>> FromIterator<(P, B)> for Tree {
     fn from_iter<I: IntoIterator<Item = (P, B)>>(files: I) -> Self {
         let files = files.into_iter().map(|(path, bytes)| (path.into(), File::plain(bytes))).collect();
-        Self { files, oddities: BTreeMap::new() }
+        Self { files, ..Self::default() }
     }
 }
 

@@ -2,7 +2,7 @@
 
 pub use crate::settings::Update;
 use crate::{
-    Place, Problems, Tree,
+    Place, Tree,
     document::{self, Node},
     inventory,
     matching::{Labels, Match},
@@ -13,14 +13,12 @@ impl Update {
     /// Reads only what it takes to find the table, so that an agent can upgrade itself out of a format that is too new for it.
     pub fn wanted(tree: &Tree, device: &str) -> Option<Self> {
         let parse = |path: &str| document::parse(path, tree.get(path)?.bytes()).ok();
-        let own = parse(&format!("devices/{device}.toml"));
+        let own = inventory::own_file(tree, device).and_then(parse);
         let labels: Labels = match &own {
             Some(own) => {
                 own.get("labels").and_then(|labels| labels.decode("labels").ok()).unwrap_or_default()
             }
-            None => {
-                inventory::read_all(tree, &mut Problems::default()).remove(device)?.labels.as_ref().clone()
-            }
+            None => inventory::find(tree, device)?.labels.as_ref().clone(),
         };
         let mut groups: Vec<_> = tree
             .under("groups")
@@ -38,6 +36,7 @@ impl Update {
                 overlay(&mut merged, table, "update").ok()?;
             }
         }
-        Self::read(&merged).ok()
+        // A later format may describe its patches in another way, and the whole file does without them.
+        Self::read(&merged).ok().or_else(|| merged.take("download").and_then(|_| Self::read(&merged).ok()))
     }
 }

@@ -11,8 +11,10 @@ pub fn overlay(base: &mut Node, stronger: &Node, name: &str) -> Result<(), Probl
         (Value::Table(table), Value::Table(entries)) => {
             for (key, node) in entries {
                 // A spreadsheet's header may have changed case.
-                let folded = || table.keys().find(|known| from_csv(node) && known.eq_ignore_ascii_case(key));
-                let key = if table.contains_key(key) { key } else { folded().unwrap_or(key) }.clone();
+                let folded = || table.keys().find(|known| known.eq_ignore_ascii_case(key));
+                let key =
+                    if table.contains_key(key) || !from_csv(node) { key } else { folded().unwrap_or(key) }
+                        .clone();
                 match table.get_mut(&key) {
                     Some(weaker) => overlay(weaker, node, &format!("{name}.{key}"))?,
                     None => drop(table.insert(key, node.clone())),

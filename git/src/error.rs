@@ -1,6 +1,6 @@
 //! Why a pull gave no new state.
 
-use trimtab_fleet::{Problem, status::Source, trust::Refusal};
+use trimtab_fleet::{Problem, status::Source, text::clipped, trust::Refusal};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PullError {
@@ -63,4 +63,22 @@ impl From<Problem> for PullError {
     fn from(problem: Problem) -> Self {
         Self::Invalid(problem.to_string())
     }
+}
+
+pub(crate) fn unreadable(error: git2::Error) -> PullError {
+    damaged(error.message())
+}
+
+pub(crate) fn damaged(cause: &str) -> PullError {
+    PullError::Unreachable(format!(
+        "a Git object is missing or damaged ({}): run `git fsck` on the repo",
+        clipped(cause, 200)
+    ))
+}
+
+pub(crate) fn too_large(path: &str, limit: String) -> PullError {
+    PullError::Refused(format!(
+        "{} takes the repo over its limit of {limit}: remove it, or make it smaller",
+        clipped(path, 120)
+    ))
 }

@@ -13,9 +13,11 @@ mod cache;
 mod compat;
 mod error;
 mod follower;
+mod listing;
 pub mod objects;
 mod pack;
 mod token;
+mod transfer;
 mod transport;
 pub mod wire;
 

@@ -9,17 +9,22 @@ use std::{
 
 use git2::{ConfigLevel, ErrorCode, ObjectType, Odb, Oid, Repository, RepositoryOpenFlags};
 use trimtab_fleet::{
-    Tree,
-    limits::{self, MIB},
+    Tree, limits,
     text::{clipped, short_commit},
-    tree::{Allowance, Content, File, Oddity, ROOTS},
+    tree::{Allowance, Content, File},
     trust::{Commit, Floor},
 };
 
+pub use crate::listing::Part;
 use crate::{
     PullError,
+    error::{damaged, too_large, unreadable},
+    listing::{Extent, Listing},
     pack::{Hasher, Store},
 };
+
+/// The files of an earlier commit by their ids, so that what has not changed is neither read nor held twice.
+pub(crate) type Known = HashMap<Oid, Content>;
 
 /// Replaces libgit2's process-wide defaults, which suit a workstation and trust their input.
 #[allow(unsafe_code)]
@@ -63,31 +68,6 @@ pub(crate) enum Descent {
     Disproven,
     /// The history at hand ends, after this many commits, before it decides.
     Open(usize),
-}
-
-/// The folders to read, and how large they may be.
-#[derive(Clone, Copy)]
-pub struct Part {
-    roots: &'static [&'static str],
-    bytes: u64,
-    entries: usize,
-}
-
-impl Part {
-    pub const TRUST: Self =
-        Self { roots: &["trust"], bytes: limits::TRUST_BYTES, entries: limits::TRUST_ENTRIES };
-    pub const FLEET: Self = Self { roots: &ROOTS, bytes: limits::TREE_BYTES, entries: limits::TREE_ENTRIES };
-}
-
-fn unreadable(error: git2::Error) -> PullError {
-    damaged(error.message())
-}
-
-fn damaged(cause: &str) -> PullError {
-    PullError::Unreachable(format!(
-        "a Git object is missing or damaged ({}): run `git fsck` on the repo",
-        clipped(cause, 200)
-    ))
 }
 
 impl Objects {
@@ -158,30 +138,60 @@ impl Objects {
     }
 
     pub fn tree(&self, commit: &Commit, part: Part) -> Result<Tree, PullError> {
-        self.read_tree(commit, part, None)
+        self.read(self.list(commit, Extent::whole(part))?, None, &mut Known::new())
+    }
+
+    pub(crate) fn list(&self, commit: &Commit, extent: Extent) -> Result<Listing, PullError> {
+        Listing::of(&self.repo, &commit.tree, extent)
+    }
+
+    pub(crate) fn has(&self, id: &str) -> bool {
+        self.repo.odb().and_then(|odb| Ok(odb.exists(Oid::from_str(id)?))).unwrap_or(false)
+    }
+
+    pub(crate) fn size(&self, id: Oid) -> Option<u64> {
+        Some(self.repo.odb().ok()?.read_header(id).ok()?.0 as u64)
     }
 
     /// With `scratch`, a folder for passing files, the bulk of the content stays where it is.
-    pub(crate) fn read_tree(
+    /// `known` ends up with the content that is held in memory.
+    pub(crate) fn read(
         &self,
-        commit: &Commit,
-        part: Part,
+        listing: Listing,
         scratch: Option<&Path>,
+        known: &mut Known,
     ) -> Result<Tree, PullError> {
-        let odb = self.repo.odb().map_err(unreadable)?;
-        let mut walk = Walk {
-            repo: &self.repo,
-            odb,
-            part,
-            tree: Tree::default(),
-            contents: HashMap::new(),
-            store: scratch.map(|scratch| Arc::new(Store::open(&self.folders, scratch))),
-            allowance: Allowance::default(),
-            bytes: 0,
-            entries: 0,
-        };
-        walk.folder(Oid::from_str(&commit.tree).map_err(unreadable)?, "", 0)?;
-        Ok(walk.tree)
+        if let Some(lacking) = listing.lacking.first() {
+            return Err(damaged(&format!("{} is not there", lacking.id)));
+        }
+        let Listing { mut tree, files, mut tally, .. } = listing;
+        let (odb, mut allowance) = (self.repo.odb().map_err(unreadable)?, Allowance::default());
+        let store = scratch.map(|scratch| Arc::new(Store::open(&self.folders, scratch)));
+        let (earlier, mut on_disk) = (std::mem::take(known), Known::new());
+        for file in files {
+            let id = file.id;
+            let size = match earlier.get(&id) {
+                Some(content) => content.size(),
+                None => odb.read_header(id).map_err(unreadable)?.0 as u64,
+            };
+            tally.add(&file.path, size, 0).map_err(|limit| too_large(&file.path, limit))?;
+            let store = store.as_ref().filter(|_| !allowance.holds(&file.path, size));
+            let load = || {
+                let stored = store.map_or(Ok(None), |store| stored(store, id));
+                // libgit2 also finds what a local repo borrows from another.
+                match stored.map_err(|error| damaged(&error.to_string()))? {
+                    Some(content) => Ok(content),
+                    None => {
+                        self.repo.find_blob(id).map(|blob| Content::new(blob.content())).map_err(unreadable)
+                    }
+                }
+            };
+            let contents = if store.is_some() { &mut on_disk } else { &mut *known };
+            let content = contents.get(&id).or(earlier.get(&id)).cloned().map_or_else(load, Ok)?;
+            contents.insert(id, content.clone());
+            tree.insert(file.path, File { content, executable: file.is_executable });
+        }
+        Ok(tree)
     }
 
     pub(crate) fn descent(&self, tip: &Commit, floor: &Floor) -> Result<Descent, PullError> {
@@ -202,87 +212,6 @@ impl Objects {
     }
 }
 
-struct Walk<'a> {
-    repo: &'a Repository,
-    odb: Odb<'a>,
-    part: Part,
-    tree: Tree,
-    /// By id, and whether it may stay on the disk.
-    contents: HashMap<(Oid, bool), Content>,
-    store: Option<Arc<Store>>,
-    allowance: Allowance,
-    bytes: u64,
-    entries: usize,
-}
-
-impl Walk<'_> {
-    /// Every use of an object counts, so a tree that repeats itself a billion times stops early.
-    /// Returns the object's size.
-    fn charge(&mut self, id: Oid, path: &str) -> Result<u64, PullError> {
-        let size = self.odb.read_header(id).map_err(unreadable)?.0 as u64;
-        self.bytes += size + path.len() as u64;
-        if size > limits::FILE_BYTES {
-            return Err(too_large(path, format!("{} MiB for one file", limits::FILE_BYTES / MIB)));
-        }
-        if self.bytes > self.part.bytes {
-            return Err(too_large(path, format!("{} MiB in all", self.part.bytes / MIB)));
-        }
-        Ok(size)
-    }
-
-    fn folder(&mut self, id: Oid, prefix: &str, depth: usize) -> Result<(), PullError> {
-        if depth > limits::TREE_DEPTH {
-            return Err(too_large(prefix, format!("{} levels of folders", limits::TREE_DEPTH)));
-        }
-        self.charge(id, prefix)?;
-        let (folder, mut names) = (self.repo.find_tree(id).map_err(unreadable)?, HashSet::new());
-        for entry in &folder {
-            let name = String::from_utf8_lossy(entry.name_bytes()).into_owned();
-            if depth == 0 && !self.part.roots.contains(&name.as_str()) {
-                continue;
-            }
-            let path =
-                format!("{prefix}{}", if name.len() > 255 { clipped(&name, 40) } else { name.clone() });
-            self.entries += 1;
-            if self.entries > self.part.entries {
-                return Err(too_large(&path, format!("{} files and folders", self.part.entries)));
-            }
-            let odd_name = name.len() > 255
-                || matches!(name.as_str(), "" | "." | "..")
-                || name.contains(|c: char| c == '/' || c == '\u{fffd}' || c.is_control())
-                || !names.insert(name);
-            match entry.filemode() {
-                _ if odd_name => self.tree.insert_oddity(path, Oddity::Name),
-                0o040000 => self.folder(entry.id(), &format!("{path}/"), depth + 1)?,
-                0o120000 => self.tree.insert_oddity(path, Oddity::Symlink),
-                0o160000 => self.tree.insert_oddity(path, Oddity::Submodule),
-                mode => {
-                    let content = self.content(entry.id(), &path)?;
-                    self.tree.insert(path, File { content, executable: mode & 0o100 != 0 });
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn content(&mut self, id: Oid, path: &str) -> Result<Content, PullError> {
-        let size = self.charge(id, path)?;
-        let store = self.store.as_ref().filter(|_| !self.allowance.holds(path, size));
-        let key = (id, store.is_some());
-        if let Some(content) = self.contents.get(&key) {
-            return Ok(content.clone());
-        }
-        let stored = store.map_or(Ok(None), |store| stored(store, id));
-        // libgit2 also finds what a local repo borrows from another.
-        let content = match stored.map_err(|error| damaged(&error.to_string()))? {
-            Some(content) => content,
-            None => Content::new(self.repo.find_blob(id).map_err(unreadable)?.content()),
-        };
-        self.contents.insert(key, content.clone());
-        Ok(content)
-    }
-}
-
 /// Reads a file once, to check it against its id. Later reads are checked against the digest from this one.
 fn stored(store: &Arc<Store>, id: Oid) -> io::Result<Option<Content>> {
     let Some(object) = store.object(id)?.filter(|object| object.kind == ObjectType::Blob) else {
@@ -298,11 +227,4 @@ fn stored(store: &Arc<Store>, id: Oid) -> io::Result<Option<Content>> {
     } else {
         Err(io::Error::other(format!("{id} has another hash")))
     }
-}
-
-fn too_large(path: &str, limit: String) -> PullError {
-    PullError::Refused(format!(
-        "{} takes the repo over its limit of {limit}: remove it, or make it smaller",
-        clipped(path, 120)
-    ))
 }

@@ -25,7 +25,7 @@ const fn builtin(name: &'static str, unit: &'static str, dead_band: f64) -> Buil
     Builtin { name, unit, dead_band }
 }
 
-pub const BUILTIN: [Builtin; 13] = [
+pub const BUILTIN: [Builtin; 14] = [
     builtin("disk", "%", 2.0),
     builtin("inodes", "%", 5.0),
     builtin("memory", "%", 10.0),
@@ -38,6 +38,7 @@ pub const BUILTIN: [Builtin; 13] = [
     builtin("updates", "", 1.0),
     builtin("security", "", 1.0),
     builtin("reboot", "", 1.0),
+    builtin("data", "%", 5.0),
     builtin("uptime", " s", f64::INFINITY),
 ];
 
@@ -111,6 +112,8 @@ pub struct Vitals {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub updates: Option<Updates>,
     pub reboot_due: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub data: Option<DataUse>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub custom: BTreeMap<String, Number>,
 }
@@ -134,6 +137,36 @@ pub struct Memory {
     pub total_bytes: u64,
     pub available_bytes: u64,
     pub used_percent: u8,
+}
+
+/// This month's use of the data budget, by the device's own count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct DataUse {
+    pub used_bytes: u64,
+    pub budget_bytes: u64,
+}
+
+impl DataUse {
+    /// It may pass 100, since commits and rollbacks do not wait. A budget of nothing is used up.
+    pub fn percent(self) -> u64 {
+        self.used_bytes
+            .saturating_mul(100)
+            .checked_div(self.budget_bytes)
+            .map_or(100, |percent| percent.min(999))
+    }
+}
+
+impl fmt::Display for DataUse {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(
+            f,
+            "{} of this month's {} ({}%)",
+            size(self.used_bytes),
+            size(self.budget_bytes),
+            self.percent()
+        )
+    }
 }
 
 /// The packages that have a newer version in the device's own package lists.
@@ -166,6 +199,7 @@ impl Vitals {
             "updates" => self.updates.as_ref().map(|updates| updates.pending.into()),
             "security" => self.updates.as_ref().map(|updates| updates.security.into()),
             "reboot" => Some(flag(self.reboot_due)),
+            "data" => self.data.map(|data| data.percent() as f64),
             "uptime" => Some(self.uptime_seconds as f64),
             _ => match name.strip_prefix("disk:") {
                 Some(mount) => Some(self.disks.iter().find(|disk| disk.mount == mount)?.used_percent.into()),
@@ -192,6 +226,7 @@ impl Vitals {
         values.len() != before.len()
             || values.iter().zip(&before).any(has_moved)
             || self.disks.iter().zip(&sent.disks).any(|(disk, old)| disk.read_only != old.read_only)
+            || self.data.map(|data| data.budget_bytes) != sent.data.map(|data| data.budget_bytes)
             || (&self.addresses, &self.kernel, &self.updates)
                 != (&sent.addresses, &sent.kernel, &sent.updates)
     }
@@ -231,6 +266,7 @@ impl Vitals {
             ("throttled", self.throttled.map(flag)),
             number("wifi"),
             number("wear"),
+            ("data budget", self.data.map(|data| data.to_string())),
             ("uptime", Some(span(self.uptime_seconds.cast_signed()))),
             ("addresses", Some(self.addresses.join(", ")).filter(|all| !all.is_empty())),
             ("kernel", Some(self.kernel.clone())),

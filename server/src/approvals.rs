@@ -66,7 +66,7 @@ pub fn approve(
     approver: &Approver,
 ) -> Result<Vec<String>, Error> {
     let (advice, now) = (advice.filter(|advice| advice.remedy.as_deref() == Some(remedy)), now());
-    let last = |Member { view, gap, .. }: &Member| state.approvals.latest(view.id, &gap.resource);
+    let last = |Member { id, gap, .. }: &Member| state.approvals.latest(id, &gap.resource);
     let is_free = |member: &Member| match approver {
         Approver::Operator(_) => last(member).is_none_or(|last| !is_open(&last, now)),
         Approver::Setting => {
@@ -79,11 +79,11 @@ pub fn approve(
     let order = if let Approver::Operator(order) = approver { Some(*order) } else { None };
     let approved_by = order.map_or(AUTO_APPROVER.into(), |order| order.operator.to_string());
     let last_id = |member: &Member| last(member).map(|last| last.step.approval);
-    let free: Vec<_> = gap.members.iter().copied().filter(is_free).collect();
+    let free: Vec<_> = gap.members().into_iter().filter(is_free).collect();
     let free = free.into_iter().map(|member| Ok((member, last_id(&member), random_id()?)));
     let free = free.collect::<Result<Vec<_>, Error>>()?;
     if let Some(order) = order {
-        let selected = free.iter().map(|(member, last, _)| (member.view.id, member.mark(last.as_deref())));
+        let selected = free.iter().map(|(member, last, _)| (member.id, member.mark(last.as_deref())));
         order.check_devices(state, &Selection(selected.collect()))?;
     }
     Ok(store_decisions(state, order, &free, |(member, seen, id)| {
@@ -106,7 +106,7 @@ pub fn approve(
         in_vain.retain(|old| member.gap.remedies.iter().any(|listed| listed.id.as_str() == old));
         let tried = last(member).map(|last| tried_since(&last, member.since)).unwrap_or_default();
         vec![Approval {
-            device: member.view.id.into(),
+            device: member.id.into(),
             gap: gap.id.into(),
             time: now,
             step,
@@ -136,8 +136,8 @@ pub fn withdraw(
     gap: Option<&GapGroup>,
     devices: &[&str],
 ) -> Result<Vec<String>, Error> {
-    let members = gap.iter().flat_map(|gap| &gap.members);
-    let places: HashSet<_> = members.map(|member| (member.view.id, member.gap.resource.as_str())).collect();
+    let members = gap.iter().flat_map(|gap| gap.members());
+    let places: HashSet<_> = members.map(|member| (member.id, member.gap.resource.as_str())).collect();
     let is_meant = |own: &Approval| {
         is_pending(own, now())
             && (own.gap == which.gap || places.contains(&(&own.device, &own.step.resource)))

@@ -13,7 +13,7 @@ use crate::{
     auth::{Operator, Permission},
     channels::{self, Ticket},
     clock::now,
-    devices::{DeviceView, Filter, find, views},
+    devices::{Census, DeviceView, Filter, find, views},
     enrolment,
     error::{Error, Result},
     gaps::{Advised, AdviserSettings, Experience, GapGroup, ranked},
@@ -108,6 +108,7 @@ impl Command {
 /// All of its methods block, and some go through the whole fleet.
 pub struct Commands {
     pub state: Arc<State>,
+    pub census: Arc<Census>,
     pub rollout: Arc<RolloutController>,
     pub adviser: Option<AdviserSettings>,
 }
@@ -265,7 +266,7 @@ impl Commands {
         self.with_gap(order, devices, &which.gap, |gap, mut meant| {
             // A listing shows only the devices that have the gap, so its reader has seen no others.
             if order.seen.is_some() && devices.device.is_none() {
-                meant = gap.iter().flat_map(|gap| &gap.members).map(|member| member.view.id).collect();
+                meant = gap.iter().flat_map(|gap| gap.members()).map(|member| member.id).collect();
             }
             let devices = approvals::withdraw(&self.state, order, which, gap, &meant)?;
             result_of(
@@ -285,14 +286,13 @@ impl Commands {
         act: impl for<'g> FnOnce(Option<&GapGroup<'g>>, Vec<&'g str>) -> Result<ApprovalResult>,
     ) -> Result<ApprovalResult> {
         let snapshot = self.snapshot(order)?;
-        let all = views(&self.state.presence, &snapshot);
-        let is_meant = |view: &DeviceView| {
-            devices.device.as_ref().is_none_or(|device| device == view.id)
-                && devices.filter.selects(view, &snapshot)
-        };
-        let gap =
-            ranked(&all, now()).into_iter().find(|gap| gap.id == id).and_then(|gap| gap.among(is_meant));
-        act(gap.as_ref(), all.iter().filter(|view| is_meant(view)).map(|view| view.id).collect())
+        let all = self.census.read(&self.state.presence, &snapshot);
+        let mut meant = devices.filter.choose(&all);
+        if let Some(device) = &devices.device {
+            meant = meant.within(&all.inventory().position(device).into_iter().collect());
+        }
+        let gap = ranked(&all, now()).into_iter().find(|gap| gap.id == id);
+        act(gap.and_then(|gap| gap.among(&meant.members())).as_ref(), meant.ids().collect())
     }
 }
 

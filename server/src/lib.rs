@@ -8,13 +8,13 @@ mod clock;
 mod counters;
 mod locks;
 mod rate;
-mod scope;
 
 // What the server knows: in memory, in the database, and both kept in step.
 mod auth;
 mod error;
 mod inventory;
 mod presence;
+mod scope;
 mod state;
 mod store;
 

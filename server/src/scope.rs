@@ -2,9 +2,12 @@
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
+use roaring::{MultiOps, RoaringBitmap};
 use serde::{Deserialize, Serialize};
 use trimtab_fleet::matching::{Labels, check_label_name};
 use trimtab_protocol::text::clipped;
+
+use crate::inventory::DeviceList;
 
 const MOST_TERMS: usize = 32;
 const LONGEST_VALUE: usize = 200;
@@ -38,6 +41,14 @@ impl Scope {
 
     pub fn is_whole_fleet(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// The positions of the devices that it covers. `None` for the whole fleet.
+    pub fn members(&self, list: &DeviceList) -> Option<RoaringBitmap> {
+        let having = |(label, values): (&String, &Vec<String>)| {
+            values.iter().filter_map(|value| list.with_label(label, value)).union()
+        };
+        self.0.iter().map(having).reduce(|a, b| a & b)
     }
 
     pub fn covers(&self, labels: &Labels) -> bool {

@@ -34,9 +34,12 @@ complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "check" -d 'Validate
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "render" -d 'Show one device\'s desired state, and where each value comes from'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "plan" -d 'Show what the work tree changes on which devices: 3 if there is something'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "try" -d 'Run the work tree on a bench device before it is merged, or test it for CI'
+complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "app" -d 'Take up a new release of an app'
+complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "agent" -d 'Take up a new release of the agent'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "verify" -d 'Judge the signatures of commits'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "trust" -d 'Change who may sign'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "secret" -d 'Manage encrypted values'
+complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "shard" -d 'Lay out the inventory and its keys so that each device fetches only its own'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "release" -d 'Sign a branch\'s tree onto the branch that devices follow'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "endorse" -d 'Show what the checked-out commit changes, and add your signature to it'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "bundle" -d 'Write one file that takes a branch to devices without a network'
@@ -81,6 +84,28 @@ complete -c trimtab -n "__fish_trimtab_using_subcommand try" -s C -d 'Work as if
 complete -c trimtab -n "__fish_trimtab_using_subcommand try" -l undo -d 'Go back to the commit now'
 complete -c trimtab -n "__fish_trimtab_using_subcommand try" -l check -d 'Test it and undo it: it must converge, pass its probes, need no second pass and leave no trace'
 complete -c trimtab -n "__fish_trimtab_using_subcommand try" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand app; and not __fish_seen_subcommand_from update" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand app; and not __fish_seen_subcommand_from update" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand app; and not __fish_seen_subcommand_from update" -f -a "update" -d 'Download a release, and write its version and hashes into the role'
+complete -c trimtab -n "__fish_trimtab_using_subcommand app; and __fish_seen_subcommand_from update" -l role -d 'The role to change, if several have this app' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand app; and __fish_seen_subcommand_from update" -l version -d 'The release\'s version' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand app; and __fish_seen_subcommand_from update" -l url -d 'Where devices get it. Give it once, or once for each architecture' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand app; and __fish_seen_subcommand_from update" -l patches -d 'Write patches from the last releases into this folder, to be put beside the release' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand app; and __fish_seen_subcommand_from update" -l file -d 'A copy of the release, in place of its download' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand app; and __fish_seen_subcommand_from update" -l from -d 'An earlier release to patch from, besides those in the history' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand app; and __fish_seen_subcommand_from update" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand app; and __fish_seen_subcommand_from update" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand agent; and not __fish_seen_subcommand_from update" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand agent; and not __fish_seen_subcommand_from update" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand agent; and not __fish_seen_subcommand_from update" -f -a "update" -d 'Download an agent, and write its version and hashes into [agent.update]'
+complete -c trimtab -n "__fish_trimtab_using_subcommand agent; and __fish_seen_subcommand_from update" -l in -d 'The file to change, such as groups/canary.toml [default: the one that has the table, or else fleet.toml]' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand agent; and __fish_seen_subcommand_from update" -l version -d 'The release\'s version' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand agent; and __fish_seen_subcommand_from update" -l url -d 'Where devices get it. Give it once, or once for each architecture' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand agent; and __fish_seen_subcommand_from update" -l patches -d 'Write patches from the last releases into this folder, to be put beside the release' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand agent; and __fish_seen_subcommand_from update" -l file -d 'A copy of the release, in place of its download' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand agent; and __fish_seen_subcommand_from update" -l from -d 'An earlier release to patch from, besides those in the history' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand agent; and __fish_seen_subcommand_from update" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand agent; and __fish_seen_subcommand_from update" -s h -l help -d 'Print help'
 complete -c trimtab -n "__fish_trimtab_using_subcommand verify" -l allowed-signers -d 'Judge by this OpenSSH file, in any repository, and not by the fleet\'s policies' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand verify" -s C -d 'Work as if started in this folder' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand verify" -l json -d 'Print one JSON object for each commit'
@@ -160,6 +185,8 @@ complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and __fish_seen_
 complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and __fish_seen_subcommand_from remove-operator" -l signed -d 'If HEAD is unsigned, as after a merge on the forge: a signed commit with the same recipients' -r
 complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and __fish_seen_subcommand_from remove-operator" -s C -d 'Work as if started in this folder' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand secret; and __fish_seen_subcommand_from remove-operator" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand shard" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand shard" -s h -l help -d 'Print help'
 complete -c trimtab -n "__fish_trimtab_using_subcommand release" -l from -d 'What to release' -r
 complete -c trimtab -n "__fish_trimtab_using_subcommand release" -l to -d 'The branch that devices follow' -r
 complete -c trimtab -n "__fish_trimtab_using_subcommand release" -l key -d 'The SSH key to sign with [default: Git\'s user.signingKey]' -r -F

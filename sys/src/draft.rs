@@ -44,6 +44,15 @@ impl Draft {
         Ok(Self { folder, name, file: Arc::new(file.into()), size: 0, borrowed: None, is_placed: false })
     }
 
+    /// Goes on with what an earlier draft has left under that name.
+    pub fn resume(folder: impl AsFd, name: impl AsRef<OsStr>) -> io::Result<Self> {
+        let (folder, name) = (folder.as_fd().try_clone_to_owned()?, name.as_ref().to_owned());
+        let flags = OFlags::RDWR | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let file = File::from(openat(&folder, &name, flags, Mode::empty())?);
+        let size = file.metadata()?.len();
+        Ok(Self { folder, name, file: Arc::new(file), size, borrowed: None, is_placed: false })
+    }
+
     /// Holds what has been written so far. After the next write it may be another file.
     pub fn file(&self) -> &Arc<File> {
         &self.file

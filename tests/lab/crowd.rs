@@ -145,7 +145,10 @@ impl Member {
             let ring = if number % 100 == 0 { "canary" } else { "stable" };
             format!("{id},site-{},{ring},{}\n", number % 40, String::from(signer.public()))
         });
-        lab.write("fleet/devices/all.csv", &format!("id,site,ring,key\n{}", rows.collect::<String>()));
+        for (number, rows) in rows.collect::<Vec<_>>().chunks(100_000).enumerate() {
+            let name = if number == 0 { "all".into() } else { format!("more-{number}") };
+            lab.write(&format!("fleet/devices/{name}.csv"), &format!("id,site,ring,key\n{}", rows.concat()));
+        }
         members
     }
 

@@ -249,6 +249,11 @@ impl Lab {
         self.push()
     }
 
+    /// Lets `origin.git` serve single objects, as the large Git hosts do.
+    pub fn allow_filters(&self) {
+        self.sh("git -C origin.git config uploadpack.allowFilter true");
+    }
+
     /// Makes the host serve `commit` as the branch's tip.
     pub fn serve(&self, commit: &str) {
         self.sh(&format!("git -C fleet push -qf origin {commit}:refs/heads/main"));

@@ -16,6 +16,7 @@ mod meter;
 mod ordeal;
 mod process;
 mod programs;
+mod relay;
 mod server;
 mod test_host;
 
@@ -34,10 +35,11 @@ pub use self::{
     git_host::{Behaviour, GitHost},
     impostor::Impostor,
     lab::{Lab, Ran},
-    meter::{Meter, median},
+    meter::{Meter, Opens, median},
     ordeal::cut_off_updates,
     process::Process,
     programs::{binaries, first_release, project},
+    relay::Relay,
     server::Server,
     test_host::suite,
 };

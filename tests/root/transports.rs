@@ -128,11 +128,16 @@ fn a_real_gitea_serves_a_private_repo_for_a_token() {
         systemd-run -q -u gitea --uid git gitea -c /srv/gitea/app.ini web");
     eventually(|| lab.try_sh("curl -sf http://127.0.0.1:3000/api/healthz").code, |code| *code == 0);
     lab.sh("git -C fleet remote set-url origin http://ops:long-password@127.0.0.1:3000/ops/fleet.git");
+    lab.sh("head -c 500000 /dev/urandom >fleet/manual.pdf");
     let first = lab.greet("one");
     device.set("repo", "http://127.0.0.1:3000/ops/fleet.git");
     assert_has(device.once().reason("source"), "it wants a token");
     device.set("token_file", "/lab/token");
     device.converge();
+    assert!(
+        lab.sh("du -sb d/state/cache | cut -f1").parse::<u32>().unwrap() < 100_000,
+        "it has fetched more than its share"
+    );
     lab.sh("for n in $(seq 9); do git -C fleet commit -q --allow-empty -m $n; done");
     lab.greet("two");
     device.converge_by(&["write file:/greeting"]);

@@ -1,4 +1,4 @@
-use trimtab_tests::{FileHost, Lab, assert_has};
+use trimtab_tests::{FileHost, Lab, Relay, assert_has, eventually};
 
 fn publish(lab: &Lab, version: &str, keys: &str) {
     lab.role(&format!("[app.tool]\nversion = \"{version}\"\n{keys}"));
@@ -36,7 +36,7 @@ fn each_format_unpacks_to_the_same_program() {
     }
     assert_eq!(
         lab.sh("ls d/root/opt/tool/releases | cut -d- -f1; ls d/state/downloads | grep -vc lock"),
-        "bare\nbare.gz\n1"
+        "bare\nbare.gz\n2"
     );
 }
 
@@ -93,16 +93,32 @@ fn an_app_stays_until_its_replacement_is_there_and_a_shipped_file_that_has_chang
 }
 
 #[test]
-fn a_download_resumes_where_it_broke_off() {
+fn a_download_goes_on_for_as_long_as_it_gets_further() {
     let lab = Lab::local();
     let (host, device) = (FileHost::start(&lab), lab.device("d"));
-    lab.sh("head -c 300000 /dev/urandom >files/tool; echo 100000 >files/tool.cut");
-    lab.setting("budget", "{ repairs = 1 }");
+    lab.sh("head -c 300000 /dev/urandom >files/tool; echo 110000 >files/tool.cut");
     publish(&lab, "1", &host.keys("tool"));
-    assert_has(device.once().reason("sync"), "cannot download: cannot get it from 127.0.0.1");
-    lab.sh("rm files/tool.cut");
+    assert!(!device.converge().actions().iter().any(|action| action.ends_with("failed")));
+    assert_eq!(host.downloads(), ["tool 0", "tool 110000", "tool 220000"]);
+}
+
+#[test]
+fn a_download_resumes_after_the_agent_was_killed() {
+    let lab = Lab::local();
+    let (host, device) = (FileHost::start(&lab), lab.device("d"));
+    let link = Relay::to(&host.url);
+    lab.sh("head -c 300000 /dev/urandom >files/tool");
+    publish(&lab, "1", &host.keys("tool").replace(&host.url, &link.url));
+    link.stall_after(Some(200_000));
+    let agent = device.run();
+    eventually(
+        || lab.try_sh("find d/state/downloads -name '*.part' -size +190k").out,
+        |part| !part.is_empty(),
+    );
+    drop(agent);
+    link.stall_after(None);
     device.converge();
-    assert_eq!(host.downloads(), ["tool 0", "tool 100000"]);
+    assert!(link.take_bytes() < 310_000);
 }
 
 #[test]

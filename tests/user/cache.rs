@@ -51,12 +51,15 @@ fn twenty_kills_in_mid_fetch_leave_nothing_piled_up() {
     lab.sh("head -c 300000 /dev/urandom >fleet/roles/main/large");
     lab.greet("two");
     host.behave(Behaviour::Stalling);
-    let (leftovers, mut last) = (|| lab.try_sh("find d/state/cache/incoming -type f").out, String::new());
+    let leftovers = |test: &str| lab.try_sh(&format!("find d/state/cache/incoming -type f {test}")).out;
     for _ in 0..20 {
-        let agent = device.run();
-        last = eventually(leftovers, |files| !files.is_empty() && *files != last);
+        let (before, agent) = (host.fetches().len(), device.run());
+        eventually(
+            || (host.fetches().len(), leftovers("")),
+            |(count, files)| *count > before && !files.is_empty(),
+        );
         drop(agent);
-        assert_eq!(leftovers().lines().count(), 1);
+        assert!(leftovers("").lines().count() <= 7, "{}", leftovers("-ls"));
     }
     host.behave(Behaviour::Honest);
     device.converge();

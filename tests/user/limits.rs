@@ -64,7 +64,7 @@ fn what_is_past_a_limit_or_not_plain_content_is_turned_down_and_the_next_push_ap
 }
 
 #[test]
-fn a_file_that_is_too_large_is_refused_anywhere_and_removing_it_is_enough() {
+fn a_file_that_is_too_large_is_refused_if_the_host_sends_it_and_removing_it_is_enough() {
     let lab = Lab::local();
     let device = lab.device("d");
     device.set("repo", &GitHost::start(&lab).url());
@@ -76,7 +76,11 @@ fn a_file_that_is_too_large_is_refused_anywhere_and_removing_it_is_enough() {
         ));
         assert_has(&lab.refused("trimtab -C fleet check"), "manual.pdf is past what devices accept");
         lab.push();
-        device.assert_keeps("one", "refused", "over the limit of 32 MiB for one file");
+        if filter {
+            device.assert_quiet();
+        } else {
+            device.assert_keeps("one", "refused", "over the limit of 32 MiB for one file");
+        }
         lab.sh("rm fleet/manual.pdf");
         let commit = lab.push();
         lab.sh("trimtab -C fleet bundle ../fleet.bundle");

@@ -91,6 +91,33 @@ fn a_nonce_counts_on_every_replica_and_a_replay_on_none() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
+fn reports_are_stored_and_passed_on_while_a_decision_holds_its_lock() {
+    let lab = Lab::local();
+    let device = Impostor::new(&lab, "d", "");
+    lab.push();
+    let servers = pair(&lab, "--poll 1h");
+    assert_eq!(device.report(&servers[0], &json!({})), "200");
+    lab.write(
+        "hold.sql",
+        "SELECT 'held' FROM pg_advisory_lock(x'7472696d74616230'::bigint);\nSELECT pg_sleep(600);",
+    );
+    let _decision = lab.spawn(&format!("psql -qXAt {} -f hold.sql", lab.postgres().unwrap()), "hold.log");
+    eventually(
+        || {
+            lab.sql("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = current_database()")
+        },
+        |count| count == "1",
+    );
+    for (from, to, health) in [(0, 1, "degraded"), (1, 0, "healthy")] {
+        let event = json!({"id": health, "age_seconds": 0, "type": "commit", "commit": "c"});
+        assert_eq!(device.report(&servers[from], &json!({"health": health, "events": [event]})), "200");
+        servers[to].wait_for("d", |seen| seen.axis("health") == health);
+    }
+    assert_eq!(lab.sql("SELECT count(*) FROM events WHERE id IN ('degraded', 'healthy')"), "2");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
 fn killing_the_leader_under_load_loses_no_acknowledged_event_and_opens_no_wave_early() {
     const SOAK: Duration = Duration::from_secs(8);
     let lab = Lab::local();

@@ -55,7 +55,7 @@ fn after_several_versions_in_one_trial_the_good_one_comes_back_and_is_repaired_f
     for version in ["2", "3", "4"] {
         device.wait_until_well_at(&publish(&lab, &tool(&host, version)));
     }
-    eventually(|| stored(&lab), |stored| stored == "1 3 4 / 1 4");
+    eventually(|| stored(&lab), |stored| stored == "1 3 4 / 1 3 4");
     let last = tool(&host, "4");
     let report = roll_back(&lab, &device, host, &last, &good);
     assert_eq!(device.read("opt/tool/current/tool"), "1\n");
@@ -107,9 +107,9 @@ fn what_was_kept_goes_when_the_trial_has_passed() {
     for version in ["2", "3"] {
         device.wait_until_well_at(&publish(&lab, &tool(&host, version)));
     }
-    eventually(|| stored(&lab), |stored| stored == "1 2 3 / 1 3");
+    eventually(|| stored(&lab), |stored| stored == "1 2 3 / 1 2 3");
     drop(agent);
-    assert_eq!((device.converge().actions(), stored(&lab)), (Vec::new(), "2 3 / 3".into()));
+    assert_eq!((device.converge().actions(), stored(&lab)), (Vec::new(), "2 3 / 2 3".into()));
 
     publish(&lab, "");
     device.converge_by(&["remove app:tool"]);

@@ -69,7 +69,7 @@ fn stock_age_reads_what_we_write_and_a_rotation_shuts_a_removed_device_out() {
     set(&lab, "wifi", VALUE);
     let before = lab.push();
     lab.sh("rm fleet/devices/old.toml; trimtab -C fleet secret rotate");
-    let as_documented = "cd fleet; age -d -i ~/.config/trimtab/age.key secrets/all/keys/$(trimtab secret whoami).* | age -d -i - secrets/all/wifi.age";
+    let as_documented = "cd fleet; age -d -i ~/.config/trimtab/age.key $(find secrets/all/keys -name \"$(trimtab secret whoami).*\") | age -d -i - secrets/all/wifi.age";
     assert_eq!(lab.sh(as_documented), VALUE);
     // With stock age and all of Git's history, the old key opens the old ciphertext but not the new.
     lab.sh(&format!("grep -o 'AGE-SECRET-KEY-[0-9A-Z]*' old/state/identity.json >old.key; git -C fleet show {before}:$(git -C fleet ls-tree -r --name-only {before} | grep {recipient}) | age -d -i old.key >scope.key"));

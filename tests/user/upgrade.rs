@@ -46,6 +46,12 @@ const ADDITIONS: &[Addition] = &[
         is_undone: ":",
     },
     Addition {
+        file: ("groups/thrifty.toml", "match = {}\nagent.data.per_month = \"1GB\""),
+        prepare: ":",
+        is_applied: ":",
+        is_undone: ":",
+    },
+    Addition {
         file: ("roles/kernel/role.toml", "match = {}\nsysctl.\"vm.swappiness\".value = 10"),
         prepare: "mkdir -p proc/sys/vm; echo 60 >proc/sys/vm/swappiness",
         is_applied: "grep -qx 10 proc/sys/vm/swappiness && grep -rq 'vm.swappiness = 10' etc/sysctl.d",

@@ -27,7 +27,7 @@ pub fn read_pauses(config: &Config, now: Option<Timestamp>, pauses: &mut Vec<Pau
             notes.warnings.push(format!("the pauses cannot be read, since {}", unrecorded(&error)));
         }
     }
-    notes.interests.paths.insert(Requests::file(&config.state_dir));
+    notes.interests.paths.push(Requests::file(&config.state_dir));
     for pause in pauses {
         let what = pause.resource.as_ref().map_or("the agent".into(), ToString::to_string);
         notes.warnings.push(format!("{what} is {}", pause.describe()));

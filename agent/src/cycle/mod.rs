@@ -24,7 +24,7 @@ use crate::{
     config::Config,
     deployment::{Advice, Contact, Deployment, Start},
     engine::{Conditions, Downloads, Engine, Evidence, Findings, Intent},
-    host::{Host, clock::time_of_day, uptime},
+    host::{Host, clock::time_of_day, data, uptime},
     pull::Pulled,
     report::Update,
     resource::KINDS,
@@ -119,7 +119,14 @@ impl Cycle {
         if let Some(state) = &turn.state {
             self.history.add_last(&self.engine.finish(&state.desired, &turn.conditions));
         }
+        if self.is_live() {
+            data::save(&self.config.state_dir, true);
+        }
         self.survival.end(turn.state.as_deref());
+    }
+
+    pub fn hash_all(&mut self) {
+        self.engine.hash_all();
     }
 
     fn is_live(&self) -> bool {
@@ -323,6 +330,9 @@ impl Cycle {
             host.vitals.count_updates(manager, &host.executor);
         }
         let (_, mut vitals) = host.vitals.read(&host.root, pulled.settings().interval.get().mul_f32(0.8));
+        if let Some(usage) = data::usage() {
+            Arc::make_mut(&mut vitals).data = Some(usage);
+        }
         if !findings.vitals.is_empty() {
             Arc::make_mut(&mut vitals).custom.clone_from(&findings.vitals);
         }
@@ -354,12 +364,19 @@ impl Cycle {
         };
         conditions::read_pauses(&self.config, now, &mut self.pauses, notes);
         conditions.pauses.clone_from(&self.pauses);
+        // The newest commit's budget counts, so that a push can raise it.
+        let root = self.engine.host().root.outside("/");
+        let commit = pulled.in_force.as_ref().map(|state| state.commit.as_str());
+        data::follow(commit, &pulled.settings().data, &self.config.state_dir, root, self.config.clock);
         if self.is_live() {
+            data::save(&self.config.state_dir, false);
+            notes.warnings.extend(data::warning());
             notes.warnings.extend(self.card.tend());
             notes.warnings.extend(self.config.tend(has_answered));
             for only in conditions::take_resets(&self.config, now, notes) {
                 self.engine.reset(only.as_ref(), &conditions);
                 self.survival.resume();
+                data::revisit();
             }
         }
         // The newest commit's window counts, so that a push can open it.

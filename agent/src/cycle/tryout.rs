@@ -58,7 +58,7 @@ impl Tryout {
         conditions: &mut Conditions,
         notes: &mut Findings,
     ) -> Option<Arc<InForce>> {
-        notes.interests.paths.insert(Request::file(&self.config.state_dir));
+        notes.interests.paths.push(Request::file(&self.config.state_dir));
         let request = self.read(conditions.now, notes);
         let known = self
             .current

@@ -91,7 +91,15 @@ fn serve(config: &Config) -> Result<Ending> {
     let tell = wake.clone();
     let polling =
         Polling::start(puller, delay, move |pulled| tell.send(Wake::Pulled(pulled)).unwrap_or_default())?;
-    forward_signals(&runtime, wake.clone(), polling.asks.clone()).context("cannot listen for signals")?;
+    // SIGHUP, or a sign that a file has changed, has the next pass trust no timestamp.
+    let doubts_files = Arc::<AtomicBool>::default();
+    let (doubts, hint) = (doubts_files.clone(), waker(|| Wake::Hint));
+    let doubt: Waker = Arc::new(move || {
+        doubts.store(true, Ordering::Relaxed);
+        hint();
+    });
+    forward_signals(&runtime, wake.clone(), doubt.clone(), polling.asks.clone())
+        .context("cannot listen for signals")?;
     let (updates, queued) = tokio::sync::mpsc::unbounded_channel();
     let executor = Executor::threads(runtime.clone(), waker(|| Wake::Look));
     let line_warning = reporter.as_ref().map(Reporter::line_warning);
@@ -126,7 +134,7 @@ fn serve(config: &Config) -> Result<Ending> {
     let mut cycle =
         Cycle::new(config, &identity.age, &pulled, Duty::Run, starts, config.hosts(executor.clone()));
     let mut updater = Updater::new(config, executor);
-    let mut hints = config.hints.then(|| Hints::new(&runtime, config.systemd, &waker(|| Wake::Hint)));
+    let mut hints = config.hints.then(|| Hints::new(&runtime, config.systemd, &waker(|| Wake::Hint), doubt));
     let has_pulled = std::env::var(self_update::TRIAL).ok().map(|before| {
         rehearse(config, &identity, &runtime, server_status.clone(), before, waker(|| Wake::Look))
     });
@@ -136,9 +144,12 @@ fn serve(config: &Config) -> Result<Ending> {
     loop {
         let (settings, activity, started) = (pulled.settings(), polling.activity(), uptime());
         let orders = server_status.borrow().orders();
+        if doubts_files.swap(false, Ordering::Relaxed) {
+            cycle.hash_all();
+        }
         let mut turn = cycle.turn(&pulled, activity.contact, orders);
         let is_replaced = updater.tend(&pulled, &mut turn) || identity.is_replaced(&config.state_dir);
-        turn.findings.interests.paths.insert(Identity::file(&config.state_dir));
+        turn.findings.interests.paths.push(Identity::file(&config.state_dir));
         turn.findings.warnings.extend(line_warning.as_ref().and_then(|warning| warning.borrow().clone()));
         let mut update = cycle.report(&pulled, &mut turn);
         // The newest commit counts, so that a device that has rolled back can be looked into, and no window delays a ban.
@@ -150,7 +161,7 @@ fn serve(config: &Config) -> Result<Ending> {
             access.borrow().offer(&mut update.offers);
         }
         update.offers.refuses_tunnels = !config.allows_tunnels;
-        hints.iter_mut().for_each(|hints| hints.follow(&turn.findings.interests));
+        hints.iter_mut().for_each(|hints| hints.follow(std::mem::take(&mut turn.findings.interests)));
         pace.passed(started, uptime());
         if turn.advice.ask && activity.polling_since.is_none() {
             let _ = polling.asks.send(Ask::Afresh);
@@ -237,8 +248,13 @@ fn rehearse(
     flag
 }
 
-/// SIGHUP means "pull and look now". SIGTERM and SIGINT end the loop between two passes.
-fn forward_signals(runtime: &Handle, wake: Sender<Wake>, asks: Sender<Ask>) -> std::io::Result<()> {
+/// SIGHUP means "pull, and look at everything now". SIGTERM and SIGINT end the loop between two passes.
+fn forward_signals(
+    runtime: &Handle,
+    wake: Sender<Wake>,
+    doubt: Waker,
+    asks: Sender<Ask>,
+) -> std::io::Result<()> {
     let _context = runtime.enter();
     let (mut hangup, mut terminate, mut interrupt) =
         (signal(SignalKind::hangup())?, signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -247,7 +263,9 @@ fn forward_signals(runtime: &Handle, wake: Sender<Wake>, asks: Sender<Ask>) -> s
             let message = tokio::select! {
                 _ = hangup.recv() => {
                     let _ = asks.send(Ask::Forgiving);
-                    Wake::Hint
+                    crate::host::data::revisit();
+                    doubt();
+                    continue;
                 }
                 _ = terminate.recv() => Wake::Stop,
                 _ = interrupt.recv() => Wake::Stop,

@@ -56,7 +56,7 @@ impl Store {
         let mut damage = Vec::new();
         let mut load = |place: &str| {
             let folder = state_dir.join(place);
-            let state = match newest.filter(|newest| newest.is_linked_in(state_dir, &folder)) {
+            let state = match newest.filter(|newest| newest.is_also_in(state_dir, &folder)) {
                 Some(newest) => Ok(Some(newest.clone())),
                 None => starts.load(&folder, identity).map(|state| state.map(Arc::new)),
             };

@@ -104,6 +104,10 @@ pub struct ObservationCache {
 }
 
 impl ObservationCache {
+    pub fn is_blank(&self) -> bool {
+        self.latest.is_none() && self.coming.is_none()
+    }
+
     /// Takes in an observation that has ended, and returns the latest.
     pub fn latest<T: Clone + 'static>(&mut self) -> Option<T> {
         self.collect();

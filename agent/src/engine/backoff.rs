@@ -95,6 +95,10 @@ impl Backoff {
         self.rounds.iter().filter(|at| now < **at + budget.per.get()).map(|_| 1).sum()
     }
 
+    pub fn is_blank(&self) -> bool {
+        self.rounds.is_empty() && !(self.has_failed() || self.escalated || self.granted)
+    }
+
     pub fn has_failed(&self) -> bool {
         self.failures > 0
     }

@@ -164,7 +164,11 @@ impl Pass<'_> {
         self.findings.busy |= job.is_outdated;
         self.findings.versions.extend(job.version.clone().map(|version| (job.id.to_string(), version)));
         job.memory.version = job.version;
-        self.memory.jobs.insert(job.key, job.memory);
+        if job.is_part && is_in_sync && job.memory.is_blank() {
+            self.memory.jobs.remove(&job.key);
+        } else {
+            self.memory.jobs.insert(job.key, job.memory);
+        }
         (outcome.readiness, readiness)
     }
 
@@ -187,7 +191,15 @@ impl Pass<'_> {
             };
         let (verb, told) =
             (action.verb(), result.as_ref().map(drop).map_err(|failure| failure.message.as_str()));
+        let class = result.as_ref().err().map(|failure| failure.class);
+        if let Some(FailureClass::Waits(need)) = class {
+            target.ended(self, job, &*action, told, overtaken);
+            (job.memory.deferred, job.memory.backoff) =
+                ((spec == job.spec).then(|| (need, uptime())), Default::default());
+            return None;
+        }
         self.record(job, &verb, told);
+        job.memory.deferred = None;
         job.memory.observations = Default::default();
         if spec != job.spec {
             return None;
@@ -203,8 +215,10 @@ impl Pass<'_> {
                 job.memory.just_done = Some(action);
             }
             Err(failure) => {
-                if failure.class == FailureClass::NeedsPerson {
-                    job.memory.backoff.escalate();
+                match failure.class {
+                    FailureClass::NeedsPerson => job.memory.backoff.escalate(),
+                    FailureClass::GotFurther => job.memory.backoff = Default::default(),
+                    FailureClass::TryAgain | FailureClass::Waits(_) => {}
                 }
                 job.memory.note_failure(action.clone());
                 self.fail(job, &*action, failure.message);

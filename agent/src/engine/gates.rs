@@ -11,7 +11,11 @@ use super::{
     job::{Blocker, Job, Readiness},
     plan::{Action, Mismatch, download_of},
 };
-use crate::host::{RESTART_LOCK, uptime};
+use crate::host::{
+    RESTART_LOCK,
+    data::{self, Verdict},
+    uptime,
+};
 
 impl Pass<'_> {
     pub(super) fn gate(
@@ -36,10 +40,30 @@ impl Pass<'_> {
         if verb.revives && job.memory.is_struggling {
             return None;
         }
+        if let Some(end) = self.over_budget(job, action) {
+            return Some(end);
+        }
         (!skips_backoff).then(|| self.backing_off(job, verb.name, mismatches)).flatten().or_else(|| {
             let disturbance = verb.disturbs.filter(|_| !self.is_urgent(job))?;
             self.barred(disturbance, verb.name).map(End::Held)
         })
+    }
+
+    /// Whether the data budget applies to the job. It never holds up a way back.
+    pub fn is_data_limited(&self, job: &Job) -> bool {
+        !self.conditions.undoing && !self.conditions.urgent.contains(job.id) && !self.is_urgent(job)
+    }
+
+    fn over_budget(&self, job: &Job, action: &Rc<dyn Action>) -> Option<End> {
+        let deferred =
+            job.memory.deferred.filter(|(_, at)| data::stands(*at) && download_of(action).is_some());
+        let need =
+            action.verb().data.or(deferred.map(|(need, _)| need)).filter(|_| self.is_data_limited(job))?;
+        match data::judge(need, &self.host.executor) {
+            Verdict::Go => None,
+            Verdict::Wait(reason) => Some(End::Held(reason)),
+            Verdict::Asking => Some(End::Delayed(data::ASKING.into())),
+        }
     }
 
     /// Whether the job is part of a way back.

@@ -4,6 +4,7 @@ use std::{any::Any, rc::Rc, time::Duration};
 
 use trimtab_fleet::{
     Digest,
+    data::Need,
     resource::{Resource, ResourceId, Watcher},
     status::{Cause, Drift},
 };
@@ -53,6 +54,8 @@ pub struct Job<'a> {
     pub version: Option<String>,
     /// Set by `observe` if it could only give what was true in an earlier pass. Nothing is applied on that.
     pub is_outdated: bool,
+    /// No other job asks about a part, so its memory is kept only while there is something in it.
+    pub(super) is_part: bool,
     pub(super) memory: Box<Memory>,
 }
 
@@ -79,6 +82,8 @@ pub(super) struct Memory {
     pub is_supplied: bool,
     /// What it needs has been downloaded ahead of its time.
     pub is_prefetched: bool,
+    /// What its download has found too much for the data budget, and at which uptime.
+    pub deferred: Option<(Need, Duration)>,
     /// It fails again and again, so being in sync for a moment ends no back-off.
     pub is_unstable: bool,
     /// A background action that has succeeded, and whose effect has not been seen yet.
@@ -104,6 +109,18 @@ pub(super) struct Memory {
 }
 
 impl Memory {
+    /// Whether a job that is in sync would do the same with a new one.
+    pub fn is_blank(&self) -> bool {
+        matches!(self, Self {
+            id: _, spec: _, pass: _, is_supplied: _,
+            version: None, just_done: None, episode: None, underway_since: None, sampling: None, own: None, deferred: None,
+            is_counted: false, was_blocked: false, lacks_supply: false, is_struggling: false, is_redefined: false,
+            is_prefetched: false, is_unstable: false, is_called_on: false, is_announced: false, has_crashed: false,
+            proven_at: Duration::ZERO,
+            backoff, observations, failed, unproven,
+        } if backoff.is_blank() && observations.is_blank() && failed.is_empty() && unproven.is_empty())
+    }
+
     pub fn note_failure(&mut self, action: Rc<dyn Action>) {
         self.failed.retain(|old| !(**old).equals(&*action as &dyn Any));
         self.failed.push(action);
@@ -154,13 +171,14 @@ impl<'a> Job<'a> {
             blocker: None,
             version: None,
             is_outdated: false,
+            is_part: false,
             memory: Box::default(),
         }
     }
 
     /// For one of a resource's several jobs.
     pub fn part(self, key: String, watchers: &'a [Watcher]) -> Self {
-        Self { key, watchers, ..self }
+        Self { key, watchers, is_part: true, ..self }
     }
 
     /// What the kind remembers about this job. It starts afresh with a new spec, and with a trigger from a commit.

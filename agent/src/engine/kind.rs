@@ -193,6 +193,11 @@ pub trait Kind: Sized + 'static {
         None
     }
 
+    /// Earlier downloads of a declared resource that are worth keeping too.
+    fn spares(_: &Pass, _: &ResourceId) -> Vec<Digest> {
+        Vec::new()
+    }
+
     /// For a resource of the last good state that has changed or gone: why the disk could not bring it back.
     fn lacks_for_way_back(_: &Pass, _: &Resource) -> Option<String> {
         None
@@ -347,6 +352,7 @@ pub struct Driver {
     pub(super) as_remedy: fn(&Resource) -> String,
     pub(super) as_task: fn(&Pass, &Resource) -> Option<TaskOffer>,
     pub(super) task_command: fn(&Resource, &Parameters) -> Result<Program, String>,
+    pub(super) spares: fn(&Pass, &ResourceId) -> Vec<Digest>,
     pub(super) retains: fn(&Resource) -> Option<Digest>,
     pub(super) lacks_for_way_back: fn(&Pass, &Resource) -> Option<String>,
     pub(super) claim_download: fn(&mut Records, &ResourceId, &dyn Any),
@@ -382,6 +388,7 @@ impl Driver {
             as_task: K::as_task,
             task_command: K::task_command,
             retains: K::retains,
+            spares: K::spares,
             lacks_for_way_back: K::lacks_for_way_back,
             claim_download: K::claim_download,
             on_the_way_back: K::on_the_way_back,

@@ -57,7 +57,7 @@ pub use self::{
     plan::{Action, Effect, Mismatch, Pace, Plan, Verb},
 };
 use crate::{
-    host::{Host, explain, facts, notify, uptime},
+    host::{Host, explain, facts, hashes::Hashes, notify, uptime},
     state::{
         ownership::{Due, OwnershipRecord},
         records::{Flag, Records, Schema},
@@ -116,6 +116,7 @@ struct EngineMemory {
     /// Why the counts of the agent before are lost.
     damage: Option<String>,
     remedies: RemedyMemory,
+    hashes: RefCell<Hashes>,
     shared: TypeMap,
     temporary: OnceCell<tempfile::TempDir>,
 }
@@ -230,6 +231,11 @@ impl Engine {
         steps.map(|running| (&running.id, running.action.verb().may_hang.then_some(running.began)))
     }
 
+    /// Has the next pass read every file, whatever its timestamps say.
+    pub fn hash_all(&mut self) {
+        self.memory.hashes.get_mut().distrust();
+    }
+
     /// Gives `only`, or every resource, a new budget.
     pub fn reset(&mut self, only: Option<&ResourceId>, conditions: &Conditions) {
         self.memory.restore_counts(&self.host, conditions);
@@ -288,6 +294,7 @@ impl Pass<'_> {
         let (number, memory) = (self.memory.pass, &mut *self.memory);
         memory.jobs.retain(|_, job| job.pass == number);
         memory.inherited.clear();
+        memory.hashes.get_mut().sweep();
         memory.changed_at.retain(|id, _| self.readiness.contains_key(id));
         memory.locked.take_if(|(_, last)| *last != number);
         memory.readiness = self.readiness;

@@ -1,14 +1,22 @@
-//! Observations that take too long for the pass, and so run beside it.
+//! Costly observations: those that run beside the pass, and those that it can spare itself.
 
-use std::time::Duration;
+use std::{io, time::Duration};
 
 use super::{Pass, job::Job, kind::Unobserved};
-use crate::host::uptime;
+use crate::host::{entry::Node, uptime};
 
 /// The time between two observations of something that is changing.
 const SOON: Duration = Duration::from_secs(1);
 
 impl Pass<'_> {
+    /// What is at a path that has no link above it. A running agent does not read a file that has not changed.
+    pub fn observe_path(&self, path: &str) -> io::Result<Node> {
+        if self.conditions.is_single_run {
+            return self.host.root.observe(path);
+        }
+        self.memory.hashes.borrow_mut().observe(&self.host.root, path, uptime())
+    }
+
     /// The latest result of `observe`, which runs once in each `interval`.
     pub fn look<T>(
         &self,

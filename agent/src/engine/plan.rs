@@ -3,6 +3,7 @@
 use std::{any::Any, convert::Infallible, rc::Rc};
 
 use trimtab_fleet::{
+    data::Need,
     resource::ResourceId,
     status::{Cause, Drift},
     window::Disturbance,
@@ -63,6 +64,8 @@ pub struct Verb {
     pub disturbs: Option<Disturbance>,
     /// It brings or checks something from outside, so its failure says nothing about the commit's effect.
     pub supplies: bool,
+    /// Another program downloads for it, so it must ask the data budget beforehand. The agent's own downloads ask by themselves.
+    pub data: Option<Need>,
     /// It only starts what is there already.
     pub revives: bool,
     /// If it has no effect, trying again is useless, for this reason.
@@ -107,6 +110,7 @@ impl Verb {
             effect,
             pace,
             supplies,
+            data: None,
             disturbs: None,
             revives: false,
             futile: None,
@@ -118,6 +122,11 @@ impl Verb {
 
     pub const fn slow(name: &'static str, effect: Effect) -> Self {
         Self::new(name, effect, Pace::Slow)
+    }
+
+    /// For an action that has another program download something of unknown size.
+    pub const fn fetching(self, is_large: bool) -> Self {
+        Self { data: Some(Need::Unknown { is_large }), ..self }
     }
 
     /// Whether all that is in use stays as it is.

@@ -175,7 +175,10 @@ impl Pass<'_> {
         }
         let states = self.kept_state().into_iter().chain([self.desired]);
         let downloads = states.flat_map(|state| self.kinds.downloads(state)).map(|(_, digest)| digest);
-        let needed: BTreeSet<_> = downloads.chain(self.conditions.reserved.iter().copied()).collect();
+        let spares =
+            self.kinds.downloads(self.desired).flat_map(|(id, _)| (self.kinds.of(id).spares)(self, id));
+        let needed: BTreeSet<_> =
+            downloads.chain(spares).chain(self.conditions.reserved.iter().copied()).collect();
         sweep_digests(&self.host.machine.downloads.0, &needed);
         self.kinds.all.iter().for_each(|driver| (driver.tidy)(self));
     }

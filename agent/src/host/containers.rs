@@ -114,6 +114,7 @@ impl Cli {
 
     /// Only a pull gets the proxies: podman would hand them on to a container that it creates.
     pub async fn pull(&self, image: &str, platform: Option<&str>) -> Result<(), String> {
+        let _counted = super::data::ByProgram::begin();
         let mut command = self.command(&["pull", "--quiet"]);
         command
             .args(platform.map(|platform| format!("--platform={platform}")))

@@ -94,6 +94,20 @@ pub enum Body {
     Forbidden,
 }
 
+impl Node {
+    pub(super) fn file(stat: &Stat, body: Body) -> Self {
+        Self::File { body, size: length(stat), meta: Meta::of(stat) }
+    }
+}
+
+fn length(stat: &Stat) -> u64 {
+    u64::try_from(stat.st_size).unwrap_or(0)
+}
+
+pub(super) fn hash(file: &File) -> io::Result<Digest> {
+    Digest::of_reader(file.take(limits::FILE_BYTES + 1))
+}
+
 impl Entry {
     pub(super) fn stat(&self) -> io::Result<Option<Stat>> {
         match sys::statat(&self.folder, &self.name, AtFlags::SYMLINK_NOFOLLOW) {
@@ -114,19 +128,18 @@ impl Entry {
     }
 
     pub fn observe(&self) -> io::Result<Node> {
+        self.observe_with(hash)
+    }
+
+    pub(super) fn observe_with(&self, hash: impl FnOnce(&File) -> io::Result<Digest>) -> io::Result<Node> {
         let Some(stat) = self.stat()? else { return Ok(Node::Absent) };
-        let (meta, size) = (Meta::of(&stat), u64::try_from(stat.st_size).unwrap_or(0));
         Ok(match FileType::from_raw_mode(stat.st_mode) {
-            FileType::RegularFile if size > limits::FILE_BYTES => Node::File { body: Body::Huge, size, meta },
+            FileType::RegularFile if length(&stat) > limits::FILE_BYTES => Node::file(&stat, Body::Huge),
             FileType::RegularFile => match self.reader() {
                 Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                    Node::File { body: Body::Forbidden, size, meta }
+                    Node::file(&stat, Body::Forbidden)
                 }
-                file => Node::File {
-                    body: Body::Hashed(Digest::of_reader(file?.take(limits::FILE_BYTES + 1))?),
-                    size,
-                    meta,
-                },
+                file => Node::file(&stat, Body::Hashed(hash(&file?)?)),
             },
             FileType::Directory => {
                 let is_dots = |entry: rustix::io::Result<sys::DirEntry>| {
@@ -137,7 +150,7 @@ impl Entry {
                     .ok()
                     .and_then(|folder| sys::Dir::new(folder).ok())
                     .is_some_and(|mut entries| entries.all(is_dots));
-                Node::Dir { empty, meta }
+                Node::Dir { empty, meta: Meta::of(&stat) }
             }
             FileType::Symlink => Node::Link {
                 target: sys::readlinkat(&self.folder, &self.name, Vec::new())?.to_string_lossy().into(),

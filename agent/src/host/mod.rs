@@ -8,10 +8,12 @@ pub mod capture;
 pub mod child;
 pub mod clock;
 pub mod containers;
+pub mod data;
 pub mod download;
 pub mod entry;
 pub mod facts;
 mod guard;
+pub mod hashes;
 pub mod init;
 mod machine;
 pub mod notify;
@@ -60,7 +62,7 @@ pub struct Host {
 #[derive(Debug, Default)]
 pub struct Interests {
     /// As any program would name them.
-    pub paths: BTreeSet<PathBuf>,
+    pub paths: Vec<PathBuf>,
     pub units: BTreeSet<String>,
     pub processes: Vec<Pid>,
 }

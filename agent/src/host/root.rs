@@ -43,7 +43,9 @@ impl Root {
 
     /// Where another program finds a managed path.
     pub fn outside(&self, path: &str) -> PathBuf {
-        self.0.join(path.trim_start_matches('/'))
+        let mut outside = PathBuf::with_capacity(self.0.as_os_str().len() + path.len() + 1);
+        outside.extend([&self.0, Path::new(path.trim_start_matches('/'))]);
+        outside
     }
 
     pub fn create(&self) -> io::Result<()> {
@@ -85,7 +87,7 @@ impl Root {
     }
 
     /// `None` if a directory on the way is missing.
-    fn find(&self, path: &str) -> io::Result<Option<Entry>> {
+    pub(super) fn find(&self, path: &str) -> io::Result<Option<Entry>> {
         Ok(self.walk(path, false)?.filter(|walk| walk.beyond.is_empty()).map(|walk| walk.entry))
     }
 

@@ -16,6 +16,7 @@ use tokio::{
     sync::oneshot::{self, error::TryRecvError},
 };
 use tracing::Instrument;
+use trimtab_fleet::data::Need;
 
 /// Asks the loop for a pass.
 pub type Waker = Arc<dyn Fn() + Send + Sync>;
@@ -183,6 +184,10 @@ pub enum FailureClass {
     TryAgain,
     /// Another try would do harm, so the resource is escalated at once.
     NeedsPerson,
+    /// A download was cut off, but has got further, so the tries before it do not count.
+    GotFurther,
+    /// No failure: a download has found that the data budget does not allow it now.
+    Waits(Need),
 }
 
 impl From<String> for Failure {

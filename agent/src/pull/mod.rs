@@ -28,8 +28,6 @@ use crate::{
     state::{card, content, in_force::InForce},
 };
 
-/// The time between polls while the server would send a hint.
-const STRETCHED: Duration = Duration::from_secs(3600);
 const OUTCOME_FILE: &str = "last-pull.json";
 /// The first retry after a failure to reach the repo. At boot, the network is often seconds away.
 const FIRST_RETRY: Duration = Duration::from_secs(5);
@@ -142,7 +140,8 @@ impl Puller {
         }
         let twins = ["floor.json", "identity.json", "sources.json"].iter().filter(|_| scratch.is_none());
         pulled.damage.extend(twins.filter_map(|name| record::mend_twice(&config.state_dir.join(name))));
-        let follower = Follower::open(&config.state_dir, config.anchor.clone()).streaming();
+        let follower =
+            Follower::open(&config.state_dir, config.anchor.clone()).streaming().for_device(&config.device);
         let in_force = pulled.in_force.as_ref().filter(|state| state.desired.device == config.device);
         Self {
             known: in_force.map(|state| state.commit.clone()),
@@ -260,7 +259,7 @@ impl Puller {
             ServerStatus::Answered { guidance, on_line: true } if guidance.following && guidance.tip == self.known);
         let may_stretch =
             is_hinted && settings.poll_may_stretch && self.pulled.outcome.source == Source::Current;
-        let poll = if may_stretch { STRETCHED } else { settings.poll.get() };
+        let poll = if may_stretch { settings.stretched_poll() } else { settings.poll.get() };
         let render = self.render_again.map(|due| due.saturating_sub(uptime()));
         let waits = render.into_iter().chain(self.sources.wait_left());
         let poll = waits.map(|left| left.max(Duration::from_secs(1))).fold(poll, Duration::min);
@@ -278,10 +277,10 @@ impl Puller {
             self.admit(&self.heeded.clone())
         });
         let (waits, error) = admitted.map_or_else(|error| (None, Some(error)), |waits| (waits, None));
-        self.failures = if matches!(error, Some(PullError::Unreachable(_))) {
-            self.failures.saturating_add(1)
-        } else {
-            0
+        self.failures = match error {
+            Some(PullError::Unreachable(_)) if self.sources.is_advancing() => 1,
+            Some(PullError::Unreachable(_)) => self.failures.saturating_add(1),
+            _ => 0,
         };
         let scrub = |text: String| {
             self.pulled.in_force.iter().fold(text, |text, state| state.desired.keyring.scrub(&text))

@@ -117,6 +117,11 @@ impl Sources {
             || self.links.iter().any(|link| link.remote.is_unsure())
     }
 
+    /// After a pull that failed: whether it has got further all the same.
+    pub fn is_advancing(&self) -> bool {
+        self.links.iter().any(|link| link.remote.is_advancing())
+    }
+
     /// Until the first source that has asked for patience may be asked again.
     pub fn wait_left(&self) -> Option<Duration> {
         self.links.iter().filter_map(|link| link.remote.wait_left()).min()
@@ -337,7 +342,9 @@ impl Link {
         }
         let result = pull(&mut self.remote);
         traffic::count(self.remote.received());
-        let is_costly = |error: &PullError| !error.is_verdict() && self.remote.received() > COSTLY;
+        let is_costly = |error: &PullError| {
+            !error.is_verdict() && self.remote.received() > COSTLY && !self.remote.is_advancing()
+        };
         // A host that asks for patience has set the wait itself.
         let error = result.as_ref().err().filter(|_| self.remote.wait_left().is_none());
         if let Some(error) = error.filter(|error| matches!(error, PullError::Rejected(_)) || is_costly(error))

@@ -3,7 +3,8 @@
 use std::{fs, io, time::Duration};
 
 use trimtab_fleet::{
-    Digest, settings::Mode, spec::artifact::Artifact, status::Sync, update::Update, window::Disturbance,
+    Digest, data::Need, settings::Mode, spec::artifact::Artifact, status::Sync, update::Update,
+    window::Disturbance,
 };
 use trimtab_sys::record;
 
@@ -18,10 +19,11 @@ use crate::{
     },
     host::{
         Machine, archive,
-        download::Downloads,
+        data::{self, Verdict},
+        download::{Downloads, Fetch, Patched},
         explain,
         random::chance,
-        task::{Executor, LOST, Progress, Task, blocking},
+        task::{Executor, Failure, FailureClass, LOST, Progress, Task, blocking},
         uptime,
     },
     pull::Pulled,
@@ -41,7 +43,10 @@ pub struct Updater {
     began: Duration,
     /// The agent that the rest is about.
     wanted: Option<Digest>,
-    download: Option<Task<Result<(), String>>>,
+    download: Option<Task<Result<(), Failure>>>,
+    patched: Patched,
+    /// What the download has found too much for the data budget, and at which uptime.
+    deferred: Option<(Need, Duration)>,
     backoff: Backoff,
 }
 
@@ -56,6 +61,8 @@ impl Updater {
             began: uptime(),
             wanted: None,
             download: None,
+            patched: Patched::default(),
+            deferred: None,
             backoff: Backoff::default(),
         }
     }
@@ -91,6 +98,7 @@ impl Updater {
         }
         let Some(update) = &pulled.update else { return false };
         let mut notes = Findings::default();
+        self.patched.take().into_iter().for_each(|result| notes.action("patch", &"agent", result));
         let is_ready = self.pursue(update, pulled, turn, &mut notes).unwrap_or_else(|(value, how)| {
             notes.sync.note(value, format!("agent {} {how}", update.version));
             false
@@ -140,7 +148,7 @@ impl Updater {
             return waiting(&format!("waits, since the agent {reason}"));
         }
         if !self.folder.program(sha256).exists() {
-            return Err(self.fetch(artifact, pulled, notes));
+            return Err(self.fetch(artifact, record.current, pulled, notes));
         }
         if let Some(reason) = turn.conditions.window(Disturbance::Update) {
             return waiting(reason);
@@ -159,21 +167,40 @@ impl Updater {
         self.folder.write(&record).map(|()| true).map_err(untried)
     }
 
-    fn fetch(&mut self, artifact: &Artifact, pulled: &Pulled, notes: &mut Findings) -> (Sync, String) {
+    /// `current` is the agent that the installed one starts, if any.
+    fn fetch(
+        &mut self,
+        artifact: &Artifact,
+        current: Option<Digest>,
+        pulled: &Pulled,
+        notes: &mut Findings,
+    ) -> (Sync, String) {
         let budget = pulled.settings().budget;
         if self.wanted.replace(artifact.sha256) != Some(artifact.sha256) {
-            (self.download, self.backoff) = Default::default();
+            (self.download, self.backoff, self.deferred) = Default::default();
         }
         let failure = match self.download.as_mut().map(Task::progress) {
             Some(Progress::Ended(result)) => {
-                Some(result.err().unwrap_or_else(|| "it has gone from the disk".into()))
+                Some(result.err().unwrap_or_else(|| "it has gone from the disk".to_owned().into()))
             }
-            Some(Progress::Lost) => Some(LOST.into()),
+            Some(Progress::Lost) => Some(LOST.to_owned().into()),
             Some(Progress::Running) | None => None,
         };
-        if let Some(failure) = failure {
+        if let Some(Failure { class, message }) = failure {
             self.download = None;
-            self.backoff.failed(uptime(), failure, None);
+            if class != FailureClass::TryAgain {
+                self.backoff = Backoff::default();
+            }
+            match class {
+                FailureClass::Waits(need) => self.deferred = Some((need, uptime())),
+                _ => self.backoff.failed(uptime(), message, None),
+            }
+        }
+        let deferred = self.deferred.filter(|(_, at)| data::stands(*at));
+        match deferred.map(|(need, _)| data::judge(need, &self.executor)) {
+            Some(Verdict::Wait(reason)) => return (Sync::Waiting, reason),
+            Some(Verdict::Asking) => return (Sync::Waiting, data::ASKING.into()),
+            Some(Verdict::Go) | None => self.deferred = None,
         }
         match self.backoff.delay("download", &[], uptime(), &budget).filter(|_| self.download.is_none()) {
             Some(Delay::BackingOff { failure, until } | Delay::Escalated { failure, until }) => {
@@ -183,7 +210,17 @@ impl Updater {
             _ if self.download.is_some() => {}
             _ => {
                 self.backoff.trying("download", uptime(), &budget, chance());
-                let work = stage(Folder(self.folder.0.clone()), self.machine.clone(), artifact.clone());
+                let bases = current.map(|current| self.folder.program(current)).into_iter();
+                let bases =
+                    bases.chain(std::env::var_os(LAUNCHER).map(Into::into)).chain(["/proc/self/exe".into()]);
+                let fetch = Fetch {
+                    is_limited: true,
+                    bases: bases.collect(),
+                    patched: self.patched.clone(),
+                    ..Fetch::default()
+                };
+                let work =
+                    stage(Folder(self.folder.0.clone()), self.machine.clone(), artifact.clone(), fetch);
                 self.download = Some(self.executor.spawn(work));
             }
         }
@@ -191,12 +228,12 @@ impl Updater {
     }
 }
 
-async fn stage(folder: Folder, machine: Machine, artifact: Artifact) -> Result<(), String> {
+async fn stage(folder: Folder, machine: Machine, artifact: Artifact, fetch: Fetch) -> Result<(), Failure> {
     let (downloads, sha256) = (Downloads(folder.0.join("downloads")), artifact.sha256);
     crate::state::sweep(&downloads.0, |name| name.starts_with(&sha256.to_string()));
-    downloads.fetch(&artifact, &machine.network.options()?).await?;
+    downloads.fetch(&artifact, Fetch { web: machine.network.options()?, ..fetch }).await?;
     blocking(move || {
-        let (mut file, program) = (downloads.open(sha256)?, folder.program(sha256));
+        let (mut file, program) = (downloads.open(&artifact)?, folder.program(sha256));
         let (place, draft) = (program.with_file_name(""), program.with_extension("new"));
         let _ = fs::remove_file(&draft);
         let placed = record::make_folder(&place)
@@ -208,4 +245,5 @@ async fn stage(folder: Folder, machine: Machine, artifact: Artifact) -> Result<(
         Ok(())
     })
     .await
+    .map_err(Failure::from)
 }

@@ -5,12 +5,13 @@
 //! any of them serves a reader, and the last one is removed only when its last user has gone.
 
 use std::{
+    cell::Cell,
     collections::{BTreeMap, BTreeSet},
     fs::{self, File},
     io::{self, Read},
     path::{Path, PathBuf},
     sync::{
-        Mutex, MutexGuard, PoisonError,
+        Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicBool, Ordering},
     },
 };
@@ -25,9 +26,41 @@ static WAS_LOST: AtomicBool = AtomicBool::new(false);
 #[derive(Default)]
 struct Copies {
     users: usize,
-    files: BTreeSet<PathBuf>,
-    /// Those of them that no stored state names any more.
-    leftovers: BTreeSet<PathBuf>,
+    places: Vec<Place>,
+}
+
+/// Where one copy is.
+struct Place {
+    folder: Arc<Path>,
+    /// No stored state names it any more.
+    is_leftover: bool,
+}
+
+impl Copies {
+    fn add(&mut self, folder: &Path, is_leftover: bool) {
+        self.places.retain(|place| !place.is_in(folder));
+        self.places.reserve_exact(1);
+        self.places.push(Place { folder: shared(folder), is_leftover });
+    }
+}
+
+impl Place {
+    fn is_in(&self, folder: &Path) -> bool {
+        self.folder.as_os_str() == folder.as_os_str()
+    }
+}
+
+/// Thousands of files in a row are in the same folder, and need only one copy of its path.
+fn shared(folder: &Path) -> Arc<Path> {
+    thread_local!(static LAST: Cell<Option<Arc<Path>>> = const { Cell::new(None) });
+    let last = LAST.take().filter(|last| last.as_os_str() == folder.as_os_str());
+    let shared = last.unwrap_or_else(|| folder.into());
+    LAST.set(Some(shared.clone()));
+    shared
+}
+
+fn file_in(folder: &Path, digest: Digest) -> PathBuf {
+    folder.join(digest.to_string())
 }
 
 fn in_use() -> MutexGuard<'static, BTreeMap<Digest, Copies>> {
@@ -44,19 +77,20 @@ pub fn exclusive() -> impl Sized {
 struct Lease(Digest);
 
 impl Lease {
-    fn new(digest: Digest, file: &Path) -> Self {
+    fn new(digest: Digest, folder: &Path) -> Self {
         let mut in_use = in_use();
         let copies = in_use.entry(digest).or_default();
         copies.users += 1;
-        copies.files.insert(file.into());
-        copies.leftovers.remove(file);
+        copies.add(folder, false);
         Self(digest)
     }
 
     fn open(&self) -> io::Result<Box<dyn Read>> {
         // Opened under the lock, so that none is swept in between.
-        let open =
-            |copies: &Copies| copies.files.iter().map(|path| (path.clone(), File::open(path))).collect();
+        let open = |copies: &Copies| {
+            let paths = copies.places.iter().map(|place| file_in(&place.folder, self.0));
+            paths.map(|path| (path.clone(), File::open(path))).collect()
+        };
         let files: Vec<_> = in_use().get(&self.0).map(open).unwrap_or_default();
         let mut failure = io::Error::other("no copy in `state_dir` is whole");
         for (path, file) in files {
@@ -82,7 +116,8 @@ impl Drop for Lease {
         let Some(copies) = in_use.get_mut(&self.0) else { return };
         copies.users -= 1;
         if copies.users == 0 {
-            copies.leftovers.iter().for_each(|file| drop(fs::remove_file(file)));
+            let leftovers = copies.places.iter().filter(|place| place.is_leftover);
+            leftovers.for_each(|place| drop(fs::remove_file(file_in(&place.folder, self.0))));
             in_use.remove(&self.0);
         }
     }
@@ -95,8 +130,7 @@ pub fn was_lost() -> bool {
 
 /// What `folder` has under this digest, which the caller must check. `is_held` gets its size.
 pub fn load(folder: &Path, digest: Digest, is_held: impl FnOnce(u64) -> bool) -> io::Result<Content> {
-    let path = folder.join(digest.to_string());
-    let lease = Lease::new(digest, &path);
+    let (path, lease) = (file_in(folder, digest), Lease::new(digest, folder));
     let read = || {
         let mut file = File::open(&path)?;
         let size = file.metadata()?.len();
@@ -114,11 +148,17 @@ pub fn load(folder: &Path, digest: Digest, is_held: impl FnOnce(u64) -> bool) ->
 pub fn save(content: &Content, folder: &Path, other: Option<&Path>) -> io::Result<()> {
     let (digest, name) = (content.digest(), content.digest().to_string());
     let path = folder.join(&name);
-    let lease = Lease::new(digest, &path);
+    let lease = Lease::new(digest, folder);
     let _ = other.map(|other| fs::hard_link(other.join(&name), &path));
     write_unless_there(content, &path)?;
     content.relocate(move || lease.open());
     Ok(())
+}
+
+/// Whether `folder` has it whole. That copy then serves its readers too.
+pub fn has_copy(content: &Content, folder: &Path) -> bool {
+    let _listed = Lease::new(content.digest(), folder);
+    is_at(content, &file_in(folder, content.digest()))
 }
 
 pub fn is_at(content: &Content, path: &Path) -> bool {
@@ -137,11 +177,14 @@ pub fn sweep_unneeded(folder: &Path, needed: &BTreeSet<Digest>) {
         if needed.contains(&digest) {
             return true;
         }
-        let (mut in_use, path) = (in_use.borrow_mut(), folder.join(name));
+        let mut in_use = in_use.borrow_mut();
         let Some(copies) = in_use.get_mut(&digest) else { return false };
-        copies.leftovers.remove(&path);
-        copies.files.retain(|file| *file != path && file.exists());
-        copies.files.is_empty() && copies.files.insert(path.clone()) && copies.leftovers.insert(path)
+        copies.places.retain(|place| !place.is_in(folder) && file_in(&place.folder, digest).exists());
+        let is_last = copies.places.is_empty();
+        if is_last {
+            copies.add(folder, true);
+        }
+        is_last
     });
 }
 

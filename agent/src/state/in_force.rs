@@ -3,7 +3,13 @@
 //! What is stored is the device's excerpt of the fleet repo, not its rendering: the fleet format is
 //! the one that every later agent reads anyway, and secrets stay encrypted in it.
 
-use std::{collections::BTreeMap, ffi::OsStr, fs, io, os::unix::fs::DirEntryExt, path::Path, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    fs, io,
+    os::unix::fs::DirEntryExt,
+    path::Path,
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 use trimtab_fleet::{
@@ -67,8 +73,9 @@ impl InForce {
     ) -> Result<Option<Self>, Box<dyn std::error::Error>> {
         let Some(manifest) = record::read::<Manifest>(&place.join(MANIFEST))? else { return Ok(None) };
         let (mut tree, mut allowance) = (Tree::default(), Allowance::default());
+        let folder = place.join(CONTENT);
         for (path, Stored { sha256, executable }) in manifest.files {
-            let content = content::load(&place.join(CONTENT), sha256, |size| allowance.holds(&path, size));
+            let content = content::load(&folder, sha256, |size| allowance.holds(&path, size));
             let content = if_exists(content)?
                 .filter(|content| content.digest() == sha256)
                 .ok_or_else(|| format!("the stored {path} is damaged"))?;
@@ -80,19 +87,32 @@ impl InForce {
         Ok(Some(Self { commit: manifest.commit, desired, excerpt, bundled: manifest.bundled }))
     }
 
-    /// Whether `place` holds this very state, the newest: mostly its files are links to those in `state_dir`.
-    pub fn is_linked_in(&self, state_dir: &Path, place: &Path) -> bool {
-        let stored = |place: &Path| {
-            let manifest = record::read::<Manifest>(&place.join(MANIFEST)).ok()??;
-            // One listing costs less than asking for each file.
-            let entries = fs::read_dir(place.join(CONTENT)).ok()?.flatten();
-            let listed: BTreeMap<_, _> = entries.map(|entry| (entry.file_name(), entry.ino())).collect();
-            let inode = |file: &Stored| listed.get(OsStr::new(&file.sha256.to_string())).copied();
-            let inodes = manifest.files.values().map(inode).collect::<Option<Vec<_>>>()?;
-            Some((manifest, inodes))
+    /// Whether `place` holds this very state, the newest, and all of it is whole. Loading that would give nothing new.
+    pub fn is_also_in(&self, state_dir: &Path, place: &Path) -> bool {
+        let Ok(Some(manifest)) = record::read::<Manifest>(&place.join(MANIFEST)) else { return false };
+        let listed = manifest.files.iter().map(|(path, file)| (&**path, file.sha256, file.executable));
+        let own = self.excerpt.iter().map(|(path, file)| (path, file.content.digest(), file.executable));
+        if (&manifest.commit, &manifest.device, manifest.bundled)
+            != (&self.commit, &self.desired.device, self.bundled)
+            || !listed.eq(own)
+        {
+            return false;
+        }
+        drop(manifest);
+        // A link to the newest state's file has been checked with that. One listing costs less than asking for each file.
+        let inodes = |folder: &Path| -> HashMap<Digest, u64> {
+            let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+            entries
+                .filter_map(|entry| Some((entry.file_name().to_str()?.parse().ok()?, entry.ino())))
+                .collect()
         };
-        let newest = stored(state_dir).filter(|(manifest, _)| manifest.commit == self.commit);
-        newest.is_some() && newest == stored(place)
+        let folder = place.join(CONTENT);
+        let (newest, there) = (inodes(&state_dir.join(CONTENT)), inodes(&folder));
+        self.excerpt.iter().all(|(_, File { content, .. })| {
+            there.get(&content.digest()).is_some_and(|inode| {
+                newest.get(&content.digest()) == Some(inode) || content::has_copy(content, &folder)
+            })
+        })
     }
 
     /// A file that the `other` place has is linked from there, and not written again.

@@ -24,13 +24,18 @@ const EVENTS: WatchFlags = WatchFlags::CLOSE_WRITE
     .union(WatchFlags::ONLYDIR)
     .union(WatchFlags::EXCL_UNLINK);
 
-/// By watch, the names in its directory that matter.
-type Watched = BTreeMap<i32, BTreeSet<OsString>>;
+/// The names in one directory that matter.
+type Names = Arc<BTreeSet<OsString>>;
+/// By watch.
+type Watched = BTreeMap<i32, Names>;
 
 pub struct Files {
     inotify: Arc<AsyncFd<OwnedFd>>,
     watched: Arc<Mutex<Watched>>,
     hint: Waker,
+    /// Those of the last pass, and what they come to.
+    paths: Vec<PathBuf>,
+    wanted: Vec<(PathBuf, Names)>,
 }
 
 impl Files {
@@ -38,7 +43,13 @@ impl Files {
         let _context = runtime.enter();
         let inotify =
             Arc::new(super::awaitable(inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?)?);
-        let this = Self { inotify: inotify.clone(), watched: Arc::default(), hint: hint.clone() };
+        let this = Self {
+            inotify: inotify.clone(),
+            watched: Arc::default(),
+            hint: hint.clone(),
+            paths: Vec::new(),
+            wanted: Vec::new(),
+        };
         let watched = this.watched.clone();
         runtime.spawn(async move {
             while let Ok(mut ready) = inotify.readable().await {
@@ -51,32 +62,39 @@ impl Files {
         Ok(this)
     }
 
-    pub fn follow(&mut self, paths: &BTreeSet<PathBuf>) {
-        let mut wanted = BTreeMap::<&Path, BTreeSet<OsString>>::new();
-        for (folder, name) in paths
-            .iter()
-            .flat_map(|path| path.ancestors())
-            .filter_map(|path| path.parent().zip(path.file_name()))
-        {
-            wanted.entry(folder).or_default().insert(name.into());
+    pub fn follow(&mut self, paths: Vec<PathBuf>) {
+        // As bytes, since comparing paths takes them apart.
+        if !paths.iter().map(|path| path.as_os_str()).eq(self.paths.iter().map(|path| path.as_os_str())) {
+            (self.wanted, self.paths) = (by_folder(&paths), paths);
         }
         let (mut before, mut now) =
             (self.watched.lock().unwrap_or_else(PoisonError::into_inner), Watched::new());
-        for (folder, names) in wanted {
+        for (folder, names) in &self.wanted {
             // One that is missing is heard of through the folder above it.
             if let Ok(watch) = inotify::add_watch(self.inotify.get_ref(), folder, EVENTS) {
-                now.entry(watch).or_default().extend(names);
+                let same_folder = |known: &mut Names| Arc::make_mut(known).extend(names.iter().cloned());
+                now.entry(watch).and_modify(same_folder).or_insert_with(|| names.clone());
             }
         }
         for watch in before.keys().filter(|watch| !now.contains_key(watch)) {
             let _ = inotify::remove_watch(self.inotify.get_ref(), *watch);
         }
         // It may have changed between the pass's look and now.
-        if now.iter().any(|(watch, names)| before.get(watch).is_none_or(|known| !names.is_subset(known))) {
+        let is_within = |names: &Names, known: &Names| Arc::ptr_eq(names, known) || names.is_subset(known);
+        if now.iter().any(|(watch, names)| before.get(watch).is_none_or(|known| !is_within(names, known))) {
             (self.hint)();
         }
         *before = now;
     }
+}
+
+fn by_folder(paths: &[PathBuf]) -> Vec<(PathBuf, Names)> {
+    let mut wanted = BTreeMap::<&Path, BTreeSet<OsString>>::new();
+    let all = paths.iter().flat_map(|path| path.ancestors());
+    for (folder, name) in all.filter_map(|path| path.parent().zip(path.file_name())) {
+        wanted.entry(folder).or_default().insert(name.into());
+    }
+    wanted.into_iter().map(|(folder, names)| (folder.into(), names.into())).collect()
 }
 
 /// Reads every event that is waiting, and returns whether one matters.

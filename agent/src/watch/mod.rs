@@ -24,8 +24,9 @@ pub struct Hints {
 }
 
 impl Hints {
-    pub fn new(runtime: &Handle, systemd: bool, hint: &Waker) -> Self {
-        let files = files::Files::new(runtime, hint.clone()).inspect_err(|error| {
+    /// `file_hint` is for what happens to a file, and `hint` for the rest.
+    pub fn new(runtime: &Handle, systemd: bool, hint: &Waker, file_hint: Waker) -> Self {
+        let files = files::Files::new(runtime, file_hint).inspect_err(|error| {
             tracing::warn!("changes to files are found only by the periodic pass: {error}")
         });
         Self {
@@ -35,8 +36,10 @@ impl Hints {
         }
     }
 
-    pub fn follow(&mut self, interests: &Interests) {
-        self.files.iter_mut().for_each(|files| files.follow(&interests.paths));
+    pub fn follow(&mut self, interests: Interests) {
+        if let Some(files) = &mut self.files {
+            files.follow(interests.paths);
+        }
         self.units.iter().for_each(|units| units.follow(&interests.units));
         self.exits.follow(&interests.processes);
     }

@@ -96,7 +96,7 @@ pub fn run(repo: &Repo, options: &Options) -> Result<()> {
         pending.iter().filter(|request| options.all || options.devices.contains(&request.enrolment.device))
     {
         let (enrolment, id) = (&request.enrolment, request.enrolment.device.as_str());
-        let known = fleet.device(id).ok();
+        let known = fleet.find(id);
         let own_key = known.and_then(|device| device.key.as_ref());
         let doubt = if let Some(other) = holders[&enrolment.key].iter().find(|holder| **holder != id) {
             format!(

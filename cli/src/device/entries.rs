@@ -4,9 +4,18 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use toml_edit::{DocumentMut, InlineTable, Item, TableLike, Value};
-use trimtab_fleet::{Fleet, Tree, document::text_of, inventory::with_cells, tree::File};
+use trimtab_fleet::{
+    Fleet, Tree,
+    document::text_of,
+    inventory::{
+        reshard::{self, Changes},
+        shard::{FOLDER, is_sharded},
+        with_cells,
+    },
+    tree::File,
+};
 
-use crate::repo::Repo;
+use crate::{repo::Repo, shard};
 
 pub enum Field {
     Key(String),
@@ -43,8 +52,16 @@ impl Entries {
     }
 
     /// Writes nothing unless the fleet still reads afterwards.
-    pub fn write(self, repo: &Repo, tree: Tree, fleet: &Fleet) -> Result<()> {
-        self.apply(tree, fleet)?.0.iter().try_for_each(|(path, text)| repo.write(path, text))
+    pub fn write(mut self, repo: &Repo, tree: Tree, fleet: &Fleet) -> Result<()> {
+        let mut new = BTreeMap::new();
+        if is_sharded(&tree) {
+            (new, self.0) = self.0.into_iter().partition(|(id, _)| fleet.find(id).is_none());
+        }
+        let (files, edited) = self.apply(tree, fleet)?;
+        let additions = (!new.is_empty()).then(|| as_rows(&new, edited.tree())).transpose()?;
+        additions.iter().try_for_each(|changes| shard::refuse_ignored(repo, changes))?;
+        files.iter().try_for_each(|(path, text)| repo.write(path, text))?;
+        additions.iter().try_for_each(|changes| shard::apply(repo, changes))
     }
 
     /// Returns the files that change, each with its text, and the fleet that results.
@@ -53,21 +70,15 @@ impl Entries {
         let bytes = |path: &str| tree.get(path).map_or(&[][..], File::bytes);
         for (id, fields) in self.0 {
             let path =
-                fleet.device(&id).map_or(format!("devices/{id}.toml"), |device| device.at.file.to_string());
+                fleet.find(&id).map_or(format!("devices/{id}.toml"), |device| device.at.file.to_string());
             if path.ends_with(".toml") {
                 let text = with_fields(&text_of(&path, bytes(&path))?, &fields)
                     .with_context(|| format!("cannot edit {path}"))?;
                 files.push((path, text));
                 continue;
             }
-            let is_reserved = |field: &&Field| matches!(field, Field::Label(name, _) if ["id", "key", "recipient", "pin", "retired"].contains(&name.as_str()));
-            if let Some(field) = fields.iter().find(is_reserved) {
-                anyhow::bail!(
-                    "`{}` cannot be a label in {path}, where that column means something else: rename it",
-                    field.cell().0
-                );
-            }
-            sheets.entry(path).or_default().insert(id, fields.iter().map(Field::cell).collect());
+            let cells = cells(&path, &fields)?;
+            sheets.entry(path).or_default().insert(id, cells);
         }
         for (path, changes) in sheets {
             let text = with_cells(&path, bytes(&path), &changes)?;
@@ -76,6 +87,30 @@ impl Entries {
         files.iter().for_each(|(path, text)| tree.insert(path, File::plain(text.as_str())));
         Ok((files, Fleet::read(tree)?))
     }
+}
+
+fn cells(path: &str, fields: &[Field]) -> Result<Vec<(String, String)>> {
+    let is_reserved = |field: &&Field| matches!(field, Field::Label(name, _) if ["id", "key", "recipient", "pin", "retired"].contains(&name.as_str()));
+    if let Some(field) = fields.iter().find(is_reserved) {
+        anyhow::bail!(
+            "`{}` cannot be a label in {path}, where that column means something else: rename it",
+            field.cell().0
+        );
+    }
+    Ok(fields.iter().map(Field::cell).collect())
+}
+
+/// What gives each new device a row in a sharded inventory. The files outside its folder stay as they are.
+fn as_rows(new: &BTreeMap<String, Vec<Field>>, tree: &Tree) -> Result<Changes> {
+    const SHEET: &str = "devices/accepted.csv";
+    let ids: String = new.keys().flat_map(|id| [id, "\n"]).collect();
+    let rows = new.iter().map(|(id, fields)| Ok((id.clone(), cells(FOLDER, fields)?)));
+    let text = with_cells(SHEET, format!("id\n{ids}").as_bytes(), &rows.collect::<Result<_>>()?)?;
+    let mut sharded = Tree::from_iter([(SHEET, text)]);
+    tree.under(FOLDER).for_each(|(path, _, file)| sharded.insert(path, file.clone()));
+    let mut changes = reshard::plan(&sharded)?;
+    changes.removals.remove(SHEET);
+    Ok(changes)
 }
 
 fn with_fields(text: &str, fields: &[Field]) -> Result<String> {

@@ -12,7 +12,7 @@ use trimtab_fleet::{
     version::AgentNeed,
 };
 
-use super::{action::Action, consequences, hidden};
+use super::{action::Action, consequences, cost::Cost, hidden};
 use crate::{
     guard::Guard,
     outline::{self, Text, lines},
@@ -53,6 +53,8 @@ pub struct Comparer<'a> {
     pub caveats: BTreeMap<Caveat, usize>,
     /// What the agents of the devices that change would hold, with the number of those devices.
     pub objections: BTreeMap<Problem, usize>,
+    /// What devices download, with those devices.
+    pub costs: BTreeMap<Cost, Vec<String>>,
     /// That of the first device which has one.
     pub needs_agent: Option<AgentNeed>,
 }
@@ -67,6 +69,7 @@ impl<'a> Comparer<'a> {
             guard: Guard::of(after),
             caveats: BTreeMap::new(),
             objections: BTreeMap::new(),
+            costs: BTreeMap::new(),
             needs_agent: None,
         }
     }
@@ -116,6 +119,11 @@ impl<'a> Comparer<'a> {
             let before = before.ok().flatten().map(hidden::with_access);
             let of_state = of_state(before.as_ref(), desired, &self.guard.means(id));
             self.needs_agent = self.needs_agent.take().or(desired.needs_agent().cloned());
+            if let Some(cost) =
+                Cost::of(before.as_ref(), desired).filter(|_| desired.settings.mode != Mode::Report)
+            {
+                self.costs.entry(cost).or_default().push(id.into());
+            }
             if !of_state.is_empty() {
                 for objection in self.guard.objections(desired) {
                     *self.objections.entry(objection).or_default() += 1;

@@ -13,6 +13,7 @@ use super::{
     action::Action,
     changes::{self, Caveat, Change, Comparer, History},
     consequences,
+    cost::Costs,
 };
 use crate::{
     findings::{Findings, Level},
@@ -33,6 +34,7 @@ pub struct Plan {
     /// What `check` would warn of that puts the agent itself at risk. Each has its number of devices, unless it is a setting.
     hazards: Vec<(Problem, Option<usize>)>,
     pub needs_agent: Option<AgentNeed>,
+    pub costs: Costs,
 }
 
 /// Without devices, it is a change to the fleet itself.
@@ -89,13 +91,14 @@ impl Plan {
                     Err(problems) => findings.note_for(id, Level::Error, problems.iter().cloned()),
                 }
             }
-            (grouping, findings, comparer.caveats, comparer.objections, comparer.needs_agent)
+            (grouping, findings, comparer.caveats, comparer.objections, comparer.needs_agent, comparer.costs)
         });
         let (mut masked, mut findings, mut caveats) =
             (Grouping::default(), Findings::default(), BTreeMap::new());
-        let mut objections = BTreeMap::new();
+        let (mut objections, mut costs) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
         let mut needs_agent = after.needs_agent().cloned();
-        for (grouping, found, own, held, need) in chunks {
+        for (grouping, found, own, held, need, paid) in chunks {
+            paid.into_iter().for_each(|(cost, devices)| costs.entry(cost).or_default().extend(devices));
             needs_agent = needs_agent.or(need);
             held.into_iter().for_each(|(problem, count)| *objections.entry(problem).or_insert(0) += count);
             own.into_iter().for_each(|(caveat, count)| *caveats.entry(caveat).or_default() += count);
@@ -125,7 +128,9 @@ impl Plan {
         let settings = settings.filter(|new| !known.contains(&(new.at.file.clone(), new.message.clone())));
         let hazards = objections.into_iter().map(|(problem, count)| (problem, Some(count)));
         let hazards = hazards.chain(settings.map(|problem| (problem, None))).collect();
-        (Self { groups, caveats, hazards, needs_agent }, findings)
+        let pullers = only.map_or(after.devices().len(), |_| 1);
+        let costs = Costs::new(costs, before.map(Fleet::tree), after.tree(), pullers);
+        (Self { groups, caveats, hazards, needs_agent, costs }, findings)
     }
 
     pub fn warnings(&self) -> Vec<String> {

@@ -16,7 +16,7 @@ pub fn of(plan: &Plan, from: &str) -> Vec<String> {
         String::new(),
         format!("**{}**", plan.totals()),
     ];
-    let notes = plan.warnings().into_iter().chain(plan.rollback_notes());
+    let notes = plan.warnings().into_iter().chain(plan.rollback_notes()).chain(plan.costs.sentences());
     lines.extend(notes.flat_map(|warning| [String::new(), format!("> {warning}")]));
     lines.extend(
         plan.needs_agent.iter().flat_map(|need| [String::new(), format!("> {}", agent_need::markdown(need))]),

@@ -3,6 +3,7 @@
 mod action;
 mod changes;
 mod consequences;
+mod cost;
 mod groups;
 mod hidden;
 mod markdown;
@@ -47,7 +48,7 @@ pub fn run(repo: &Repo, options: &Options) -> Result<ExitCode> {
     let plan = between(repo, Some(&from), || repo.work_tree(), options.device.as_deref())?;
     if options.json {
         say_json(
-            &serde_json::json!({"from": from, "groups": plan.groups, "totals": plan.totals(), "warnings": plan.warnings(), "needs_agent": plan.needs_agent.as_ref().map(agent_need::json)}),
+            &serde_json::json!({"from": from, "groups": plan.groups, "totals": plan.totals(), "warnings": plan.warnings(), "data": plan.costs.json(), "needs_agent": plan.needs_agent.as_ref().map(agent_need::json)}),
         );
     } else if options.markdown {
         markdown::of(&plan, &from).iter().for_each(|line| say!("{line}"));

@@ -33,6 +33,7 @@ pub fn print(plan: &Plan) {
         }
         say!("");
     }
+    plan.costs.sentences().iter().for_each(|sentence| say_in(&[(PLAIN, sentence)]));
     plan.rollback_notes().iter().for_each(|note| say_in(&[(PLAIN, note)]));
     plan.warnings().iter().for_each(|warning| say_in(&[(DOUBTFUL, warning)]));
     plan.needs_agent.iter().for_each(|need| say_in(&[(DOUBTFUL, &agent_need::sentence(need))]));

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use trimtab_fleet::{
     Digest, Fleet,
+    inventory::shard::is_sharded,
     matching::Match,
     secrets::{Concealed, Identity, OPERATORS_FILE, Recipient, Scope},
     text::{counted, is_plain_name},
@@ -61,19 +62,21 @@ impl<'a> Edit<'a> {
         devices.chain(self.operators.iter().cloned()).collect()
     }
 
+    /// The files that hold the scope's key for `recipient`.
+    fn wraps_of(&self, scope: &Scope, recipient: &str) -> impl Iterator<Item = String> + use<'a> {
+        let tree = self.fleet.tree();
+        scope.wrap_files(recipient).into_iter().filter(move |path| tree.get(path).is_some())
+    }
+
     /// Wraps `key` for whoever lacks it, and removes the wraps of those who have left.
     fn share(&mut self, scope: &Scope, key: &Identity) -> Result<()> {
         let recipients = self.recipients(scope);
+        let place = if is_sharded(self.fleet.tree()) { Scope::sharded_wrap_file } else { Scope::wrap_file };
         for recipient in recipients.iter().filter(|recipient| !scope.wraps.contains_key(recipient.as_str())) {
-            self.writes.push((scope.wrap_file(recipient.as_str()), encrypt(recipient, &key.to_file())?));
+            self.writes.push((place(scope, recipient.as_str()), encrypt(recipient, &key.to_file())?));
         }
         let current: BTreeSet<_> = recipients.iter().map(Recipient::as_str).collect();
-        let gone: Vec<_> = scope
-            .wraps
-            .keys()
-            .filter(|name| !current.contains(name.as_str()))
-            .map(|name| scope.wrap_file(name))
-            .collect();
+        let gone: Vec<_> = scope.wraps.keys().filter(|name| !current.contains(name.as_str())).collect();
         if !gone.is_empty() {
             remark!(
                 "warning: {} left {}, and can still find its key in Git's history: run `trimtab secret rotate`",
@@ -81,7 +84,8 @@ impl<'a> Edit<'a> {
                 scope.folder
             );
         }
-        self.removals.extend(gone.into_iter().chain(scope.stale_wraps.clone()));
+        let files: Vec<_> = gone.into_iter().flat_map(|name| self.wraps_of(scope, name)).collect();
+        self.removals.extend(files.into_iter().chain(scope.stale_wraps.clone()));
         Ok(())
     }
 
@@ -163,7 +167,9 @@ impl<'a> Edit<'a> {
             }
             let mut rotated =
                 Scope { recipient: new.recipient(), wraps: Default::default(), ..scope.clone() };
-            rotated.stale_wraps.extend(scope.wraps.keys().map(|recipient| scope.wrap_file(recipient)));
+            rotated
+                .stale_wraps
+                .extend(scope.wraps.keys().flat_map(|recipient| self.wraps_of(scope, recipient)));
             self.writes.push((scope.file(), scope_text(&scope.selector, &rotated.recipient)));
             self.share(&rotated, &new)?;
         }

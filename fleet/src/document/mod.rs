@@ -73,6 +73,13 @@ impl Node {
         }
     }
 
+    pub(crate) fn into_table(self, key: &str) -> Result<Table, Problem> {
+        match self.value {
+            Value::Table(table) => Ok(table),
+            _ => self.table(key).cloned(),
+        }
+    }
+
     pub fn get(&self, key: &str) -> Option<&Node> {
         match &self.value {
             Value::Table(table) => table.get(key),

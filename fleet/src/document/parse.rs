@@ -1,6 +1,6 @@
 //! TOML syntax.
 
-use std::collections::BTreeSet;
+use std::{borrow::Cow, collections::BTreeSet};
 
 use toml::de::{DeTable, DeValue};
 
@@ -23,7 +23,8 @@ pub fn parse_all(file: &str, bytes: &[u8]) -> Result<Node, Problems> {
 fn read(file: &str, bytes: &[u8]) -> Result<Node, (Problem, Vec<Problem>)> {
     let alone = |problem| (problem, Vec::new());
     // A Windows checkout must give the same multi-line strings as the commit does.
-    let text = text_of(file, bytes).map_err(alone)?.replace("\r\n", "\n");
+    let text = text_of(file, bytes).map_err(alone)?;
+    let text = if text.contains('\r') { Cow::Owned(text.replace("\r\n", "\n")) } else { text };
     let breaks = text.match_indices('\n').map(|(offset, _)| offset).collect();
     let lines = Lines { first: Place::new(file, 1), breaks };
     let first = match DeTable::parse(&text) {

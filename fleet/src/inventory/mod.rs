@@ -1,9 +1,12 @@
 //! `devices/`: which devices exist, one to a TOML file or many to a CSV file.
 
+pub mod reshard;
+mod rows;
+pub mod shard;
 mod sheet;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, btree_map::Entry},
+    collections::{BTreeSet, HashSet},
     sync::Arc,
 };
 
@@ -14,7 +17,7 @@ use trimtab_protocol::secrets::Recipient;
 pub use self::sheet::with_cells;
 
 use crate::{
-    Place, Problems, Tree,
+    Place, Problem, Problems, Tree,
     document::{self, Node},
     matching::{Labels, check_label_name},
     report::DeviceKey,
@@ -106,39 +109,100 @@ impl Device {
     }
 }
 
-pub(crate) fn read_all(tree: &Tree, problems: &mut Problems) -> BTreeMap<String, Device> {
-    let (mut devices, mut labels) = (BTreeMap::<String, Device>::new(), BTreeSet::<Arc<Labels>>::new());
-    for (path, name, file) in tree.under("devices").filter(|(path, ..)| !is_aside(path)) {
+/// A file of the inventory.
+enum Listing<'a> {
+    /// With the id of its device.
+    Toml(&'a str),
+    Sheet,
+}
+
+impl<'a> Listing<'a> {
+    fn of(path: &'a str) -> Result<Self, Problem> {
+        let name = match shard::inside(path) {
+            Some(inside) => inside.split_once('/').map_or(inside, |(_, name)| name),
+            None => path.strip_prefix("devices/").unwrap_or(path),
+        };
+        match name.rsplit_once('.').filter(|_| !name.contains('/')) {
+            Some((id, "toml")) => Ok(Self::Toml(id)),
+            Some((_, ending)) if ending.eq_ignore_ascii_case("csv") => Ok(Self::Sheet),
+            _ => Err(Place::file(path).problem(
+                "this is not an inventory file: name it devices/ID.toml or devices/NAME.csv, or move it",
+            )),
+        }
+    }
+}
+
+fn files(tree: &Tree) -> impl Iterator<Item = (&str, &File)> {
+    tree.under("devices").filter(|(path, ..)| !is_aside(path)).map(|(path, _, file)| (path, file))
+}
+
+/// The TOML file of a device, whatever is in it.
+pub(crate) fn own_file<'a>(tree: &'a Tree, id: &str) -> Option<&'a str> {
+    files(tree)
+        .map(|(path, _)| path)
+        .find(|path| matches!(Listing::of(path), Ok(Listing::Toml(own)) if own == id))
+}
+
+fn read_toml(id: &str, path: &str, file: &File) -> Result<Device, Problems> {
+    Device::new(id, document::parse_all(path, file.bytes())?, file.clone())
+}
+
+fn repeated(id: &str, here: &Place, there: &Place) -> Problem {
+    let is_sharded = [here, there].iter().any(|at| shard::inside(&at.file).is_some());
+    let or_shard = if is_sharded { ", or run `trimtab shard` if they are the same" } else { "" };
+    here.problem(format!("device {id} is also at {there}: remove one of the two{or_shard}"))
+}
+
+/// One device, whatever is wrong with the others.
+pub(crate) fn find(tree: &Tree, id: &str) -> Option<Arc<Device>> {
+    read_all(tree, None, &mut Problems::default()).into_iter().find(|device| device.id == id)
+}
+
+/// By id. `earlier` is a valid tree with its devices, of which those are taken over whose files are the same.
+pub(crate) fn read_all(
+    tree: &Tree,
+    earlier: Option<(&Tree, &[Arc<Device>])>,
+    problems: &mut Problems,
+) -> Vec<Arc<Device>> {
+    let is_known =
+        |(path, file): &(&str, &File)| earlier.is_some_and(|(tree, _)| tree.get(path) == Some(file));
+    let (known, new): (Vec<_>, Vec<_>) = files(tree).partition(is_known);
+    let known: HashSet<_> = known.into_iter().map(|(path, _)| path).collect();
+    let kept = earlier.into_iter().flat_map(|(_, devices)| devices);
+    let mut devices: Vec<_> = kept.filter(|device| known.contains(&*device.at.file)).cloned().collect();
+    let mut labels = BTreeSet::<Arc<Labels>>::new();
+    for (path, file) in new {
         let mut add = |device: Result<Device, Problems>| {
             let Some(mut device) = problems.keep(device) else { return };
             match labels.get(&device.labels) {
                 Some(same) => device.labels = same.clone(),
                 None => drop(labels.insert(device.labels.clone())),
             }
-            match devices.entry(device.id.clone()) {
-                Entry::Vacant(slot) => drop(slot.insert(device)),
-                Entry::Occupied(first) => {
-                    let (id, there) = (&device.id, &first.get().at);
-                    problems.push(
-                        device.at.problem(format!("device {id} is also at {there}: remove one of the two")),
-                    );
-                }
-            }
+            devices.push(device.into());
         };
-        match name.rsplit_once('.').filter(|_| !name.contains('/')) {
-            Some((id, "toml")) => {
-                add(document::parse_all(path, file.bytes())
-                    .and_then(|node| Device::new(id, node, file.clone())))
-            }
-            Some((_, ending)) if ending.eq_ignore_ascii_case("csv") => {
-                sheet::read(path, file.bytes(), &mut add).unwrap_or_else(|problem| add(Err(problem.into())))
-            }
-            _ => add(Err(Place::file(path)
-                .problem(
-                    "this is not an inventory file: name it devices/ID.toml or devices/NAME.csv, or move it",
-                )
-                .into())),
+        match Listing::of(path) {
+            Ok(Listing::Toml(id)) => add(read_toml(id, path, file)),
+            Ok(Listing::Sheet) => sheet::read(path, file.bytes(), tree.device(), &mut add)
+                .unwrap_or_else(|problem| add(Err(problem.into()))),
+            Err(problem) => add(Err(problem.into())),
         }
     }
+    let ranges = shard::Ranges::of(tree.under(shard::FOLDER).map(|(path, ..)| path));
+    for device in &devices {
+        if let Some(right) = ranges.correction(&device.id, &device.at.file) {
+            problems.push(device.at.problem(format!(
+                "device {} looks for its entry in {right}: move it there, or run `trimtab shard`",
+                device.id
+            )));
+        }
+    }
+    devices.sort_by(|a, b| a.id.cmp(&b.id));
+    devices.dedup_by(|later, first| {
+        let is_repeated = later.id == first.id;
+        if is_repeated {
+            problems.push(repeated(&later.id, &later.at, &first.at));
+        }
+        is_repeated
+    });
     devices
 }

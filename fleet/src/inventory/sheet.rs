@@ -16,25 +16,34 @@ use crate::{
 /// Rows of title and notes that may stand above the header.
 const PREAMBLE_ROWS: usize = 20;
 
-struct Row {
-    at: Place,
-    cells: StringRecord,
+pub struct Row {
+    pub at: Place,
+    pub cells: StringRecord,
     /// The row as it was written.
-    text: String,
+    pub text: String,
     /// Where that is in the file's text.
-    span: Range<usize>,
+    pub span: Range<usize>,
+}
+
+impl Row {
+    pub fn is_comment(&self) -> bool {
+        self.text.starts_with("# ")
+    }
 }
 
 fn is_header(row: &Row) -> bool {
     row.cells.iter().any(|cell| cell.eq_ignore_ascii_case("id"))
 }
 
-fn with_plain_lines(text: &str) -> String {
+pub fn with_plain_lines(text: &str) -> String {
     text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// The separator, the header, and the rows below it.
-fn layout<'a>(path: &'a str, text: &'a str) -> Result<(u8, Row, impl Iterator<Item = Row> + 'a), Problem> {
+pub fn layout<'a>(
+    path: &'a str,
+    text: &'a str,
+) -> Result<(u8, Row, impl Iterator<Item = Row> + 'a), Problem> {
     // Every separator finds the header of a one-column sheet; the comma then makes the best errors.
     let widths = [b'|', b'\t', b';', b','].map(|separator| {
         rows(path, text, separator)
@@ -83,11 +92,7 @@ pub fn with_cells(
         }
         cells.resize(names.len(), "");
         own.into_iter().flatten().for_each(|(name, value)| cells[column(name)] = value);
-        let mut writer = csv::WriterBuilder::new().delimiter(separator).from_writer(Vec::new());
-        // Writing to memory cannot fail.
-        let line =
-            writer.write_record(cells).ok().and_then(|()| writer.into_inner().ok()).unwrap_or_default();
-        edited.extend([&text[done..row.span.start], String::from_utf8_lossy(&line).trim_end_matches('\n')]);
+        edited.extend([&text[done..row.span.start], line(separator, cells).trim_end_matches('\n')]);
         done = row.span.end;
     }
     edited += &text[done..];
@@ -96,20 +101,38 @@ pub fn with_cells(
     Ok(mark.to_owned() + &if original.contains("\r\n") { edited.replace('\n', "\r\n") } else { edited })
 }
 
-/// Fails as a whole if the header is wrong, and else row by row.
-pub fn read(path: &str, bytes: &[u8], add: impl FnMut(Result<Device, Problems>)) -> Result<(), Problem> {
-    let text = with_plain_lines(&spreadsheet_text(path, bytes)?);
+/// One row, with its line end.
+pub fn line<'a>(separator: u8, cells: impl IntoIterator<Item = &'a str>) -> String {
+    let mut writer =
+        csv::WriterBuilder::new().delimiter(separator).buffer_capacity(256).from_writer(Vec::new());
+    // Writing to memory cannot fail.
+    let bytes = writer.write_record(cells).ok().and_then(|()| writer.into_inner().ok()).unwrap_or_default();
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+/// Fails as a whole if the header is wrong, and else row by row. With `only`, the rows that do not mention that id are passed over.
+pub fn read(
+    path: &str,
+    bytes: &[u8],
+    only: Option<&str>,
+    add: impl FnMut(Result<Device, Problems>),
+) -> Result<(), Problem> {
+    let text = spreadsheet_text(path, bytes)?;
+    let text = if text.contains('\r') { with_plain_lines(&text).into() } else { text };
     let (_, header, rows) = layout(path, &text)?;
     let columns = columns(&header)?;
-    let width = columns.iter().rposition(|column| !column.is_empty()).map_or(0, |last| last + 1);
     // Two exports pasted together repeat the header.
-    let repeats_header = |row: &Row| row.cells == header.cells;
-    rows.filter(|row| !repeats_header(row)).map(|row| device(&header, &columns, width, &row)).for_each(add);
+    let is_meant = |row: &Row| row.cells != header.cells && only.is_none_or(|id| row.text.contains(id));
+    rows.filter(is_meant).map(|row| device(&header, &columns, &row)).for_each(add);
     Ok(())
 }
 
 /// The rows that are neither empty nor comments, with their cells trimmed.
 fn rows(path: &str, text: &str, separator: u8) -> impl Iterator<Item = Row> {
+    rows_and_comments(path, text, separator).filter(|row| !row.is_comment())
+}
+
+pub fn rows_and_comments(path: &str, text: &str, separator: u8) -> impl Iterator<Item = Row> {
     let mut builder = csv::ReaderBuilder::new();
     let mut reader =
         builder.has_headers(false).flexible(true).delimiter(separator).from_reader(text.as_bytes());
@@ -128,11 +151,16 @@ fn rows(path: &str, text: &str, separator: u8) -> impl Iterator<Item = Row> {
         let (from, written) = (end - written.len(), written.trim_end_matches('\n'));
         Some(Row { at, cells, text: written.into(), span: from..from + written.len() })
     });
-    all.filter(|row| row.cells.iter().any(|cell| !cell.is_empty()) && !row.text.starts_with("# "))
+    all.filter(|row| row.cells.iter().any(|cell| !cell.is_empty()))
+}
+
+/// Whether two columns would set the same value, or one a part of the other's.
+pub fn overlap(a: &[String], b: &[String]) -> bool {
+    !a.is_empty() && !b.is_empty() && a.iter().zip(b).all(|(a, b)| a.eq_ignore_ascii_case(b))
 }
 
 /// For each column, the keys that lead to its place in a device file. None for an unnamed column.
-fn columns(header: &Row) -> Result<Vec<Vec<String>>, Problem> {
+pub fn columns(header: &Row) -> Result<Vec<Vec<String>>, Problem> {
     let mut columns = Vec::<Vec<String>>::new();
     for cell in &header.cells {
         let name = cell.to_ascii_lowercase();
@@ -148,10 +176,7 @@ fn columns(header: &Row) -> Result<Vec<Vec<String>>, Problem> {
                 vec!["labels".into(), name]
             }
         };
-        let overlaps = |other: &Vec<String>| {
-            !other.is_empty() && other.iter().zip(&keys).all(|(a, b)| a.eq_ignore_ascii_case(b))
-        };
-        if !keys.is_empty() && columns.iter().any(overlaps) {
+        if columns.iter().any(|other| overlap(other, &keys)) {
             return Err(header
                 .at
                 .problem(format!("column `{cell}` repeats an earlier one: remove or rename it")));
@@ -161,8 +186,9 @@ fn columns(header: &Row) -> Result<Vec<Vec<String>>, Problem> {
     Ok(columns)
 }
 
-fn device(header: &Row, columns: &[Vec<String>], width: usize, row: &Row) -> Result<Device, Problems> {
+pub fn device(header: &Row, columns: &[Vec<String>], row: &Row) -> Result<Device, Problems> {
     let at = &row.at;
+    let width = columns.iter().rposition(|column| !column.is_empty()).map_or(0, |last| last + 1);
     // A short row may be a file that was cut off, and unset labels would take roles from the device.
     if row.cells.len() < width {
         let cells = row.cells.len();

@@ -154,7 +154,13 @@ impl Expanded {
                 continue;
             }
             let revealed = || role.for_item(item.as_ref(), true);
-            all.drafts.extend(draft::with_members(declaration, &scope, revealed, kinds)?);
+            let drafts = draft::with_members(declaration, &scope, revealed, kinds)?;
+            // Mostly there is only one, for which `extend` would make room for four.
+            if all.drafts.is_empty() {
+                all.drafts = drafts
+            } else {
+                all.drafts.extend(drafts)
+            }
             all.remarks.take_from(&scope, &body.at);
         }
         all.remarks.take_from(&scope, &body.at);

@@ -9,7 +9,7 @@ mod order;
 mod refill;
 mod remedies;
 
-use std::{cell::LazyCell, collections::BTreeMap, sync::Arc};
+use std::{cell::LazyCell, collections::BTreeMap, hash::Hash, sync::Arc};
 
 use self::{
     assembly::Assembly,
@@ -22,6 +22,7 @@ use crate::{
     facts::Facts,
     group,
     inventory::Device,
+    layers::SharedVars,
     limits,
     resource::{Resource, ResourceId},
     role::Role,
@@ -106,11 +107,27 @@ impl Fleet {
 pub struct Renderer<'a> {
     fleet: &'a Fleet,
     cache: Cache,
+    /// Those with a declaration that may read which device it is for.
+    personal_roles: Vec<&'a Role>,
 }
 
 impl<'a> Renderer<'a> {
     pub fn new(fleet: &'a Fleet) -> Self {
-        Self { fleet, cache: Cache::default() }
+        let is_personal = |role: &&Role| role.declarations.iter().any(|own| own.inputs.is_personal);
+        Self {
+            fleet,
+            cache: Cache::default(),
+            personal_roles: fleet.roles.iter().filter(is_personal).collect(),
+        }
+    }
+
+    /// Equal for two devices only if their states are. `None` if the device may have a state of its own.
+    pub(crate) fn likeness(&self, device: &'a Device) -> Option<impl Eq + Hash + use<'a>> {
+        let is_empty = |node: &Node| matches!(&node.value, Value::Table(table) if table.is_empty());
+        let is_plain = is_empty(&device.layer.vars)
+            && is_empty(&device.layer.agent)
+            && !self.personal_roles.iter().any(|role| role.selector.selects(&device.labels));
+        is_plain.then(|| (Arc::as_ptr(&device.labels), device.retired, self.fleet.vault.grants(device)))
     }
 
     pub fn render(&mut self, id: &str) -> Result<Desired, Problems> {
@@ -153,9 +170,9 @@ impl<'a> Layers<'a> {
         self.0[1..].iter().try_for_each(|layer| overlay(&mut merged, &layer.agent, "agent")).map(|()| merged)
     }
 
-    fn vars_over(&self, defaults: &Node) -> Result<Node, Problem> {
-        let mut merged = defaults.clone();
-        self.0.iter().try_for_each(|layer| overlay(&mut merged, &layer.vars, "vars")).map(|()| merged)
+    fn vars(&self) -> SharedVars<'a> {
+        let (shared, own) = self.0.split_at(self.0.len() - 1);
+        SharedVars::new(shared.iter().map(|layer| &layer.vars), &own[0].vars)
     }
 }
 
@@ -165,14 +182,15 @@ fn roles_of<'a>(fleet: &'a Fleet, device: &'a Device) -> impl Iterator<Item = &'
 
 fn origins(fleet: &Fleet, device: &Device) -> Result<Origins, Problem> {
     let (layers, mut roles) = (Layers::of(fleet, device)?, Vec::new());
+    let shared = layers.vars();
     for role in roles_of(fleet, device) {
-        let mut vars = layers.vars_over(&role.vars)?;
+        let mut vars = shared.over(&role.vars)?.into_own();
         if let Value::Table(table) = &mut vars.value {
             table.retain(|name, _| role.vars.get(name).is_some());
         }
         roles.push((role.folder.clone(), vars));
     }
-    Ok(Origins { agent: layers.agent()?, vars: layers.vars_over(&fleet.file.layer.vars)?, roles })
+    Ok(Origins { agent: layers.agent()?, vars: shared.whole()?, roles })
 }
 
 fn render(
@@ -196,8 +214,9 @@ fn render(
 
     let (mut found, mut lacks_role) = (expand::Expansion::default(), fleet.lacks_role);
     let (mut outcomes, mut drafts) = (Vec::new(), 0);
+    let shared = layers.vars();
     for role in roles {
-        let Some(vars) = problems.keep(layers.vars_over(&role.vars)) else {
+        let Some(vars) = problems.keep(shared.over(&role.vars)) else {
             lacks_role = true;
             continue;
         };
@@ -222,8 +241,8 @@ fn render(
                 }
                 None => found.pass_over(declaration, &scope),
             }
-            // Some may be one resource, which only adding them shows.
-            if drafts > limits::RESOURCES {
+            // Some may be one resource, which only adding them shows. Only a cache has a use for them apart.
+            if drafts > limits::RESOURCES || cache.is_none() {
                 outcomes.drain(..).for_each(|outcome| _ = problems.keep(found.add(outcome)));
             }
             if found.len() > limits::RESOURCES {

@@ -51,13 +51,32 @@ pub fn arrange(found: Expansion) -> Result<Vec<Resource>, Problems> {
     let order = graph.sorted()?;
     let ids = |needs: &BTreeSet<usize>| needs.iter().map(|&need| graph.vertex(need).id.clone()).collect();
     let edges: Vec<_> = graph.needs.iter().map(ids).zip(graph.watchers.iter().cloned()).collect();
+    drop(graph);
     let placed = found.drafts.into_iter().zip(edges).zip(remedies);
     let mut placed: Vec<_> = placed
-        .map(|((draft, (needs, watchers)), remedies)| {
-            Some(Resource { needs, watchers, remedies, ..draft.resource })
+        .map(|((draft, (needs, watchers)), remedies)| Resource {
+            needs,
+            watchers,
+            remedies,
+            ..draft.resource
         })
         .collect();
-    Ok(order.into_iter().filter_map(|index| placed[index].take()).collect())
+    permute(&mut placed, order);
+    placed.shrink_to_fit();
+    Ok(placed)
+}
+
+/// Puts the item at `order[n]` into place `n`, without a second copy of them all.
+fn permute<T>(items: &mut [T], mut order: Vec<usize>) {
+    for start in 0..order.len() {
+        let mut place = start;
+        while order[place] != start {
+            let from = std::mem::replace(&mut order[place], place);
+            items.swap(place, from);
+            place = from;
+        }
+        order[place] = place;
+    }
 }
 
 impl Graph<'_> {

@@ -15,7 +15,7 @@ pub use trimtab_protocol::rollout::{Stage, State, Tally};
 
 pub use self::{
     evidence::{Connectivity, Connectivity as Hearing, Observation},
-    release::{Placement, Release},
+    release::{Placement, Placements, Release},
 };
 use self::{
     evidence::{EvidenceByDevice, LastOnline},

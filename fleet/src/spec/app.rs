@@ -61,8 +61,11 @@ struct Keys {
 
 impl Format for App {
     const PROPERTIES: Properties = Properties {
-        keys: &["version", "url", "sha256", "strip", "dir", "ignore", "source", "build", "env", "timeout"],
-        newer_keys: &["source", "build", "env", "timeout"],
+        keys: &[
+            "version", "url", "sha256", "strip", "dir", "ignore", "source", "build", "env", "timeout",
+            "download",
+        ],
+        newer_keys: &["source", "build", "env", "timeout", "download"],
         may_hold_secret: |key| matches!(key, "url" | "env"),
         ..Properties::PLAIN
     };
@@ -81,7 +84,7 @@ impl Format for App {
         }
         let Keys { version, source, build, env, timeout, strip, dir, ignore } = input.keys()?;
         let given = |keys: &[&'static str]| keys.iter().copied().find(|key| body.get(key).is_some());
-        if let Some(key) = given(&["url", "sha256", "strip"]).filter(|_| source.is_some()) {
+        if let Some(key) = given(&["url", "sha256", "strip", "download"]).filter(|_| source.is_some()) {
             return refuse(key, "is for a download, and this app has a `source`: remove one of the two");
         }
         if let Some(key) = given(&["env", "timeout"]).filter(|_| build.is_empty()) {

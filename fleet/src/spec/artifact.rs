@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
+use super::download::{self, Download, Patch, Unpacked};
 use crate::{
     Digest, Problem,
     document::{Node, Value},
@@ -58,12 +59,33 @@ pub struct Artifact {
     /// May hold a secret, so messages name only [`Artifact::host`].
     pub url: String,
     pub sha256: Digest,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub download: Option<Download>,
+}
+
+pub fn host_of(url: &str) -> &str {
+    let rest = url.split_once("://").map_or("", |(_, rest)| rest);
+    rest.split(['/', '?', '#']).next().and_then(|authority| authority.rsplit('@').next()).unwrap_or("")
 }
 
 impl Artifact {
     pub fn host(&self) -> &str {
-        let rest = self.url.split_once("://").map_or("", |(_, rest)| rest);
-        rest.split(['/', '?', '#']).next().and_then(|authority| authority.rsplit('@').next()).unwrap_or("")
+        host_of(&self.url)
+    }
+
+    pub fn unpacked(&self) -> Option<Unpacked> {
+        self.download.as_ref()?.unpacked
+    }
+
+    pub fn patches(&self) -> &[Patch] {
+        self.download.as_ref().map_or(&[], |download| &download.patches)
+    }
+
+    /// The file's own URL with the patch's name in it. A query stays, since it may be a token.
+    pub fn url_of(&self, patch: &Patch) -> String {
+        let (place, query) = self.url.split_at(self.url.find(['?', '#']).unwrap_or(self.url.len()));
+        let folder = place.rsplit_once('/').map(|(folder, _)| folder).filter(|folder| folder.contains("://"));
+        format!("{}/{}{query}", folder.unwrap_or(place), patch.file_name(self.sha256))
     }
 }
 
@@ -84,23 +106,31 @@ impl Artifacts {
         self.0.values()
     }
 
-    /// Reads `url` and `sha256` of `body`.
-    pub(crate) fn read(body: &Node) -> Result<Self, Problem> {
+    pub fn by_arch(&self) -> impl Iterator<Item = (Arch, &Artifact)> {
+        self.0.iter().map(|(arch, artifact)| (*arch, artifact))
+    }
+
+    /// Reads `url`, `sha256` and `download` of `body`.
+    pub fn read(body: &Node) -> Result<Self, Problem> {
         let (urls, mut hashes) = (by_arch::<Url>(body, "url")?, by_arch::<Digest>(body, "sha256")?);
         if urls.is_empty() || !urls.keys().eq(hashes.keys()) {
             return Err(body.place_of("sha256").problem(
                 "each url needs its sha256: make both strings, or both tables of the same architectures",
             ));
         }
-        let pair = |(arch, Url(url))| Some((arch, Artifact { url, sha256: hashes.remove(&arch)? }));
+        let downloads = download::read_all(body)?;
+        let pair = |(arch, Url(url))| {
+            let sha256 = hashes.remove(&arch)?;
+            Some((arch, Artifact { url, sha256, download: downloads.get(&sha256).cloned() }))
+        };
         Ok(Self(urls.into_iter().filter_map(pair).collect()))
     }
 }
 
-/// The schemas of the keys `url` and `sha256`.
+/// The schemas of the keys `url`, `sha256` and `download`.
 pub(crate) fn schema() -> serde_json::Value {
     let by_arch = serde_json::json!({"anyOf": [whole::<String>(), named(whole::<String>())]});
-    serde_json::json!({"url": by_arch, "sha256": by_arch})
+    serde_json::json!({"url": by_arch, "sha256": by_arch, "download": named(whole::<Download>())})
 }
 
 fn by_arch<T: DeserializeOwned>(body: &Node, key: &str) -> Result<BTreeMap<Arch, T>, Problem> {

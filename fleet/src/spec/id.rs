@@ -1,6 +1,6 @@
 //! How one resource is named.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, str::FromStr, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
@@ -12,17 +12,17 @@ use crate::{gap::RemedyId, text::suggestion};
 #[serde(try_from = "String", into = "String")]
 pub struct ResourceId {
     kind: Kind,
-    name: String,
+    name: Arc<str>,
 }
 
 impl ResourceId {
     pub fn new(kind: Kind, name: &str) -> Result<Self, String> {
-        Ok(Self { kind, name: kind.canonical_name(name)? })
+        Ok(Self { kind, name: kind.canonical_name(name)?.into() })
     }
 
     /// No id, but a bound below every id of its kind.
     pub(crate) fn before_all(kind: Kind) -> Self {
-        Self { kind, name: String::new() }
+        Self { kind, name: Arc::default() }
     }
 
     pub fn kind(&self) -> Kind {
@@ -41,7 +41,7 @@ impl ResourceId {
 
 impl fmt::Display for ResourceId {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}:{}", self.kind.name(), self.name)
+        [self.kind.name(), ":", &self.name].into_iter().try_for_each(|part| f.write_str(part))
     }
 }
 

@@ -35,6 +35,7 @@ pub mod access;
 pub mod artifact;
 mod calendar;
 pub mod command;
+pub mod download;
 mod edit;
 pub(crate) mod effect;
 pub(crate) mod format;

@@ -8,6 +8,7 @@ use super::jinja::{INLINE, folders, inside};
 use crate::{
     Tree,
     document::{Node, Value, text_of},
+    layers::Vars,
     matching::Labels,
     tree::Content,
 };
@@ -20,7 +21,7 @@ pub struct Inputs {
     vars: Keys,
     labels: Keys,
     /// It may use `device`, so that no two devices can share it.
-    is_personal: bool,
+    pub is_personal: bool,
     /// It may use `secrets`. Where it does, no other device can share that result.
     pub may_use_secrets: bool,
     pub imports: bool,
@@ -150,22 +151,35 @@ impl Inputs {
         self.may_use_secrets |= mentions("secrets").next().is_some();
     }
 
-    /// A spreadsheet's header may have changed case.
+    /// The vars that any of `all` may read, in lower case, since a spreadsheet's header may have changed case.
+    pub fn of_vars<'a>(all: impl Iterator<Item = &'a Self>) -> Self {
+        let mut vars = Keys::default();
+        for inputs in all {
+            vars.all |= inputs.vars.all;
+            vars.named.extend(inputs.vars.named.iter().map(|name| name.to_ascii_lowercase()));
+        }
+        Self { vars, ..Self::default() }
+    }
+
+    /// For what [`Inputs::of_vars`] gives.
     pub fn may_read_var(&self, name: &str) -> bool {
-        self.vars.all || self.vars.named.iter().any(|named| named.eq_ignore_ascii_case(name))
+        self.vars.has(&name.to_ascii_lowercase())
     }
 
     /// Equal for two devices only if the declaration gives them the same. `None` if that cannot be known.
-    pub fn key(&self, vars: &Node, labels: &Labels) -> Option<String> {
+    pub fn key(&self, vars: &Vars, labels: &Labels) -> Option<String> {
         if self.is_personal {
             return None;
         }
         if [&self.vars, &self.labels].iter().all(|keys| !keys.all && keys.named.is_empty()) {
             return Some(String::new());
         }
-        let vars = vars.table("vars").into_iter().flatten().filter(|(name, _)| self.vars.has(name));
+        let vars = match self.vars.all {
+            true => vars.all(),
+            false => self.vars.named.iter().filter_map(|name| Some((name, vars.get(name)?))).collect(),
+        };
         let labels = labels.iter().filter(|(name, _)| self.labels.has(name));
-        let key = serde_json::to_string(&(vars.collect::<Vec<_>>(), labels.collect::<Vec<_>>()));
+        let key = serde_json::to_string(&(vars, labels.collect::<Vec<_>>()));
         // JSON has that one word for every infinite number.
         key.ok().filter(|key| !key.contains("null"))
     }

@@ -27,6 +27,7 @@ use crate::{
     document::{self, Node},
     facts::Facts,
     keyring::Keyring,
+    layers::Vars,
     limits,
     matching::Labels,
     text::closest,
@@ -38,7 +39,7 @@ pub struct Scope<'a> {
     templates: &'a Templates,
     role: &'a str,
     labels: &'a Labels,
-    vars: &'a Node,
+    vars: &'a Vars<'a>,
     /// `vars`, `labels`, `device` and perhaps `item`.
     names: BTreeMap<&'static str, Value>,
     keyring: &'a Keyring,
@@ -57,12 +58,12 @@ impl<'a> Scope<'a> {
         role: &'a str,
         device: &str,
         labels: &'a Labels,
-        vars: &'a Node,
+        vars: &'a Vars<'a>,
         keyring: &'a Keyring,
         facts: Option<&'a Facts>,
     ) -> Self {
         let names = BTreeMap::from([
-            ("vars", Value::from(Serde(vars))),
+            ("vars", vars.for_templates()),
             ("labels", Value::from(Serde(labels))),
             ("device", Value::from_pairs([("id", device)])),
         ]);

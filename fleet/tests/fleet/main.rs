@@ -5,6 +5,8 @@ mod properties;
 mod render;
 mod rollout;
 mod settings;
+#[cfg(test)]
+mod shards;
 mod sharing;
 mod templates;
 mod vectors;

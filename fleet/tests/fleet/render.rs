@@ -195,3 +195,46 @@ fn no_filter_turns_an_undefined_name_into_content() {
         "something is undefined in what each gives",
     );
 }
+
+#[test]
+fn a_table_that_replaces_a_plain_value_keeps_nothing_of_a_role_s_default() {
+    let desired = render(&[
+        ("devices/all.csv", b"id,vars.N,vars.u.z\nd,7,z"),
+        ("groups/a.toml", b"match = {}\nvars = { t = 1, u.b = 2, n = 0, only = true }"),
+        ("groups/b.toml", b"match = {}\npriority = 1\nvars = { t.c = 3, u.c = 3 }"),
+        (
+            "roles/r/role.toml",
+            b"match = {}\nvars = { t.a = 1, u.a = 1 }\nfile.\"/f\".content = \"{{ vars | length }} {{ vars | tojson }}\"",
+        ),
+    ]);
+    assert_eq!(
+        outline(&desired.unwrap())[0].replace(' ', ""),
+        r#"file:/f4{"n":7,"only":true,"t":{"c":3},"u":{"a":1,"b":2,"c":3,"z":"z"}}"#
+    );
+}
+
+#[test]
+fn a_release_renders_alike_devices_once_and_still_gives_each_its_own_state() {
+    let sheet = b"id,site,vars.n,retired\na,x,,\nb,x,,\nc,y,,\nd,x,2,\nf,x,,yes\n";
+    for content in [
+        "plain",
+        "{{ labels.site }} {{ vars.n }}",
+        "{{ device.id }}",
+        "{% set own = device %}{{ own.id }}",
+        "{{ vars.name }}",
+    ] {
+        let role = format!(
+            "match = {{}}\nvars = {{ n = 1, name = \"{{{{ device.id }}}}\" }}\nfile.\"/f\".content = \"{content}\""
+        );
+        let fleet =
+            Fleet::read(tree(&[("devices/all.csv", sheet), ("roles/r/role.toml", role.as_bytes())])).unwrap();
+        let release = trimtab_fleet::rollout::Release::of("c", "", trimtab_fleet::Digest::of(b""), &fleet);
+        for device in fleet.devices() {
+            assert_eq!(
+                release.devices[&device.id].digest,
+                Some(fleet.render(&device.id).unwrap().digest),
+                "{content}"
+            );
+        }
+    }
+}

@@ -7,12 +7,11 @@ use trimtab_fleet::{
     trust::{self, Chain, Commit, Floor, Refusal},
 };
 
-use super::{Follower, Snapshot};
+use super::{Follower, Snapshot, supply::Supply};
 use crate::{
     Address, PullError, Remote,
-    budget::Budget,
-    cache::Cache,
-    objects::{Descent, Objects, Part},
+    objects::{Descent, Known, Objects},
+    transfer::Target,
     wire::Want,
 };
 
@@ -28,37 +27,26 @@ pub enum Reach {
 }
 
 /// The tip's history, as far as it has been needed.
-struct History<'a> {
+struct History<'a, 's> {
     tip: &'a str,
-    objects: Objects,
-    /// `None` for a local repo, which has all that there is.
-    source: Option<(Cache, &'a mut Remote)>,
-    budget: &'a Budget,
+    supply: &'a mut Supply<'s>,
     depth: u32,
 }
 
-impl History<'_> {
-    fn receive(&mut self, want: Want) -> Result<(), PullError> {
-        let Some((cache, remote)) = &mut self.source else { return Ok(()) };
-        cache.receive(want.commits_only, self.budget, |sink| remote.fetch(want, self.budget, sink))?;
-        self.objects = cache.objects()?;
-        Ok(())
-    }
-
+impl History<'_, '_> {
     /// False if there is no more to ask for.
     fn deepen(&mut self) -> Result<bool, PullError> {
-        if self.source.is_none() || self.depth as usize > FURTHEST {
+        if self.depth as usize > FURTHEST {
             return Ok(false);
         }
         self.depth *= 4;
-        let tip = self.tip;
-        self.receive(Want { tip, have: Some(tip), depth: self.depth, commits_only: true }).map(|()| true)
+        self.supply.deepen(self.tip.into(), self.depth)
     }
 
     /// The commit `id`, which lies `distance` behind the tip.
     fn find(&mut self, id: &str, distance: usize) -> Result<Option<Commit>, PullError> {
         loop {
-            match self.objects.parent(id)? {
+            match self.supply.objects.parent(id)? {
                 None if self.depth as usize <= distance && self.deepen()? => {}
                 found => return Ok(found),
             }
@@ -67,7 +55,7 @@ impl History<'_> {
 
     /// From the tip along first parents, up to and with the first that is `last`, or as far as it goes.
     fn line(&mut self, last: impl Fn(&Commit) -> bool) -> Result<Vec<Commit>, PullError> {
-        let mut line = vec![self.objects.commit(self.tip)?];
+        let mut line = vec![self.supply.objects.commit(self.tip)?];
         while let Some(parent) =
             line.last().filter(|commit| !last(commit)).and_then(|commit| commit.parents.first())
         {
@@ -81,19 +69,11 @@ impl History<'_> {
 
     fn descends(&mut self, commit: &Commit, from: &Floor) -> Result<bool, PullError> {
         loop {
-            match self.objects.descent(commit, from)? {
+            match self.supply.objects.descent(commit, from)? {
                 Descent::Open(_) if self.deepen()? => {}
                 descent => return Ok(descent == Descent::Proven),
             }
         }
-    }
-
-    /// Brings the files of the commit that lies `distance` behind the tip.
-    fn fill(&mut self, commit: &str, distance: usize) -> Result<(), PullError> {
-        let (tip, have) = (self.tip, Some(self.tip));
-        // A host of protocol version 0 may serve only what a ref points at.
-        self.receive(Want { tip: commit, have, depth: 1, commits_only: false })
-            .or_else(|_| self.receive(Want { tip, have, depth: distance as u32 + 1, commits_only: false }))
     }
 }
 
@@ -101,27 +81,19 @@ impl Follower {
     fn with_history<T>(
         &self,
         remote: &mut Remote,
-        work: impl FnOnce(&Floor, &mut History) -> Result<T, PullError>,
+        work: impl Fn(&Floor, &mut History) -> Result<T, PullError>,
     ) -> Result<T, PullError> {
         let budget = self.budget(remote.access().timeout);
-        let attempt = |remote: &mut Remote| {
-            let floor = self.verified()?;
+        let result = self.verified().and_then(|floor| {
             let tip = floor.commit.as_str();
-            let (objects, source) = match remote.access().address.clone() {
-                Address::Local(path) => (Objects::open(&path)?, None),
-                Address::Http { .. } | Address::Ssh(_) => {
-                    let mut cache = Cache::open(&self.cache)?;
-                    if cache.base() != Some(tip) {
-                        let want = Want { tip, have: cache.base(), depth: 1, commits_only: false };
-                        cache.receive(false, &budget, |sink| remote.fetch(want, &budget, sink))?;
-                        cache.keep(tip, &budget);
-                    }
-                    (cache.objects()?, Some((cache, remote)))
+            Supply::with(remote, &self.cache, &budget, self.reading.device.is_some(), |supply| {
+                if !supply.holds(tip) {
+                    supply.fleet(tip.into(), &self.reading, self.disk(), &mut self.known.clone())?;
+                    supply.keep(tip, &budget)?;
                 }
-            };
-            work(floor, &mut History { tip, objects, source, budget: &budget, depth: 1 })
-        };
-        let result = attempt(remote);
+                work(floor, &mut History { tip, supply, depth: 1 })
+            })
+        });
         remote.finish(result, &budget)
     }
 
@@ -135,7 +107,7 @@ impl Follower {
         remote: &mut Remote,
         last: impl Fn(&Commit) -> bool,
     ) -> Result<Vec<Commit>, PullError> {
-        self.with_history(remote, |_, history| history.line(last))
+        self.with_history(remote, |_, history| history.line(&last))
     }
 
     /// The first-parent ancestor of the verified tip whose hash starts with `name`, if enough present
@@ -157,7 +129,7 @@ impl Follower {
                     )));
                 }
             };
-            let chain = Chain::read(&history.objects.tree(&line[0], Part::TRUST)?).map_err(Refusal::from)?;
+            let chain = Chain::read(&history.supply.trust(history.tip.into())?.1).map_err(Refusal::from)?;
             let mut distance = line.len() - 1;
             let position = trust::judge_ancestor(&self.anchor, floor, &chain, commit, &line, |id| {
                 distance += 1;
@@ -168,8 +140,9 @@ impl Follower {
             {
                 return Err(older());
             }
-            history.fill(&commit.id, line.len() - 1)?;
-            let tree = self.fleet_tree(&history.objects, commit)?;
+            let behind = Some((history.tip, line.len() as u32 - 1)).filter(|(_, distance)| *distance > 0);
+            let (target, mut known): (_, Known) = (Target { commit: &commit.id, behind }, self.known.clone());
+            let tree = history.supply.fleet(target, &self.reading, self.disk(), &mut known)?;
             if settings::epoch(&tree)? != floor.epoch {
                 return Err(PullError::Refused(format!(
                     "commit {short} is from another `epoch` than the tip {tip}"

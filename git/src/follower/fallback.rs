@@ -5,14 +5,8 @@ use trimtab_fleet::{
     trust::{self, Chain, Commit, Floor},
 };
 
-use super::{Follower, Snapshot};
-use crate::{
-    Address, PullError, Remote,
-    budget::Budget,
-    cache::Cache,
-    objects::{Objects, Part},
-    wire::Want,
-};
+use super::{Follower, Snapshot, supply::Supply};
+use crate::{Address, PullError, Remote, budget::Budget, objects::Objects, transfer::Target};
 
 /// How far behind the tip it looks, and how many signed commits it fetches to judge them.
 const FURTHEST: u32 = 256;
@@ -82,10 +76,11 @@ impl Follower {
             }
             Address::Http { .. } | Address::Ssh(_) => {
                 remote.tip(&self.anchor.branch, &budget).and_then(|tip| {
-                    let (cache, Some(tip)) = (Cache::open(&self.cache)?, tip) else { return Ok(Vec::new()) };
-                    let want = Want { tip: &tip, have: None, depth: FURTHEST + 1, commits_only: true };
-                    cache.receive(true, &budget, |sink| remote.fetch(want, &budget, sink))?;
-                    walk(&cache.objects()?, Some(tip))
+                    let Some(tip) = tip else { return Ok(Vec::new()) };
+                    Supply::with(remote, &self.cache, &budget, false, |supply| {
+                        supply.deepen(tip.as_str().into(), FURTHEST + 1)?;
+                        walk(&supply.objects, Some(tip.clone()))
+                    })
                 })
             }
         };
@@ -102,33 +97,16 @@ impl Follower {
         is_fresh: bool,
     ) -> Result<Snapshot, PullError> {
         let distance = search.line.iter().position(|commit| commit.id == id);
-        let behind = distance.map(|distance| (search.line[0].id.clone(), distance as u32));
-        let address = remote.access().address.clone();
-        let mut receive = |cache: &Cache, depth: u32, commits_only: bool| {
-            let mut receive = |tip: &str, depth| {
-                let want = Want { tip, have: None, depth, commits_only };
-                cache.receive(commits_only, budget, |sink| remote.fetch(want, budget, sink))
-            };
-            match (receive(id, depth), &behind) {
-                // A host of protocol version 0 may serve only what a ref points at.
-                (Err(error), Some((tip, distance @ 1..))) if !error.is_verdict() => {
-                    receive(tip, depth.saturating_add(*distance))
-                }
-                (received, _) => received,
-            }?;
-            cache.objects()
-        };
-        let (objects, cache) = match address {
-            Address::Local(path) => (Objects::open(&path)?, None),
-            Address::Http { .. } | Address::Ssh(_) => {
-                let cache = Cache::open(&self.cache)?;
-                (receive(&cache, 1, false)?, Some(cache))
+        let behind =
+            distance.filter(|distance| *distance > 0).map(|distance| (search.line[0].id.clone(), distance));
+        let target =
+            Target { commit: id, behind: behind.as_ref().map(|(tip, distance)| (&**tip, *distance as u32)) };
+        Supply::with(remote, &self.cache.clone(), budget, false, |supply| {
+            if let Some(distance) = distance.filter(|_| is_fresh) {
+                self.check_newer_policy(search, distance, &supply.trust(target)?.1)?;
             }
-        };
-        if let Some(distance) = distance.filter(|_| is_fresh) {
-            self.check_newer_policy(search, distance, &objects)?;
-        }
-        self.verify(id, &objects, |depth| cache.as_ref().map(|cache| receive(cache, depth, true)).transpose())
+            self.verify(target, supply)
+        })
     }
 
     /// Admins have approved a sound chain, so what it takes from a signer holds whoever has committed it.
@@ -136,10 +114,10 @@ impl Follower {
         &self,
         Search { line, chain: newest }: &mut Search,
         distance: usize,
-        objects: &Objects,
+        policies: &Tree,
     ) -> Result<(), PullError> {
         let (commit, fleet) = (&line[distance], self.anchor.fleet);
-        let own = sound_part(&objects.tree(commit, Part::TRUST)?).filter(|own| own.hash_of(1) == Some(fleet));
+        let own = sound_part(policies).filter(|own| own.hash_of(1) == Some(fleet));
         let length = |chain: &Option<Chain>| chain.as_ref().map(|chain| chain.last().0.number);
         if length(&own) > length(newest) {
             *newest = own;

@@ -3,6 +3,7 @@
 mod ancestry;
 mod fallback;
 mod floor;
+mod supply;
 mod tip_history;
 
 use std::{
@@ -13,20 +14,25 @@ use std::{
 };
 
 use trimtab_fleet::{
-    Tree, settings,
+    Tree,
+    limits::SERVER_FACTOR,
+    settings,
     text::clipped,
     trust::{self, Anchor, Commit, Floor, Step},
 };
 
 pub use self::ancestry::Reach;
-use self::tip_history::TipHistory;
+use self::{
+    supply::{Reading, Supply},
+    tip_history::TipHistory,
+};
 use crate::{
     Access, Address, PullError, Remote,
     budget::Budget,
     bundle::{self, unreadable},
     cache::Cache,
-    objects::{Objects, Part},
-    wire::Want,
+    objects::{Known, Objects},
+    transfer::Target,
 };
 
 /// A commit that has passed the trust rules. Only a [`Follower`] makes one.
@@ -101,8 +107,9 @@ pub struct Follower {
     taken: Option<Floor>,
     /// The floor is from another branch. Its policy holds, but its epoch and commit do not.
     moved: bool,
-    /// Whether large files stay on the disk: see [`Follower::streaming`].
-    is_streaming: bool,
+    reading: Reading,
+    /// The files of the last tip, unless they stay on the disk.
+    known: Known,
     /// False for a dry run, whose floor rises only in memory.
     durable: bool,
     cache: PathBuf,
@@ -133,7 +140,8 @@ impl Follower {
             floor_failures: Some(0),
             taken: None,
             moved: false,
-            is_streaming: false,
+            reading: Reading::default(),
+            known: Known::new(),
             durable: true,
             cache: folder.join("cache"),
             refusals: Vec::new(),
@@ -154,12 +162,20 @@ impl Follower {
     }
 
     /// Leaves the bulk of a snapshot's files in the Git objects that they came in, as stored [`Content`](trimtab_fleet::tree::Content).
-    pub fn streaming(self) -> Self {
-        Self { is_streaming: true, ..self }
+    pub fn streaming(mut self) -> Self {
+        self.reading.is_streaming = true;
+        self
     }
 
-    fn fleet_tree(&self, objects: &Objects, commit: &Commit) -> Result<Tree, PullError> {
-        objects.read_tree(commit, Part::FLEET, self.is_streaming.then(|| self.disk()))
+    /// Fetches and reads only the [`Share`](trimtab_fleet::share::Share) of this device.
+    pub fn for_device(mut self, id: &str) -> Self {
+        self.reading.device = Some(id.into());
+        self
+    }
+
+    /// A server reads the whole repo, and holds its files in memory.
+    fn is_server(&self) -> bool {
+        self.reading.device.is_none() && !self.reading.is_streaming
     }
 
     /// The folder that holds the cache.
@@ -179,7 +195,7 @@ impl Follower {
         let result = match remote.access().address.clone() {
             Address::Local(path) => Objects::open(&path).and_then(|objects| {
                 let tip = objects.tip(&self.anchor.branch)?;
-                self.check_tip(&source, tip, known, |this, tip| this.verify(tip, &objects, |_| Ok(None)))
+                self.check_tip(&source, tip, known, |this, tip| this.verify(tip.into(), &mut objects.into()))
             }),
             Address::Http { .. } | Address::Ssh(_) => {
                 remote.tip(&self.anchor.branch, &budget).and_then(|tip| {
@@ -198,16 +214,18 @@ impl Follower {
             bundle::list_files(&mut reader).map_err(unreadable)?;
             let tip = bundle::read_header(&mut reader, &self.anchor.branch)?;
             self.check_tip("the bundle", Some(tip), known, |this, tip| {
-                let cache = Cache::open(&this.cache)?;
-                cache.receive(true, &budget, |sink| {
+                let mut cache = Cache::open(&this.cache, &budget)?;
+                let received = cache.arrivals.receive_history(&budget, |sink| {
                     while let bytes @ [_, ..] = reader.fill_buf().map_err(unreadable)? {
                         let count = bytes.len();
                         budget.spend(count).and_then(|()| sink(bytes))?;
                         reader.consume(count);
                     }
                     Ok(())
-                })?;
-                this.verify(tip, &cache.objects()?, |_| Ok(None))
+                });
+                let snapshot = received.and_then(|()| this.verify(tip.into(), &mut cache.objects()?.into()));
+                cache.arrivals.discard();
+                snapshot
             })
         });
         imported.map_err(|error| {
@@ -225,7 +243,7 @@ impl Follower {
     }
 
     fn budget(&self, timeout: std::time::Duration) -> Budget {
-        Budget::new(timeout, self.disk())
+        Budget::new(timeout, self.disk(), if self.is_server() { SERVER_FACTOR } else { 1 })
     }
 
     fn check_tip(
@@ -262,64 +280,35 @@ impl Follower {
     }
 
     fn fetch(&mut self, tip: &str, remote: &mut Remote, budget: &Budget) -> Result<Snapshot, PullError> {
-        let mut cache = Cache::open(&self.cache)?;
-        let mut link_failed = false;
-        let mut attempt = |this: &mut Self, cache: &Cache, link_failed: &mut bool| {
-            let mut receive = |want: Want| {
-                cache.receive(want.commits_only, budget, |sink| {
-                    let mut sink_failed = false;
-                    let fetched =
-                        remote.fetch(want, budget, |bytes| sink(bytes).inspect_err(|_| sink_failed = true));
-                    *link_failed = fetched.is_err() && !sink_failed;
-                    fetched
-                })
-            };
-            if cache.base() != Some(tip) {
-                receive(Want { tip, have: cache.base(), depth: 1, commits_only: false })?;
-            }
-            this.verify(tip, &cache.objects()?, |depth| {
-                receive(Want { tip, have: Some(tip), depth, commits_only: true })?;
-                cache.objects().map(Some)
-            })
-        };
-        let snapshot = match attempt(self, &cache, &mut link_failed) {
-            // What came may have been built on something that the cache turns out not to have.
-            Err(PullError::Unreachable(_))
-                if cache.base().is_some()
-                    && !link_failed
-                    && budget.check_time().is_ok()
-                    && cache.would_fit(budget) =>
-            {
-                tracing::debug!("the fetch does not fit the cache, so it is repeated with an empty one");
-                cache.clear()?;
-                attempt(self, &cache, &mut link_failed)
-            }
-            result => result,
-        }?;
-        cache.keep(tip, budget);
-        Ok(snapshot)
+        Supply::with(remote, &self.cache.clone(), budget, self.reading.device.is_some(), |supply| {
+            let snapshot = self.verify(tip.into(), supply)?;
+            // The floor has risen, and a cache that cannot be read only makes the next fetch larger.
+            let _ = supply.keep(tip, budget);
+            Ok(snapshot)
+        })
     }
 
-    /// `deepen` gives the objects with the tip's history to a depth, or `None` if there is no more to get.
-    fn verify(
-        &mut self,
-        tip: &str,
-        objects: &Objects,
-        deepen: impl FnMut(u32) -> Result<Option<Objects>, PullError>,
-    ) -> Result<Snapshot, PullError> {
-        let commit = objects.commit(tip)?;
+    fn verify(&mut self, target: Target, supply: &mut Supply) -> Result<Snapshot, PullError> {
+        let (tip, (commit, policies)) = (target.commit, supply.trust(target)?);
+        let signed = trust::judge_tip(&self.anchor, self.floor.as_ref(), &commit, &policies)?;
+        let (signatures, mut history, mut distance) = (signed.signatures(), TipHistory::new(target), 0);
+        let vouched = signed.count(|parent| {
+            distance += 1;
+            history.find(supply, parent, distance)
+        })?;
+        let mut known = std::mem::take(&mut self.known);
+        let tree = supply.fleet(target, &self.reading, self.disk(), &mut known)?;
+        if self.is_server() {
+            self.known = known;
+        }
         let floor = self.floor.as_ref();
-        let signed = trust::judge_tip(&self.anchor, floor, &commit, &objects.tree(&commit, Part::TRUST)?)?;
-        let (signatures, mut history) = (signed.signatures(), TipHistory::new(objects, deepen));
-        let vouched = signed.count(history.parents())?;
-        let tree = self.fleet_tree(objects, &commit)?;
         let next = match (vouched.step(floor.filter(|_| !self.moved), settings::epoch(&tree)?)?, floor) {
             (Step::Level(next), Some(floor)) => {
                 tracing::debug!(
                     "its policy and epoch are the floor's, so it must descend from {}",
                     floor.commit
                 );
-                history.prove_descent(&commit, floor).map(|()| next)?
+                history.prove_descent(supply, &commit, floor).map(|()| next)?
             }
             (Step::Ahead(next) | Step::Level(next), _) => next,
         };

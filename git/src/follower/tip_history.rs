@@ -2,54 +2,49 @@
 
 use trimtab_fleet::trust::{Commit, Floor};
 
-use crate::{
-    PullError,
-    objects::{Descent, Objects},
-};
+use super::supply::Supply;
+use crate::{PullError, objects::Descent, transfer::Target};
 
-pub(super) struct TipHistory<'a, F> {
-    /// What came with the tip.
-    first: &'a Objects,
-    deeper: Option<Objects>,
+pub(super) struct TipHistory<'a> {
+    tip: Target<'a>,
     depth: u32,
-    fetch: F,
 }
 
-impl<'a, F: FnMut(u32) -> Result<Option<Objects>, PullError>> TipHistory<'a, F> {
-    /// `fetch` gives the objects with the tip's history to a depth, or `None` if there is no more to get.
-    pub fn new(first: &'a Objects, fetch: F) -> Self {
-        Self { first, deeper: None, depth: 1, fetch }
-    }
-
-    fn objects(&self) -> &Objects {
-        self.deeper.as_ref().unwrap_or(self.first)
+impl<'a> TipHistory<'a> {
+    pub fn new(tip: Target<'a>) -> Self {
+        Self { tip, depth: 1 }
     }
 
     /// False if there is no more to get.
-    fn deepen(&mut self) -> Result<bool, PullError> {
+    fn deepen(&mut self, supply: &mut Supply) -> Result<bool, PullError> {
         self.depth = self.depth.saturating_mul(4);
-        self.deeper = (self.fetch)(self.depth)?;
-        Ok(self.deeper.is_some())
+        supply.deepen(self.tip, self.depth)
     }
 
-    /// Finds the tip's parent, then that one's parent, and so on.
-    pub fn parents(&mut self) -> impl FnMut(&str) -> Result<Option<Commit>, PullError> {
-        let mut distance = 0;
-        move |id| {
-            distance += 1;
-            loop {
-                match self.objects().parent(id)? {
-                    None if self.depth <= distance && self.deepen()? => {}
-                    found => return Ok(found),
-                }
+    /// The commit `id`, which lies `distance` behind the tip.
+    pub fn find(
+        &mut self,
+        supply: &mut Supply,
+        id: &str,
+        distance: u32,
+    ) -> Result<Option<Commit>, PullError> {
+        loop {
+            match supply.objects.parent(id)? {
+                None if self.depth <= distance && self.deepen(supply)? => {}
+                found => return Ok(found),
             }
         }
     }
 
-    pub fn prove_descent(&mut self, tip: &Commit, floor: &Floor) -> Result<(), PullError> {
-        let mut descent = self.objects().descent(tip, floor)?;
-        while matches!(descent, Descent::Open(_)) && self.deepen()? {
-            let deeper = self.objects().descent(tip, floor)?;
+    pub fn prove_descent(
+        &mut self,
+        supply: &mut Supply,
+        tip: &Commit,
+        floor: &Floor,
+    ) -> Result<(), PullError> {
+        let mut descent = supply.objects.descent(tip, floor)?;
+        while matches!(descent, Descent::Open(_)) && self.deepen(supply)? {
+            let deeper = supply.objects.descent(tip, floor)?;
             if deeper == descent {
                 return Err(PullError::Older(
                     "the host does not send the history that links its tip to the commit already verified: serve a full clone and push again, or raise `epoch`".into(),

@@ -32,6 +32,13 @@ impl Index {
         self.0.read_exact_at(&mut bytes, offset).map(|()| bytes)
     }
 
+    pub fn ids(&self) -> io::Result<Vec<Oid>> {
+        let count = u64::from(u32::from_be_bytes(self.read(IDS - 4)?));
+        (0..count)
+            .map(|row| Oid::from_bytes(&self.read::<20>(IDS + row * 20)?).map_err(io::Error::other))
+            .collect()
+    }
+
     pub fn find(&self, id: Oid) -> io::Result<Option<u64>> {
         let count = u64::from(u32::from_be_bytes(self.read(IDS - 4)?));
         let (mut low, mut high) = (0, count);

@@ -11,4 +11,8 @@ mod reader;
 mod store;
 mod writer;
 
-pub use self::{id::Hasher, store::Store, writer::Writer};
+pub use self::{
+    id::Hasher,
+    store::Store,
+    writer::{Writer, is_sealed},
+};

@@ -1,6 +1,7 @@
 //! Finding objects, packed or loose, in folders that are laid out as a repository's `objects`.
 
 use std::{
+    collections::HashSet,
     fs::{self, File},
     io::{self, BufRead, BufReader, Read},
     path::{Path, PathBuf},
@@ -30,10 +31,24 @@ impl Store {
         let files = folders.iter().filter_map(|folder| fs::read_dir(folder.join("pack")).ok()).flatten();
         let indexes =
             files.flatten().map(|file| file.path()).filter(|path| path.extension() == Some("idx".as_ref()));
-        let open = |index: PathBuf| {
-            Some((Arc::new(File::open(index.with_extension("pack")).ok()?), Index::open(&index).ok()?))
+        Self { folders: folders.into(), ..Self::of_packs(indexes, scratch) }
+    }
+
+    /// Each pack is named by either of its two files.
+    pub fn of_packs(packs: impl Iterator<Item = PathBuf>, scratch: &Path) -> Self {
+        let open = |pack: PathBuf| {
+            let index = Index::open(&pack.with_extension("idx")).ok()?;
+            Some((Arc::new(File::open(pack.with_extension("pack")).ok()?), index))
         };
-        Self { folders: folders.into(), packs: indexes.filter_map(open).collect(), scratch: scratch.into() }
+        Self { folders: Vec::new(), packs: packs.filter_map(open).collect(), scratch: scratch.into() }
+    }
+
+    pub fn packed_ids(&self) -> io::Result<HashSet<Oid>> {
+        let mut ids = HashSet::new();
+        for (_, index) in &self.packs {
+            ids.extend(index.ids()?);
+        }
+        Ok(ids)
     }
 
     /// The number of a pack that holds it, and its offset there.

@@ -6,7 +6,8 @@ use std::{
     io::{self, BufRead, BufReader, Read, Write},
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
-    time::{Instant, SystemTime},
+    sync::Arc,
+    time::Instant,
 };
 
 use aws_lc_rs::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY};
@@ -34,11 +35,23 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn create(folder: &Path) -> io::Result<Self> {
+    /// `name` is its file's until it is whole.
+    pub fn create(folder: &Path, name: &str) -> io::Result<Self> {
         record::make_folder(folder)?;
-        let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
-        let draft = Draft::create(File::open(folder)?, format!("draft-{time}"))?;
+        let draft = Draft::create(File::open(folder)?, name)?;
         Ok(Self { folder: folder.into(), draft, offsets: HashMap::new() })
+    }
+
+    /// Goes on with the start of a pack that was set aside, or left by a power cut. `each` is shown what that has.
+    pub fn resume(folder: &Path, name: &str, each: &mut dyn FnMut(&[u8])) -> io::Result<Self> {
+        let draft = Draft::resume(File::open(folder)?, name)?;
+        let writer = Self { folder: folder.into(), draft, offsets: HashMap::new() };
+        writer.read(0, writer.size(), each).map(|()| writer)
+    }
+
+    /// Leaves what has arrived on the disk, for [`Writer::resume`].
+    pub fn set_aside(self, name: &str) -> io::Result<()> {
+        self.draft.place(name)
     }
 
     pub fn size(&self) -> u64 {
@@ -50,12 +63,32 @@ impl Writer {
         self.draft.write_all(bytes)
     }
 
-    /// Finds the id of each object that was received. A base that the host has left out is added from `held`.
+    /// Finds the id of each object of a pack that has arrived whole. A base that the host has left out is added from `held`.
+    /// A delta whose base is nowhere is for another device's share, and gets no place in the index.
     ///
     /// Fails with `TimedOut` at the deadline: long chains of deltas can take time that grows with their square.
-    pub fn index(mut self, held: &Store, deadline: Instant) -> io::Result<()> {
+    pub fn index(self, held: &Store, deadline: Instant) -> io::Result<()> {
+        let (mut count, mut stated) = ([0; 4], [0; CHECKSUM]);
+        let end = self.size().saturating_sub(CHECKSUM as u64);
+        self.draft.file().read_exact_at(&mut count, SIGNATURE.len() as u64)?;
+        self.draft.file().read_exact_at(&mut stated, end)?;
+        let mut checksum = Context::new(&SHA1_FOR_LEGACY_USE_ONLY);
+        self.read(0, end, &mut |bytes| checksum.update(bytes))?;
+        if checksum.finish().as_ref() != stated {
+            return Err(damaged("its checksum is wrong"));
+        }
+        self.index_start((u32::from_be_bytes(count), end), held, deadline)
+    }
+
+    /// As [`Writer::index`], for the first `count` entries, which reach to `end`. Each id is worked out, so they need no checksum.
+    pub fn index_start(
+        mut self,
+        (count, end): (u32, u64),
+        held: &Store,
+        deadline: Instant,
+    ) -> io::Result<()> {
         let (hasher, mut recent) = (Hasher::new()?, Recent::default());
-        let mut deltas = self.read_entries(&hasher)?;
+        let mut deltas = self.read_entries(count, end, &hasher)?;
         while !deltas.is_empty() {
             let (count, mut waiting) = (deltas.len(), Vec::new());
             for offset in deltas {
@@ -75,19 +108,18 @@ impl Writer {
                 }
             }
             if waiting.len() == count {
-                return Err(damaged("a delta's base is missing"));
+                break;
             }
             deltas = waiting;
         }
-        self.seal()
+        if self.offsets.is_empty() { Ok(()) } else { self.seal().map(drop) }
     }
 
-    /// Notes the whole objects, checks and drops the checksum, and returns the offsets of the deltas.
-    fn read_entries(&mut self, hasher: &Hasher) -> io::Result<Vec<u64>> {
+    /// Notes the whole objects, drops what follows the entries, and returns the offsets of the deltas.
+    fn read_entries(&mut self, count: u32, end: u64, hasher: &Hasher) -> io::Result<Vec<u64>> {
         let pack = self.draft.file().clone();
-        let (mut count, mut offset, mut deltas) = ([0; 4], HEADER, Vec::new());
-        pack.read_exact_at(&mut count, SIGNATURE.len() as u64)?;
-        for _ in 0..u32::from_be_bytes(count) {
+        let (mut offset, mut deltas) = (HEADER, Vec::new());
+        for _ in 0..count {
             let entry = Entry::at(&pack, offset)?;
             let mut data = entry.data(&pack);
             if let Form::Whole(kind) = entry.form {
@@ -99,23 +131,20 @@ impl Writer {
             }
             offset = entry.data_offset + data.total_in();
         }
-        let (mut stated, mut checksum) = ([0; CHECKSUM], Context::new(&SHA1_FOR_LEGACY_USE_ONLY));
-        pack.read_exact_at(&mut stated, offset)?;
-        self.read(0, offset, &mut |bytes| checksum.update(bytes))?;
-        if self.size() != offset + CHECKSUM as u64 || checksum.finish().as_ref() != stated {
-            return Err(damaged("its checksum is wrong"));
+        if offset != end {
+            return Err(damaged("its entries do not fill it"));
         }
         self.draft.rewind_to(offset);
         Ok(deltas)
     }
 
-    /// Writes the pack from these objects of `store`, and fails once it is larger than `fits` allows.
+    /// Writes the pack from these objects of `store`, and fails once it is larger than `fits` allows. Returns its path.
     pub fn gather(
         mut self,
         store: &Store,
         ids: impl Iterator<Item = Oid>,
         fits: impl Fn(u64) -> bool,
-    ) -> io::Result<()> {
+    ) -> io::Result<PathBuf> {
         let missing = || damaged("an object is missing");
         let places = ids.map(|id| Ok((store.locate(id)?.ok_or_else(missing)?, id)));
         let mut places = places.collect::<io::Result<Vec<_>>>()?;
@@ -169,17 +198,11 @@ impl Writer {
     }
 
     fn read(&self, from: u64, to: u64, each: &mut dyn FnMut(&[u8])) -> io::Result<()> {
-        let mut reader = BufReader::new(Section::new(self.draft.file(), from..to));
-        while let bytes @ [_, ..] = reader.fill_buf()? {
-            let count = bytes.len();
-            each(bytes);
-            reader.consume(count);
-        }
-        Ok(())
+        read(self.draft.file(), from, to, each)
     }
 
     /// Completes the header and the checksum, and names the pack after that, as Git does. Nothing is synced.
-    fn seal(mut self) -> io::Result<()> {
+    fn seal(mut self) -> io::Result<PathBuf> {
         let offsets = std::mem::take(&mut self.offsets).into_iter();
         let mut rows: Vec<_> = offsets.map(|(id, offset)| Row { id, crc: 0, offset }).collect();
         rows.sort_unstable_by_key(|row| row.offset);
@@ -187,6 +210,9 @@ impl Writer {
         self.draft.file().write_all_at(&header, 0)?;
         let mut checksum = Context::new(&SHA1_FOR_LEGACY_USE_ONLY);
         checksum.update(&header);
+        self.read(HEADER, rows.first().map_or(HEADER, |first| first.offset), &mut |bytes| {
+            checksum.update(bytes)
+        })?;
         for at in 0..rows.len() {
             let (end, mut crc) = (rows.get(at + 1).map_or(self.size(), |next| next.offset), Crc::new());
             self.read(rows[at].offset, end, &mut |bytes| {
@@ -201,8 +227,31 @@ impl Writer {
         let mut index = Draft::create(File::open(&self.folder)?, "draft-index")?;
         index.write_all(&index::encode(rows, checksum.as_ref())?)?;
         self.draft.place(format!("pack-{name}.pack"))?;
-        index.place(format!("pack-{name}.idx"))
+        index.place(format!("pack-{name}.idx")).map(|()| self.folder.join(format!("pack-{name}.pack")))
     }
+}
+
+/// Whether a pack or an index ends in the checksum of the rest. After a power cut, one that was not synced may not.
+pub fn is_sealed(path: &Path) -> bool {
+    let check = || {
+        let file = Arc::new(File::open(path)?);
+        let (end, mut stated) = (file.metadata()?.len().saturating_sub(CHECKSUM as u64), [0; CHECKSUM]);
+        let mut checksum = Context::new(&SHA1_FOR_LEGACY_USE_ONLY);
+        file.read_exact_at(&mut stated, end)?;
+        read(&file, 0, end, &mut |bytes| checksum.update(bytes))?;
+        io::Result::Ok(checksum.finish().as_ref() == stated)
+    };
+    check().unwrap_or(false)
+}
+
+fn read(file: &Arc<File>, from: u64, to: u64, each: &mut dyn FnMut(&[u8])) -> io::Result<()> {
+    let mut reader = BufReader::new(Section::new(file, from..to));
+    while let bytes @ [_, ..] = reader.fill_buf()? {
+        let count = bytes.len();
+        each(bytes);
+        reader.consume(count);
+    }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -234,7 +283,7 @@ mod tests {
     }
 
     fn index(pack: &[u8], into: &Path, held: &[PathBuf]) -> io::Result<()> {
-        let mut writer = Writer::create(&into.join("pack"))?;
+        let mut writer = Writer::create(&into.join("pack"), "draft")?;
         writer.receive(pack)?;
         writer.index(&Store::open(held, into), Instant::now() + Duration::from_secs(600))
     }
@@ -257,16 +306,18 @@ mod tests {
             assert_git_agrees(repo, name);
         }
         let thin = sh(repo, "printf 'HEAD\\n^HEAD~\\n' | git pack-objects -q --revs --thin --stdout");
-        assert_eq!(
-            index(&thin, &repo.join("alone"), &[]).unwrap_err().to_string(),
-            "a delta's base is missing"
-        );
+        index(&thin, &repo.join("alone"), &[]).unwrap();
+        let has = |name: &str| {
+            let id = String::from_utf8(sh(repo, &format!("git rev-parse {name}"))).unwrap();
+            Store::open(&[repo.join("alone")], repo).object(id.trim().parse().unwrap()).unwrap().is_some()
+        };
+        assert_eq!(["HEAD", "HEAD:large"].map(has), [true, false], "a delta without its base is left out");
         index(&thin, &repo.join("thin"), &[repo.join("offsets")]).unwrap();
         assert_git_agrees(repo, "thin");
 
         let ids = String::from_utf8(sh(repo, "git rev-list --objects --no-object-names -1 HEAD")).unwrap();
         let store = Store::open(&["offsets", "thin"].map(|name| repo.join(name)), repo);
-        let writer = Writer::create(&repo.join("merged/pack")).unwrap();
+        let writer = Writer::create(&repo.join("merged/pack"), "draft").unwrap();
         writer.gather(&store, ids.lines().map(|id| id.parse().unwrap()), |_| true).unwrap();
         assert_git_agrees(repo, "merged");
     }
@@ -285,10 +336,13 @@ mod tests {
             let mut changed = body.to_vec();
             changed[at] ^= 1 << bit;
             changed.extend(aws_lc_rs::digest::digest(&SHA1_FOR_LEGACY_USE_ONLY, &changed).as_ref());
-            if index(&changed, &into, &[]).is_ok() {
+            if index(&changed, &into, &[]).is_ok()
+                && Store::open(std::slice::from_ref(&into), repo).packed_ids().unwrap().len() == 3
+            {
                 assert_git_agrees(repo, "into");
-                fs::remove_dir_all(&into).and_then(|()| fs::remove_file(repo.join("into.idx"))).unwrap();
+                fs::remove_file(repo.join("into.idx")).unwrap();
             }
+            fs::remove_dir_all(&into).unwrap();
         }
     }
 }

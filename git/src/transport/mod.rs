@@ -13,7 +13,7 @@ use trimtab_sys::web;
 use crate::{
     Address, PullError, Token,
     budget::{Budget, Excuse},
-    wire::{self, Capabilities, Commits, Incoming, Packets, Want},
+    wire::{self, Capabilities, Commits, Incoming, Packets, Request, Want},
 };
 
 /// How long a busy host is first left alone if it names no time.
@@ -64,6 +64,7 @@ pub struct Remote {
     received: u64,
     patience: web::Patience,
     is_unsure: bool,
+    is_advancing: bool,
 }
 
 enum Connection {
@@ -113,6 +114,7 @@ impl Remote {
             received: 0,
             patience: web::Patience::default(),
             is_unsure: false,
+            is_advancing: false,
         }
     }
 
@@ -132,7 +134,12 @@ impl Remote {
 
     /// Whether the last pull failed for a reason that says nothing against the link or the credentials.
     pub fn is_unsure(&self) -> bool {
-        self.is_unsure
+        self.is_unsure || self.is_advancing
+    }
+
+    /// Whether the last pull was cut off after it had got further, so that the next one has less to fetch.
+    pub fn is_advancing(&self) -> bool {
+        self.is_advancing
     }
 
     /// Has `talk` speak to the host, unless that has asked for patience.
@@ -213,40 +220,59 @@ impl Remote {
         Ok(tip)
     }
 
-    pub(crate) fn fetch(
-        &mut self,
-        want: Want,
-        budget: &Budget,
-        sink: impl FnMut(&[u8]) -> Result<(), PullError>,
-    ) -> Result<(), PullError> {
-        self.patiently(budget, |this| this.ask_for_pack(want, budget, sink))
+    /// What the host can do. It is greeted anew if the last conversation has ended.
+    pub(crate) fn capabilities(&mut self, budget: &Budget) -> Result<Capabilities, PullError> {
+        self.patiently(budget, |this| {
+            let session = this.take_session(budget)?;
+            Ok(this.session.insert(session).1.clone())
+        })
     }
 
-    fn ask_for_pack(
+    fn take_session(&mut self, budget: &Budget) -> Result<(Connection, Capabilities), PullError> {
+        match self.session.take() {
+            Some(session) => Ok(session),
+            None => self.connect("", budget).map(|(connection, capabilities, _)| (connection, capabilities)),
+        }
+    }
+
+    pub(crate) fn fetch(
         &mut self,
         want: Want,
         budget: &Budget,
         mut sink: impl FnMut(&[u8]) -> Result<(), PullError>,
     ) -> Result<(), PullError> {
-        let (mut connection, capabilities) = match self.session.take() {
-            Some(session) => session,
-            None => {
-                self.connect("", budget).map(|(connection, capabilities, _)| (connection, capabilities))?
-            }
-        };
-        tracing::debug!("fetching {want:?}");
         let mut commits = want.commits_only.then(Commits::default);
-        connection.ask(Some(wire::fetch_request(&capabilities, want)), budget, |packets| {
-            wire::read_pack(packets, |bytes| match &mut commits {
-                Some(commits) => commits.feed(bytes),
-                None => sink(bytes).map(ControlFlow::Continue),
-            })
+        self.request(want.into(), 0, budget, |bytes| match &mut commits {
+            Some(commits) => commits.feed(bytes),
+            None => sink(bytes).map(ControlFlow::Continue),
         })?;
-        // An SSH connection is spent after a pack in version 0, and after one that was not read to its end.
-        if matches!(connection, Connection::Http(_)) || (capabilities.version_2 && !want.commits_only) {
-            self.session = Some((connection, capabilities));
-        }
         commits.map_or(Ok(()), |commits| sink(&commits.into_pack()))
+    }
+
+    /// Passes the pack to `sink`, from `skip` bytes on, until that breaks.
+    pub(crate) fn request(
+        &mut self,
+        request: Request,
+        skip: u64,
+        budget: &Budget,
+        mut sink: impl FnMut(&[u8]) -> Result<ControlFlow<()>, PullError>,
+    ) -> Result<(), PullError> {
+        self.patiently(budget, |this| {
+            let (mut connection, capabilities) = this.take_session(budget)?;
+            match request {
+                Request::Commit(want, omit) => tracing::debug!("fetching {want:?}, leaving out {omit:?}"),
+                Request::Objects(ids) => tracing::debug!("fetching {} objects, from byte {skip}", ids.len()),
+            }
+            let mut is_spent = !capabilities.version_2;
+            connection.ask(Some(wire::encode(&capabilities, request, skip)), budget, |packets| {
+                wire::read_pack(packets, |bytes| sink(bytes).inspect(|flow| is_spent |= flow.is_break()))
+            })?;
+            // An SSH connection is spent after a pack in version 0, and after one that was not read to its end.
+            if matches!(connection, Connection::Http(_)) || !is_spent {
+                this.session = Some((connection, capabilities));
+            }
+            Ok(())
+        })
     }
 
     /// Ends the pull: lets go of any ssh process, and names the repo in a failure to reach it.
@@ -256,6 +282,7 @@ impl Remote {
         budget: &Budget,
     ) -> Result<T, PullError> {
         self.received = budget.spent();
+        self.is_advancing = result.is_err() && budget.is_advancing();
         self.session.take_if(|(connection, _)| matches!(connection, Connection::Ssh(_)));
         result.map_err(|error| {
             let prefix = if error.is_verdict() {

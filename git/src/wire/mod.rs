@@ -22,8 +22,32 @@ pub struct Capabilities {
     pub version_2: bool,
     shallow: bool,
     filter: bool,
+    /// In version 0, it serves more than what its refs point at.
+    any_object: bool,
+    resumes: bool,
     /// In version 0, the options of [`V0_OPTIONS`] that the host offers.
     options: Vec<&'static str>,
+}
+
+/// How a host calls itself if it can leave out the start of a pack, as a server's mirror can.
+pub const RESUMING_AGENT: &str = "trimtab-mirror";
+/// The argument that asks for that, before a number of bytes. Git itself ignores it.
+pub const SKIP: &str = "server-option=skip=";
+
+impl Capabilities {
+    /// Whether it may be asked for single trees and files.
+    pub(crate) fn serves_objects(&self) -> bool {
+        self.version_2 || self.any_object
+    }
+
+    /// Whether it can send a commit or a tree without what that points at.
+    pub(crate) fn filters(&self) -> bool {
+        self.filter && self.shallow
+    }
+
+    pub(crate) fn resumes(&self) -> bool {
+        self.version_2 && self.resumes
+    }
 }
 
 /// Its name in version 0.1.0.
@@ -44,6 +68,28 @@ pub struct Want<'a> {
     pub depth: u32,
     /// Trees and files may be left out.
     pub commits_only: bool,
+}
+
+/// What one fetch asks for.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Request<'a> {
+    Commit(Want<'a>, Omit),
+    /// Each without what it points at, where the host can do that.
+    Objects(&'a [String]),
+}
+
+/// What a host that filters leaves out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Omit {
+    Nothing,
+    Files,
+    TreesAndFiles,
+}
+
+impl<'a> From<Want<'a>> for Request<'a> {
+    fn from(want: Want<'a>) -> Self {
+        Self::Commit(want, if want.commits_only { Omit::TreesAndFiles } else { Omit::Nothing })
+    }
 }
 
 pub fn is_commit_id(text: &str) -> bool {
@@ -72,6 +118,8 @@ pub fn read_greeting(
         _ => {
             capabilities.shallow |= capability == "shallow";
             capabilities.filter |= capability == "filter";
+            capabilities.any_object |= capability == "allow-reachable-sha1-in-want";
+            capabilities.resumes |= capability.strip_prefix("agent=") == Some(RESUMING_AGENT);
             capabilities.options.extend(V0_OPTIONS.iter().find(|option| **option == capability));
             Ok(())
         }
@@ -124,43 +172,45 @@ pub(crate) fn tip_in(line: &str, branch: &str) -> Option<String> {
 
 /// The whole negotiation in one request: with at most one commit held, there is nothing to find out.
 pub fn fetch_request(capabilities: &Capabilities, want: Want) -> Vec<u8> {
-    let filter = want.commits_only && capabilities.filter;
+    encode(capabilities, want.into(), 0)
+}
+
+/// The answer is to begin `skip` bytes into its pack.
+pub(crate) fn encode(capabilities: &Capabilities, request: Request, skip: u64) -> Vec<u8> {
+    let (ids, depth, have, omit): (Vec<&str>, _, _, _) = match request {
+        Request::Commit(want, omit) => (vec![want.tip], want.depth, want.have, omit),
+        Request::Objects(ids) => (ids.iter().map(String::as_str).collect(), 0, None, Omit::TreesAndFiles),
+    };
+    let filter = match omit {
+        Omit::Files if capabilities.filter => Some("filter blob:none"),
+        Omit::TreesAndFiles if capabilities.filter => Some("filter tree:0"),
+        _ => None,
+    };
     let mut limits = String::new();
-    if capabilities.shallow && want.depth > 0 {
-        limits.extend(want.have.map(|have| line(&format!("shallow {have}"))));
-        limits += &line(&format!("deepen {}", want.depth));
+    if capabilities.shallow && depth > 0 {
+        limits.extend(have.map(|have| line(&format!("shallow {have}"))));
+        limits += &line(&format!("deepen {depth}"));
     }
-    limits.extend(filter.then(|| line("filter tree:0")));
+    limits.extend(filter.map(line));
     // A host that cannot be told where our history ends would take all of it as held.
-    let have = want
-        .have
-        .filter(|_| capabilities.shallow || want.depth == 0)
-        .map(|have| line(&format!("have {have}")))
-        .unwrap_or_default();
-    let wanted = |option: &&str| *option != "thin-pack" || !want.commits_only;
-    let (tip, done) = (want.tip, line("done"));
+    let have = have.filter(|_| capabilities.shallow || depth == 0);
+    let end = have.map(|have| line(&format!("have {have}"))).unwrap_or_default() + &line("done");
+    let wanted = |option: &&str| *option != "thin-pack" || omit != Omit::TreesAndFiles;
+    let wants = |from: usize| ids.iter().skip(from).map(|id| line(&format!("want {id}"))).collect::<String>();
 
     let request = if capabilities.version_2 {
+        let skip = if skip > 0 { line(&format!("{SKIP}{skip}")) } else { String::new() };
         let options: String = V2_OPTIONS.into_iter().filter(wanted).map(line).collect();
-        [
-            &line("command=fetch"),
-            DELIMITER,
-            &options,
-            &line(&format!("want {tip}")),
-            &limits,
-            &have,
-            &done,
-            FLUSH,
-        ]
-        .concat()
+        [&line("command=fetch"), &skip, DELIMITER, &options, &wants(0), &limits, &end, FLUSH].concat()
     } else {
         let options =
             V0_OPTIONS.into_iter().filter(|option| capabilities.options.contains(option)).filter(wanted);
         let options: Vec<_> = options
             .chain(capabilities.shallow.then_some("shallow"))
-            .chain(filter.then_some("filter"))
+            .chain(filter.map(|_| "filter"))
             .collect();
-        [&line(&format!("want {tip} {}", options.join(" "))), &limits, FLUSH, &have, &done].concat()
+        let first = line(&format!("want {} {}", ids.first().unwrap_or(&""), options.join(" ")));
+        [&first, &wants(1), &limits, FLUSH, &end].concat()
     };
     request.into()
 }

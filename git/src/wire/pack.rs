@@ -31,6 +31,10 @@ pub struct Scanner {
     /// How many entries at the front are commits, and the offset at which those end.
     commits: (u32, usize),
     past_commits: bool,
+    /// The same for all entries that have arrived whole.
+    whole: (u32, usize),
+    /// How many times a device's limits on a whole pack are allowed, if more than once.
+    factor: u32,
 }
 
 fn damaged() -> PullError {
@@ -58,6 +62,15 @@ fn split_number(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
 }
 
 impl Scanner {
+    pub(crate) fn allowing(factor: u32) -> Self {
+        Self { factor, ..Self::default() }
+    }
+
+    /// How many entries have arrived whole, and the offset at which those end.
+    pub(crate) fn whole(&self) -> (u32, u64) {
+        (self.whole.0, self.whole.1 as u64)
+    }
+
     pub fn feed(&mut self, mut bytes: &[u8]) -> Result<(), PullError> {
         while let Some(&byte) = bytes.first().filter(|_| self.remaining != Some(0)) {
             let used =
@@ -73,8 +86,9 @@ impl Scanner {
             let Some(header) = self.head.first_chunk::<HEADER>() else { return Ok(()) };
             let &[b'P', b'A', b'C', b'K', _, _, _, _, a, b, c, d] = header else { return Err(damaged()) };
             let count = u32::from_be_bytes([a, b, c, d]);
-            if count > PACK_OBJECTS {
-                return Err(over(format!("{PACK_OBJECTS} objects in one fetch")));
+            let most = PACK_OBJECTS * self.factor.max(1);
+            if count > most {
+                return Err(over(format!("{most} objects in one fetch")));
             }
             (self.remaining, self.commits) = (Some(count), (0, HEADER));
             self.head.clear();
@@ -129,11 +143,13 @@ impl Scanner {
             return Err(too_large());
         }
         self.unpacked += size;
-        if self.unpacked > UNPACKED_BYTES {
-            return Err(over(format!("{} MiB once unpacked", UNPACKED_BYTES / MIB)));
+        let most = UNPACKED_BYTES * u64::from(self.factor.max(1));
+        if self.unpacked > most {
+            return Err(over(format!("{} MiB once unpacked", most / MIB)));
         }
+        self.whole = (self.whole.0 + 1, self.consumed + used);
         if !self.past_commits {
-            self.commits = (self.commits.0 + 1, self.consumed + used);
+            self.commits = self.whole;
         }
         (self.open, self.remaining) = (None, self.remaining.map(|remaining| remaining - 1));
         self.head.clear();

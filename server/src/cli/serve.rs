@@ -26,12 +26,13 @@ use crate::{
     auth::{Auth, Nonces, Tokens},
     command::Commands,
     counters::Counters,
+    devices::Census,
     http::{self, DeviceService, OperatorService, Tls, TrustedProxy},
     intake::Intake,
     jobs::{
         adviser::{self, Adviser},
         alerts::{self, Alerts},
-        bridge, maintenance, replication, review, watch,
+        bridge, census, maintenance, replication, review, watch,
     },
     query::Queries,
     repo::{Mirror, RepoFollower},
@@ -122,10 +123,21 @@ pub fn serve(options: Serve) -> Result<()> {
     let rollout = Arc::new(RolloutController::new(state.clone()));
     rollout.review()?;
 
+    let census = Arc::new(Census::default());
     let settings = adviser.as_ref().map(|adviser| adviser.settings.clone());
     let intake = Intake { state: state.clone(), rollout: rollout.clone(), counters: counters.clone() };
-    let queries = Queries { state: state.clone(), counters: counters.clone(), adviser: settings.clone() };
-    let commands = Commands { state: state.clone(), rollout: rollout.clone(), adviser: settings };
+    let queries = Queries {
+        state: state.clone(),
+        census: census.clone(),
+        counters: counters.clone(),
+        adviser: settings.clone(),
+    };
+    let commands = Commands {
+        state: state.clone(),
+        census: census.clone(),
+        rollout: rollout.clone(),
+        adviser: settings,
+    };
     let router = http::router(
         DeviceService::new(auth.clone(), intake, mirror.clone(), options.hint_rate),
         OperatorService::new(
@@ -139,16 +151,18 @@ pub fn serve(options: Serve) -> Result<()> {
 
     if !targets.is_empty() {
         let client = web::client(&access.web).map_err(|message| anyhow!(message))?;
-        let alerts = Alerts::new(state.clone(), counters, targets, client);
+        let alerts = Alerts::new(state.clone(), census.clone(), counters, targets, client);
         thread::spawn(|| alerts.run(runtime.handle()));
     }
     if let Some(adviser) = adviser {
-        spawn_job(&state, |state| adviser.run(state, runtime.handle()));
+        let census = census.clone();
+        spawn_job(&state, move |state| adviser.run(state, &census, runtime.handle()));
     }
     let remote = Remote::new(access, runtime.handle().clone());
     let follower =
         RepoFollower::new(state.clone(), rollout.clone(), mirror, &options.data, options.branch, remote);
     thread::spawn(move || follower.run(options.poll.get()));
+    spawn_job(&state, move |state| census::run(state, &census));
     spawn_job(&state, move |state| review::run(state, &rollout));
     spawn_job(&state, move |state| maintenance::run(state, &auth));
     if state.store.is_shared() {

@@ -9,7 +9,10 @@ use trimtab_protocol::{
     text::clipped,
 };
 
-use super::view::DeviceView;
+use super::{
+    cohorts::{Cohort, Cohorts},
+    view::DeviceView,
+};
 use crate::presence::pattern;
 
 pub const DUPLICATE: &str = "two machines report under this identity, so a card was cloned after its first boot: give one an id of its own, and run `trimtab-agent identity --reset` on it";
@@ -54,7 +57,18 @@ impl Kind {
 pub struct CauseGroup<'g> {
     pub kind: Kind,
     pub cause: Cause,
-    pub devices: Vec<&'g DeviceView<'g>>,
+    pub count: usize,
+    /// By the id of each one's first device.
+    pub cohorts: Vec<&'g Cohort<'g>>,
+}
+
+impl<'g> CauseGroup<'g> {
+    /// The lowest `count` of its ids, in order.
+    pub fn first_ids(&self, count: usize) -> Vec<&'g str> {
+        let mut ids: Vec<_> = self.cohorts.iter().take(count).flat_map(|own| own.ids().take(count)).collect();
+        ids.sort_unstable();
+        ids.into_iter().take(count).map(|(_, id)| id).collect()
+    }
 }
 
 pub fn of(view: &DeviceView) -> Option<Cause> {
@@ -99,22 +113,23 @@ pub fn is_gap(view: &DeviceView) -> bool {
 }
 
 /// Those that fail come before the silent, and then the most widespread first.
-pub fn grouped<'g>(views: impl IntoIterator<Item = &'g DeviceView<'g>>) -> Vec<CauseGroup<'g>> {
+pub fn grouped<'g>(all: &'g Cohorts<'g>) -> Vec<CauseGroup<'g>> {
     let (mut groups, mut by_id, mut by_text) = (Vec::new(), HashMap::new(), HashMap::new());
-    for ((kind, sentence), view) in views.into_iter().filter_map(|view| Some((diagnose(view)?, view))) {
+    for ((kind, sentence), view) in all.iter().filter_map(|view| Some((diagnose(view)?, view))) {
         // Most devices share their whole sentence with others, and its pattern needs to be worked out only once.
         let device = if sentence.contains(view.id) { view.id } else { "" };
         let index = *by_text.entry((kind.as_str(), sentence, device)).or_insert_with(|| {
             let cause = kind.cause(sentence, view.id);
             *by_id.entry(cause.id.clone()).or_insert_with(|| {
-                groups.push(CauseGroup { kind, cause, devices: Vec::new() });
+                groups.push(CauseGroup { kind, cause, count: 0, cohorts: Vec::new() });
                 groups.len() - 1
             })
         });
-        groups[index].devices.push(view);
+        groups[index].count += view.count();
+        groups[index].cohorts.push(view);
     }
-    groups.sort_by_key(|CauseGroup { devices, .. }| {
-        (devices[0].standing, Reverse(devices.len()), devices[0].id)
+    groups.sort_by_key(|CauseGroup { count, cohorts, .. }| {
+        (cohorts[0].standing, Reverse(*count), cohorts[0].id)
     });
     groups
 }

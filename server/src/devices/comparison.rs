@@ -3,6 +3,9 @@
 use std::cmp::Ordering;
 
 use trimtab_fleet::duration::Span;
+use trimtab_protocol::vitals::folded;
+
+use crate::presence::ReceivedReport;
 
 const WORDS: [(&str, &str); 4] = [("over", ">"), ("above", ">"), ("under", "<"), ("below", "<")];
 
@@ -30,8 +33,12 @@ impl<'a> Comparison<'a> {
         (!vital.is_empty()).then_some(Self { vital, operator, value })
     }
 
+    pub fn is_met_by(&self, last: &ReceivedReport) -> bool {
+        self.holds_for(last.vital(folded(self.vital)))
+    }
+
     /// A device that does not have the vital meets no condition on it.
-    pub fn holds_for(&self, value: Option<f64>) -> bool {
+    fn holds_for(&self, value: Option<f64>) -> bool {
         value.and_then(|value| value.partial_cmp(&self.value)).is_some_and(|order| {
             self.operator.contains(match order {
                 Ordering::Less => '<',

@@ -8,11 +8,15 @@ use trimtab_protocol::{
     vitals::Vitals,
 };
 
-use super::{cause, view::DeviceView};
+use super::{
+    cause,
+    view::{Condition, DeviceView},
+};
 use crate::{clock::now, presence::GapKey, state::FleetSnapshot};
 
 pub fn describe(view: &DeviceView, snapshot: &FleetSnapshot) -> Device {
-    let DeviceView { id, entry, liveness, link, standing, at_tip, wave, .. } = view;
+    let DeviceView { id, entry, condition: Condition { liveness, link, standing, at_tip, wave, .. }, .. } =
+        view;
     let known = Device {
         device: (*id).into(),
         labels: Labels::clone(&entry.labels),
@@ -33,7 +37,7 @@ pub fn describe(view: &DeviceView, snapshot: &FleetSnapshot) -> Device {
         let reason = cause::why_never_seen(view);
         return Device { reasons: [("link".into(), reason.into())].into(), ..known };
     };
-    let mut status = last.report.status.clone();
+    let mut status = last.status();
     status.reasons.remove("link");
     if *link != Link::Online {
         let silent = span(now() - last.received);
@@ -75,7 +79,7 @@ pub fn describe(view: &DeviceView, snapshot: &FleetSnapshot) -> Device {
         digest: last.report.digest,
         facts: last.report.facts.clone(),
         duplicate: liveness.duplicate.as_ref().map(|duplicate| Duplicate {
-            status: duplicate.report.status.clone(),
+            status: duplicate.status(),
             last_seen: duplicate.received,
             facts: duplicate.report.facts.clone(),
         }),

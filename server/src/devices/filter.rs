@@ -1,6 +1,6 @@
 //! Choosing devices by a URL's query, the same way for the pages, the API and the export.
 
-use std::borrow::Borrow;
+use std::ops::Range;
 
 use trimtab_protocol::{
     text::{clipped, suggestion},
@@ -9,8 +9,10 @@ use trimtab_protocol::{
 
 use super::{
     cause,
+    cohorts::Cohorts,
     comparison::{Comparison, compact},
-    search, sorting,
+    search,
+    sorting::{self, Ties},
     view::DeviceView,
 };
 use crate::{
@@ -34,6 +36,25 @@ pub const STATUSES: [(&str, &[&str]); 5] = [
 /// A device must meet every term, but for `sort` and `order`, which arrange the devices.
 #[derive(Clone, Default)]
 pub struct Filter(pub Vec<(String, String)>);
+
+fn meets(view: &DeviceView, snapshot: &FleetSnapshot, key: &str, value: &str) -> bool {
+    match key {
+        "q" => search::words(value).all(|word| search::finds(&word, view, snapshot)),
+        "status" => view.standing.as_str() == value || view.axes().iter().any(|(_, own)| *own == Some(value)),
+        "label" => value
+            .split_once('=')
+            .is_some_and(|(name, value)| view.entry.labels.get(name).is_some_and(|own| own == value)),
+        "vital" => Comparison::parse(value)
+            .is_some_and(|own| view.liveness.last.iter().any(|last| own.is_met_by(last))),
+        "sort" | "order" => true,
+        "wave" => snapshot.rollout.as_ref().is_some_and(|rollout| rollout.name_of(view.wave) == value),
+        "cause" => cause::of(view).is_some_and(|cause| cause.id == value),
+        "gap" => view.open_gaps().any(|(key, _)| key.id == value),
+        _ => view.versions().any(|(name, version)| {
+            value.strip_prefix(name).and_then(|rest| rest.strip_prefix('=')) == Some(version)
+        }),
+    }
+}
 
 impl Filter {
     /// `query` is what follows the `?` of a URL. Keys that are not a filter's are left out.
@@ -78,27 +99,27 @@ impl Filter {
     }
 
     pub fn selects(&self, view: &DeviceView, snapshot: &FleetSnapshot) -> bool {
-        let labels = &view.entry.labels;
-        let is_label = |term: &str| {
-            term.split_once('=').is_some_and(|(name, value)| labels.get(name).is_some_and(|own| own == value))
-        };
-        let meets = |word: &str| {
-            Comparison::parse(word).is_some_and(|own| own.holds_for(view.vital(folded(own.vital))))
-        };
-        self.0.iter().all(|(key, value)| match key.as_str() {
-            "q" => search::words(value).all(|word| search::finds(&word, view, snapshot)),
-            "status" => {
-                view.standing.as_str() == value || view.axes().iter().any(|(_, own)| *own == Some(value))
+        self.0.iter().all(|(key, value)| meets(view, snapshot, key, value))
+    }
+
+    /// The devices of `all` that it selects. Only a search and a condition on a vital look at single devices.
+    pub fn choose<'a>(&self, all: &Cohorts<'a>) -> Cohorts<'a> {
+        let mut terms: Vec<_> = self.0.iter().collect();
+        // Those come last, when fewer devices are left.
+        terms.sort_by_key(|(key, _)| matches!(key.as_str(), "q" | "vital"));
+        terms.into_iter().fold(all.clone(), |chosen, (key, value)| match key.as_str() {
+            "q" => search::words(value).fold(chosen, |chosen, word| search::found(&word, &chosen)),
+            "label" => {
+                let label =
+                    value.split_once('=').and_then(|(name, value)| all.inventory().with_label(name, value));
+                chosen.narrowed(|cohort| cohort.within(label?))
             }
-            "label" => is_label(value),
-            "vital" => meets(value),
-            "sort" | "order" => true,
-            "wave" => snapshot.rollout.as_ref().is_some_and(|rollout| rollout.name_of(view.wave) == value),
-            "cause" => cause::of(view).is_some_and(|cause| cause.id == *value),
-            "gap" => view.open_gaps().any(|(key, _)| key.id == *value),
-            _ => view.versions().any(|(name, version)| {
-                value.strip_prefix(name).and_then(|rest| rest.strip_prefix('=')) == Some(version)
-            }),
+            "vital" => {
+                let comparison = Comparison::parse(value);
+                let is_met = |own: &u32| chosen.read(*own, |last| Some(comparison.as_ref()?.is_met_by(last)));
+                chosen.within(&chosen.members().iter().filter(|own| is_met(own) == Some(true)).collect())
+            }
+            _ => chosen.such_that(|view| meets(view, all.snapshot, key, value)),
         })
     }
 
@@ -128,11 +149,10 @@ impl Filter {
         Some((name, self.get("order").unwrap_or(sorting::usual_order(name))))
     }
 
-    pub fn arrange<'v, V: Borrow<DeviceView<'v>>>(&self, views: Vec<V>) -> Vec<V> {
-        match self.sorting() {
-            Some((name, order)) => sorting::sorted(views, name, order == "asc"),
-            None => views,
-        }
+    /// The devices in `rows` of the list, in its order.
+    pub fn page<'a>(&self, chosen: &Cohorts<'a>, ties: Ties, rows: Range<usize>) -> Vec<DeviceView<'a>> {
+        let sorting = self.sorting().map(|(name, order)| (name, order == "asc"));
+        chosen.views(sorting::page(chosen, sorting, ties, rows))
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {

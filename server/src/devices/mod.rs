@@ -1,6 +1,8 @@
 //! How each device is doing, from its inventory entry and what has been heard of it.
 
 pub mod cause;
+mod census;
+mod cohorts;
 mod comparison;
 mod describe;
 mod filter;
@@ -10,6 +12,8 @@ pub mod sorting;
 mod view;
 
 pub use self::{
+    census::Census,
+    cohorts::{Cohort, Cohorts},
     describe::describe,
     filter::{Filter, STATUSES},
     offers::find,

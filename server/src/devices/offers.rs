@@ -16,7 +16,13 @@ pub fn find<'a>(presence: &PresenceTable, snapshot: &'a FleetSnapshot, id: &str)
     views_from(presence, snapshot, id).next().filter(|view| view.id == id).ok_or_else(|| {
         let nearest = closest(
             id,
-            snapshot.repo.inventory.devices.keys().map(String::as_str).filter(|id| snapshot.covers(id)),
+            snapshot
+                .repo
+                .inventory
+                .devices
+                .iter()
+                .map(|(id, _)| id.as_str())
+                .filter(|id| snapshot.covers(id)),
         );
         let hint = nearest.map(|other| format!(": did you mean {other}?")).unwrap_or_default();
         Error::NotFound(match snapshot.scope.is_whole_fleet() {

@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 
-use trimtab_protocol::{api::Pending, status::Link, vitals::folded};
+use roaring::{MultiOps, RoaringBitmap};
+use trimtab_protocol::{api::Pending, status::Link};
 use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 
-use super::{cause, comparison::Comparison, view::DeviceView};
+use super::{cause, cohorts::Cohorts, comparison::Comparison, view::DeviceView};
 use crate::state::FleetSnapshot;
 
 /// Without letter case and accents.
@@ -40,25 +41,52 @@ pub fn words(text: &str) -> impl Iterator<Item = Cow<'_, str>> {
         .filter(|word| !word.is_empty())
 }
 
-/// It runs for every device of the fleet, so it reads a report only for a word that may be in one.
+/// Whether `word` is `NAME=VALUE` for this pair. Of `site=New York`, the word has only `New`, and the next finds `York`.
+fn names(word: &str, (name, value): (&str, &str)) -> bool {
+    word.split_once('=').is_some_and(|(sought, start)| {
+        (is_same(name, sought) || name.split_once(':').is_some_and(|(_, own)| is_same(own, sought)))
+            && value.split(' ').next().is_some_and(|first| is_same(first, start))
+    })
+}
+
+fn is_in_label(word: &str, name: &str, value: &str) -> bool {
+    has(value, word) || names(word, (name, value))
+}
+
 pub fn finds(word: &str, view: &DeviceView, snapshot: &FleetSnapshot) -> bool {
-    let (labels, report) = (&view.entry.labels, view.report());
-    let named = || {
-        let wave = snapshot
-            .rollout
-            .as_ref()
-            .filter(|rollout| rollout.has_waves())
-            .map(|rollout| rollout.name_of(view.wave));
-        let labels = labels.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-        labels.chain(view.versions()).chain(wave.map(|wave| ("wave", wave)))
+    has(view.id, word)
+        || view.entry.labels.iter().any(|(name, value)| is_in_label(word, name, value))
+        || is_in_condition(word, view, snapshot)
+        || Comparison::parse(word)
+            .is_some_and(|own| view.liveness.last.iter().any(|last| own.is_met_by(last)))
+}
+
+/// The devices of `all` for which [`finds`] holds. It reads the id of each that no cohort and no label has matched.
+pub fn found<'a>(word: &str, all: &Cohorts<'a>) -> Cohorts<'a> {
+    let (list, comparison) = (all.inventory(), Comparison::parse(word));
+    let labels = list.by_label().iter().flat_map(|(name, values)| {
+        values.iter().filter(|(value, _)| is_in_label(word, name, value)).map(|(_, members)| members)
+    });
+    let alike = all.iter().filter(|cohort| is_in_condition(word, cohort, all.snapshot));
+    let sets: Vec<&RoaringBitmap> = labels.chain(alike.map(|cohort| cohort.members())).collect();
+    let matched = sets.union();
+    let has_it = |position: &u32| {
+        has(list.at(*position).0, word)
+            || comparison
+                .as_ref()
+                .is_some_and(|own| all.read(*position, |last| Some(own.is_met_by(last))) == Some(true))
     };
-    // Of `site=New York`, this word has only `New`. The next finds `York`.
-    let is_named = |(name, value): (&str, &str)| {
-        let is_it =
-            |own: &str| is_same(own, name) || own.split_once(':').is_some_and(|(_, own)| is_same(own, name));
-        named().any(|(own, whole)| {
-            is_it(own) && whole.split(' ').next().is_some_and(|first| is_same(first, value))
-        })
+    let others: RoaringBitmap = (all.members() - &matched).into_iter().filter(has_it).collect();
+    all.within(&(matched | others))
+}
+
+/// It looks only at what the devices of a cohort have in common.
+fn is_in_condition(word: &str, view: &DeviceView, snapshot: &FleetSnapshot) -> bool {
+    let report = view.report();
+    let is_named = || {
+        let rollout = snapshot.rollout.as_ref().filter(|rollout| rollout.has_waves());
+        let wave = rollout.map(|rollout| ("wave", rollout.name_of(view.wave)));
+        view.versions().chain(wave).any(|pair| names(word, pair))
     };
     let marks = [view.entry.pin.as_ref().map(|_| "pinned"), view.entry.retired.then_some("retired")];
     let mut states =
@@ -82,11 +110,8 @@ pub fn finds(word: &str, view: &DeviceView, snapshot: &FleetSnapshot) -> bool {
             || (may_be_version
                 && view.versions().any(|(name, version)| name != "commit" && is_version_in(version, word)))
     };
-    has(view.id, word)
-        || labels.values().any(|value| has(value, word))
-        || states.any(|state| state.is_some_and(|state| state.eq_ignore_ascii_case(word)))
-        || word.split_once('=').is_some_and(is_named)
-        || Comparison::parse(word).is_some_and(|own| own.holds_for(view.vital(folded(own.vital))))
+    states.any(|state| state.is_some_and(|state| state.eq_ignore_ascii_case(word)))
+        || (word.contains('=') && is_named())
         || is_said()
         || is_version()
 }

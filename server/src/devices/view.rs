@@ -1,5 +1,7 @@
 //! A device's inventory entry beside what was last heard of it. It copies nothing large, so a page can have all of them.
 
+use std::ops::Deref;
+
 use trimtab_protocol::{
     api::{Standing, axes},
     gap::Gap,
@@ -10,13 +12,30 @@ use trimtab_protocol::{
 
 use crate::{
     inventory::InventoryEntry,
-    presence::{GapKey, Liveness, PresenceTable, ReceivedReport, ReportSummary, ValueHash},
+    presence::{GapKey, Liveness, Moment, PresenceTable, ReceivedReport, ReportSummary, ValueHash},
     state::FleetSnapshot,
 };
 
+#[derive(Clone)]
 pub struct DeviceView<'a> {
+    /// In the inventory.
+    pub position: u32,
     pub id: &'a str,
     pub entry: &'a InventoryEntry,
+    pub(super) condition: Condition,
+}
+
+impl Deref for DeviceView<'_> {
+    type Target = Condition;
+
+    fn deref(&self) -> &Condition {
+        &self.condition
+    }
+}
+
+/// How a device is doing at one moment.
+#[derive(Clone)]
+pub struct Condition {
     pub liveness: Liveness,
     pub link: Link,
     /// It is overdue only because the server was away.
@@ -41,14 +60,26 @@ pub fn views_from<'a>(
     snapshot: &'a FleetSnapshot,
     first: &str,
 ) -> impl Iterator<Item = DeviceView<'a>> {
-    let (inventory, moment) = (&snapshot.repo.inventory, presence.moment());
+    views_at(presence, snapshot, snapshot.repo.inventory.devices.position_from(first), presence.moment())
+}
+
+/// From the position `start` on.
+pub(super) fn views_at<'a>(
+    presence: &PresenceTable,
+    snapshot: &'a FleetSnapshot,
+    start: u32,
+    moment: Moment,
+) -> impl Iterator<Item = DeviceView<'a>> {
+    let inventory = &snapshot.repo.inventory;
+    let rest =
+        (start..inventory.devices.len() as u32).map(|position| (position, inventory.devices.at(position)));
+    let first = rest.clone().next().map_or("", |(_, (id, _))| id);
     let tip = inventory.commit.as_ref().map(ValueHash::of);
     // All are sorted by id, so they are gone through side by side. The tip is first.
     let releases = snapshot.rollout.iter().flat_map(|rollout| rollout.releases());
     let mut releases: Vec<_> = releases.map(|release| release.in_order(first)).collect();
-    let in_scope =
-        inventory.devices.range(first.to_owned()..).filter(|(_, entry)| snapshot.scope.covers(&entry.labels));
-    in_scope.map(move |(id, entry)| {
+    let in_scope = rest.filter(|(_, (_, entry))| snapshot.scope.covers(&entry.labels));
+    in_scope.map(move |(position, (id, entry))| {
         let mut placements = releases.iter_mut().map(|placement_of| placement_of(id));
         let placement = placements.next().flatten();
         let wave = placements.flatten().chain(placement).map(|placement| placement.wave).max().unwrap_or(0);
@@ -56,9 +87,7 @@ pub fn views_from<'a>(
         let liveness = presence.lock(id, &entry.presence).liveness(heartbeat, moment);
         let summary = liveness.last.as_ref().map(|last| last.summary);
         let wanted = placement.and_then(|placement| placement.digest);
-        let mut view = DeviceView {
-            id,
-            entry,
+        let condition = Condition {
             link: liveness.last.as_ref().map_or(Link::NeverSeen, |last| last.link(moment.now)),
             is_excused: liveness.last.as_ref().is_some_and(|last| last.is_excused(moment)),
             at_tip: tip.is_some() && summary.is_some_and(|summary| summary.commit == tip),
@@ -69,7 +98,8 @@ pub fn views_from<'a>(
             standing: Standing::Silent,
             liveness,
         };
-        view.standing = view.judge();
+        let mut view = DeviceView { position, id, entry, condition };
+        view.condition.standing = view.judge();
         view
     })
 }
@@ -79,12 +109,23 @@ impl DeviceView<'_> {
         self.liveness.last.as_ref().map(|last| &*last.report)
     }
 
-    /// The last value that it has sent, however long ago. Its uptime is as of when it was last heard.
+    /// Equal for the devices of one cohort.
+    pub(super) fn likeness(&self) -> ValueHash {
+        let Condition { liveness, link, is_excused, standing, at_tip, wave, is_up_to_date } = &self.condition;
+        let InventoryEntry { retired, pin, key, .. } = self.entry;
+        let states = [*link as u8, *standing as u8, liveness.hearing as u8];
+        let is_cloned = liveness.duplicate.is_some();
+        let flags = [*is_excused, *at_tip, *is_up_to_date, is_cloned, *retired, pin.is_some(), key.is_some()];
+        ValueHash::of((self.summary().map(|summary| summary.likeness), states, flags.map(u8::from), wave))
+    }
+
+    /// It has the tip's state, and no change of that is waiting for a window, a lock or a download.
+    pub fn has_caught_up(&self) -> bool {
+        self.is_up_to_date && self.summary().is_some_and(|summary| summary.sync != Sync::Waiting)
+    }
+
     pub fn vital(&self, name: &str) -> Option<f64> {
-        let last = self.liveness.last.as_ref()?;
-        let vitals = last.report.vitals.as_ref()?;
-        let since = if name == "uptime" { last.received - vitals.time.unwrap_or(last.received) } else { 0 };
-        Some(vitals.value(name)? + since as f64)
+        self.liveness.last.as_ref()?.vital(name)
     }
 
     pub fn summary(&self) -> Option<&ReportSummary> {
@@ -109,9 +150,9 @@ impl DeviceView<'_> {
 
     /// What it runs, by name: its commit, its agent, and what its resources report.
     pub fn versions(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.report().into_iter().flat_map(|report| {
+        self.liveness.last.iter().flat_map(|ReceivedReport { report, versions, .. }| {
             let commit = report.status.commit.as_deref().map(|commit| ("commit", short_commit(commit)));
-            let own = report.status.versions.iter().map(|(name, version)| (name.as_str(), version.as_str()));
+            let own = versions.iter().map(|(name, version)| (name.as_str(), version.as_str()));
             let own = own.filter(|(name, _)| !matches!(*name, "agent" | "commit"));
             commit.into_iter().chain([("agent", report.agent.as_str())]).chain(own)
         })

@@ -24,7 +24,7 @@ impl Experience {
         let chance = |remedy: &Remedy| record.get(remedy.id.as_str()).copied().unwrap_or_default().chance();
         let mut remedies = own.gap.remedies.clone();
         remedies.sort_by(|a, b| chance(b).total_cmp(&chance(a)));
-        let last = approvals.latest(own.view.id, &own.gap.resource);
+        let last = approvals.latest(own.id, &own.gap.resource);
         Self { remedies, record, tried: last.map(|last| tried_since(&last, own.since)).unwrap_or_default() }
     }
 

@@ -8,7 +8,11 @@ use trimtab_protocol::{
     text::counted,
 };
 
-use super::{advice::Advised, experience::Experience, ranking::GapGroup};
+use super::{
+    advice::Advised,
+    experience::Experience,
+    ranking::{GapGroup, Member},
+};
 use crate::{
     clock::now,
     order::Selection,
@@ -30,9 +34,9 @@ pub fn listing(
     let now = now();
     let summary = |group: &GapGroup| {
         let (gap, mut free) = (group.representative.gap, Selection::default());
-        let (devices, mut tallies) = (|| group.members.iter().map(|member| member.view.id), BTreeMap::new());
-        for member in &group.members {
-            let device = member.view.id;
+        let (members, mut tallies) = (group.members(), BTreeMap::new());
+        for member in &members {
+            let device = member.id;
             let approval = approvals.latest(device, &gap.resource);
             if approval.as_ref().is_none_or(|approval| !is_open(approval, now)) {
                 free.0.push((device, member.mark(approval.as_ref().map(|own| own.step.approval.as_str()))));
@@ -57,10 +61,14 @@ pub fn listing(
             escalated: group.escalated,
             age_seconds: group.age_seconds,
             failed_repairs: group.failed_repairs,
-            count: group.members.len(),
-            devices: devices().take(NAMED).map(String::from).collect(),
+            count: group.count,
+            devices: members.iter().take(NAMED).map(|member| member.id.into()).collect(),
             next: experience.next().map(String::from),
-            remedies: experience.remedies.into_iter().map(|remedy| for_all(remedy, group)).collect(),
+            remedies: experience
+                .remedies
+                .into_iter()
+                .map(|remedy| for_all(remedy, group, &members))
+                .collect(),
             record: experience.record,
             advice: advised.by_gap.remove(group.id),
             approvals: tallies.collect(),
@@ -76,11 +84,10 @@ pub fn listing(
 }
 
 /// `remedy` is that of the device which speaks for the gap. Its description must not pass for that of the others.
-fn for_all(remedy: Remedy, group: &GapGroup) -> Remedy {
-    let mut others =
-        group.members.iter().filter(|member| member.does(remedy.id.as_str()) != Some(&remedy.does));
+fn for_all(remedy: Remedy, group: &GapGroup, members: &[Member]) -> Remedy {
+    let mut others = members.iter().filter(|member| member.does(remedy.id.as_str()) != Some(&remedy.does));
     let Some(first) = others.next() else { return remedy };
-    let (own, count) = (group.representative.view.id, counted(others.count() + 1, "device"));
-    let does = format!("{} on {own}, and something else on {count}, such as {}", remedy.does, first.view.id);
+    let (own, count) = (group.representative.id, counted(others.count() + 1, "device"));
+    let does = format!("{} on {own}, and something else on {count}, such as {}", remedy.does, first.id);
     Remedy { does, ..remedy }
 }

@@ -2,9 +2,10 @@
 
 use std::{cmp::Reverse, collections::HashMap};
 
+use roaring::RoaringBitmap;
 use trimtab_protocol::gap::{Gap, Score, Severity};
 
-use crate::devices::DeviceView;
+use crate::devices::{Cohort, Cohorts};
 
 /// One gap with the devices that have it.
 pub struct GapGroup<'g> {
@@ -17,13 +18,16 @@ pub struct GapGroup<'g> {
     pub score: Score,
     /// The one that has had it for longest speaks for all.
     pub representative: Member<'g>,
-    /// By id.
-    pub members: Vec<Member<'g>>,
+    /// Of its devices.
+    pub count: usize,
+    /// Each cohort that has it, with its first device.
+    parts: Vec<(Member<'g>, Cohort<'g>)>,
 }
 
 #[derive(Clone, Copy)]
 pub struct Member<'g> {
-    pub view: &'g DeviceView<'g>,
+    pub id: &'g str,
+    position: u32,
     pub gap: &'g Gap,
     /// When it opened on this device, in Unix seconds.
     pub since: i64,
@@ -44,12 +48,20 @@ impl Member<'_> {
 }
 
 /// The highest score first.
-pub fn ranked<'g>(all: &'g [DeviceView<'g>], now: i64) -> Vec<GapGroup<'g>> {
+pub fn ranked<'g>(all: &'g Cohorts<'g>, now: i64) -> Vec<GapGroup<'g>> {
     let mut by_id = HashMap::new();
-    for view in all {
-        for (key, gap) in view.open_gaps() {
-            let (member, age) =
-                (Member { view, gap, since: key.since, remedies: &key.remedies }, key.age(now));
+    for cohort in all.iter() {
+        for (key, gap) in cohort.open_gaps() {
+            let (member, age) = (
+                Member {
+                    id: cohort.id,
+                    position: cohort.position,
+                    gap,
+                    since: key.since,
+                    remedies: &key.remedies,
+                },
+                key.age(now),
+            );
             let group = by_id.entry(&key.id).or_insert_with(|| GapGroup {
                 id: &key.id,
                 severity: gap.severity,
@@ -58,40 +70,61 @@ pub fn ranked<'g>(all: &'g [DeviceView<'g>], now: i64) -> Vec<GapGroup<'g>> {
                 failed_repairs: 0,
                 score: Score::default(),
                 representative: member,
-                members: Vec::new(),
+                count: 0,
+                parts: Vec::new(),
             });
             // A device that names one gap twice is still one device.
-            if group.members.last().is_none_or(|last| !std::ptr::eq(last.view, view)) {
-                group.add(member, age);
+            if group.parts.last().is_none_or(|(last, _)| last.position != member.position) {
+                group.add(member, cohort, age);
             }
         }
     }
     let mut gaps: Vec<_> = by_id.into_values().collect();
     for gap in &mut gaps {
-        gap.score = Score::new(gap.severity, gap.age_seconds, gap.failed_repairs, gap.members.len());
+        gap.score = Score::new(gap.severity, gap.age_seconds, gap.failed_repairs, gap.count);
     }
     gaps.sort_unstable_by_key(|gap| {
-        (Reverse((gap.score.total, gap.members.len())), &gap.representative.gap.resource, gap.id)
+        (Reverse((gap.score.total, gap.count)), &gap.representative.gap.resource, gap.id)
     });
     gaps
 }
 
 impl<'g> GapGroup<'g> {
-    fn add(&mut self, member: Member<'g>, age: u32) {
+    fn add(&mut self, member: Member<'g>, cohort: &Cohort<'g>, age: u32) {
         if age > self.age_seconds {
             (self.age_seconds, self.representative) = (age, member);
         }
         self.severity = self.severity.max(member.gap.severity);
         self.failed_repairs = self.failed_repairs.max(member.gap.failed_repairs);
         self.escalated |= member.gap.escalated;
-        self.members.push(member);
+        self.count += cohort.count();
+        self.parts.push((member, cohort.clone()));
+    }
+
+    pub fn cohorts(&self) -> impl Iterator<Item = &Cohort<'g>> {
+        self.parts.iter().map(|(_, cohort)| cohort)
+    }
+
+    /// By id.
+    pub fn members(&self) -> Vec<Member<'g>> {
+        let mut all = Vec::with_capacity(self.count);
+        for (first, cohort) in &self.parts {
+            all.extend(cohort.ids().map(|(position, id)| Member { id, position, ..*first }));
+        }
+        all.sort_by_key(|member| member.position);
+        all
     }
 
     /// With only the devices that are `chosen`, if there are any. Its score stays that of the whole fleet.
-    pub fn among(mut self, chosen: impl Fn(&DeviceView) -> bool) -> Option<Self> {
-        self.members.retain(|member| chosen(member.view));
-        if !chosen(self.representative.view) {
-            self.representative = *self.members.first()?;
+    pub fn among(mut self, chosen: &RoaringBitmap) -> Option<Self> {
+        let part = |(first, cohort): (Member<'g>, Cohort<'g>)| {
+            let cohort = cohort.within(chosen)?;
+            Some((Member { id: cohort.id, position: cohort.position, ..first }, cohort))
+        };
+        self.parts = self.parts.into_iter().filter_map(part).collect();
+        self.count = self.cohorts().map(Cohort::count).sum();
+        if !chosen.contains(self.representative.position) {
+            self.representative = self.parts.iter().map(|(first, _)| *first).min_by_key(|it| it.position)?;
         }
         Some(self)
     }

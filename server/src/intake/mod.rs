@@ -9,7 +9,7 @@ mod timeline;
 use std::sync::Arc;
 
 use trimtab_protocol::{
-    report::{Enrolment, Greeting, Guidance, Heartbeat, Inquiry, Purpose, Report},
+    report::{Enrolment, EventKind, Greeting, Guidance, Heartbeat, Inquiry, Purpose, Report},
     text::clipped,
 };
 
@@ -101,7 +101,13 @@ impl Intake {
             vitals.time = Some(now());
         }
         // It is admitted in the transaction, so that reports are stored in the order in which any server admitted them.
-        let mut transaction = state.begin()?;
+        // One that answers an approval changes what operators change too, and so counts as a decision.
+        let answers = report
+            .events
+            .iter()
+            .any(|event| matches!(event.happening, EventKind::Remedy(_) | EventKind::Task(_)));
+        let mut transaction =
+            if answers { state.begin_deciding(Some(id))? } else { state.begin_hearing(Some(id))? };
         let serial = self.admit(id, &report.boot, &report.nonce, report.counter)?;
         let mut events = std::mem::take(&mut report.events);
         let answered = state.approvals.answered(id, &mut events);
@@ -120,25 +126,24 @@ impl Intake {
                     .and_then(|last| last.report.vitals.clone())
             }
         }
-        let heard = ReceivedReport::new(Arc::new(report), now());
-        let ReceivedReport { report, received, .. } = &heard;
+        let (report, received) = (Arc::new(report), now());
 
-        transaction.set_report(report, *received)?;
-        transaction.add_events(id, &events, *received)?;
+        transaction.set_report(&report, received)?;
+        transaction.add_events(id, &events, received)?;
         let message =
             Message::new(id, serial, &report.nonce, report.counter, MessageKind::Report(report.clone()));
-        transaction.announce(&Change::Heard(vec![message]), *received)?;
+        transaction.pass_on(&[message], received)?;
         if !answered.is_empty() {
             transaction.set_approvals(&answered)?;
-            transaction.count_outcomes(&answered, *received)?;
-            transaction.announce(&Change::Outcomes(answered.clone()), *received)?;
+            transaction.count_outcomes(&answered, received)?;
+            transaction.announce(&Change::Outcomes(answered.clone()), received)?;
         }
+        let bytes = report.bytes + body.len() as u64;
+        let heard = ReceivedReport::new(Arc::unwrap_or_clone(report), received);
         let _writer = transaction.commit()?;
         state.approvals.learn(answered);
-        state
-            .presence
-            .with(id, |presence| presence.record(serial, heard.clone(), report.bytes + body.len() as u64));
-        state.presence.mark_unsaved(id);
+        state.presence.with(id, |presence| presence.record(serial, heard.clone(), bytes));
+        state.presence.mark_heard(id);
         Ok(heard)
     }
 
@@ -174,7 +179,7 @@ impl Intake {
         let heard = ReceivedReport { received: now(), ..before.ok_or(Refusal::UnknownSession)? };
         check_rate(presence.count_request())?;
         presence.record(serial, heard.clone(), bytes.len() as u64);
-        state.presence.mark_unsaved(id);
+        state.presence.mark_heard(id);
         state.replica.pass_on(|| Message::new(id, serial, &nonce, counter, MessageKind::Heartbeat));
         Ok(heard)
     }

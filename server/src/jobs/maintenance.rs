@@ -32,7 +32,7 @@ pub fn run(state: &State, auth: &Auth) {
             if expired.is_none_or(|expired| expired.elapsed() >= EXPIRY) && state.store.term().is_some() {
                 expired = Some(Instant::now());
                 state.write(|transaction| {
-                    transaction.expire(now(), |id| repo.inventory.devices.contains_key(id))
+                    transaction.expire(now(), |id| repo.inventory.devices.get(id).is_some())
                 })?;
             }
             approvals::expire(state)

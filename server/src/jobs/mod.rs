@@ -3,6 +3,7 @@
 pub mod adviser;
 pub mod alerts;
 pub mod bridge;
+pub mod census;
 mod failure_log;
 pub mod maintenance;
 pub mod replication;

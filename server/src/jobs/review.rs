@@ -17,7 +17,7 @@ pub fn run(state: &State, rollout: &RolloutController) {
             state.refresh.suggest();
         }
         // However large and busy the fleet is, this takes a fraction of one processor.
-        std::thread::sleep((started.elapsed() * 4).clamp(TICK / 20, TICK * 5));
+        std::thread::sleep((started.elapsed() * 9).clamp(TICK / 20, TICK * 5));
         rollout.wait_for_request(TICK);
     }
 }

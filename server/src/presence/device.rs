@@ -15,7 +15,7 @@ use trimtab_protocol::{
 
 use super::{
     listening::Moment,
-    report::{ReceivedReport, SLACK, link_after},
+    report::{ReceivedReport, SLACK, link_after, link_changes},
 };
 use crate::{
     clock::now_in_micros,
@@ -91,6 +91,8 @@ pub struct Liveness {
     pub last: Option<ReceivedReport>,
     pub duplicate: Option<Box<ReceivedReport>>,
     pub hearing: Hearing,
+    /// Before this time, only a message can change the above, the link of a report, or whether it is excused.
+    pub until: i64,
     soaked: Duration,
     /// Where a greeting says more than `hearing`: it may have taken the offer, and been cut off by it.
     by_greeting: Option<Hearing>,
@@ -145,7 +147,7 @@ impl Presence {
             (MessageKind::Report(report), known)
                 if known.as_ref().is_none_or(|known| known.report.counter < counter) =>
             {
-                self.note(serial, ReceivedReport::new(report.clone(), received), at)
+                self.note(serial, ReceivedReport::new(Report::clone(report), received), at)
             }
             (MessageKind::Heartbeat, Some(known)) if !is_overtaken => {
                 self.note(serial, ReceivedReport { received, ..known }, at)
@@ -162,25 +164,35 @@ impl Presence {
         fitting.map(|session| (session.serial, session.nonce.clone())).collect()
     }
 
-    /// `heartbeat` is what the repo gives the device, in seconds. An agent retries at least that often.
-    pub fn liveness(&self, heartbeat: u32, Moment { now, listening, .. }: Moment) -> Liveness {
-        let mut last = self.last.clone();
-        let mut duplicate =
-            self.duplicate.as_deref().filter(|duplicate| duplicate.link(now) != Link::Offline).cloned();
+    /// The last report, and that of another machine under this identity. Of two, the one that is doing worse is first.
+    pub fn machines(&self, now: i64) -> (Option<&ReceivedReport>, Option<&ReceivedReport>) {
+        let last = self.last.as_ref();
+        let duplicate = self.duplicate.as_deref().filter(|duplicate| duplicate.link(now) != Link::Offline);
         let rank = |heard: &ReceivedReport| {
             let status = &heard.report.status;
             (status.sync, status.health, status.source, heard.report.boot.clone(), heard.report.nonce.clone())
         };
-        if duplicate.as_ref().is_some_and(|duplicate| {
-            duplicate.link(now) == Link::Online && Some(rank(duplicate)) > last.as_ref().map(rank)
-        }) {
-            std::mem::swap(&mut last, &mut duplicate);
+        let is_worse = duplicate.is_some_and(|duplicate| {
+            duplicate.link(now) == Link::Online && Some(rank(duplicate)) > last.map(rank)
+        });
+        if is_worse { (duplicate, last) } else { (last, duplicate) }
+    }
+
+    /// `heartbeat` is what the repo gives the device, in seconds. An agent retries at least that often.
+    pub fn liveness(&self, heartbeat: u32, Moment { now, listening, .. }: Moment) -> Liveness {
+        let (last, duplicate) = self.machines(now);
+        let (returned, awaited) = (now - listening, i64::from(heartbeat) * 6 / 5 + 2 * SLACK);
+        let mut until = if listening <= awaited { returned + awaited + 1 } else { i64::MAX };
+        for heard in [last, duplicate].into_iter().flatten() {
+            let [late, offline] = link_changes(heard.heartbeat());
+            let changes = [heard.received + late, heard.received + offline, returned + offline];
+            until = changes.into_iter().filter(|time| *time > now).fold(until, i64::min);
         }
         // While the server was down, a device had nobody to speak to.
         let has_spoken = self.spoke.is_some();
         let hearing = match &last {
             Some(last) if last.link(now) == Link::Online && has_spoken => Hearing::Online,
-            _ if !has_spoken && listening <= i64::from(heartbeat) * 6 / 5 + 2 * SLACK => Hearing::Awaited,
+            _ if !has_spoken && listening <= awaited => Hearing::Awaited,
             Some(last)
                 if link_after((now - last.received).min(listening), last.heartbeat()) != Link::Offline =>
             {
@@ -195,7 +207,8 @@ impl Presence {
                 Link::Late => Some(Hearing::Late),
                 Link::Offline | Link::NeverSeen => None,
             });
-        Liveness { last, duplicate: duplicate.map(Box::new), hearing, by_greeting, soaked: self.soaked }
+        let (last, duplicate) = (last.cloned(), duplicate.cloned().map(Box::new));
+        Liveness { last, duplicate, hearing, until, by_greeting, soaked: self.soaked }
     }
 
     /// `None` if it has no report.

@@ -21,6 +21,20 @@ pub struct Moment {
     pub(super) first_left: i64,
 }
 
+impl Moment {
+    /// Whether nothing but time has passed since `earlier`.
+    pub fn continues(self, earlier: Self) -> bool {
+        let absences = |it: Self| (it.now - it.listening, it.left, it.first_left);
+        self.now >= earlier.now && absences(self) == absences(earlier)
+    }
+
+    /// For a server that was last away from `left` until `returned`.
+    #[cfg(test)]
+    pub fn after(left: i64, returned: i64, now: i64) -> Self {
+        Self { now, listening: now - returned, left, first_left: left }
+    }
+}
+
 struct Times {
     first_left: i64,
     left: i64,

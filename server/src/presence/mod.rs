@@ -7,11 +7,12 @@ mod listening;
 mod pattern;
 mod report;
 mod table;
+mod versions;
 
 pub use self::{
     device::{Liveness, Message, MessageKind},
     listening::Moment,
     pattern::pattern,
-    report::{GapKey, ReceivedReport, ReportSummary, ValueHash},
+    report::{FULL_DISK_PERCENT, GapKey, ReceivedReport, ReportSummary, ValueHash},
     table::{CachedPresence, PresenceTable},
 };

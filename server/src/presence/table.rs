@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    device::Presence,
+    device::{Message, Presence},
     listening::{Listening, Moment},
     report::ReceivedReport,
 };
@@ -26,6 +26,8 @@ pub struct PresenceTable {
     by_id: RwLock<HashMap<String, Arc<Mutex<Presence>>>>,
     /// The devices that this server has heard since it last stored that.
     unsaved: Mutex<HashSet<String>>,
+    /// The devices that any server has heard since the census last asked. `None` stands for all.
+    changed: Mutex<Option<HashSet<String>>>,
     listening: Listening,
 }
 
@@ -70,6 +72,30 @@ impl PresenceTable {
         for (id, (last, soaked)) in stored {
             self.with(&id, |presence| presence.reset(Some(last), soaked));
         }
+        *lock(&self.changed) = None;
+    }
+
+    /// Applies what another server has admitted.
+    pub fn learn(&self, message: &Message) {
+        self.with(&message.device, |presence| presence.learn(message));
+        self.mark_changed(&message.device);
+    }
+
+    /// After a report or a heartbeat has been recorded.
+    pub fn mark_heard(&self, id: &str) {
+        self.mark_changed(id);
+        self.mark_unsaved(id);
+    }
+
+    fn mark_changed(&self, id: &str) {
+        if let Some(changed) = &mut *lock(&self.changed) {
+            changed.insert(id.into());
+        }
+    }
+
+    /// `None` if any device may have changed.
+    pub fn take_changed(&self) -> Option<HashSet<String>> {
+        lock(&self.changed).replace(HashSet::new())
     }
 
     pub fn mark_unsaved(&self, id: &str) {

@@ -89,8 +89,7 @@ pub fn csv(chosen: &[DeviceView], snapshot: &FleetSnapshot) -> Vec<u8> {
     ];
 
     let mut versions = BTreeSet::new();
-    for name in chosen.iter().filter_map(DeviceView::report).flat_map(|report| report.status.versions.keys())
-    {
+    for name in chosen.iter().flat_map(|view| &view.liveness.last).flat_map(|last| last.versions.keys()) {
         if versions.len() < MOST_VERSIONS && name != "agent" {
             versions.insert(name);
         }

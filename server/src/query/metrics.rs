@@ -1,16 +1,13 @@
 //! Metrics in Prometheus's text format. No series is per device, so their number stays small.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    fmt::Write,
-};
+use std::{collections::BTreeMap, fmt::Write};
 
 use trimtab_protocol::{api::Standing, rollout::State, text::clipped};
 
 use crate::{
     clock::now,
     counters::Counters,
-    devices::{DeviceView, STATUSES},
+    devices::{Cohorts, STATUSES},
     gaps::ranked,
     rollout::progress::waves,
     state::FleetSnapshot,
@@ -45,29 +42,17 @@ impl Page {
 
 /// What is `None` is left out.
 pub fn render(
-    all: &[DeviceView],
+    all: &Cohorts,
     snapshot: &FleetSnapshot,
     pending: Option<usize>,
     is_database_ok: bool,
     counters: Option<&Counters>,
 ) -> String {
     let mut page = Page(String::new());
-    let active = || all.iter().filter(|view| !view.entry.retired);
+    let active = all.such_that(|view| !view.entry.retired);
 
     let [(_, standings), axes @ ..] = STATUSES;
-    let (mut by_standing, mut by_axes, mut by_versions) =
-        ([0; Standing::ALL.len()], HashMap::new(), HashMap::new());
-    all.iter().for_each(|view| by_standing[view.standing as usize] += 1);
-    for view in active() {
-        let status = view.summary().map(|summary| (summary.source as u8, summary.sync as u8));
-        by_axes
-            .entry((view.link as u8, status, view.health().map(|health| health as u8)))
-            .or_insert((view, 0))
-            .1 += 1;
-        view.liveness.last.iter().for_each(|last| {
-            by_versions.entry(last.summary.versions).or_insert((&last.report.agent, 0)).1 += 1
-        });
-    }
+    let by_standing = Standing::ALL.map(|standing| all.count_of(|view| view.standing == standing));
     page.family(
         "devices",
         "Devices of the inventory, by how they stand.",
@@ -75,8 +60,8 @@ pub fn render(
         standings.iter().copied().zip(by_standing),
     );
     for (index, (axis, values)) in axes.into_iter().enumerate() {
-        let having = |value| by_axes.values().filter(move |(view, _)| view.axes()[index].1 == Some(value));
-        let counts = values.iter().map(|value| (*value, having(*value).map(|(_, count)| count).sum()));
+        let counts =
+            values.iter().map(|value| (*value, active.count_of(|view| view.axes()[index].1 == Some(*value))));
         page.family(
             &format!("devices_by_{axis}"),
             &format!("Devices that are not retired, by their last known {axis}."),
@@ -85,9 +70,9 @@ pub fn render(
         );
     }
     let mut agents = BTreeMap::<_, usize>::new();
-    by_versions
-        .into_values()
-        .for_each(|(agent, count)| *agents.entry(clipped(agent, 40)).or_default() += count);
+    for (report, count) in active.iter().filter_map(|cohort| Some((cohort.report()?, cohort.count()))) {
+        *agents.entry(clipped(&report.agent, 40)).or_default() += count;
+    }
     let mut agents: Vec<_> = agents.iter().map(|(version, count)| (version.as_str(), *count)).collect();
     agents.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
     page.family(
@@ -99,18 +84,17 @@ pub fn render(
     page.single(
         "duplicate_devices",
         "Identities that two machines report under.",
-        active().filter(|view| view.liveness.duplicate.is_some()).count(),
+        active.count_of(|view| view.liveness.duplicate.is_some()),
     );
-    let summaries = || active().filter_map(DeviceView::summary);
     page.single(
         "devices_with_security_updates",
         "Devices whose last report has security updates pending.",
-        summaries().filter(|summary| summary.lacks_patches == Some(true)).count(),
+        active.count_of(|view| view.summary().is_some_and(|own| own.lacks_patches == Some(true))),
     );
     page.single(
         "devices_due_for_reboot",
         "Devices whose last report says that a reboot is due.",
-        summaries().filter(|summary| summary.is_reboot_due).count(),
+        active.count_of(|view| view.summary().is_some_and(|own| own.is_reboot_due)),
     );
     let gaps = ranked(all, now());
     page.single("gaps", "Distinct gaps that devices have not closed.", gaps.len());

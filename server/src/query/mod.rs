@@ -1,6 +1,6 @@
 //! Everything that an operator can read. The API and the dashboard have no other way to the fleet or the database.
 //!
-//! A query may go through the whole fleet and read the database, so it runs on a thread that may block. It never waits
+//! A query may look at many devices and read the database, so it runs on a thread that may block. It never waits
 //! for the writer.
 
 mod audit;
@@ -30,7 +30,7 @@ use crate::{
     auth::Operator,
     clock::now,
     counters::Counters,
-    devices::{DeviceView, Filter, describe, find, views, views_from},
+    devices::{Census, Cohorts, Filter, describe, find, sorting::Ties, views, views_from},
     enrolment,
     error::{Error, Result},
     gaps::{self, Advised, AdviserSettings},
@@ -47,6 +47,7 @@ pub const VITALS_DAYS: i64 = crate::store::VITALS_DAYS;
 
 pub struct Queries {
     pub state: Arc<State>,
+    pub census: Arc<Census>,
     pub counters: Arc<Counters>,
     pub adviser: Option<AdviserSettings>,
 }
@@ -65,9 +66,8 @@ impl Queries {
 }
 
 impl Query<'_> {
-    /// By id.
-    pub fn devices(&self) -> Vec<DeviceView<'_>> {
-        views(&self.source.state.presence, &self.snapshot)
+    pub fn devices(&self) -> Cohorts<'_> {
+        self.source.census.read(&self.source.state.presence, &self.snapshot)
     }
 
     /// Refuses a vital that is misspelt, since no device would match, and that would look like good news.
@@ -88,15 +88,11 @@ impl Query<'_> {
     pub fn device_page(&self, filter: &Filter, cursor: &str, limit: usize) -> Result<DevicePage> {
         self.check(filter)?;
         let skipped = filter.get("sort").map(|_| cursor.parse().unwrap_or(0usize));
-        let rest = views_from(
-            &self.source.state.presence,
-            &self.snapshot,
-            if skipped.is_some() { "" } else { cursor },
-        );
-        let chosen = rest.filter(|view| filter.selects(view, &self.snapshot));
-        let page: Vec<_> = match skipped {
-            Some(count) => filter.arrange(chosen.collect()).into_iter().skip(count).take(limit + 1).collect(),
-            None => chosen.take(limit + 1).collect(),
+        let chosen = filter.choose(&self.devices());
+        let page = match skipped {
+            Some(count) => filter.page(&chosen, Ties::ById, count..count.saturating_add(limit + 1)),
+            None => chosen
+                .views(chosen.members().range(chosen.inventory().position_from(cursor)..).take(limit + 1)),
         };
         Ok(DevicePage {
             devices: page.iter().take(limit).map(|view| describe(view, &self.snapshot)).collect(),
@@ -132,7 +128,7 @@ impl Query<'_> {
     }
 
     pub fn tasks(&self, filter: &Filter) -> TaskListing {
-        let mut chosen = self.devices();
+        let mut chosen = views(&self.source.state.presence, &self.snapshot);
         chosen.retain(|view| filter.selects(view, &self.snapshot));
         tasks::listing(&self.source.state, &chosen)
     }
@@ -157,13 +153,9 @@ impl Query<'_> {
     }
 
     /// The first `most` gaps of the devices that are `chosen`, scored across `all`.
-    pub fn gaps(
-        &self,
-        all: &[DeviceView],
-        chosen: impl Fn(&DeviceView) -> bool,
-        most: usize,
-    ) -> Result<GapListing> {
+    pub fn gaps(&self, all: &Cohorts, chosen: &Cohorts, most: usize) -> Result<GapListing> {
         let Queries { state, adviser, .. } = self.source;
+        let chosen = chosen.members();
         let open: Vec<_> =
             gaps::ranked(all, now()).into_iter().filter_map(|gap| gap.among(&chosen)).collect();
         let records = if open.is_empty() {
@@ -208,9 +200,8 @@ impl Query<'_> {
 
     pub fn csv(&self, filter: &Filter) -> Result<Vec<u8>> {
         self.check(filter)?;
-        let mut chosen = self.devices();
-        chosen.retain(|view| filter.selects(view, &self.snapshot));
-        Ok(export::csv(&filter.arrange(chosen), &self.snapshot))
+        let chosen = filter.choose(&self.devices());
+        Ok(export::csv(&filter.page(&chosen, Ties::ById, 0..chosen.count()), &self.snapshot))
     }
 
     pub fn metrics(&self) -> Result<String> {

@@ -4,7 +4,7 @@ use trimtab_protocol::api::{Note, RolloutStatus};
 
 use super::Query;
 use crate::{
-    devices::DeviceView,
+    devices::Cohorts,
     error::{Error, REPO_UNREAD, Result},
     rollout::{progress::waves, steering::seen},
     store::{CommitRecord, CommitRow, NOTES_KEPT},
@@ -14,7 +14,7 @@ const NOTES: u32 = 20;
 const ELSEWHERE: &str = "it is judged across the whole fleet, and someone who sees all of that can tell why";
 
 impl Query<'_> {
-    pub fn rollout(&self, all: &[DeviceView]) -> Result<RolloutStatus> {
+    pub fn rollout(&self, all: &Cohorts) -> Result<RolloutStatus> {
         let rollout = self.snapshot.rollout.as_ref().ok_or_else(|| Error::Unavailable(REPO_UNREAD.into()))?;
         let mut waves = waves(rollout, all);
         for wave in waves.iter_mut().filter(|_| !self.snapshot.scope.is_whole_fleet()) {

@@ -28,7 +28,7 @@ fn queries(folder: &tempfile::TempDir) -> Result<Queries, anyhow::Error> {
         RepoStatus::stored(serde_json::from_value(inventory)?, None),
     );
     let state = State::load(Digest::of(b""), store, repo, Nonces::new(""))?;
-    Ok(Queries { state: Arc::new(state), counters: Arc::default(), adviser: None })
+    Ok(Queries { state: Arc::new(state), census: Arc::default(), counters: Arc::default(), adviser: None })
 }
 
 /// Fails, where `work` would wait for ever for what the caller holds.
@@ -67,7 +67,7 @@ fn a_walk_that_is_at_one_device_keeps_nothing_waiting_at_another() -> anyhow::Re
     let queries = Arc::new(queries(&folder)?);
     let query = queries.begin(&READER);
     let _views = query.devices();
-    let _walk = queries.state.presence.lock("a", &query.snapshot.repo.inventory.devices["a"].presence);
+    let _walk = queries.state.presence.lock("a", &query.snapshot.repo.inventory.devices.at(0).1.presence);
     let other = queries.clone();
     let (is_counted, page) = on_another_thread(move || {
         let is_counted = other.state.presence.with("b", |presence| presence.count_request());

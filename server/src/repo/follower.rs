@@ -8,7 +8,11 @@ use std::{
 };
 
 use anyhow::Result;
-use trimtab_fleet::{Fleet, rollout::Release, trust::Anchor};
+use trimtab_fleet::{
+    Digest, Fleet,
+    rollout::{Placements, Release},
+    trust::Anchor,
+};
 use trimtab_git::{Follower, PullError, Reach, Remote, Snapshot};
 use trimtab_protocol::text::short_commit;
 use trimtab_sys::bounds::{self, Failure, Stderr, try_within_bounds};
@@ -29,6 +33,8 @@ use crate::{
 
 /// How many of the commits that devices name a rebuild reads.
 const REBUILT_COMMITS: usize = 40;
+/// The bounds on rendering hold for this many devices.
+const RENDERED_AT_ONCE: usize = 100_000;
 
 pub struct RepoFollower {
     state: Arc<State>,
@@ -202,7 +208,7 @@ impl RepoFollower {
 
     /// Returns why the commit is invalid, if it is.
     fn take_up(&mut self, snapshot: &Snapshot, repo: &mut RepoStatus) -> Result<Option<String>> {
-        let fleet = match read(snapshot) {
+        let fleet = match self.read(snapshot) {
             Ok(fleet) => fleet,
             Err(problem) => return Ok(Some(problem)),
         };
@@ -211,7 +217,7 @@ impl RepoFollower {
             Ok(tip) => tip,
             Err(problem) => return Ok(Some(problem)),
         };
-        let inventory = Arc::new(inventory_of(snapshot, &fleet));
+        let inventory = Arc::new(inventory_of(snapshot, &fleet, &repo.inventory));
         let (fleet, earlier) = (Arc::new(fleet), self.state.snapshots.get().rollout);
         repo.fleets.retain(|(commit, _)| commit != snapshot.commit());
         repo.fleets.insert(0, (snapshot.commit().into(), fleet.clone()));
@@ -243,9 +249,8 @@ impl RepoFollower {
                 .find(|(commit, _)| *commit == before.commit)
                 .map(|(_, fleet)| fleet.clone());
             let fetch = || {
-                read(&self.follower.ancestor(&mut self.remote, &before.commit, Reach::Any).ok()?)
-                    .ok()
-                    .map(Arc::new)
+                let snapshot = self.follower.ancestor(&mut self.remote, &before.commit, Reach::Any).ok()?;
+                self.read(&snapshot).ok().map(Arc::new)
             };
             Some(plan::between((before, &*known.or_else(fetch)?), (tip, fleet)))
         });
@@ -258,14 +263,26 @@ impl RepoFollower {
 
     /// The inner error says why the commit is invalid.
     fn render(&self, snapshot: &Snapshot, fleet: &Fleet) -> Result<Result<Arc<Release>, String>, Undecided> {
-        let release = || Release::of(snapshot.commit(), snapshot.subject(), self.state.fleet, fleet);
-        match try_within_bounds(Stderr::Silent, release) {
-            Ok(release) => Ok(Ok(Arc::new(release))),
-            Err(failure @ Failure::Exceeded) => Ok(Err(invalid(snapshot, &failure.to_string()))),
-            Err(Failure::Interrupted(cause)) => {
-                Err(Undecided { commit: short_commit(snapshot.commit()).into(), cause })
+        let mut parts = Vec::new();
+        for start in (0..fleet.devices().len()).step_by(RENDERED_AT_ONCE) {
+            let render = || Placements::render(self.state.fleet, fleet, start..start + RENDERED_AT_ONCE);
+            match try_within_bounds(Stderr::Silent, render) {
+                Ok(part) => parts.push(part),
+                Err(failure @ Failure::Exceeded) => return Ok(Err(invalid(snapshot, &failure.to_string()))),
+                Err(Failure::Interrupted(cause)) => {
+                    return Err(Undecided { commit: short_commit(snapshot.commit()).into(), cause });
+                }
             }
         }
+        Ok(Ok(Arc::new(Release::from_parts(snapshot.commit(), snapshot.subject(), fleet, &parts))))
+    }
+
+    /// The error says why the commit is invalid.
+    fn read(&self, snapshot: &Snapshot) -> Result<Fleet, String> {
+        let repo = self.state.snapshots.get().repo;
+        let earlier = repo.fleets.first().map(|(_, fleet)| &**fleet);
+        Fleet::read_after(earlier, snapshot.tree().clone())
+            .map_err(|problems| invalid(snapshot, &problems.summary()))
     }
 
     /// `None` if no device would take it.
@@ -273,7 +290,7 @@ impl RepoFollower {
         let Some(snapshot) = fallback::trusted_ancestor(&self.follower, &mut self.remote, commit)? else {
             return Ok(None);
         };
-        let Ok(fleet) = read(&snapshot) else { return Ok(None) };
+        let Ok(fleet) = self.read(&snapshot) else { return Ok(None) };
         Ok(self.render(&snapshot, &fleet)?.ok())
     }
 
@@ -322,11 +339,11 @@ fn invalid(snapshot: &Snapshot, problem: &str) -> String {
     format!("commit {} is invalid: {problem}", short_commit(snapshot.commit()))
 }
 
-fn read(snapshot: &Snapshot) -> Result<Fleet, String> {
-    Fleet::read(snapshot.tree().clone()).map_err(|problems| invalid(snapshot, &problems.summary()))
-}
-
-fn inventory_of(snapshot: &Snapshot, fleet: &Fleet) -> Inventory {
+/// It shares the devices of `last` if the files that list them are the same.
+fn inventory_of(snapshot: &Snapshot, fleet: &Fleet, last: &Inventory) -> Inventory {
+    let files: Vec<_> =
+        fleet.tree().under("devices").map(|(path, _, file)| (path, file.content.digest())).collect();
+    let devices_digest = Some(Digest::of_value(&files));
     let devices = fleet.devices().map(|device| {
         let (labels, key, pin) = (device.labels.clone(), device.key.clone(), device.pin.clone());
         (
@@ -342,6 +359,11 @@ fn inventory_of(snapshot: &Snapshot, fleet: &Fleet) -> Inventory {
         signatures: snapshot.signatures(),
         needs_agent: fleet.needs_agent().cloned(),
         tasks: fleet.task_names().map(String::from).collect(),
-        devices: devices.collect(),
+        devices: if devices_digest == last.devices_digest {
+            last.devices.clone()
+        } else {
+            Arc::new(devices.collect())
+        },
+        devices_digest,
     }
 }

@@ -67,11 +67,15 @@ impl Mirror {
             "-c",
             "uploadpack.allowFilter=true",
             "-c",
+            "uploadpack.allowAnySHA1InWant=true",
+            // With one thread the same request gets the same pack, so that a device can resume it.
+            "-c",
             "pack.threads=1",
             "upload-pack",
             "--stateless-rpc",
         ]);
         command.args(is_advertisement.then_some("--advertise-refs")).arg(&self.folder);
+        command.env("GIT_USER_AGENT", trimtab_git::wire::RESUMING_AGENT);
         command.envs(is_version_2.then_some(("GIT_PROTOCOL", "version=2")));
         command
     }

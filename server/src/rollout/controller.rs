@@ -1,14 +1,14 @@
 //! Keeping the rollout moving. What it decides is on disk before any device hears of it.
 
 use std::{
-    cell::OnceCell,
     collections::HashMap,
     sync::{Arc, Condvar, Mutex, PoisonError},
     time::Duration,
 };
 
 use anyhow::ensure;
-use trimtab_fleet::rollout::{Hearing, Placement, Release, Rollout};
+use elsa::FrozenMap;
+use trimtab_fleet::rollout::{Hearing, Release, Rollout};
 use trimtab_protocol::{
     rollout::Stage,
     text::{one_line, short_commit},
@@ -36,22 +36,22 @@ pub struct RolloutController {
 struct Observations<'a> {
     presence: &'a PresenceTable,
     moment: Moment,
-    /// By id.
-    devices: Vec<(&'a String, &'a Placement, OnceCell<Box<Liveness>>)>,
+    tip: Arc<Release>,
+    seen: FrozenMap<String, Box<Liveness>>,
 }
 
 impl<'a> Observations<'a> {
-    fn new(presence: &'a PresenceTable, rollout: &'a Rollout) -> Self {
-        let devices = rollout.tip().devices.iter().map(|(id, placement)| (id, placement, OnceCell::new()));
-        Self { presence, moment: presence.moment(), devices: devices.collect() }
+    fn new(presence: &'a PresenceTable, rollout: &Rollout) -> Self {
+        Self { presence, moment: presence.moment(), tip: rollout.tip().clone(), seen: FrozenMap::new() }
+    }
+
+    fn look(&self, id: &str) -> Option<Liveness> {
+        let heartbeat = self.tip.devices.get(id)?.heartbeat_seconds;
+        Some(self.presence.with(id, |presence| presence.liveness(heartbeat, self.moment)))
     }
 
     fn get(&self, id: &str) -> Option<&Liveness> {
-        let (_, placement, liveness) =
-            &self.devices[self.devices.binary_search_by_key(&id, |(id, ..)| id).ok()?];
-        let look =
-            || self.presence.with(id, |presence| presence.liveness(placement.heartbeat_seconds, self.moment));
-        Some(liveness.get_or_init(|| Box::new(look())))
+        self.seen.get(id).or_else(|| Some(self.seen.insert(id.into(), Box::new(self.look(id)?))))
     }
 }
 
@@ -141,10 +141,10 @@ impl RolloutController {
         let rollout = rollout.filter(|rollout| rollout.is_rebuilding())?;
         let (mut opened, observations) = (HashMap::new(), Observations::new(&self.state.presence, &rollout));
         for id in rollout.tip().devices.keys() {
-            let Liveness { hearing, last, .. } = observations.get(id)?;
+            let Liveness { hearing, last, .. } = observations.look(id)?;
             let can_speak =
                 repo.inventory.devices.get(id).is_some_and(|entry| entry.key.is_some() && !entry.retired);
-            if can_speak && *hearing == Hearing::Awaited {
+            if can_speak && hearing == Hearing::Awaited {
                 return None;
             }
             opened.extend(
@@ -174,11 +174,8 @@ impl RolloutController {
         note: Option<String>,
         repo: Option<RepoStatus>,
     ) -> Result<()> {
-        let (state, before, observations) = (&self.state, next.clone(), OnceCell::new());
-        next.advance(|id| {
-            let observations = observations.get_or_init(|| Observations::new(&state.presence, &before));
-            observations.get(id).map(Liveness::observation).unwrap_or_default()
-        });
+        let (state, observations) = (&self.state, Observations::new(&self.state.presence, &next));
+        next.advance(|id| observations.get(id).map(Liveness::observation).unwrap_or_default());
         let shown = state.snapshots.get().rollout;
         let (old, new) = (shown.as_ref().map(|shown| shown.stages()), next.stages());
         let transitions = old.iter().filter(|_| next.has_waves()).flat_map(|old| transitions(old, &new));

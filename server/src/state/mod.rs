@@ -1,8 +1,9 @@
 //! The database, and what the server keeps of it in memory.
 //!
-//! Servers that share a database each have the whole fleet in memory, and tell each other what they do through a log
-//! in the database. A transaction holds one lock and starts by applying that log, so a decision is made on every report
-//! that any server has acknowledged. With SQLite there is no log, and the one server always leads.
+//! Servers that share a database each have the whole fleet in memory, and tell each other what they do through two logs
+//! in the database: one of decisions, and one of what devices say. A decision holds one lock and starts by applying both,
+//! so it is made on every report that any server has acknowledged. A report needs only its own device's lock.
+//! With SQLite there is no log, and the one server always leads.
 //!
 //! The writer's lock comes before any other: nothing that holds a lock on memory begins a transaction.
 
@@ -68,10 +69,32 @@ impl State {
 
     /// Waits for the writer. When it returns, memory has all that any server has committed.
     pub fn begin(&self) -> Result<Transaction<'_>> {
+        self.begin_deciding(None)
+    }
+
+    /// As [`State::begin`]. No other server stores a report of `device` meanwhile.
+    pub fn begin_deciding(&self, device: Option<&str>) -> Result<Transaction<'_>> {
         let mut transaction = self.store.begin()?;
-        let backlog = transaction.backlog()?;
-        self.apply(&mut transaction, backlog).inspect_err(|_| transaction.forget_position())?;
+        transaction.lock_device(device)?;
+        self.apply(&mut transaction).inspect_err(|_| transaction.forget_position())?;
         Ok(transaction)
+    }
+
+    /// As [`State::begin`], for storing what devices say. Memory may lack the latest decisions of other servers.
+    pub fn begin_hearing(&self, device: Option<&str>) -> Result<Transaction<'_>> {
+        loop {
+            let mut transaction = self.store.begin_alone()?;
+            transaction.lock_device(device)?;
+            match transaction.messages(now())? {
+                Backlog::Changes(messages) if transaction.has_position() => {
+                    messages.iter().for_each(|message| self.presence.learn(message));
+                    return Ok(transaction);
+                }
+                _ => transaction.forget_position(),
+            }
+            drop(transaction);
+            self.write(|_| Ok(()))?;
+        }
     }
 
     /// In one transaction.
@@ -88,26 +111,26 @@ impl State {
 
     /// Sends the other servers what waits for them, and applies what they have done.
     pub fn exchange(&self) -> Result<()> {
-        let messages = self.replica.take_outbox();
-        if !messages.is_empty() {
-            return self.write(|transaction| transaction.announce(&Change::Heard(messages), now()));
+        let mut transaction = self.begin_hearing(None)?;
+        transaction.pass_on(&self.replica.take_outbox(), now())?;
+        if transaction.term().is_some() {
+            transaction.drop_old_messages(now())?;
         }
+        drop(transaction.commit()?);
         if self.store.has_backlog()? { self.catch_up() } else { Ok(()) }
     }
 
-    fn apply(&self, transaction: &mut Transaction, backlog: Backlog<Change>) -> Result<()> {
-        let changes = match backlog {
-            Backlog::Changes(changes) => changes,
-            Backlog::Unknown => self.reload(transaction).map(|()| vec![Change::Rollout])?,
+    fn apply(&self, transaction: &mut Transaction) -> Result<()> {
+        let changes = match (transaction.backlog()?, transaction.messages(now())?) {
+            (Backlog::Changes(changes), Backlog::Changes(messages)) => {
+                messages.iter().for_each(|message| self.presence.learn(message));
+                changes
+            }
+            _ => self.reload(transaction).map(|()| vec![Change::Rollout])?,
         };
         let (mut has_rollout, mut has_verdicts) = (false, false);
         for change in changes {
             match change {
-                Change::Heard(messages) => {
-                    for message in &messages {
-                        self.presence.with(&message.device, |presence| presence.learn(message));
-                    }
-                }
                 Change::Tip(tip) if self.snapshots.get().repo.tip.as_ref() != Some(&tip) => {
                     self.refresh.announce()
                 }

@@ -18,7 +18,6 @@ use crate::{
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Change {
-    Heard(Vec<Message>),
     /// A server has found this commit in the repo.
     Tip(String),
     Rollout,

@@ -44,7 +44,7 @@ impl RepoStatus {
     pub fn keep_only_fleets_of(&mut self, rollout: Option<&Rollout>) {
         let (releases, inventory) = (rollout.map(Rollout::releases).unwrap_or_default(), &self.inventory);
         let is_pinned = |commit: &str| {
-            inventory.devices.values().any(|entry| entry.pin.as_ref().is_some_and(|pin| pin.names(commit)))
+            inventory.devices.iter().any(|(_, entry)| entry.pin.as_ref().is_some_and(|pin| pin.names(commit)))
         };
         let mut pinned = 0..PINNED_FLEETS;
         self.fleets.retain(|(commit, _)| {

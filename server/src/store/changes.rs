@@ -1,4 +1,4 @@
-//! The log through which servers that share a database tell each other what they have done. SQLite has none.
+//! The log through which servers that share a database tell each other what they have decided. SQLite has none.
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
@@ -10,7 +10,7 @@ use super::{
 };
 
 /// In seconds. A server that has missed more reads everything again.
-const KEPT: i64 = 120;
+pub(super) const KEPT: i64 = 120;
 
 /// What other servers have done since this one's last transaction.
 pub enum Backlog<T> {
@@ -64,12 +64,17 @@ impl Transaction<'_> {
         Ok(Backlog::Changes(rows.into_iter().filter_map(|row| Some(row.body?.0)).collect()))
     }
 
+    /// Whether memory has all that was committed up to some moment.
+    pub fn has_position(&self) -> bool {
+        self.writer.applied.is_some()
+    }
+
     /// For a server that could not apply the backlog.
     pub fn forget_position(&mut self) {
         self.writer.applied = None;
     }
 
-    /// Tells the other servers, if the transaction commits.
+    /// Tells the other servers, if the transaction commits. It must be one from [`Store::begin`].
     pub fn announce(&mut self, change: &impl Serialize, now: i64) -> Result<()> {
         if self.is_shared() {
             self.announced += 1;

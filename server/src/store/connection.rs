@@ -1,12 +1,20 @@
 //! The one writer, and the pool of readers.
 
 use std::{
+    hash::{BuildHasher, RandomState},
     ops::{Deref, DerefMut},
     path::{Path, PathBuf},
     sync::{Mutex, MutexGuard},
+    time::Instant,
 };
 
-use super::{Result, postgres::Postgres, postgres_url::Settings, sql::Sql, sqlite};
+use super::{
+    Result,
+    postgres::{LOCK_PAUSE, Postgres},
+    postgres_url::Settings,
+    sql::Sql,
+    sqlite,
+};
 use crate::locks::lock;
 
 /// More are opened while they are needed.
@@ -31,9 +39,21 @@ pub(super) struct Writer {
     pub connection: Connection,
     /// The number of the last entry of the change log that this server has applied. `None` until it has read the tables.
     pub applied: Option<i64>,
+    /// How far it has read the other servers' messages.
+    pub bookmark: Option<Bookmark>,
+    /// Tells this server's rows from those of the others.
+    pub server: i64,
 }
 
-/// Unless it is committed, it is rolled back. No other can begin, on any server, while it is open.
+pub(super) struct Bookmark {
+    /// PostgreSQL's list of the transactions that had ended.
+    pub snapshot: String,
+    /// The highest number of a row that was there.
+    pub number: i64,
+    pub at: Instant,
+}
+
+/// Unless it is committed, it is rolled back. No other can begin on this server while it is open.
 pub struct Transaction<'a> {
     pub(super) writer: MutexGuard<'a, Writer>,
     /// How many entries it has added to the change log.
@@ -59,7 +79,9 @@ impl Store {
     }
 
     fn new(location: Location, sql: Sql) -> Self {
-        let writer = Mutex::new(Writer { connection: Connection { sql }, applied: None });
+        let server = RandomState::new().hash_one(()).cast_signed();
+        let writer =
+            Mutex::new(Writer { connection: Connection { sql }, applied: None, bookmark: None, server });
         Self { location, writer, idle_readers: Mutex::default() }
     }
 
@@ -98,8 +120,22 @@ impl Store {
         lock(&self.writer)
     }
 
-    /// Waits until no server is in a transaction. A running server begins one through `State::begin`.
+    /// Waits until no other server is in such a transaction. A running server begins one through `State::begin`.
     pub fn begin(&self) -> Result<Transaction<'_>> {
+        loop {
+            let mut transaction = self.begin_alone()?;
+            let Sql::Postgres(postgres) = &mut transaction.sql else { return Ok(transaction) };
+            if postgres.try_to_decide()? {
+                return Ok(transaction);
+            }
+            // Reports go on meanwhile.
+            drop(transaction);
+            std::thread::sleep(LOCK_PAUSE);
+        }
+    }
+
+    /// It waits for no other server.
+    pub fn begin_alone(&self) -> Result<Transaction<'_>> {
         let mut writer = self.writer();
         writer.connection.sql.begin()?;
         Ok(Transaction { writer, announced: 0, is_open: true })
@@ -122,6 +158,14 @@ impl<'a> Transaction<'a> {
         self.is_open = false;
         self.writer.applied = self.writer.applied.map(|applied| applied + self.announced);
         Ok(Committed { _transaction: self })
+    }
+
+    /// Waits until no other server is storing a report of `device`, and keeps them from it.
+    pub fn lock_device(&mut self, device: Option<&str>) -> Result<()> {
+        match (&mut self.sql, device) {
+            (Sql::Postgres(postgres), Some(id)) => postgres.lock_device(id),
+            _ => Ok(()),
+        }
     }
 
     /// As [`Store::is_shared`].

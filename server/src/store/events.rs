@@ -11,6 +11,7 @@ use trimtab_protocol::{
 use super::{
     Result,
     connection::{Connection, Transaction},
+    sql::Sql,
     value::{Cell, Json},
 };
 use crate::clock::HOUR;
@@ -42,7 +43,7 @@ pub(super) fn event_key(id: &str) -> String {
 impl Transaction<'_> {
     /// An event that is there already is left as it is.
     pub fn add_events(&mut self, device: &str, events: &[Event], received: i64) -> Result<()> {
-        let sql = &mut self.sql;
+        let (server, sql) = (self.is_shared().then_some(self.writer.server), &mut self.sql);
         for event in events.iter().filter(|event| event.happening != EventKind::Unknown) {
             let local_drift =
                 matches!(&event.happening, EventKind::Drift(drift) if drift.cause == Cause::Local);
@@ -52,8 +53,16 @@ impl Transaction<'_> {
             if sql.change(insert, &cells![device, event_key(&event.id), time, local_drift, body])? > 0
                 && local_drift
             {
-                let count = "INSERT INTO drift_by_hour VALUES ($1, 1) ON CONFLICT (hour) DO UPDATE SET count = drift_by_hour.count + 1";
-                sql.change(count, &cells![time / HOUR])?;
+                match server {
+                    None => sql.change(
+                        "INSERT INTO drift_by_hour VALUES ($1, 1) ON CONFLICT (hour) DO UPDATE SET count = drift_by_hour.count + 1",
+                        &cells![time / HOUR],
+                    ),
+                    Some(server) => sql.change(
+                        "INSERT INTO drift_by_server VALUES ($1, $2, 1) ON CONFLICT (hour, server) DO UPDATE SET count = drift_by_server.count + 1",
+                        &cells![time / HOUR, server],
+                    ),
+                }?;
             }
         }
         if !events.is_empty() {
@@ -86,12 +95,24 @@ impl Connection {
         Ok(self.sql.rows(&query, cells)?.into_iter().map(entry).collect())
     }
 
+    pub(super) fn drift_tables(&self) -> &'static [&'static str] {
+        if matches!(self.sql, Sql::Postgres(_)) {
+            &["drift_by_hour", "drift_by_server"]
+        } else {
+            &["drift_by_hour"]
+        }
+    }
+
     /// For each of the last `hours`, oldest first.
     pub fn drift_by_hour(&mut self, now: i64, hours: u32) -> Result<Vec<u64>> {
-        let query =
-            "SELECT $1 - hour AS hours_ago, count FROM drift_by_hour WHERE hour <= $1 AND hour > $1 - $2";
-        let rows: Vec<DriftRow> = self.sql.rows(query, &cells![now / HOUR, hours])?;
-        let count = |age| rows.iter().find(|row| row.hours_ago == age).map_or(0, |row| row.count);
+        let mut rows = Vec::<DriftRow>::new();
+        for table in self.drift_tables() {
+            let query = format!(
+                "SELECT $1 - hour AS hours_ago, count FROM {table} WHERE hour <= $1 AND hour > $1 - $2"
+            );
+            rows.extend(self.sql.rows(&query, &cells![now / HOUR, hours])?);
+        }
+        let count = |age| rows.iter().filter(|row| row.hours_ago == age).map(|row| row.count).sum();
         Ok((0..hours as usize).rev().map(count).collect())
     }
 }

@@ -14,6 +14,7 @@ mod connection;
 mod damage;
 mod enrolments;
 mod events;
+mod messages;
 mod notices;
 mod postgres;
 mod postgres_url;

@@ -17,14 +17,17 @@ use super::{
     value::{Cell, Output},
 };
 
-/// Every transaction holds one lock, so that each sees all before it. The number spells "trimtab" and a digit.
-const BEGIN: &str =
-    "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(x'7472696d74616230'::bigint)";
+const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
+/// Every decision holds this lock, so that each sees all before it. The number spells "trimtab" and a digit.
+const DECIDE: &str = "SELECT pg_try_advisory_xact_lock(x'7472696d74616230'::bigint)";
+const LOCK_DEVICE: &str = "SELECT 1::bigint FROM pg_advisory_xact_lock(x'7472696d'::int, hashtext($1))";
 const LEAD: &str = "SELECT pg_try_advisory_lock(x'7472696d74616231'::bigint)";
 /// A server that hangs, or is cut off, loses its locks.
 const WRITER_SESSION: &str = "SET idle_session_timeout = '30s'; SET idle_in_transaction_session_timeout = '30s'; SET synchronous_commit = on";
 /// A listener that has heard nothing for this long checks its connection.
 const QUIET: Duration = Duration::from_secs(15);
+/// Between two tries for the lock of decisions.
+pub const LOCK_PAUSE: Duration = Duration::from_millis(2);
 const READER_SESSION: &str = "SET default_transaction_read_only = on";
 
 pub struct Postgres {
@@ -66,6 +69,9 @@ impl Postgres {
     /// The table `format` has a row for each format that the database has been in.
     fn migrate(&mut self) -> anyhow::Result<()> {
         self.begin()?;
+        while !self.try_to_decide()? {
+            std::thread::sleep(LOCK_PAUSE);
+        }
         self.script("SET LOCAL client_min_messages = warning; CREATE TABLE IF NOT EXISTS format (version BIGINT NOT NULL)")?;
         let format = u32::try_from(self.run("SELECT version FROM format", &[])?.rows.len())?;
         ensure!(format <= VERSION - POSTGRES_OFFSET, "it has format {format}, which a newer Trimtab wrote");
@@ -101,6 +107,16 @@ impl Postgres {
         let begun = self.script(BEGIN).inspect_err(|_| self.session = None);
         self.is_in_transaction = begun.is_ok();
         begun
+    }
+
+    /// Takes the lock of decisions for this transaction, unless another has it.
+    pub fn try_to_decide(&mut self) -> Result<bool> {
+        Ok(self.run(DECIDE, &[])?.rows == [[true]])
+    }
+
+    /// Waits until no other transaction has this device.
+    pub fn lock_device(&mut self, id: &str) -> Result<()> {
+        self.run(LOCK_DEVICE, &cells![id]).map(drop)
     }
 
     pub fn end(&mut self, statement: &str) -> Result<()> {

@@ -1,7 +1,5 @@
 //! Each device's last report, what heartbeats have changed since, and the data that it has used.
 
-use std::sync::Arc;
-
 use serde::Deserialize;
 use trimtab_protocol::{api::DailyUsage, report::Report};
 
@@ -15,7 +13,7 @@ use crate::clock::DAY;
 #[derive(Deserialize)]
 pub struct ReportRow {
     #[serde(deserialize_with = "json")]
-    pub report: Arc<Report>,
+    pub report: Report,
     /// When the report itself came.
     pub reported: i64,
     /// When it was last known to hold.

@@ -16,7 +16,7 @@ pub const NOTES_KEPT: u32 = 5000;
 impl Transaction<'_> {
     /// Drops what is too old. A device that has left the inventory goes once it has been silent for as long.
     pub fn expire(&mut self, now: i64, is_listed: impl Fn(&str) -> bool) -> Result<()> {
-        let (sql, oldest) = (&mut self.sql, now - RETENTION);
+        let (drift_tables, sql, oldest) = (self.drift_tables(), &mut self.sql, now - RETENTION);
         let silent: Vec<String> =
             sql.column("SELECT device FROM reports WHERE received < $1", &cells![oldest])?;
         for device in silent.iter().filter(|device| !is_listed(device)) {
@@ -28,9 +28,14 @@ impl Transaction<'_> {
         let young = sql
             .column("SELECT number FROM events WHERE time >= $1 ORDER BY number LIMIT 1", &cells![oldest])?
             .pop();
-        sql.change("DELETE FROM events WHERE number < $1", &cells![young.unwrap_or(i64::MAX)])?;
+        sql.change(
+            "DELETE FROM events WHERE number < $1 AND time < $2",
+            &cells![young.unwrap_or(i64::MAX), oldest],
+        )?;
         sql.change("DELETE FROM usage WHERE day < $1", &cells![oldest / DAY])?;
-        sql.change("DELETE FROM drift_by_hour WHERE hour < $1", &cells![oldest / HOUR])?;
+        for table in drift_tables {
+            sql.change(&format!("DELETE FROM {table} WHERE hour < $1"), &cells![oldest / HOUR])?;
+        }
         sql.change("DELETE FROM enrolments WHERE last < $1", &cells![now - ENROLMENTS_KEPT])?;
         sql.change("DELETE FROM approvals WHERE time < $1", &cells![oldest])?;
         sql.change("DELETE FROM remedy_outcomes WHERE time < $1", &cells![now - OUTCOMES_KEPT])?;

@@ -124,6 +124,19 @@ pub const TABLES: &[Table] = &[
             &[("number", Serial), TIME, ("who", Text), ("steers", Flag), ("fingerprint", Text), BODY],
         )
     },
+    Table {
+        postgres_only: true,
+        then: &[
+            "CREATE INDEX messages_by_xid ON messages (xid)",
+            "CREATE INDEX messages_by_time ON messages (time)",
+        ],
+        ..table("messages", 6, 1, &[("number", Serial), ("xid", Integer), ("server", Integer), TIME, BODY])
+    },
+    // Added to `drift_by_hour`. With a row for each server, none waits for another.
+    Table {
+        postgres_only: true,
+        ..table("drift_by_server", 6, 2, &[("hour", Integer), ("server", Integer), ("count", Integer)])
+    },
     table("commits", 6, 1, &[("number", Serial), ("hash", Text), TIME, BODY]),
 ];
 

@@ -33,12 +33,12 @@ fn every_page_answers_while_the_writer_waits_and_after_the_readers_have_lost_the
         assert_has(&server.device("d").json["events"].to_string(), "degraded");
     };
 
-    // As another server's transaction would. The next review of the rollout then waits for it, and holds the writer.
-    let take_lock = "SELECT pg_advisory_lock(x'7472696d74616230'::bigint), pg_sleep(600)";
+    // The next look at the other servers' changes waits for it, and holds the writer.
+    let take_lock = "BEGIN; LOCK TABLE changes; SELECT pg_sleep(600)";
     let _other = lab.spawn(&format!("psql -qX {url} -c \"{take_lock}\""), "psql.log");
     let waiting = || {
         lab.sql(&format!(
-            "SELECT count(*) FILTER (WHERE wait_event = 'PgSleep') || ' ' || count(*) FILTER (WHERE wait_event = 'advisory') {OF_THIS_DATABASE}"
+            "SELECT count(*) FILTER (WHERE wait_event = 'PgSleep') || ' ' || count(*) FILTER (WHERE wait_event = 'relation') {OF_THIS_DATABASE}"
         ))
     };
     eventually(waiting, |counts| counts == "1 1");

@@ -47,26 +47,35 @@ const FOREIGN: [(&str, usize, &[u8]); 21] = [
     ("a damaged tarball", 257, b"ustar"),
 ];
 
-/// Calls `visit` for each entry, and for each folder before what is in it. A path is relative, has no `..`, and has
-/// only folders above it. One that comes again replaces the earlier. What is no archive is one program, called `name`.
-pub fn read(file: &mut File, strip: u32, name: &str, visit: Visit) -> io::Result<()> {
-    file.rewind()?;
-    let (magic, whole) = peek(BufReader::new(&*file), 512)?;
+/// The rest of `file` without its compression, and whether it has any. A zip has none as a whole.
+pub fn decompressed(file: &File) -> io::Result<(Box<dyn Read + '_>, bool)> {
+    let (magic, whole) = peek(BufReader::new(file), 512)?;
     let stream: Box<dyn Read> = match magic[..] {
         // It starts with a name, which may look like anything.
-        _ if magic.first_chunk().is_some_and(tarball::is_header) => Box::new(whole),
-        [b'P', b'K', 3, 4, ..] => return zipfile::read(file, Guard::new(strip, visit)),
+        _ if magic.first_chunk().is_some_and(tarball::is_header) => return Ok((Box::new(whole), false)),
         [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(whole)),
         [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Box::new(lzma_rust2::XzReader::new(whole, true)),
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
             Box::new(zstd::Frames::new(whole))
         }
         [b'B', b'Z', b'h', b'1'..=b'9', ..] => Box::new(bzip2::read::MultiBzDecoder::new(whole)),
-        _ => Box::new(whole),
+        _ => return Ok((Box::new(whole), false)),
     };
+    Ok((stream, true))
+}
+
+/// Calls `visit` for each entry, and for each folder before what is in it. A path is relative, has no `..`, and has
+/// only folders above it. One that comes again replaces the earlier. What is no archive is one program, called `name`.
+pub fn read(file: &mut File, strip: u32, name: &str, visit: Visit) -> io::Result<()> {
+    file.rewind()?;
+    let (stream, is_compressed) = decompressed(file)?;
     let (start, mut whole) = peek(stream, RECORD + 1)?;
     if start.first_chunk().is_some_and(tarball::is_header) {
         return tarball::read(&mut whole, Guard::new(strip, visit));
+    }
+    if !is_compressed && start.starts_with(b"PK\x03\x04") {
+        drop(whole);
+        return zipfile::read(file, Guard::new(strip, visit));
     }
     let foreign =
         FOREIGN.iter().find(|(_, at, magic)| start.get(*at..).is_some_and(|rest| rest.starts_with(magic)));

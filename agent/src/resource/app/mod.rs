@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use trimtab_fleet::{
     Digest,
     resource::{Resource, ResourceId},
-    spec::{self, Spec, app::App as Wanted},
+    spec::{self, Spec, app::App as Wanted, artifact::Artifact},
     status::Cause,
 };
 
@@ -23,9 +23,11 @@ use self::{
 };
 use super::path::PathRecord;
 use crate::{
-    engine::{Blocker, Job, Kind, Outcome, Pass, Plan, Readiness, Traits, Unobserved, wrong_spec},
+    engine::{Blocker, Ended, Job, Kind, Outcome, Pass, Plan, Readiness, Traits, Unobserved, wrong_spec},
     host::{
-        Machine, explain,
+        Machine,
+        download::{Fetch, Patched},
+        explain,
         task::{Applied, Progress, Task, blocking},
     },
 };
@@ -48,12 +50,19 @@ enum Details {
         /// A release that was spared for the way back, and goes when that is no longer needed.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         held: Option<String>,
+        /// Of the current release and the one before. A revert needs no download, so nothing would bring its archive back.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        archives: Vec<Digest>,
     },
 }
 
 /// By app: the removal of a release that was held, which reads all its files and so runs beside the pass.
 #[derive(Default)]
 struct Sweeps(BTreeMap<ResourceId, Task<()>>);
+
+/// By app, while it is being downloaded.
+#[derive(Default)]
+struct Patches(BTreeMap<ResourceId, Patched>);
 
 pub enum Observed {
     /// With the reason.
@@ -82,6 +91,11 @@ fn held(pass: &Pass, id: &ResourceId) -> Option<String> {
 fn release_of(resource: &Resource) -> Option<(&str, String)> {
     let Spec::App(want) = &resource.spec else { return None };
     Some((&want.dir, plan::release_name(want, &plan::origin(want).ok()?)))
+}
+
+fn artifact_of(resource: &Resource) -> Option<&Artifact> {
+    let Spec::App(want) = &resource.spec else { return None };
+    want.artifacts.for_arch(Machine::arch()).ok()
 }
 
 fn folder(pass: &Pass, id: &ResourceId, dir: &str) -> Result<Folder, String> {
@@ -179,15 +193,20 @@ impl Kind for App {
         action: &Action,
     ) -> Result<Applied, String> {
         let needed = self.needed(pass, job.id);
-        pass.records
-            .put_details(job.id, &Details::App { dir: self.dir.clone(), held: needed.held.clone() })?;
+        let (dir, archives) = (self.dir.clone(), Self::spares(pass, job.id));
+        pass.records.put_details(job.id, &Details::App { dir, held: needed.held.clone(), archives })?;
         let (machine, action) = (pass.host.machine.clone(), action.clone());
+        if let Action::Download(artifact) = action {
+            let (web, is_limited) = (machine.network.options()?, pass.is_data_limited(job));
+            let fetch = Fetch { web, is_limited, ..Fetch::default() };
+            pass.shared::<Patches>().borrow_mut().0.insert(job.id.clone(), fetch.patched.clone());
+            let work = async move { machine.downloads.fetch(&artifact, fetch).await };
+            return Ok(Applied::Running(pass.host.executor.spawn(work)));
+        }
         let steps = self.want.as_ref().and_then(|want| want.build.clone());
         Ok(pass.host.executor.act(async move {
             match action {
-                Action::Download(artifact) => {
-                    machine.downloads.fetch(&artifact, &machine.network.options()?).await
-                }
+                Action::Download(_) => Ok(()),
                 Action::Unpack(release) | Action::Restore(release) => {
                     blocking(move || release.unpack(&machine)).await
                 }
@@ -196,6 +215,13 @@ impl Kind for App {
                 Action::Remove(folder) => blocking(move || folder.remove(&machine, &needed)).await,
             }
         }))
+    }
+
+    fn ended(&self, pass: &mut Pass, job: &mut Job, _: &Ended<Action>) {
+        let patched = pass.shared::<Patches>().borrow_mut().0.remove(job.id);
+        if let Some(result) = patched.and_then(|patched| patched.take()) {
+            pass.findings.action("patch", job.id, result);
+        }
     }
 
     /// Lets go of the release that was held, once no way back needs it.
@@ -220,7 +246,14 @@ impl Kind for App {
         }
         // Going back to the `dir` that it had before takes no action, so no `apply` records that.
         if pass.records.has_details(id) {
-            pass.records.note_details(id, &Details::App { dir: self.dir.clone(), held });
+            let mut archives = Self::spares(pass, id);
+            let current = pass.declared.get(id).and_then(|resource| Self::retains(resource));
+            if let Some(current) =
+                current.filter(|current| outcome.is_in_sync && archives.first() != Some(current))
+            {
+                archives = [current].into_iter().chain(archives.first().copied()).collect();
+            }
+            pass.records.note_details(id, &Details::App { dir: self.dir.clone(), held, archives });
         }
     }
 
@@ -230,7 +263,7 @@ impl Kind for App {
 
     fn lacks_for_way_back(pass: &Pass, old: &Resource) -> Option<String> {
         let ((dir, release), machine) = (release_of(old)?, &pass.host.machine);
-        let is_there = machine.downloads.path(Self::retains(old)?).exists()
+        let is_there = machine.downloads.has(artifact_of(old)?)
             || folder(pass, &old.id, dir).ok()?.has(machine, &release);
         (!is_there).then(|| format!("neither its release {release} nor its archive is on the disk"))
     }
@@ -251,8 +284,11 @@ impl Kind for App {
                 && dependent.cause == Cause::Local)
     }
 
+    fn spares(pass: &Pass, id: &ResourceId) -> Vec<Digest> {
+        if let Ok(Details::App { archives, .. }) = pass.records.details(id) { archives } else { Vec::new() }
+    }
+
     fn retains(resource: &Resource) -> Option<Digest> {
-        let Spec::App(want) = &resource.spec else { return None };
-        want.artifacts.for_arch(Machine::arch()).ok().map(|artifact| artifact.sha256)
+        artifact_of(resource).map(|artifact| artifact.sha256)
     }
 }

@@ -98,7 +98,7 @@ impl Release {
             current: machine.root.observe(&self.app.current()).map_err(failed)?,
             flaws,
             downloaded: match &self.origin {
-                Origin::Archive { artifact, .. } => machine.downloads.path(artifact.sha256).exists(),
+                Origin::Archive { artifact, .. } => machine.downloads.has(artifact),
                 Origin::Files(_) => true,
             },
             is_built: self.is_built(machine),
@@ -249,7 +249,7 @@ impl Release {
     ) -> Result<(), String> {
         let read = match &self.origin {
             Origin::Archive { artifact, strip } => {
-                archive::read(&mut machine.downloads.open(artifact.sha256)?, *strip, &self.app.name, visit)
+                archive::read(&mut machine.downloads.open(artifact)?, *strip, &self.app.name, visit)
             }
             Origin::Files(files) => {
                 let folders: std::collections::BTreeSet<_> =

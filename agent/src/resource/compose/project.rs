@@ -65,7 +65,7 @@ pub enum Action {
 impl engine::Action for Action {
     fn verb(&self) -> Verb {
         match self {
-            Self::Pull(_) => Verb::slow("pull", Effect::Download),
+            Self::Pull(_) => Verb::slow("pull", Effect::Download).fetching(true),
             Self::Up { replaces, .. } => Verb {
                 disturbs: replaces.then_some(Disturbance::Restart),
                 ..Verb::slow("up", Effect::Change)

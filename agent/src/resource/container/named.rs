@@ -50,7 +50,7 @@ impl engine::Action for Action {
         let restart =
             |name| Verb { disturbs: Some(Disturbance::Restart), ..Verb::slow(name, Effect::Refresh) };
         match self {
-            Self::Pull(_) => Verb::slow("pull", Effect::Download),
+            Self::Pull(_) => Verb::slow("pull", Effect::Download).fetching(true),
             Self::Create(..) => Verb::slow("create", Effect::Prepare),
             Self::Switch { .. } => restart("switch"),
             Self::Start => Verb { revives: true, ..Verb::slow("start", Effect::Refresh) },

@@ -22,7 +22,12 @@ impl Action for Goal {
         };
         // The packages' own scripts restart their services.
         let disturbs = matches!(self, Self::Upgrade(_)).then_some(Disturbance::Restart);
-        Verb { supplies: true, disturbs, ..Verb::slow(name, effect) }
+        let verb = Verb { supplies: true, disturbs, ..Verb::slow(name, effect) };
+        match self {
+            Self::Install(_) | Self::Fetch(_) => verb.fetching(false),
+            Self::Refresh | Self::Upgrade(_) => verb.fetching(true),
+            Self::Restore(_) | Self::Repair(_) | Self::Recover | Self::Remove | Self::Prune => verb,
+        }
     }
 
     fn download(&self) -> Option<Rc<dyn Action>> {

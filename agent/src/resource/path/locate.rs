@@ -4,7 +4,7 @@
 //! /opt/current/x is another file after every switch of that link.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeSet, HashMap},
     io,
 };
 
@@ -20,7 +20,7 @@ use crate::{
 #[derive(Default)]
 pub struct Paths {
     /// The places that a resource has taken, with its digest.
-    pub claimed: BTreeMap<String, (ResourceId, Digest)>,
+    pub claimed: HashMap<String, (ResourceId, Digest)>,
     /// In a prediction, the places that would have been emptied by now.
     pub removed: BTreeSet<String>,
     /// In a prediction, the declared paths that would have been written by now.
@@ -34,14 +34,12 @@ pub struct Paths {
 /// A directory may itself be a link to one, as /lib is, unless we made that link.
 pub fn locate(pass: &Pass, path: &str, is_dir: bool) -> Result<String, String> {
     let (root, failed, paths) = (&pass.host.root, |error| explain(path, &error), pass.scratch::<Paths>());
-    let folder = (ancestors(path).next().unwrap_or("/").to_owned(), pass.findings.actions.len());
-    let location = if paths.borrow().plain_folder == folder {
-        path.into()
-    } else {
-        root.locate(path, false).map_err(failed)?
-    };
-    if location == path {
-        paths.borrow_mut().plain_folder = folder;
+    let (folder, actions) = (ancestors(path).next().unwrap_or("/"), pass.findings.actions.len());
+    let is_plain =
+        matches!(&paths.borrow().plain_folder, (known, then) if known == folder && *then == actions);
+    let location = if is_plain { path.into() } else { root.locate(path, false).map_err(failed)? };
+    if !is_plain && location == path {
+        paths.borrow_mut().plain_folder = (folder.into(), actions);
     }
     let is_foreign_link = is_dir
         && pass.records.get::<PathRecord>(&location).is_none_or(|record| record.made != Made::Link)
@@ -65,7 +63,7 @@ pub fn observe(pass: &Pass, path: &str) -> io::Result<Node> {
     let is_gone = |entry: io::Result<std::fs::DirEntry>| {
         entry.is_ok_and(|entry| removed.contains(&format!("{path}/{}", entry.file_name().display())))
     };
-    Ok(match pass.host.root.observe(path)? {
+    Ok(match pass.observe_path(path)? {
         _ if removed.contains(path) => Node::Absent,
         Node::Dir { empty: false, meta } if !removed.is_empty() => {
             Node::Dir { empty: std::fs::read_dir(pass.host.root.outside(path))?.all(is_gone), meta }

@@ -170,7 +170,7 @@ impl Kind for Path {
         paths.borrow_mut().claimed.insert(self.path.clone(), (id.clone(), resource.digest));
         // Whatever owns a seeded file may write to it all day.
         if self.record.share != Share::Seed {
-            pass.findings.interests.paths.insert(pass.host.root.outside(&self.path));
+            pass.findings.interests.paths.push(pass.host.root.outside(&self.path));
         }
         let is_known =
             pass.records.get::<PathRecord>(&self.path).is_some_and(|record| record.spec == self.record.spec);

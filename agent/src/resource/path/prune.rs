@@ -1,6 +1,6 @@
 //! Which paths are left over, and what each goes back to.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use trimtab_fleet::{
     resource::Resource,
@@ -27,7 +27,8 @@ use crate::{
 /// What is inside a directory comes before it.
 pub fn leftovers(pass: &mut Pass) -> Vec<Leftover> {
     // Where a declared resource cannot be located, whatever is recorded for it stays.
-    let (mut in_place, mut unlocated) = (BTreeSet::new(), BTreeSet::new());
+    let (mut in_place, mut unlocated) =
+        (HashSet::with_capacity(pass.desired.resources.len()), BTreeSet::new());
     for resource in &pass.desired.resources {
         // Any record might be one of its paths. Its own job says what is wrong.
         let Ok(paths) = pass.paths_of(resource) else { return Vec::new() };
@@ -39,7 +40,11 @@ pub fn leftovers(pass: &mut Pass) -> Vec<Leftover> {
         }
     }
     follow_moved_files(pass, &in_place);
-    let parents: BTreeSet<_> = in_place.iter().flat_map(|path| ancestors(path)).collect();
+    let mut parents = HashSet::new();
+    for path in &in_place {
+        // What is above a known one is known too.
+        ancestors(path).all(|parent| parents.insert(parent));
+    }
     let in_use = |path: &str, record: &PathRecord| {
         in_place.contains(path)
             || unlocated.contains(&record.resource)
@@ -55,7 +60,7 @@ pub fn leftovers(pass: &mut Pass) -> Vec<Leftover> {
 }
 
 /// When someone moves a directory and leaves a link in its place, our files' records go along.
-fn follow_moved_files(pass: &mut Pass, in_place: &BTreeSet<String>) {
+fn follow_moved_files(pass: &mut Pass, in_place: &HashSet<String>) {
     let moves = pass.records.all::<PathRecord>().filter(|(path, _)| !in_place.contains(*path)).filter_map(
         |(path, record)| {
             let location = locate(pass, path, false).ok()?;

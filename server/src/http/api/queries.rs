@@ -109,7 +109,8 @@ pub async fn enrolments(Reader(caller): Reader) -> Response {
 pub async fn gaps(Reader(caller): Reader, filter: Filter) -> Response {
     caller
         .query(move |query| {
-            query.gaps(&query.devices(), |view| filter.selects(view, &query.snapshot), GAPS).map(Json)
+            let all = query.devices();
+            query.gaps(&all, &filter.choose(&all), GAPS).map(Json)
         })
         .await
 }

@@ -1,14 +1,10 @@
 //! What needs a person. The all-clear is given only if there is no row at all.
 
-use std::{
-    cell::RefCell,
-    cmp::Reverse,
-    collections::{BTreeMap, HashMap},
-};
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use maud::{Markup, html};
 use trimtab_protocol::{
-    api::{Cause, GapSummary, Pending, RolloutStatus, Standing},
+    api::{GapSummary, Pending, RolloutStatus, Standing},
     rollout::{Stage, State},
     text::counted,
 };
@@ -21,7 +17,7 @@ use super::{
 };
 use crate::{
     devices::{
-        DeviceView, Filter,
+        Cohorts, DeviceView, Filter,
         cause::{self, CauseGroup},
     },
     error::Result,
@@ -34,7 +30,7 @@ const NAMED: usize = 4;
 /// `chosen` are those of `all` that `filter` selects. What it hides is still counted.
 pub fn section(
     query: &Query,
-    (all, chosen): (&[DeviceView], &[&DeviceView]),
+    (all, chosen): (&Cohorts, &Cohorts),
     rollout: Option<&RolloutStatus>,
     filter: &Filter,
     viewer: &Viewer,
@@ -70,41 +66,28 @@ pub fn section(
         rows.extend(agents_row("unenforced", pill, why, &outdated::by_agent(chosen, is_lax)));
     }
 
-    let is_chosen =
-        |view: &DeviceView| !filter.narrows() || chosen.binary_search_by_key(&view.id, |own| own.id).is_ok();
-    let listing = query.gaps(all, is_chosen, CAUSES)?;
-    let groups = cause::grouped(chosen.iter().copied().filter(|view| !cause::is_gap(view)));
+    let listing = query.gaps(all, chosen, CAUSES)?;
+    let without_gap = chosen.such_that(|view| !cause::is_gap(view));
+    let groups = cause::grouped(&without_gap);
     let of_gaps = listing.gaps.iter().map(|gap| (Some(gap.score.total), Ok(gap)));
-    let points =
-        |CauseGroup { cause, devices, .. }: &CauseGroup| cause.score(devices.len()).map(|score| score.total);
+    let points = |CauseGroup { cause, count, .. }: &CauseGroup| cause.score(*count).map(|score| score.total);
     let mut ranked: Vec<_> = of_gaps.chain(groups.iter().map(|group| (points(group), Err(group)))).collect();
     ranked.sort_by_key(|(points, _)| Reverse(*points));
     rows.extend(ranked.into_iter().take(CAUSES).map(|(_, row)| match row {
         Ok(gap) => gap_row(gap, filter, viewer),
-        Err(group) => cause_row(&group.cause, &group.devices, filter),
+        Err(group) => cause_row(group, filter),
     }));
     if let more @ 1.. = (listing.count + groups.len()).saturating_sub(CAUSES) {
         rows.push(html! { li.muted #more { (counted(more, "more cause")) " in the " a href=(filter.link("/devices")) { "list of devices" } "." } });
     }
-    let has_agent_rules = inventory.needs_agent.is_some() || inventory.signatures > 1;
-    let by_versions = RefCell::new(HashMap::new());
-    let has_old_agent = |view: &DeviceView| {
-        // Most devices run the same versions, and reading each one's report would take most of the page's time.
-        let key = (view.summary().map(|summary| summary.versions), view.standing == Standing::Retired);
-        *by_versions.borrow_mut().entry(key).or_insert_with(|| {
-            let agent = view.report().map(|report| report.agent.as_str());
-            is_outdated(agent, view.standing) || is_lax(agent, view.standing)
-        })
-    };
     let is_troubled = |view: &DeviceView| {
+        let agent = view.report().map(|report| report.agent.as_str());
         view.standing <= Standing::Silent
             || view.open_gaps().next().is_some()
-            || (has_agent_rules && has_old_agent(view))
+            || is_outdated(agent, view.standing)
+            || is_lax(agent, view.standing)
     };
-    let hidden = || {
-        all.iter().filter(|view| is_troubled(view)).count()
-            - chosen.iter().filter(|view| is_troubled(view)).count()
-    };
+    let hidden = || all.count_of(is_troubled) - chosen.count_of(is_troubled);
     if let Some(hidden @ 1..) = filter.narrows().then(hidden) {
         rows.push(html! { li #hidden { p.head {
             span.pill.warn { "hidden" } span.grow { "The filter hides " (counted(hidden, "device")) " with a problem. " a href="/" { "Show all" } }
@@ -163,16 +146,17 @@ fn gap_row(gap: &GapSummary, filter: &Filter, viewer: &Viewer) -> Markup {
     }
 }
 
-fn cause_row(cause: &Cause, devices: &[&DeviceView], filter: &Filter) -> Markup {
+fn cause_row(group: &CauseGroup, filter: &Filter) -> Markup {
+    let (cause, count) = (&group.cause, group.count);
     let all = filter.with("cause", &cause.id).link("/devices");
     html! {
         li id={ "cause-" (cause.id) } {
             p.head {
-                (pill(Some(&cause.kind), false)) a.count.grow href=(all) { (counted(devices.len(), "device")) }
-                @if let Some(score) = cause.score(devices.len()) { (gaps::total(score)) }
+                (pill(Some(&cause.kind), false)) a.count.grow href=(all) { (counted(count, "device")) }
+                @if let Some(score) = cause.score(count) { (gaps::total(score)) }
             }
             p { (sentence(&cause.sentence)) }
-            (names(devices.iter().map(|view| view.id), devices.len(), Some(&all)))
+            (names(group.first_ids(NAMED).into_iter(), count, Some(&all)))
         }
     }
 }

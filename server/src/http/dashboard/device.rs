@@ -44,8 +44,9 @@ pub async fn page(
 fn body(query: &Query, viewer: &Viewer, id: &str, paging: &Paging) -> Result<Markup> {
     let DeviceDetail { device, usage, approvals, tasks: runs, .. } = query.device(id)?;
     // A score depends on the whole fleet.
-    let all = if device.gaps.is_empty() { Vec::new() } else { query.devices() };
-    let gaps = query.gaps(&all, |view| view.id == id, MOST_GAPS)?.gaps;
+    let all = query.devices();
+    let own = all.within(&all.inventory().position(id).into_iter().collect());
+    let gaps = query.gaps(&all, &own, MOST_GAPS)?.gaps;
     let need = outdated::unmet_need(&query.snapshot.repo.inventory, device.agent.as_deref(), device.standing);
     let is_awaited = device.cause.as_ref().is_some_and(|cause| cause.kind == Cause::AWAITED);
     Ok(html! {
@@ -74,7 +75,7 @@ fn body(query: &Query, viewer: &Viewer, id: &str, paging: &Paging) -> Result<Mar
         (timeline::section(query, &device, is_awaited, paging)?)
         (wanted::section(&device, &query.wanted(id)?))
         (vitals::of_device(&device, &query.vitals(id)?))
-        (data_used(&usage))
+        (data_used(&usage, &device))
     })
 }
 
@@ -135,7 +136,7 @@ fn other_machine(Duplicate { status, last_seen, facts }: &Duplicate) -> Markup {
     }
 }
 
-fn data_used(usage: &[DailyUsage]) -> Markup {
+fn data_used(usage: &[DailyUsage], device: &Device) -> Markup {
     let (today, total) =
         (now() / DAY, size(usage.iter().fold(0, |total, day| total.saturating_add(day.bytes))));
     let days = (0..USAGE_DAYS).rev().map(|age| {
@@ -147,6 +148,10 @@ fn data_used(usage: &[DailyUsage]) -> Markup {
             p.figure { strong { (total) } " in " (USAGE_DAYS) " days" }
             (columns(&total, &days.collect::<Vec<_>>(), [&format!("{USAGE_DAYS} days ago"), "today"]))
             p.note { "Pulls, apps, reports, logs and tunnels, without TCP and TLS." }
+            @if let Some(data) = device.vitals.as_ref().and_then(|vitals| vitals.data) {
+                p #budget { "Budget: " strong { (data) } }
+                p.note { "By the device's own count of pulls and downloads. A download that does not fit waits." }
+            }
         } }
     }
 }

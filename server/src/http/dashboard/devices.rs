@@ -29,7 +29,7 @@ pub async fn page(
         filter,
         move |query, _, filter| {
             let (all, snapshot) = (query.devices(), &query.snapshot);
-            let chosen: Vec<_> = all.iter().filter(|view| filter.selects(view, snapshot)).collect();
+            let chosen = filter.choose(&all);
             Ok(html! {
                 (finder::top(&all, &chosen, snapshot, filter, "/devices"))
                 (list::paged(query, &chosen, filter, from)?)

@@ -13,7 +13,7 @@ use super::{
     viewer::Viewer,
 };
 use crate::{
-    devices::{DeviceView, Filter, STATUSES},
+    devices::{Cohorts, Filter, STATUSES},
     error::Result,
     http::failure::Failure,
     query::Query,
@@ -47,24 +47,18 @@ pub async fn filtered_page(
 }
 
 /// `path` is that of the page.
-pub fn top(
-    all: &[DeviceView],
-    chosen: &[&DeviceView],
-    snapshot: &FleetSnapshot,
-    filter: &Filter,
-    path: &str,
-) -> Markup {
+pub fn top(all: &Cohorts, chosen: &Cohorts, snapshot: &FleetSnapshot, filter: &Filter, path: &str) -> Markup {
     html! {
         div.top #top {
             h1 {
-                @if filter.narrows() { (chosen.len()) " of " }
-                (counted(all.len(), "device"))
+                @if filter.narrows() { (chosen.count()) " of " }
+                (counted(all.count(), "device"))
                 @if !snapshot.scope.is_whole_fleet() { span.aside { "with " (snapshot.scope) } }
                 @if filter.narrows() { a.aside href=(path) { "Show all" } }
             }
             (search(filter, path))
         }
-        (tiles(all, chosen, snapshot, filter, path))
+        (tiles(all, chosen, filter, path))
     }
 }
 
@@ -95,20 +89,11 @@ fn search(filter: &Filter, path: &str) -> Markup {
 }
 
 /// Each is a filter itself, so they count without the one that is chosen. Every device is in exactly one.
-fn tiles(
-    all: &[DeviceView],
-    selected: &[&DeviceView],
-    snapshot: &FleetSnapshot,
-    filter: &Filter,
-    path: &str,
-) -> Markup {
+fn tiles(all: &Cohorts, selected: &Cohorts, filter: &Filter, path: &str) -> Markup {
     let chosen = filter.get("status").unwrap_or_default();
-    let (others, mut counts) = (filter.without("status", chosen), [0; Standing::ALL.len()]);
-    let mut count = |view: &DeviceView| counts[view.standing as usize] += 1;
-    match chosen {
-        "" => selected.iter().for_each(|view| count(view)),
-        _ => all.iter().filter(|view| others.selects(view, snapshot)).for_each(count),
-    }
+    let others = filter.without("status", chosen);
+    let devices = if chosen.is_empty() { selected } else { &others.choose(all) };
+    let counts = Standing::ALL.map(|standing| devices.count_of(|view| view.standing == standing));
     html! {
         nav.tiles.five #tiles aria-label="Devices by status" {
             @for (standing, count) in Standing::ALL.into_iter().zip(counts) {

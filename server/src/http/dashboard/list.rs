@@ -14,7 +14,10 @@ use super::{
 };
 use crate::{
     clock::iso,
-    devices::{DeviceView, Filter, describe, search, sorting},
+    devices::{
+        Cohorts, DeviceView, Filter, describe, search,
+        sorting::{self, Ties},
+    },
     error::Result,
     query::Query,
     state::FleetSnapshot,
@@ -26,41 +29,24 @@ const PATH: &str = "/devices";
 const TITLES: [&str; sorting::COLUMNS.len()] =
     ["Device", "Link", "Source", "Sync", "Health", "Commit", "Agent", "Last report"];
 
-/// Unless the filter sorts them, those that need a person come first.
-fn arranged<'v>(chosen: &[&'v DeviceView<'v>], filter: &Filter) -> Vec<&'v DeviceView<'v>> {
-    let mut by_standing = Standing::ALL.map(|_| Vec::new());
-    chosen.iter().for_each(|view| by_standing[view.standing as usize].push(*view));
-    filter.arrange(by_standing.concat())
-}
-
-pub fn first<'v>(
-    query: &Query,
-    chosen: &[&'v DeviceView<'v>],
-    filter: &Filter,
-    count: usize,
-) -> Result<Markup> {
-    let shown = &arranged(chosen, filter)[..count.min(chosen.len())];
+pub fn first(query: &Query, chosen: &Cohorts, filter: &Filter, count: usize) -> Result<Markup> {
+    let shown = &filter.page(chosen, Ties::ByStanding, 0..count);
     Ok(html! { section #devices {
-        h2 { "Devices" @if chosen.len() > count { a.aside href=(filter.link(PATH)) { "All " (chosen.len()) } } }
+        h2 { "Devices" @if chosen.count() > count { a.aside href=(filter.link(PATH)) { "All " (chosen.count()) } } }
         (table(query, shown, filter)?)
     } })
 }
 
 /// `from` is the number of rows to skip. Past the end, it gives the last page.
-pub fn paged<'v>(
-    query: &Query,
-    chosen: &[&'v DeviceView<'v>],
-    filter: &Filter,
-    from: usize,
-) -> Result<Markup> {
-    let total = chosen.len();
+pub fn paged(query: &Query, chosen: &Cohorts, filter: &Filter, from: usize) -> Result<Markup> {
+    let total = chosen.count();
     let start = if from < total { from } else { total.saturating_sub(1) / ROWS * ROWS };
     let (end, page) =
         (total.min(start + ROWS), |from: usize| filter.with("from", &from.to_string()).link(PATH));
     Ok(html! { section #devices {
         h2 { "Devices" a.aside href=(filter.link("/api/v1/devices.csv")) { "Export CSV" } }
         @if start != from && total > 0 { p.muted { "The list has only " (counted(total, "device")) ", so this is its last page." } }
-        (table(query, &arranged(chosen, filter)[start..end], filter)?)
+        (table(query, &filter.page(chosen, Ties::ByStanding, start..end), filter)?)
         @if total > 0 { nav.pages aria-label="Pages" {
             span.muted { (start + 1) "–" (end) " of " (total) }
             @if start > 0 { a href=(page(start.saturating_sub(ROWS))) { "Previous" } }
@@ -69,7 +55,7 @@ pub fn paged<'v>(
     } })
 }
 
-fn table(query: &Query, shown: &[&DeviceView], filter: &Filter) -> Result<Markup> {
+fn table(query: &Query, shown: &[DeviceView], filter: &Filter) -> Result<Markup> {
     let (snapshot, vitals) = (&query.snapshot, shown_vitals(filter));
     let mut pending = if filter.get("q").is_some() { query.pending()? } else { Vec::new() };
     pending.retain(|own| search::finds_request(filter.get("q").unwrap_or_default(), own));

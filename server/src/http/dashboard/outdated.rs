@@ -1,6 +1,6 @@
 //! Devices whose agent is too old to read the inventory's commit, or to enforce its policy.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 use trimtab_fleet::{
@@ -10,7 +10,7 @@ use trimtab_fleet::{
 use trimtab_protocol::api::Standing;
 
 use super::parts::sentence;
-use crate::{devices::DeviceView, inventory::Inventory};
+use crate::{devices::Cohorts, inventory::Inventory};
 
 /// What a device lacks that has last reported the version `agent`. Of a version that cannot be read, nothing is said.
 ///
@@ -34,18 +34,15 @@ pub fn may_skip_signatures(inventory: &Inventory, agent: Option<&str>, standing:
 
 /// How many of `chosen` have an agent that `is_meant`, by its version. `None` is for those that have not reported.
 pub fn by_agent<'a>(
-    chosen: &[&'a DeviceView],
+    chosen: &'a Cohorts,
     is_meant: impl Fn(Option<&str>, Standing) -> bool,
 ) -> BTreeMap<Option<&'a str>, usize> {
-    let (mut counts, mut verdicts) = (BTreeMap::new(), HashMap::new());
-    for view in chosen {
-        // Most devices run the same versions, and reading each one's report would take most of the page's time.
-        let key = (view.summary().map(|summary| summary.versions), view.standing == Standing::Retired);
-        let meant = verdicts.entry(key).or_insert_with(|| {
-            Some(view.report().map(|report| report.agent.as_str()))
-                .filter(|agent| is_meant(*agent, view.standing))
-        });
-        meant.iter().for_each(|agent| *counts.entry(*agent).or_default() += 1);
+    let mut counts = BTreeMap::new();
+    for cohort in chosen.iter() {
+        let agent = cohort.report().map(|report| report.agent.as_str());
+        if is_meant(agent, cohort.standing) {
+            *counts.entry(agent).or_default() += cohort.count();
+        }
     }
     counts
 }

@@ -15,7 +15,7 @@ pub async fn page(Extension(viewer): Extension<Viewer>, filter: Result<Filter>) 
 
 fn body(query: &Query, viewer: &Viewer, filter: &Filter) -> Result<Markup> {
     let (all, snapshot) = (query.devices(), &query.snapshot);
-    let chosen: Vec<_> = all.iter().filter(|view| filter.selects(view, snapshot)).collect();
+    let chosen = filter.choose(&all);
     let rollout = snapshot.rollout.as_ref().map(|_| query.rollout(&all)).transpose()?;
     let progress =
         rollout.as_ref().map(|rollout| waves::progress(query, rollout, &all, viewer)).transpose()?;

@@ -39,7 +39,7 @@ pub async fn page(Extension(viewer): Extension<Viewer>, Query(Paging { cursor })
             h1 { "Rollouts" }
             div.pair #now {
                 (waves::progress(query, &rollout, &all, viewer)?)
-                (spread::version_spread(&all.iter().collect::<Vec<_>>(), &Filter::default()))
+                (spread::version_spread(&all, &Filter::default()))
             }
             section #commits {
                 h2 { "Commits" }
@@ -70,7 +70,7 @@ pub async fn commit_page(Extension(viewer): Extension<Viewer>, Path(start): Path
         notes.retain(|note| note.text.contains(short));
         notes.truncate(NOTES);
         let has_it = Filter::default().with("version", &format!("commit={short}"));
-        let count = query.devices().iter().filter(|view| has_it.selects(view, &query.snapshot)).count();
+        let count = has_it.choose(&query.devices()).count();
         Ok(html! {
             p.crumb { a href="/rollouts" { "Rollouts" } " /" }
             h1 { (subject) }

@@ -1,19 +1,20 @@
 //! The fleet as a whole: its map, the versions that it runs, and its drift over time.
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, HashMap},
-};
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use maud::{Markup, html};
-use trimtab_protocol::text::{clipped, counted};
+use roaring::{MultiOps, RoaringBitmap};
+use trimtab_protocol::{
+    api::Standing,
+    text::{clipped, counted},
+};
 
 use super::{
     charts::{bar, columns},
     parts::look,
 };
 use crate::{
-    devices::{DeviceView, Filter},
+    devices::{Cohorts, Filter},
     state::FleetSnapshot,
 };
 
@@ -22,20 +23,23 @@ const CELLS: usize = 1000;
 const COMPONENTS: usize = 6;
 const VERSIONS: [&str; 4] = ["v0", "v1", "v2", "v3"];
 
-pub fn map(chosen: &[&DeviceView], snapshot: &FleetSnapshot) -> Markup {
+pub fn map(chosen: &Cohorts, snapshot: &FleetSnapshot) -> Markup {
     let rollout = snapshot.rollout.as_ref().filter(|rollout| rollout.has_waves());
-    let mut waves = BTreeMap::<_, Vec<_>>::new();
-    chosen.iter().for_each(|view| waves.entry(view.wave).or_default().push(*view));
-    let each = chosen.len().div_ceil(CELLS).max(1);
+    let mut waves = BTreeMap::<_, BTreeMap<_, RoaringBitmap>>::new();
+    for cohort in chosen.iter() {
+        *waves.entry(cohort.wave).or_default().entry(cohort.standing).or_default() |= cohort.members();
+    }
+    let each = chosen.count().div_ceil(CELLS).max(1);
     html! {
         section #map {
             h2 { "Map" @if each > 1 { span.aside { "Each cell is " (each) " devices, and shows the worst" } } }
             // The list has the same links, in a form that suits a keyboard and a screen reader.
-            div.card.map.dense[chosen.len() > 200] aria-hidden="true" {
+            div.card.map.dense[chosen.count() > 200] aria-hidden="true" {
                 @for (wave, devices) in &waves {
                     @if let Some(rollout) = rollout { span.muted { (rollout.name_of(*wave)) } }
-                    div.cells { @for worst in devices.chunks(each).filter_map(|cell| cell.iter().min_by_key(|view| view.standing)) {
-                        a.(look(worst.standing).0) href={ "/devices/" (worst.id) } title=(worst.id) tabindex="-1" {}
+                    div.cells { @for (standing, position) in cells(devices, each) {
+                        @let (id, _) = chosen.inventory().at(position);
+                        a.(look(standing).0) href={ "/devices/" (id) } title=(id) tabindex="-1" {}
                     } }
                 }
             }
@@ -43,16 +47,25 @@ pub fn map(chosen: &[&DeviceView], snapshot: &FleetSnapshot) -> Markup {
     }
 }
 
-pub fn version_spread(chosen: &[&DeviceView], filter: &Filter) -> Markup {
+/// The worst of every `each` devices.
+fn cells(by_standing: &BTreeMap<Standing, RoaringBitmap>, each: usize) -> Vec<(Standing, u32)> {
+    let all = by_standing.values().union();
+    let starts: Vec<_> = all.iter().step_by(each).collect();
+    let ends = starts.iter().copied().skip(1).chain([u32::MAX]);
+    let worst = |(start, end): (&u32, u32)| {
+        by_standing
+            .iter()
+            .find_map(|(standing, members)| Some((*standing, members.range(*start..end).next()?)))
+    };
+    starts.iter().zip(ends).filter_map(worst).collect()
+}
+
+pub fn version_spread(chosen: &Cohorts, filter: &Filter) -> Markup {
     let mut counts = BTreeMap::<_, BTreeMap<_, usize>>::new();
-    let mut by_versions = HashMap::new();
-    for view in chosen.iter().filter(|view| !view.entry.retired) {
-        by_versions.entry(view.summary().map(|summary| summary.versions)).or_insert((view, 0)).1 += 1;
-    }
-    for (view, count) in by_versions.into_values() {
-        view.versions().for_each(|(name, version)| {
-            *counts.entry(name).or_default().entry(version).or_default() += count
-        });
+    for cohort in chosen.iter().filter(|cohort| !cohort.entry.retired) {
+        for (name, version) in cohort.versions() {
+            *counts.entry(name).or_default().entry(version).or_default() += cohort.count();
+        }
     }
     let mut components: Vec<(_, Vec<_>)> =
         counts.into_iter().map(|(name, counts)| (name, counts.into_iter().collect())).collect();

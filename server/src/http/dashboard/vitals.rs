@@ -10,14 +10,13 @@ use trimtab_protocol::{
 use super::{charts::steps, parts::ago};
 use crate::{
     clock::{DAY, now},
-    devices::{DeviceView, Filter},
-    presence::ReportSummary,
+    devices::{Cohorts, Filter},
+    presence::{FULL_DISK_PERCENT, ReportSummary},
     query::VITALS_DAYS,
 };
 
 /// A device sends its vitals twice a day at least. After a longer pause, a plot shows a hole.
 const HOLDS: i64 = DAY;
-const FULL_PERCENT: u8 = 90;
 /// These say nothing in a plot, or have one for each disk.
 const UNPLOTTED: [&str; 5] = ["disk", "inodes", "uptime", "reboot", "updates"];
 
@@ -51,20 +50,20 @@ pub fn of_device(device: &Device, history: &[VitalSample]) -> Markup {
 }
 
 /// Each count leads to those devices. A device counts with what it has last said.
-pub fn of_fleet(chosen: &[&DeviceView], filter: &Filter) -> Markup {
-    let active = || chosen.iter().filter(|view| !view.entry.retired);
+pub fn of_fleet(chosen: &Cohorts, filter: &Filter) -> Markup {
+    let active = chosen.such_that(|view| !view.entry.retired);
     let count = |is_counted: fn(&ReportSummary) -> bool| {
-        active().filter(|view| view.summary().is_some_and(is_counted)).count()
+        active.count_of(|view| view.summary().is_some_and(is_counted))
     };
-    let unknown = active().count() - count(|own| own.lacks_patches.is_some());
+    let unknown = active.count() - count(|own| own.lacks_patches.is_some());
     let counts = [
         (count(|own| own.lacks_patches == Some(true)), "Security updates pending".into(), "security", 0),
         (count(|own| own.is_reboot_due), "Reboot due".into(), "reboot", 0),
         (
-            count(|own| own.disk_percent > FULL_PERCENT),
-            format!("Disk over {FULL_PERCENT}%"),
+            count(|own| own.has_full_disk),
+            format!("Disk over {FULL_DISK_PERCENT}%"),
             "disk",
-            FULL_PERCENT,
+            FULL_DISK_PERCENT,
         ),
         (count(|own| own.has_undervoltage), "Undervoltage".into(), "undervoltage", 0),
     ];

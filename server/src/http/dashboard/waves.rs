@@ -16,17 +16,12 @@ use super::{
 };
 use crate::{
     auth::Permission,
-    devices::{DeviceView, Filter},
+    devices::{Cohorts, DeviceView, Filter},
     error::Result,
     query::Query,
 };
 
-pub fn progress(
-    query: &Query,
-    status: &RolloutStatus,
-    all: &[DeviceView],
-    viewer: &Viewer,
-) -> Result<Markup> {
+pub fn progress(query: &Query, status: &RolloutStatus, all: &Cohorts, viewer: &Viewer) -> Result<Markup> {
     let control = |verb: &str, label: &str| Control {
         seen: Some(&status.seen),
         ..Control::new(Permission::SteerRollout, format!("/rollout/{verb}"), label)
@@ -40,13 +35,13 @@ pub fn progress(
         Control { fields, question: Some(question), is_enabled, ..control("promote", "Promote") }
             .shown_to(viewer)
     };
-    let has_failed = |view: &&DeviceView| {
+    let has_failed = |view: &DeviceView| {
         let is_rolled_back = view.summary().is_some_and(|summary| summary.sync == Sync::RolledBack);
         (view.standing == Standing::Failing || is_rolled_back)
             && !view.entry.retired
             && view.entry.pin.is_none()
     };
-    let failing: Vec<_> = all.iter().filter(has_failed).collect();
+    let failing = all.such_that(has_failed);
     let (has_waves, behind) =
         (status.waves.len() > 1, status.waves.iter().any(|wave| wave.up_to_date < wave.devices));
     let holder = if status.state == State::Held { query.steering(1)?.pop() } else { None };
@@ -57,7 +52,7 @@ pub fn progress(
                 li #steering {
                     div.head {
                         @match status.state {
-                            State::Done if !failing.is_empty() => span.pill.bad { "open to all, " (failing.len()) " failing" },
+                            State::Done if !failing.is_empty() => span.pill.bad { "open to all, " (failing.count()) " failing" },
                             State::Done if behind => span.pill.busy { "open to all" },
                             state => (pill(Some(state.as_str()), false)),
                         }
@@ -77,7 +72,7 @@ pub fn progress(
                 }
                 @for (index, wave) in status.waves.iter().enumerate().filter(|(_, wave)| wave.devices > 0 || wave.stage.reason.is_some()) {
                     @let own = if has_waves { Filter::default().with("wave", &wave.stage.name) } else { Filter::default() };
-                    @let failing: Vec<_> = failing.iter().copied().filter(|view| view.wave == index).collect();
+                    @let failing = failing.such_that(|view| view.wave == index);
                     li.wave id={ "wave-" (wave.stage.name) } {
                         div.head {
                             a.count href=(own.link("/devices")) { @if has_waves { (wave.stage.name) } @else { "every device" } }
@@ -91,8 +86,8 @@ pub fn progress(
                                 (promote(&wave.stage))
                             }
                         } @else if !failing.is_empty() {
-                            p { strong { (counted(failing.len(), "device")) " failing" } }
-                            (names(failing.iter().map(|view| view.id), failing.len(), Some(&own.link("/devices"))))
+                            p { strong { (counted(failing.count(), "device")) " failing" } }
+                            (names(failing.ids(), failing.count(), Some(&own.link("/devices"))))
                         }
                     }
                 }
@@ -111,7 +106,7 @@ fn access(wave: &Wave, tip: &str) -> Markup {
     }
 }
 
-fn shares(wave: &Wave, failing: &[&DeviceView]) -> Markup {
+fn shares(wave: &Wave, failing: &Cohorts) -> Markup {
     match wave.stage.evidence.as_ref().filter(|_| wave.stage.reason.is_some()) {
         Some(tally) => {
             let judged = tally.passed + tally.soaking + tally.pending + tally.failed + tally.absent;
@@ -122,9 +117,8 @@ fn shares(wave: &Wave, failing: &[&DeviceView]) -> Markup {
             )
         }
         None => {
-            let well =
-                wave.up_to_date.saturating_sub(failing.iter().filter(|view| view.is_up_to_date).count());
-            bar(&[("good", well), ("bad", failing.len())], wave.devices)
+            let well = wave.up_to_date.saturating_sub(failing.count_of(|view| view.has_caught_up()));
+            bar(&[("good", well), ("bad", failing.count())], wave.devices)
         }
     }
 }

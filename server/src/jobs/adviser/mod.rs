@@ -26,7 +26,7 @@ use super::failure_log::FailureLog;
 use crate::{
     approvals::{self, Approver},
     clock::{now, now_in_micros},
-    devices::views,
+    devices::{Census, find},
     gaps::{AdviserSettings, Experience, GapGroup, ranked},
     state::State,
     store::AdviserUsage,
@@ -82,12 +82,12 @@ type Place = (String, String);
 
 /// The device that speaks for a gap, and the resource.
 fn place(gap: &GapGroup) -> Place {
-    (gap.representative.view.id.into(), gap.representative.gap.resource.clone())
+    (gap.representative.id.into(), gap.representative.gap.resource.clone())
 }
 
 /// Whether, on the device that speaks for `gap`, the proposal has failed since, or another remedy has helped.
 fn is_disproved(state: &State, gap: &GapGroup, advice: &Advice) -> bool {
-    let approvals = state.approvals.of(gap.representative.view.id);
+    let approvals = state.approvals.of(gap.representative.id);
     let mut later = approvals.iter().filter(|own| own.gap == gap.id && own.time >= advice.time);
     later.any(|Approval { step, .. }| match advice.remedy.as_ref() == Some(&step.remedy) {
         true => matches!(step.outcome, Outcome::NoEffect | Outcome::Failed),
@@ -116,11 +116,11 @@ impl Adviser {
     }
 
     /// On a thread of its own, which holds no lock while the model thinks.
-    pub fn run(mut self, state: &State, runtime: &Handle) {
+    pub fn run(mut self, state: &State, census: &Census, runtime: &Handle) {
         let mut failures = FailureLog::default();
         loop {
             let (started, leads) = (Instant::now(), state.store.term().is_some());
-            let question = if leads { self.review(state) } else { Ok(None) };
+            let question = if leads { self.review(state, census) } else { Ok(None) };
             // Going through a large fleet may take a twentieth of a processor.
             let pause = (started.elapsed() * 20).clamp(TICK, TICK * 10);
             let asked = question.and_then(|next| {
@@ -132,10 +132,10 @@ impl Adviser {
     }
 
     /// Acts on the advice that there is, and returns the next question.
-    fn review(&mut self, state: &State) -> Result<Option<(Place, Question)>> {
+    fn review(&mut self, state: &State, census: &Census) -> Result<Option<(Place, Question)>> {
         let now = now();
         let (snapshot, known) = (state.snapshots.get(), state.store.read(|reader| reader.advice())?);
-        let all = views(&state.presence, &snapshot);
+        let all = census.read(&state.presence, &snapshot);
         let gaps = ranked(&all, now);
         let stale: Vec<_> = gaps
             .iter()
@@ -173,11 +173,12 @@ impl Adviser {
         let is_due =
             |gap: &&GapGroup| self.retry.is_due() && self.retries.get(&place(gap)).is_none_or(Retry::is_due);
         let Some(gap) = unasked.into_iter().find(is_due) else { return Ok(None) };
-        let events = state.store.read(|reader| reader.events(gap.representative.view.id, EVENTS))?;
+        let events = state.store.read(|reader| reader.events(gap.representative.id, EVENTS))?;
         let events: Vec<_> = events.into_iter().map(|(_, event)| event).collect();
+        let view = find(&state.presence, &snapshot, gap.representative.id)?;
         Ok(Some((
             place(gap),
-            Question::new(gap, &events, &Experience::of(gap, &records, &state.approvals), now),
+            Question::new(gap, view.report(), &events, &Experience::of(gap, &records, &state.approvals), now),
         )))
     }
 

@@ -8,6 +8,7 @@ use trimtab_protocol::{
     api::{TimelineEntry, span},
     gap::Remedy,
     report::EventKind,
+    report::Report,
     text::{clipped, counted},
     vitals::with_unit,
 };
@@ -71,14 +72,20 @@ fn event_line(kind: &EventKind) -> Option<String> {
 }
 
 impl Question {
-    /// `events` are those of the gap's representative, newest first.
-    pub fn new(group: &GapGroup, events: &[TimelineEntry], experience: &Experience, now: i64) -> Self {
-        let (gap, report) = (group.representative.gap, group.representative.view.report());
+    /// `report` and `events` are those of the gap's representative, newest first.
+    pub fn new(
+        group: &GapGroup,
+        report: Option<&Report>,
+        events: &[TimelineEntry],
+        experience: &Experience,
+        now: i64,
+    ) -> Self {
+        let gap = group.representative.gap;
         let mut text = format!(
             "Fault: {}\nIt has lasted {} on {}, through {}.\n\nHistory, oldest first:\n",
             quoted(&gap.reason, 600),
             span(group.age_seconds.into()),
-            counted(group.members.len(), "device"),
+            counted(group.count, "device"),
             counted(group.failed_repairs as usize, "failed repair"),
         );
         let history: Vec<_> = events

@@ -12,7 +12,7 @@ use trimtab_protocol::{
 
 use super::key::{AlertKey, Event};
 use crate::{
-    devices::{DeviceView, cause},
+    devices::{Cohort, Cohorts, cause},
     gaps::ranked,
     state::FleetSnapshot,
     store,
@@ -45,19 +45,20 @@ pub enum Fate {
 }
 
 impl Alert {
-    fn of_devices(what: &str, reason: String, devices: &[&DeviceView]) -> Self {
+    fn of_devices(what: &str, reason: String, cohorts: &[&Cohort]) -> Self {
         let heartbeat =
-            devices.iter().filter_map(|view| view.report()).map(|report| report.heartbeat_seconds).max();
+            cohorts.iter().filter_map(|cohort| cohort.report()).map(|report| report.heartbeat_seconds).max();
+        let subjects: BTreeSet<_> = cohorts.iter().flat_map(|it| it.ids()).map(|(_, id)| id.into()).collect();
         Self {
-            summary: format!("{} {what}", counted(devices.len(), "device")),
+            summary: format!("{} {what}", counted(subjects.len(), "device")),
             reason,
-            subjects: devices.iter().map(|view| view.id.into()).collect(),
+            subjects,
             gathering: i64::from(heartbeat.unwrap_or(0).min(GATHERING)) + 1,
         }
     }
 }
 
-pub fn current(snapshot: &FleetSnapshot, all: &[DeviceView], now: i64) -> BTreeMap<AlertKey, Alert> {
+pub fn current(snapshot: &FleetSnapshot, all: &Cohorts, now: i64) -> BTreeMap<AlertKey, Alert> {
     let mut alerts = BTreeMap::new();
     if let Some(damage) = store::damage() {
         let (summary, subjects) = ("the server needs a person".into(), ["database".into()].into());
@@ -78,15 +79,15 @@ pub fn current(snapshot: &FleetSnapshot, all: &[DeviceView], now: i64) -> BTreeM
         cause::grouped(all).into_iter().filter(|group| group.kind == cause::Kind::Sync(Sync::Escalated))
     {
         let key = AlertKey { event: Event::Escalated, detail: Some(group.cause.id) };
-        alerts.insert(key, Alert::of_devices("escalated", group.cause.sentence, &group.devices));
+        alerts.insert(key, Alert::of_devices("escalated", group.cause.sentence, &group.cohorts));
     }
     for gap in ranked(all, now).iter().filter(|gap| is_vital(gap.representative.gap)) {
-        let devices: Vec<_> = gap.members.iter().map(|member| member.view).collect();
+        let devices: Vec<_> = gap.cohorts().collect();
         let alert =
             Alert::of_devices("with a vital to look at", gap.representative.gap.reason.clone(), &devices);
         alerts.insert(AlertKey { event: Event::Limit, detail: Some(gap.id.into()) }, alert);
     }
-    let is_silent = |view: &&DeviceView| {
+    let is_silent = |view: &&Cohort| {
         view.liveness.hearing == Hearing::Silent && view.report().is_some() && !view.entry.retired
     };
     let silent: Vec<_> = all.iter().filter(is_silent).collect();
@@ -100,8 +101,8 @@ pub fn current(snapshot: &FleetSnapshot, all: &[DeviceView], now: i64) -> BTreeM
     alerts
 }
 
-/// Of a subject that [`current`] no longer has under `key`. `reason` is the alert's, and `all` is sorted by id.
-pub fn fate(snapshot: &FleetSnapshot, all: &[DeviceView], key: &AlertKey, reason: &str, id: &str) -> Fate {
+/// Of a subject that [`current`] no longer has under `key`. `reason` is the alert's.
+pub fn fate(snapshot: &FleetSnapshot, all: &Cohorts, key: &AlertKey, reason: &str, id: &str) -> Fate {
     if key.event == Event::Database {
         return Fate::Recovered;
     }
@@ -112,7 +113,7 @@ pub fn fate(snapshot: &FleetSnapshot, all: &[DeviceView], key: &AlertKey, reason
             rollout.is_rebuilding() || all.iter().any(|view| view.liveness.hearing == Hearing::Awaited);
         return if is_unjudged { Fate::Unknown } else { Fate::Recovered };
     }
-    let Ok(view) = all.binary_search_by_key(&id, |view| view.id).map(|index| &all[index]) else {
+    let Some(view) = all.views(all.inventory().position(id)).pop() else {
         // A new leader's inventory may be behind the rollout, which all servers share.
         return if rollout.tip().devices.contains_key(id) { Fate::Unknown } else { Fate::Departed };
     };

@@ -31,7 +31,7 @@ use super::failure_log::FailureLog;
 use crate::{
     clock::now,
     counters::Counters,
-    devices::views,
+    devices::Census,
     state::State,
     store::{self, SentAlert},
 };
@@ -43,6 +43,7 @@ type Receipt = (usize, Result<(), Refusal>);
 
 pub struct Alerts {
     state: Arc<State>,
+    census: Arc<Census>,
     counters: Arc<Counters>,
     client: Client,
     couriers: Vec<Courier>,
@@ -55,10 +56,17 @@ pub struct Alerts {
 }
 
 impl Alerts {
-    pub fn new(state: Arc<State>, counters: Arc<Counters>, targets: Vec<Target>, client: Client) -> Self {
+    pub fn new(
+        state: Arc<State>,
+        census: Arc<Census>,
+        counters: Arc<Counters>,
+        targets: Vec<Target>,
+        client: Client,
+    ) -> Self {
         let now = Instant::now();
         Self {
             state,
+            census,
             counters,
             client,
             couriers: targets.into_iter().map(|target| Courier::new(target, now)).collect(),
@@ -101,14 +109,14 @@ impl Alerts {
         Ok(())
     }
 
-    /// Walks the fleet if that is due, which a large fleet is less often.
+    /// Reads the fleet if that is due, which a large fleet is less often.
     fn review(&mut self) {
         let started = Instant::now();
         if started < self.next_review {
             return;
         }
         let (snapshot, now) = (self.state.snapshots.get(), now());
-        let all = views(&self.state.presence, &snapshot);
+        let all = self.census.read(&self.state.presence, &snapshot);
         let fate = |key: &AlertKey, reason: &str, id: &str| causes::fate(&snapshot, &all, key, reason, id);
         self.ledger.review(causes::current(&snapshot, &all, now), fate, now);
         self.next_review = Instant::now() + (started.elapsed() * 20).clamp(TICK, TICK * 10);

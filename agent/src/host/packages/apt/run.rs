@@ -14,7 +14,7 @@ use super::{
     Apt, LOG, NO_SOURCES, Refusal,
     output::{blames_clock, telling_line},
 };
-use crate::host::{child, explain, uptime};
+use crate::host::{child, data::ByProgram, explain, uptime};
 
 const TIMEOUT: Duration = Duration::from_secs(3600);
 const LOG_BYTES: u64 = 1 << 20;
@@ -37,6 +37,7 @@ impl Apt {
     }
 
     pub(super) async fn change(&self, program: &str, arguments: &[&str]) -> Result<(), Refusal> {
+        let _counted = (program == "apt-get" && !self.is_offline).then(ByProgram::begin);
         let path = self.machine.state_dir.join(LOG);
         if self.run_logged(program, arguments, &path).await.map_err(Refusal::Other)?.success() {
             return Ok(());

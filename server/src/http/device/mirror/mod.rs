@@ -1,5 +1,6 @@
 //! Git's smart HTTP protocol, answered from the mirror.
 
+mod resume;
 mod spool;
 
 use std::{process::Stdio, sync::Arc};
@@ -90,8 +91,9 @@ async fn run(
         // If git stops reading, its output says why.
         let _ = input.write_all(&request).await;
     }
-    if let Some(output) = child.stdout.take() {
-        writer.copy(heading.chain(output)).await?;
+    if let Some(mut output) = child.stdout.take() {
+        let start = resume::skip(&mut output, resume::offset_in(&request)).await.map_err(failed)?;
+        writer.copy(heading.chain(start.as_slice()).chain(output)).await?;
     }
     child.wait().await.map(drop).map_err(failed)
 }

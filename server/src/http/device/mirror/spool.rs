@@ -3,7 +3,7 @@
 //! No byte of an answer is sent until there is room for all of it. So a full spool refuses a transfer, and cuts none.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, VecDeque},
     fs::File,
     io,
     os::unix::fs::FileExt,
@@ -24,6 +24,7 @@ use crate::{http::blocking::Pool, locks::lock};
 
 /// Also how much of an answer is in memory. Polls and most commits are smaller, and so need no room on disk.
 const CHUNK: usize = 64 << 10;
+const RECENT: usize = 256;
 /// The size of the mirror's whole history.
 const LARGEST: usize = 256 << 20;
 /// An answer that takes longer to make is sent while it grows, since a device would give up on a silent server.
@@ -35,6 +36,8 @@ pub struct Spool {
     /// In bytes.
     room: Semaphore,
     answers: Mutex<BTreeMap<Digest, Weak<watch::Receiver<Content>>>>,
+    /// Small answers that were asked for lately. After a commit, most devices take the same few steps.
+    recent: Mutex<VecDeque<Arc<watch::Receiver<Content>>>>,
 }
 
 #[derive(Default)]
@@ -69,7 +72,11 @@ pub struct Writer {
 
 impl Spool {
     pub const fn new(bytes: usize) -> Self {
-        Self { room: Semaphore::const_new(bytes), answers: Mutex::new(BTreeMap::new()) }
+        Self {
+            room: Semaphore::const_new(bytes),
+            answers: Mutex::new(BTreeMap::new()),
+            recent: Mutex::new(VecDeque::new()),
+        }
     }
 
     /// The first to ask for `key` gets the writer too. Its file is on the disk of `folder`.
@@ -102,6 +109,13 @@ impl Writer {
             content.room = content.room.take().and_then(|mut room| room.split(content.rest_length));
             content.stage = stage;
         });
+        let answer = lock(&self.spool.answers).get(&self.key).and_then(Weak::upgrade);
+        let is_small_pack = |content: &Content| content.rest.is_none() && is_whole_pack(&content.start);
+        if let Some(answer) = answer.filter(|answer| is_small_pack(&answer.borrow())) {
+            let mut recent = lock(&self.spool.recent);
+            recent.truncate(RECENT - 1);
+            recent.push_front(answer);
+        }
     }
 
     pub async fn copy(&self, mut source: impl AsyncRead + Unpin) -> Result<(), String> {
@@ -154,6 +168,11 @@ impl Writer {
         self.content.send_modify(|content| (content.rest, content.rest_length) = (Some(file), length));
         Ok(())
     }
+}
+
+/// Only such an answer is the same for as long as the commit is. After an error, git writes no last packet.
+fn is_whole_pack(answer: &[u8]) -> bool {
+    answer.ends_with(b"0000") && answer.windows(9).any(|bytes| bytes == b"packfile\n")
 }
 
 impl Answer {
