@@ -59,9 +59,20 @@ impl News {
         member.report(wire, &status, &format!(r#""heartbeat_seconds":{seconds},"events":[{event}]"#))
     }
 
-    /// As an agent does, it sends a whole report if its heartbeat is refused.
-    pub fn speak(&self, member: &mut Member, wire: &mut Wire, event: Option<usize>) -> io::Result<()> {
-        if event.is_none() && member.beat(wire).is_ok() { Ok(()) } else { self.report(member, wire, event) }
+    /// As an agent does, it sends a whole report if its heartbeat is refused, and connects to `other` if that fails too.
+    pub fn speak(&self, member: &mut Member, wire: &mut Wire, event: Option<usize>, other: &Door) {
+        let once = |member: &mut Member, wire: &mut Wire| {
+            if event.is_none() && member.beat(wire).is_ok() {
+                Ok(())
+            } else {
+                self.report(member, wire, event)
+            }
+        };
+        if once(member, wire).is_err() {
+            member.close_line();
+            *wire = other.connect().unwrap();
+            once(member, wire).unwrap();
+        }
     }
 }
 

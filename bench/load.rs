@@ -100,7 +100,7 @@ fn main() {
 
     let rounds = (120 / news.heartbeat.as_secs()) as usize;
     let mut two_minutes = |first: usize| {
-        let speak = |member: &mut Member, wire: &mut _, event| news.speak(member, wire, event).unwrap();
+        let speak = |member: &mut Member, wire: &mut _, event| news.speak(member, wire, event, &doors[0]);
         let each =
             (first..first + rounds).map(|number| round(&doors, &mut members, news.heartbeat, number, speak));
         each.collect::<Vec<_>>()
@@ -123,7 +123,9 @@ fn main() {
     show_rounds("two minutes with pages", &waits);
     let stored = lab.sql("SELECT count(*) FROM events WHERE id LIKE 'load-%'");
     println!("{stored} of {} events are stored", count / 100 * 2 * rounds);
-    for text in ["again", "once more", "{{ device.id }}"].into_iter().take(if count > 100_000 { 2 } else { 3 }) {
+    for text in
+        ["again", "once more", "{{ device.id }}"].into_iter().take(if count > 100_000 { 2 } else { 3 })
+    {
         let (pushed, began) = (lab.greet(text), Instant::now());
         server.hook();
         server.wait_for_tip(&pushed);

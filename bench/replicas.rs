@@ -22,13 +22,7 @@ fn main() {
     });
     println!("{DEVICES} first reports, as fast as they are taken: {:.0} s", began.elapsed().as_secs_f64());
 
-    // What is not acknowledged is sent once more, to the server that is left.
-    let speak = |member: &mut Member, wire: &mut Wire, event| {
-        if news.speak(member, wire, event).is_err() {
-            *wire = doors[1].connect().unwrap();
-            news.speak(member, wire, event).unwrap();
-        }
-    };
+    let speak = |member: &mut Member, wire: &mut Wire, event| news.speak(member, wire, event, &doors[1]);
     let meters = [&leader, &second].map(|server| Meter::of(&server.process));
     let (before, began) = (meters.each_ref().map(Meter::cpu), Instant::now());
     show_rounds("a minute on both", &[round(&doors, &mut members, news.heartbeat, 1, speak)]);

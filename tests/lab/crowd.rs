@@ -192,6 +192,11 @@ impl Member {
         counted(code, &answer)
     }
 
+    /// From now on it posts its messages.
+    pub fn close_line(&mut self) {
+        self.line = None;
+    }
+
     pub fn open_line(&mut self, mut wire: Wire) {
         let headers = format!(
             "Connection: upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\nTrimtab-Signature: {}",
