@@ -12,7 +12,7 @@ use clap::Args;
 use trimtab_fleet::{
     Digest, Fleet, Renderer,
     limits::{FETCH_BYTES, MIB},
-    spec::{Spec, artifact::Arch},
+    spec::artifact::Arch,
     text::{counted, short_commit},
 };
 use trimtab_git::{bundle::artifact_line, objects::Part};
@@ -26,10 +26,10 @@ pub struct Options {
     /// The branch that the devices follow
     #[arg(long, default_value = "main")]
     branch: String,
-    /// Take the apps' files only for this architecture [default: for all]
+    /// Take apps and OS images only for this architecture [default: for all]
     #[arg(long, value_name = "ARCH")]
     arch: Vec<Arch>,
-    /// An app's file, in place of its download
+    /// An app's file or an OS image, in place of its download
     #[arg(long, value_name = "FILE")]
     artifact: Vec<PathBuf>,
 }
@@ -78,14 +78,14 @@ pub fn run(repo: &Repo, options @ Options { file, branch, .. }: &Options) -> Res
     say!(
         "Wrote commit {} and {} to {} ({} KiB). On a device, with its agent stopped: trimtab-agent once --from FILE",
         short_commit(&tip),
-        counted(artifacts.len(), "app file"),
+        counted(artifacts.len(), "downloaded file"),
         file.display(),
         size.div_ceil(1024)
     );
     Ok(())
 }
 
-/// The file of every app of every device, by its hash.
+/// Every app's file and OS image of every device, by its hash.
 fn gather(fleet: &Fleet, options: &Options, scratch: &Path) -> Result<BTreeMap<Digest, PathBuf>> {
     let mut given = BTreeMap::new();
     for path in &options.artifact {
@@ -98,9 +98,9 @@ fn gather(fleet: &Fleet, options: &Options, scratch: &Path) -> Result<BTreeMap<D
         (Renderer::new(fleet), progress("Gathering apps for devices", fleet.devices().len()));
     for device in bar.wrap_iter(fleet.devices()) {
         for resource in renderer.render(&device.id)?.resources {
-            let Spec::App(app) = &resource.spec else { continue };
-            let chosen = options.arch.iter().filter_map(|arch| app.artifacts.for_arch(*arch).ok());
-            for artifact in chosen.chain(app.artifacts.iter().filter(|_| options.arch.is_empty())) {
+            let Some(artifacts) = resource.spec.artifacts() else { continue };
+            let chosen = options.arch.iter().filter_map(|arch| artifacts.for_arch(*arch).ok());
+            for artifact in chosen.chain(artifacts.iter().filter(|_| options.arch.is_empty())) {
                 let path = match given.get(&artifact.sha256).copied().or(files.get(&artifact.sha256)) {
                     Some(path) => path.clone(),
                     None if resource.holds_secret() => {
@@ -121,9 +121,10 @@ fn gather(fleet: &Fleet, options: &Options, scratch: &Path) -> Result<BTreeMap<D
         }
     }
     match given.iter().find(|(sha256, _)| !files.contains_key(sha256)) {
-        Some((sha256, path)) => {
-            Err(anyhow!("{} has the SHA-256 {sha256}, which no app names: check the file", path.display()))
-        }
+        Some((sha256, path)) => Err(anyhow!(
+            "{} has the SHA-256 {sha256}, which no app names, and no OS: check the file",
+            path.display()
+        )),
         None => Ok(files),
     }
 }

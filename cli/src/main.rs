@@ -85,6 +85,9 @@ enum Command {
     /// Take up a new release of an app
     #[command(subcommand)]
     App(update::AppCommand),
+    /// Take up a new OS image
+    #[command(subcommand)]
+    Os(update::OsCommand),
     /// Take up a new release of the agent
     #[command(subcommand)]
     Agent(update::AgentCommand),
@@ -172,6 +175,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Try(options) => return tryout::run(&options),
         Command::Verify(options) => return verify::run(&options),
         Command::App(command) => update::app(&Repo::find()?, &command)?,
+        Command::Os(command) => update::os(&Repo::find()?, command)?,
         Command::Agent(command) => update::agent(&Repo::find()?, &command)?,
         Command::Demo(options) => demo::run(&options)?,
         Command::Init(options) => init::run(&options)?,

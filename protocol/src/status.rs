@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::gap::Gap;
+use crate::{
+    gap::Gap,
+    text::{clipped, size},
+};
 
 macro_rules! axis {
     ($(#[$doc:meta])* $name:ident { $first:ident = $word:literal, $($other:ident = $text:literal),* }) => {
@@ -85,6 +88,37 @@ pub struct Status {
     pub log_ages: BTreeMap<String, u32>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gaps: Vec<Gap>,
+    /// Of a device whose OS is managed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub slots: Vec<Slot>,
+}
+
+/// One of the two places for an OS image.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Slot {
+    pub name: String,
+    /// Of the image that it holds, or that is on its way into it.
+    pub version: Option<String>,
+    /// `booted`, `on-trial`, `spare`, `downloading`, `installing`, `ready`, `failed` or `empty`.
+    pub state: String,
+    /// While it is `downloading`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arrived_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub total_bytes: Option<u64>,
+}
+
+impl Slot {
+    pub const MOST: usize = 2;
+
+    /// "version 2, downloading: 3.0 MB of 9.5 MB"
+    pub fn summary(&self) -> String {
+        let version = self.version.as_ref().map(|version| format!("version {}, ", clipped(version, 60)));
+        let arrived = self.arrived_bytes.map(|bytes| format!(": {}", size(bytes)));
+        let total = self.total_bytes.map(|bytes| format!(" of {}", size(bytes)));
+        [version, Some(clipped(&self.state, 20)), arrived, total].into_iter().flatten().collect()
+    }
 }
 
 impl Status {

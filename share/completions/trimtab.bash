@@ -55,6 +55,9 @@ _trimtab() {
             trimtab,operator)
                 cmd="trimtab__subcmd__operator"
                 ;;
+            trimtab,os)
+                cmd="trimtab__subcmd__os"
+                ;;
             trimtab,plan)
                 cmd="trimtab__subcmd__plan"
                 ;;
@@ -136,6 +139,9 @@ _trimtab() {
             trimtab__subcmd__operator,remove)
                 cmd="trimtab__subcmd__operator__subcmd__remove"
                 ;;
+            trimtab__subcmd__os,update)
+                cmd="trimtab__subcmd__os__subcmd__update"
+                ;;
             trimtab__subcmd__rollout,hold)
                 cmd="trimtab__subcmd__rollout__subcmd__hold"
                 ;;
@@ -215,7 +221,7 @@ _trimtab() {
 
     case "${cmd}" in
         trimtab)
-            opts="-C -h -V --help --version demo init id check render plan try app agent verify trust secret shard release endorse bundle status task logs tunnel ssh gap device rollout operator provision generate"
+            opts="-C -h -V --help --version demo init id check render plan try app os agent verify trust secret shard release endorse bundle status task logs tunnel ssh gap device rollout operator provision generate"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -251,7 +257,7 @@ _trimtab() {
             return 0
             ;;
         trimtab__subcmd__agent__subcmd__update)
-            opts="-C -h --in --version --url --patches --file --from --help"
+            opts="-C -h --in --version --url --file --patches --from --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -269,11 +275,11 @@ _trimtab() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
-                --patches)
+                --file)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
-                --file)
+                --patches)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -311,7 +317,7 @@ _trimtab() {
             return 0
             ;;
         trimtab__subcmd__app__subcmd__update)
-            opts="-C -h --role --version --url --patches --file --from --help"
+            opts="-C -h --role --version --url --file --patches --from --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -329,11 +335,11 @@ _trimtab() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
-                --patches)
+                --file)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
-                --file)
+                --patches)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -934,6 +940,58 @@ _trimtab() {
                     return 0
                     ;;
                 --ca-file)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -C)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        trimtab__subcmd__os)
+            opts="-C -h --help update"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                -C)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        trimtab__subcmd__os__subcmd__update)
+            opts="-C -h --role --version --url --file --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --role)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --version)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --url)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --file)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

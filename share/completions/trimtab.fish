@@ -35,6 +35,7 @@ complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "render" -d 'Show on
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "plan" -d 'Show what the work tree changes on which devices: 3 if there is something'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "try" -d 'Run the work tree on a bench device before it is merged, or test it for CI'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "app" -d 'Take up a new release of an app'
+complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "os" -d 'Take up a new OS image'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "agent" -d 'Take up a new release of the agent'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "verify" -d 'Judge the signatures of commits'
 complete -c trimtab -n "__fish_trimtab_needs_command" -f -a "trust" -d 'Change who may sign'
@@ -90,19 +91,28 @@ complete -c trimtab -n "__fish_trimtab_using_subcommand app; and not __fish_seen
 complete -c trimtab -n "__fish_trimtab_using_subcommand app; and __fish_seen_subcommand_from update" -l role -d 'The role to change, if several have this app' -r
 complete -c trimtab -n "__fish_trimtab_using_subcommand app; and __fish_seen_subcommand_from update" -l version -d 'The release\'s version' -r
 complete -c trimtab -n "__fish_trimtab_using_subcommand app; and __fish_seen_subcommand_from update" -l url -d 'Where devices get it. Give it once, or once for each architecture' -r
-complete -c trimtab -n "__fish_trimtab_using_subcommand app; and __fish_seen_subcommand_from update" -l patches -d 'Write patches from the last releases into this folder, to be put beside the release' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand app; and __fish_seen_subcommand_from update" -l file -d 'A copy of the release, in place of its download' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand app; and __fish_seen_subcommand_from update" -l patches -d 'Write patches from the last releases into this folder, to be put beside the release' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand app; and __fish_seen_subcommand_from update" -l from -d 'An earlier release to patch from, besides those in the history' -r
 complete -c trimtab -n "__fish_trimtab_using_subcommand app; and __fish_seen_subcommand_from update" -s C -d 'Work as if started in this folder' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand app; and __fish_seen_subcommand_from update" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand os; and not __fish_seen_subcommand_from update" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand os; and not __fish_seen_subcommand_from update" -s h -l help -d 'Print help'
+complete -c trimtab -n "__fish_trimtab_using_subcommand os; and not __fish_seen_subcommand_from update" -f -a "update" -d 'Download an OS image, and write its version, hash and size into the role'
+complete -c trimtab -n "__fish_trimtab_using_subcommand os; and __fish_seen_subcommand_from update" -l role -d 'The role to change, if several have this OS' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand os; and __fish_seen_subcommand_from update" -l version -d 'The release\'s version' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand os; and __fish_seen_subcommand_from update" -l url -d 'Where devices get it. Give it once, or once for each architecture' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand os; and __fish_seen_subcommand_from update" -l file -d 'A copy of the release, in place of its download' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand os; and __fish_seen_subcommand_from update" -s C -d 'Work as if started in this folder' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand os; and __fish_seen_subcommand_from update" -s h -l help -d 'Print help'
 complete -c trimtab -n "__fish_trimtab_using_subcommand agent; and not __fish_seen_subcommand_from update" -s C -d 'Work as if started in this folder' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand agent; and not __fish_seen_subcommand_from update" -s h -l help -d 'Print help'
 complete -c trimtab -n "__fish_trimtab_using_subcommand agent; and not __fish_seen_subcommand_from update" -f -a "update" -d 'Download an agent, and write its version and hashes into [agent.update]'
 complete -c trimtab -n "__fish_trimtab_using_subcommand agent; and __fish_seen_subcommand_from update" -l in -d 'The file to change, such as groups/canary.toml [default: the one that has the table, or else fleet.toml]' -r
 complete -c trimtab -n "__fish_trimtab_using_subcommand agent; and __fish_seen_subcommand_from update" -l version -d 'The release\'s version' -r
 complete -c trimtab -n "__fish_trimtab_using_subcommand agent; and __fish_seen_subcommand_from update" -l url -d 'Where devices get it. Give it once, or once for each architecture' -r
-complete -c trimtab -n "__fish_trimtab_using_subcommand agent; and __fish_seen_subcommand_from update" -l patches -d 'Write patches from the last releases into this folder, to be put beside the release' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand agent; and __fish_seen_subcommand_from update" -l file -d 'A copy of the release, in place of its download' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand agent; and __fish_seen_subcommand_from update" -l patches -d 'Write patches from the last releases into this folder, to be put beside the release' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand agent; and __fish_seen_subcommand_from update" -l from -d 'An earlier release to patch from, besides those in the history' -r
 complete -c trimtab -n "__fish_trimtab_using_subcommand agent; and __fish_seen_subcommand_from update" -s C -d 'Work as if started in this folder' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand agent; and __fish_seen_subcommand_from update" -s h -l help -d 'Print help'
@@ -198,8 +208,8 @@ complete -c trimtab -n "__fish_trimtab_using_subcommand endorse" -s C -d 'Work a
 complete -c trimtab -n "__fish_trimtab_using_subcommand endorse" -l yes -d 'Do not ask after the plan. Without a terminal, nothing is asked'
 complete -c trimtab -n "__fish_trimtab_using_subcommand endorse" -s h -l help -d 'Print help'
 complete -c trimtab -n "__fish_trimtab_using_subcommand bundle" -l branch -d 'The branch that the devices follow' -r
-complete -c trimtab -n "__fish_trimtab_using_subcommand bundle" -l arch -d 'Take the apps\' files only for this architecture [default: for all]' -r
-complete -c trimtab -n "__fish_trimtab_using_subcommand bundle" -l artifact -d 'An app\'s file, in place of its download' -r -F
+complete -c trimtab -n "__fish_trimtab_using_subcommand bundle" -l arch -d 'Take apps and OS images only for this architecture [default: for all]' -r
+complete -c trimtab -n "__fish_trimtab_using_subcommand bundle" -l artifact -d 'An app\'s file or an OS image, in place of its download' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand bundle" -s C -d 'Work as if started in this folder' -r -F
 complete -c trimtab -n "__fish_trimtab_using_subcommand bundle" -s h -l help -d 'Print help'
 complete -c trimtab -n "__fish_trimtab_using_subcommand status" -l match -d 'Only devices with this label. May be repeated' -r

@@ -123,6 +123,11 @@ impl Lab {
         }
     }
 
+    /// Switches the test host off, and returns the folder that holds its disk.
+    pub fn cut_power(&self) -> PathBuf {
+        self.host.as_ref().unwrap().cut_power()
+    }
+
     /// A program of this machine, on the test host's network.
     pub fn visitor(&self, program: &str) -> Command {
         self.host.as_ref().unwrap().on_its_network(program)

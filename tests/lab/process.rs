@@ -9,7 +9,7 @@ use crate::eventually;
 pub struct Process(Child);
 
 impl Process {
-    pub(crate) fn start(mut command: Command) -> Self {
+    pub fn start(mut command: Command) -> Self {
         Self(command.spawn().unwrap())
     }
 

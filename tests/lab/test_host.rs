@@ -79,6 +79,12 @@ impl TestHost {
         has_worked(&["exec", &self.0, "true"])
     }
 
+    /// Switches it off, and returns the folder that holds its disk.
+    pub fn cut_power(&self) -> PathBuf {
+        run(&["crash", &self.0]);
+        run(&["disk", &self.0]).into()
+    }
+
     pub fn root(&self) -> PathBuf {
         run(&["root", &self.0]).into()
     }

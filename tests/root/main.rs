@@ -16,6 +16,7 @@ mod guard;
 mod guides;
 mod lifeline;
 mod main_job;
+mod os;
 mod packaged_server;
 mod packages;
 mod power;

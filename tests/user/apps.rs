@@ -186,7 +186,7 @@ fn a_bundle_carries_the_apps_files_for_the_chosen_architecture() {
     publish(&lab, "1", &keys("other", "riscv64"));
     assert_has(device.once().reason("sync"), "there is no file for");
     publish(&lab, "1", &format!("{}\n{}", keys("ours", arch), keys("other", "riscv64")));
-    assert_has(&lab.sh("trimtab -C fleet bundle $PWD/all"), "2 app files");
+    assert_has(&lab.sh("trimtab -C fleet bundle $PWD/all"), "2 downloaded files");
     drop(host);
     assert_has(&lab.refused("trimtab -C fleet bundle $PWD/stick"), "or give its file with --artifact");
     lab.sh(&format!("trimtab -C fleet bundle $PWD/stick --arch {arch} --artifact $PWD/files/ours; rm -r origin.git; sed s/^ours$/evil/ stick >damaged"));

@@ -37,6 +37,7 @@ mod manual;
 mod odd_files;
 mod operator;
 mod operator_log;
+mod os;
 mod own_share;
 mod patches;
 mod patience;

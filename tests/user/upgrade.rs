@@ -33,6 +33,7 @@ const ADDITIONS: &[Addition] = &[
             tunnel.t.port = 22
             vital.disk.min = 0
             probe.w = { command = ["true"], watch = true }
+            os.o = { version = "1", url = "http://host/", sha256 = "{{ '0' * 64 }}", when = "false" }
             upgrade.u = { marker = "1", when = "false" }"#,
         ),
         prepare: ":",

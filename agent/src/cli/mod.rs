@@ -315,6 +315,7 @@ fn describe(status: &Status, predicted: bool) -> String {
     }
     lines.extend(status.warnings.iter().map(|warning| format!("warning  {warning}")));
     lines.extend(status.versions.iter().map(|(resource, version)| format!("version  {resource} {version}")));
+    lines.extend(status.slots.iter().map(|slot| format!("slot     {}: {}", slot.name, slot.summary())));
     lines.extend(status.drift.iter().map(drift_line));
     for (service, log) in &status.logs {
         lines.extend(log.iter().map(|line| format!("log      {service}: {line}")));

@@ -115,6 +115,7 @@ impl History {
             logs: Default::default(),
             log_ages: Default::default(),
             gaps: findings.gaps.clone(),
+            slots: Vec::new(),
         };
         (
             status,

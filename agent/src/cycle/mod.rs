@@ -3,6 +3,7 @@
 mod conditions;
 pub mod history;
 mod log_tails;
+mod os;
 mod survival;
 mod tryout;
 
@@ -13,6 +14,7 @@ use trimtab_fleet::{
     report::{Offers, Order, Progress},
     secrets::{Identity, Keyring},
     settings::{LogLevel, Mode},
+    spec::Kind,
     status::Sync,
     text::short_commit,
     vitals::Vitals,
@@ -22,7 +24,10 @@ use trimtab_fleet::{
 use self::{history::History, log_tails::LogTails, survival::Survival, tryout::Tryout};
 use crate::{
     config::Config,
-    deployment::{Advice, Contact, Deployment, Start},
+    deployment::{
+        Advice, Contact, Deployment, Start,
+        os::{Course, OsDeployment},
+    },
     engine::{Conditions, Downloads, Engine, Evidence, Findings, Intent},
     host::{Host, clock::time_of_day, data, uptime},
     pull::Pulled,
@@ -53,6 +58,7 @@ pub struct Cycle {
     side: Option<(Intent, Engine)>,
     fetched_early: Downloads,
     deployment: Deployment,
+    os: OsDeployment,
     history: History,
     log_tails: LogTails,
     pauses: Vec<Pause>,
@@ -84,7 +90,8 @@ impl Cycle {
     ) -> Self {
         let mut deployment =
             Deployment::open(&config.state_dir, identity, &config.device, pulled.in_force.as_ref(), &starts);
-        let engine = Engine::new(new_host(), &KINDS);
+        let os = OsDeployment::open(&config.state_dir, matches!(duty, Duty::Run | Duty::Once));
+        let engine = Engine::new(new_host(), &KINDS, &os.record().records_folder());
         deployment.started(
             &engine.host().boot,
             Start { is_restart: starts.is_restart, has_new_settings: config.is_untried() },
@@ -103,6 +110,7 @@ impl Cycle {
             side: None,
             fetched_early: Downloads::new(),
             deployment,
+            os,
             log_tails: LogTails::default(),
             pauses: Vec::new(),
             card: Card::new(&config.state_dir),
@@ -141,9 +149,13 @@ impl Cycle {
         trimtab_sys::log::set_debug(
             is_live && latest.is_some_and(|latest| latest.desired.settings.log_level == LogLevel::Debug),
         );
-        if self.survival.holds_back(pulled, contact, &mut notes) {
+        let slot = self.follow_slots(pulled, &mut conditions, &mut notes);
+        if matches!(slot, Course::Wait) || self.survival.holds_back(pulled, contact, &mut notes) {
             let state = self.deployment.enforced(latest.map(|state| &**state), &self.engine);
             return Turn { findings: notes, conditions, advice: Advice::default(), state };
+        }
+        if let Course::Trial(state) = slot {
+            return self.try_slot(state, contact, conditions, notes);
         }
         let home = || self.deployment.enforced(latest.map(|state| &**state), &self.engine);
         let tried = (self.duty != Duty::Plan)
@@ -155,7 +167,10 @@ impl Cycle {
         if is_live {
             self.deployment.prepare(latest, &mut conditions);
         }
-        if let Some(latest) = latest.filter(|latest| self.deployment.is_news(latest, contact)) {
+        let awaited = latest.and_then(|latest| self.awaited_os(latest, &conditions));
+        if let Some(latest) =
+            latest.filter(|latest| self.deployment.is_news(latest, contact) && awaited.is_none())
+        {
             let closed =
                 conditions.window(Disturbance::Update).filter(|_| !self.deployment.is_harmless(latest));
             if let Some(reason) = closed.filter(|_| self.duty != Duty::Plan) {
@@ -171,9 +186,10 @@ impl Cycle {
         }
         let state = self.deployment.enforced(latest.map(|state| &**state), &self.engine);
         let state = if self.duty == Duty::Plan { latest.cloned() } else { state.or_else(|| latest.cloned()) };
+        let state = state.map(|state| latest.iter().fold(state, |state, latest| self.os.over(state, latest)));
         let was_rejected = self.deployment.rejection().is_some();
         (conditions.undoing, conditions.on_trial) =
-            (was_rejected, is_live && self.deployment.may_roll_back());
+            (was_rejected || conditions.image_failure.is_some(), is_live && self.deployment.may_roll_back());
         conditions.last_good = self.deployment.fallback();
         conditions.is_unproven = self.deployment.is_unproven();
         conditions.urgent = self.deployment.tried();
@@ -208,6 +224,9 @@ impl Cycle {
         let sentence = self.deployment.sentence(&findings, was_rejected).or_else(moved);
         if let Some((value, sentence)) = sentence.filter(|_| self.duty != Duty::Plan) {
             findings.sync.lead(value, sentence);
+        }
+        if let Some(latest) = latest.filter(|_| self.duty != Duty::Plan) {
+            self.explain_os(latest, awaited, &mut findings);
         }
         if !is_surveying {
             self.survival.passed(state.as_deref(), &mut findings);
@@ -308,13 +327,15 @@ impl Cycle {
             self.log_tails.incidents(),
         );
         self.log_tails.show(&mut status);
+        self.os.show(&mut status, pulled.in_force.as_ref(), self.engine.host());
         // A work tree counts for no wave, even if it asks for just what the commit does.
         let digest =
             turn.state.as_ref().filter(|_| !self.tryout.is_active()).map(|state| state.desired.digest);
         let progress = Progress {
             converged: digest.is_some() && turn.findings.sync.value == Sync::Synced,
-            settling: self.deployment.is_settling(),
-            rejected: self.deployment.rejection().map(|rejection| rejection.digest),
+            settling: self.deployment.is_settling() || self.os.is_on_trial(),
+            rejected: (self.os.rejected(pulled.in_force.as_deref()))
+                .or(self.deployment.rejection().map(|rejection| rejection.digest)),
             opened: None,
         };
         let offers = Offers { tasks: turn.findings.tasks.clone(), ..Offers::default() };
@@ -376,6 +397,9 @@ impl Cycle {
             for only in conditions::take_resets(&self.config, now, notes) {
                 self.engine.reset(only.as_ref(), &conditions);
                 self.survival.resume();
+                if only.as_ref().is_none_or(|id| id.kind() == Kind::Os) {
+                    self.os.resume(notes);
+                }
                 data::revisit();
             }
         }
@@ -395,7 +419,9 @@ impl Cycle {
         notes: &mut Findings,
     ) -> Findings {
         let side = side.filter(|(was, _)| *was == intent);
-        let side = side.unwrap_or_else(|| (intent, Engine::new((self.new_host)(), &KINDS)));
+        let side = side.unwrap_or_else(|| {
+            (intent, Engine::new((self.new_host)(), &KINDS, &self.os.record().records_folder()))
+        });
         let findings = self.side.insert(side).1.pass(desired, intent, &Conditions::default());
         findings.wake.into_iter().for_each(|wake| notes.wake_at(wake));
         findings

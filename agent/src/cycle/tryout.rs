@@ -8,7 +8,7 @@ use trimtab_fleet::{
     duration::roughly,
     resource::Resource,
     secrets::Identity,
-    spec::{Spec, package::Package},
+    spec::{Kind, Spec, package::Package},
 };
 
 use crate::{
@@ -155,6 +155,8 @@ impl Current {
             Stage::Back => (engine.way_back(home.clone(), &whole), home),
         };
         desired.resources.retain(|resource| !request.is_check || resource.spec != Spec::Reboot);
+        // An image outlasts any try.
+        desired.resources.retain(|resource| resource.id.kind() != Kind::Os);
         let state = |desired| {
             Arc::new(InForce {
                 commit: COMMIT.into(),

@@ -1,6 +1,7 @@
 //! Which state the device follows: the newest, the one before while a window is closed, or the last good one.
 
 mod completion;
+pub mod os;
 mod phase;
 mod rescue;
 mod stopwatch;
@@ -174,6 +175,17 @@ impl Deployment {
         (self.way_back, self.retry_at) = Default::default();
         self.times = Times { changed: uptime(), restless: uptime() };
         tracing::info!("commit {} is in force", short_commit(&latest.commit));
+        self.save();
+    }
+
+    /// Takes up a state that has had its trial in a new OS slot. Unless that `is_judged`, it has one more.
+    pub fn accept(&mut self, state: &Arc<InForce>, is_judged: bool) {
+        self.rescue.end_search();
+        self.adopt(state, BTreeSet::new());
+        if is_judged {
+            self.store.set_good(Some(state.clone()));
+            self.advance(Event::Passed);
+        }
         self.save();
     }
 

@@ -10,7 +10,7 @@ use trimtab_fleet::{
     window::Disturbance,
 };
 
-use crate::state::{in_force::InForce, pauses::Pause};
+use crate::state::{in_force::InForce, pauses::Pause, slots::Slots};
 
 #[derive(Clone, Debug, Default)]
 pub struct Conditions {
@@ -35,6 +35,16 @@ pub struct Conditions {
     pub last_good: Option<Arc<InForce>>,
     /// The link has not yet worked after a boot with this state, so what it has taken off the system may be needed again.
     pub is_unproven: bool,
+    /// The device has just booted another OS image. Whatever differs is that image's doing, and must be had now.
+    pub is_fresh_root: bool,
+    /// `None` unless the device may have OS slots.
+    pub slots: Option<Slots>,
+    /// Why the image that the newest commit wants is not tried now.
+    pub image_failure: Option<String>,
+    /// Why the OS updater cannot be relied on.
+    pub updater_fault: Option<String>,
+    /// Nothing has to wait for the repo to answer: the newest commit came in a bundle, or this is a dry run.
+    pub needs_no_link: bool,
     /// The remedies that the server asks for.
     pub orders: Vec<Order>,
     /// Workloads to restart, although nothing that they watch has changed.

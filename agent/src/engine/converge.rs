@@ -123,6 +123,9 @@ impl Pass<'_> {
     /// Returns the job's readiness before and after its health has been weighed.
     fn run_job(&mut self, mut job: Job, target: &mut dyn Target) -> (Readiness, Readiness) {
         let _span = tracing::debug_span!("resource", id = %job.id).entered();
+        if self.conditions.is_fresh_root {
+            job.cause = Cause::Commit;
+        }
         std::mem::swap(self.remember(&job.key, job.spec), &mut job.memory);
         job.memory.id.get_or_insert_with(|| job.id.clone());
         job.version = job.memory.version.take();

@@ -11,7 +11,7 @@ use super::{
     Pass,
     conclude::End,
     job::Job,
-    plan::{Pace, Verb},
+    plan::{Effect, Pace, Verb},
 };
 use crate::host::uptime;
 
@@ -29,6 +29,9 @@ struct Exposure {
     stage: Stage,
     /// Whether the agent that stored this has tried the action.
     is_tried: bool,
+    /// It only downloads. That takes long and reboots nothing, so it is not blamed for a power cut.
+    #[serde(default)]
+    is_download: bool,
     /// When this agent last saw it running.
     #[serde(skip)]
     seen: Duration,
@@ -67,8 +70,11 @@ impl Exposures {
     /// As the next agent sees them.
     pub fn after(mut self, Ending { is_other_boot, is_unclean, is_voluntary }: Ending) -> Self {
         for exposure in self.0.values_mut().filter(|exposure| exposure.is_tried) {
-            let is_blamed =
-                is_other_boot || if exposure.stage == Stage::Done { is_unclean } else { !is_voluntary };
+            let is_blamed = match exposure.stage {
+                _ if is_other_boot => !exposure.is_download,
+                Stage::Done => is_unclean,
+                Stage::Open => !is_voluntary,
+            };
             exposure.ends = if is_blamed { exposure.ends.saturating_add(1) } else { 0 };
             exposure.is_tried = false;
         }
@@ -93,14 +99,24 @@ impl Pass<'_> {
     /// Call it before the action. What is over in an instant is covered by the count of the agent's own starts,
     /// and a declared reboot has a count of its own.
     pub(super) fn expose(&mut self, job: &Job, verb: &Verb) {
-        if verb.pace == Pace::Instant || verb.disturbs == Some(Disturbance::Reboot) {
+        if verb.disturbs == Some(Disturbance::Reboot) {
+            // Nor are the job's earlier actions to blame for it.
+            if self.memory.exposures.forget(|key| key == job.key) {
+                self.memory.store_counts(self.host, self.desired, self.conditions);
+            }
+            return;
+        }
+        if verb.pace == Pace::Instant {
             return;
         }
         let all = &mut self.memory.exposures.0;
         let ends = all.get(&job.key).map_or(0, |earlier| earlier.ends);
-        let exposure = Exposure { ends, stage: Stage::Open, is_tried: true, seen: uptime() };
+        let is_download = verb.effect == Effect::Download;
+        let exposure = Exposure { ends, stage: Stage::Open, is_tried: true, is_download, seen: uptime() };
         let earlier = all.insert(job.key.clone(), exposure);
-        if !earlier.is_some_and(|earlier| earlier.is_tried && earlier.stage == Stage::Open) {
+        if earlier.map(|own| (own.is_tried, own.stage, own.is_download))
+            != Some((true, Stage::Open, is_download))
+        {
             self.memory.store_counts(self.host, self.desired, self.conditions);
         }
     }
@@ -153,5 +169,21 @@ impl Pass<'_> {
             self.memory.exposures.0.remove(&job.key);
             self.memory.has_new_counts = true;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_download_is_blamed_for_the_end_of_the_agent_and_not_for_a_power_cut() {
+        let is_blamed = |(is_download, is_other_boot)| {
+            let exposure =
+                Exposure { ends: 2, stage: Stage::Open, is_tried: true, is_download, seen: Duration::ZERO };
+            let ending = Ending { is_other_boot, is_unclean: true, is_voluntary: false };
+            !Exposures([("app:a".into(), exposure)].into()).after(ending).is_empty()
+        };
+        assert_eq!([(true, true), (true, false), (false, true)].map(is_blamed), [false, true, true]);
     }
 }

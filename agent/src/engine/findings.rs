@@ -132,6 +132,15 @@ impl<T: Copy + Ord + Default> Axis<T> {
         }
     }
 
+    /// As `note`. Where there is a reason already, this one follows it.
+    pub fn add(&mut self, value: T, reason: String) {
+        if value > self.value {
+            self.note(value, reason)
+        } else {
+            self.reason = format!("{}; {reason}", self.reason)
+        }
+    }
+
     pub fn reason(&self) -> Option<String> {
         (self.value != T::default()).then(|| match self.others {
             0 => self.reason.clone(),

@@ -5,7 +5,7 @@ use std::{rc::Rc, time::Duration};
 use trimtab_fleet::{duration::roughly, status::Cause, window::Disturbance};
 
 use super::{
-    Pass,
+    Conditions, Pass,
     backoff::Delay,
     conclude::End,
     job::{Blocker, Job, Readiness},
@@ -49,9 +49,10 @@ impl Pass<'_> {
         })
     }
 
-    /// Whether the data budget applies to the job. It never holds up a way back.
+    /// Whether the data budget applies to the job. It never holds up a way back, or the trial of an OS image.
     pub fn is_data_limited(&self, job: &Job) -> bool {
-        !self.conditions.undoing && !self.conditions.urgent.contains(job.id) && !self.is_urgent(job)
+        let Conditions { undoing, is_fresh_root, urgent, .. } = self.conditions;
+        !undoing && !is_fresh_root && !urgent.contains(job.id) && !self.is_urgent(job)
     }
 
     fn over_budget(&self, job: &Job, action: &Rc<dyn Action>) -> Option<End> {

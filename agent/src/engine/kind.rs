@@ -231,6 +231,8 @@ pub struct Traits {
     pub is_defined_by_needs: bool,
     /// People and programs change it in the ordinary course of things.
     pub is_editable: bool,
+    /// It is not part of the root file system, so both OS slots share its record.
+    pub is_shared_by_slots: bool,
     /// What it disturbs as a remedy, and the verb for that.
     pub remedy: (Disturbance, &'static str),
     /// How long it may take to be seen as well after a remedy, if that can be longer than `settle`.
@@ -246,6 +248,7 @@ impl Traits {
         checks: false,
         is_defined_by_needs: false,
         is_editable: false,
+        is_shared_by_slots: false,
         remedy: (Disturbance::Restart, "restart"),
         recovery: Duration::ZERO,
     };

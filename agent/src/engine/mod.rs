@@ -21,6 +21,7 @@ mod plan;
 mod prune;
 mod remedy_orders;
 mod remedy_run;
+mod slot_records;
 mod target;
 mod task_run;
 mod triggers;
@@ -31,7 +32,7 @@ use std::{
     any::Any,
     cell::{OnceCell, RefCell},
     collections::{BTreeMap, BTreeSet},
-    path::PathBuf,
+    path::{Path, PathBuf},
     rc::Rc,
     time::Duration,
 };
@@ -153,7 +154,8 @@ pub struct Forecast {
 }
 
 impl Engine {
-    pub fn new(host: Host, kinds: &'static Kinds) -> Self {
+    /// `records` is the folder of the booted slot's records, below `state_dir`.
+    pub fn new(host: Host, kinds: &'static Kinds, records: &Path) -> Self {
         let common = [
             Schema::of::<OwnershipRecord>(),
             Schema::of::<Due>(),
@@ -161,7 +163,7 @@ impl Engine {
             Schema::of::<RemedyLog>(),
         ];
         let own = kinds.all.iter().flat_map(|driver| driver.traits.tables).copied();
-        let records = Records::open(&host.machine.state_dir, common.into_iter().chain(own));
+        let records = Records::open(host.machine.state_dir.join(records), common.into_iter().chain(own));
         Self { memory: EngineMemory { began: uptime(), ..EngineMemory::default() }, host, records, kinds }
     }
 

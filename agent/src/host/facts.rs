@@ -30,7 +30,7 @@ pub fn host_name() -> String {
 }
 
 /// A field of os-release.
-fn of_system(root: &Path, name: &str) -> Option<String> {
+pub fn of_system(root: &Path, name: &str) -> Option<String> {
     let release = read(root, "etc/os-release")?;
     Some(
         release

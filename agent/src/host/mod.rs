@@ -17,6 +17,7 @@ pub mod hashes;
 pub mod init;
 mod machine;
 pub mod notify;
+pub mod os;
 pub mod packages;
 pub mod program;
 pub mod random;
@@ -32,7 +33,7 @@ mod zstd;
 use std::{collections::BTreeSet, fs, io, path::PathBuf};
 
 use rustix::process::Pid;
-use trimtab_fleet::means::{Mean, Means};
+use trimtab_fleet::means::{Mean, Means, Needed, Role};
 
 #[cfg(test)]
 pub use self::simulated::fault_point;
@@ -81,6 +82,20 @@ impl Host {
             vitals: Default::default(),
             means: Means(means),
         }
+    }
+
+    /// Why an agent in the other slot would lack its identity, its trust or its settings. Without `with_files`,
+    /// the files that agent.toml names do not count.
+    pub fn lack_in_other_slot(&self, with_files: bool) -> Option<String> {
+        let mounts = os::shared_mounts();
+        self.means.0.iter().find_map(|mean| {
+            let Mean::Path(Needed { path, role, link: None }) = mean else { return None };
+            let is_needed =
+                matches!(role, Role::AgentToml(_) | Role::StateDir) || (with_files && matches!(role, Role::Named(_)));
+            (is_needed && !os::is_shared(path, &mounts)).then(|| {
+                format!("{path} is on the root file system, which an OS image replaces: put it on the data partition")
+            })
+        })
     }
 
     /// Whether an application holds the lock that puts off restarts and reboots.

@@ -9,6 +9,7 @@ mod group;
 mod module;
 mod mount;
 mod on_request;
+mod os;
 mod package;
 pub mod path;
 mod probe;
@@ -64,5 +65,6 @@ table! {
     Task | Log | Tunnel => on_request::OnRequest,
     Vital => vital::Vital,
     Upgrade => package::upgrade::Upgrade,
+    Os => os::Os,
     Reboot => reboot::Reboot,
 }

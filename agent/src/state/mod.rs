@@ -9,6 +9,7 @@ pub mod pauses;
 pub mod records;
 pub mod remedies;
 pub mod saved;
+pub mod slots;
 pub mod starts;
 pub mod stored_id;
 pub mod tryout;

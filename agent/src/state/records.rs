@@ -88,9 +88,9 @@ pub struct Records {
 }
 
 impl Records {
-    pub fn open(state_dir: &Path, schemas: impl IntoIterator<Item = Schema>) -> Self {
+    pub fn open(folder: PathBuf, schemas: impl IntoIterator<Item = Schema>) -> Self {
         let mut this = Self {
-            folder: state_dir.join("owned"),
+            folder,
             tables: Vec::new(),
             durable: true,
             damaged: Vec::new(),
@@ -102,6 +102,38 @@ impl Records {
             this.table_for(schema);
         }
         this
+    }
+
+    /// Goes on in `folder`, which is another OS slot's. What `is_shared`, by its table and name, is taken along.
+    /// With `is_fresh`, all else in that folder is about an image that is gone. It is safe to repeat.
+    pub fn move_to(
+        &mut self,
+        folder: PathBuf,
+        is_fresh: bool,
+        is_shared: &dyn Fn(&str, &str) -> bool,
+    ) -> io::Result<()> {
+        let emptied = if is_fresh { if_exists(fs::remove_dir_all(&folder)).map(drop) } else { Ok(()) };
+        let (old, mut copied) = (self.reopen(folder), Ok(()));
+        let copy = |from: PathBuf, to: PathBuf| match if_exists(fs::File::open(from))? {
+            Some(mut file) => record::write_with(&to, &mut |out| io::copy(&mut file, out).map(drop)),
+            None => record::remove(&to),
+        };
+        for (Table { schema, records, .. }, own) in old.tables.iter().zip(&self.tables) {
+            for name in records.keys().chain(own.records.keys()).filter(|name| is_shared(schema.table, name))
+            {
+                let original = copy(old.original_file(name), self.original_file(name));
+                copied =
+                    copied.and(original.and_then(|()| copy(old.file(schema, name), self.file(schema, name))));
+            }
+        }
+        self.reopen(self.folder.clone());
+        emptied.and(copied)
+    }
+
+    /// Reads the same tables from `folder`, and returns what it had before.
+    pub fn reopen(&mut self, folder: PathBuf) -> Self {
+        let schemas: Vec<_> = self.tables.iter().map(|table| table.schema).collect();
+        std::mem::replace(self, Self::open(folder, schemas))
     }
 
     /// A copy for a dry run, whose changes never reach the disk.
@@ -358,7 +390,7 @@ mod tests {
     }
 
     fn open(folder: &Path) -> Records {
-        Records::open(folder, [Schema::of::<Number>()])
+        Records::open(folder.join("owned"), [Schema::of::<Number>()])
     }
 
     #[test]
@@ -389,6 +421,27 @@ mod tests {
         records.catch_up();
         assert_eq!((newer.exists(), records.check("a").is_ok()), (true, false));
         assert_eq!((damaged.exists(), records.check("b").is_ok()), (false, true));
+    }
+
+    #[test]
+    fn a_shared_record_follows_the_booted_slot_with_its_original_and_the_others_stay() {
+        let folder = tempfile::tempdir().unwrap();
+        let (mut records, original) = (open(folder.path()), Content::new(*b"old"));
+        let go = |records: &mut Records, name, is_fresh| {
+            records
+                .move_to(folder.path().join(name), is_fresh, &|_, name| name.starts_with("/data"))
+                .unwrap();
+            Vec::from_iter(records.all::<Number>().map(|(name, number)| format!("{name}={}", number.0)))
+        };
+        ["/etc", "/data/a", "/data/b"].into_iter().for_each(|name| records.put(name, Number(1)).unwrap());
+        records.keep_original("/data/a", &original).unwrap();
+        assert_eq!(go(&mut records, "other", true), ["/data/a=1", "/data/b=1"]);
+        assert!(records.original("/data/a", original.digest()).unwrap().is_some());
+        ["/etc", "/data/a"].into_iter().for_each(|name| records.put(name, Number(2)).unwrap());
+        records.remove::<Number>("/data/b");
+        assert_eq!(go(&mut records, "owned", false), ["/data/a=2", "/etc=1"]);
+        assert_eq!(go(&mut records, "other", false), ["/data/a=2", "/etc=2"]);
+        assert_eq!(go(&mut records, "owned", true), ["/data/a=2"]);
     }
 
     #[test]

@@ -204,8 +204,8 @@ fn of_state(before: Option<&Desired>, after: &Desired, means: &Means) -> Vec<Cha
         changes.push(bare(if is_left_alone { Action::Release } else { Action::Prune }, &gone.id));
         pruned.extend((!is_left_alone).then_some(*gone));
     }
-    changes
-        .extend(consequences::of(&formers, after, &pruned).into_iter().map(|(action, id)| bare(action, id)));
+    let consequence = |(action, id)| Change { diff: consequences::note(after, id), ..bare(action, id) };
+    changes.extend(consequences::of(&formers, after, &pruned).into_iter().map(consequence));
     changes
 }
 

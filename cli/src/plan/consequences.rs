@@ -6,6 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use trimtab_fleet::{
     Desired,
     resource::{Effect, Refresh, Resource, ResourceId},
+    spec::{Kind, artifact::Artifacts},
+    text::size,
 };
 
 use super::action::Action;
@@ -43,6 +45,22 @@ pub fn of<'a>(
         }
     }
     actions
+}
+
+/// What to say below the action that `id` has, as lines of a diff.
+pub fn note(after: &Desired, id: &ResourceId) -> Vec<String> {
+    let images = after.resources.iter().filter(|own| id.kind() == Kind::Os && own.id == *id);
+    let line = |artifacts: &Artifacts| {
+        let sizes: Option<Vec<_>> = artifacts.iter().map(|own| Some(own.download.as_ref()?.size)).collect();
+        match sizes.and_then(|sizes| sizes.into_iter().max()) {
+            Some(bytes) => format!("\\ installs an OS image and reboots ({})", size(bytes)),
+            None => {
+                "\\ installs an OS image and reboots (its size is unknown: `trimtab os update` records it)"
+                    .into()
+            }
+        }
+    };
+    images.filter_map(|own| own.spec.artifacts()).map(line).collect()
 }
 
 /// What the repo alone says about going back. Each change is its action, its resource and its diff.

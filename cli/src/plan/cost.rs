@@ -49,7 +49,7 @@ impl Cost {
         let (mut cost, mut needs) =
             (Self { bytes, bytes_without_patches: bytes, ..Self::default() }, Vec::new());
         let downloads = |resource: &&Resource| {
-            [Kind::App, Kind::Container, Kind::Compose, Kind::Package, Kind::Upgrade]
+            [Kind::App, Kind::Os, Kind::Container, Kind::Compose, Kind::Package, Kind::Upgrade]
                 .contains(&resource.id.kind())
         };
         let olds = before.iter().flat_map(|before| &before.resources).filter(downloads);
@@ -58,10 +58,10 @@ impl Cost {
             let (old, id) = (olds.get(&new.id), new.id.to_string());
             let is_large = match (old.map(|old| &old.spec), &new.spec) {
                 _ if old.is_some_and(|old| old.digest == new.digest) => continue,
-                (old, Spec::App(app)) => {
-                    let old = if let Some(Spec::App(old)) = old { Some(&old.artifacts) } else { None };
-                    cost.unknown.extend(app.build.as_ref().map(|_| format!("the build of {id}")));
-                    needs.extend(cost.add(id, old, &app.artifacts));
+                (old, new) if let Some(artifacts) = new.artifacts() => {
+                    let is_built = matches!(new, Spec::App(app) if app.build.is_some());
+                    cost.unknown.extend(is_built.then(|| format!("the build of {id}")));
+                    needs.extend(cost.add(id, old.and_then(Spec::artifacts), artifacts));
                     continue;
                 }
                 (Some(Spec::Container(old)), Spec::Container(new))

@@ -80,6 +80,7 @@ fn print_standing(device: &Device, tip: Option<&str>, ago: impl Fn(i64) -> Strin
     for (resource, version) in device.versions.iter().filter(|(name, _)| *name != "agent") {
         row("version", format_args!("{resource} {version}"));
     }
+    device.slots.iter().for_each(|slot| row("slot", format_args!("{}: {}", slot.name, slot.summary())));
     for drift in device.drift.iter().filter(|drift| !drift.repaired) {
         row("drift", format_args!("{}: wants {}, has {}", drift.resource, drift.want, drift.have));
     }

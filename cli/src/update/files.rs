@@ -23,6 +23,8 @@ pub enum Form {
     Archive,
     /// The agent's program. A device has that even if its agent came from a package.
     Program,
+    /// Nothing: an OS image has no patches.
+    Image,
 }
 
 pub struct Release {
@@ -71,7 +73,7 @@ impl Files {
     }
 
     fn read(&mut self, path: &Path) -> Result<Release> {
-        let (mut file, unpacked_file) = (File::open(path)?, self.next_path());
+        let (mut file, mut unpacked_file) = (File::open(path)?, self.next_path());
         ensure!(file.metadata()?.is_file(), "it is no ordinary file");
         match self.form {
             Form::Archive => {
@@ -80,6 +82,7 @@ impl Files {
                 ensure!(size < LARGEST, "it unpacks to over {} GiB", LARGEST >> 30);
             }
             Form::Program => trimtab_agent::extract_program(&mut file, "trimtab-agent", &unpacked_file)?,
+            Form::Image => unpacked_file = path.into(),
         }
         let ((sha256, size), (inner, inner_size)) = (measure(path)?, measure(&unpacked_file)?);
         ensure!(inner_size > 0, "it is empty");

@@ -1,8 +1,9 @@
-//! `trimtab app update` and `trimtab agent update`
+//! `trimtab app update`, `trimtab os update` and `trimtab agent update`
 
 mod files;
 mod history;
 mod patch;
+mod rauc;
 mod table;
 
 use std::{collections::BTreeMap, fs, path::PathBuf, str::FromStr, sync::Arc};
@@ -40,6 +41,19 @@ pub enum AppCommand {
 }
 
 #[derive(Subcommand)]
+pub enum OsCommand {
+    /// Download an OS image, and write its version, hash and size into the role
+    Update {
+        name: String,
+        /// The role to change, if several have this OS
+        #[arg(long)]
+        role: Option<String>,
+        #[command(flatten)]
+        source: Source,
+    },
+}
+
+#[derive(Subcommand)]
 pub enum AgentCommand {
     /// Download an agent, and write its version and hashes into [agent.update]
     Update {
@@ -52,19 +66,25 @@ pub enum AgentCommand {
 }
 
 #[derive(Args)]
-pub struct Options {
+pub struct Source {
     /// The release's version
     #[arg(long, value_name = "V")]
     version: String,
     /// Where devices get it. Give it once, or once for each architecture
     #[arg(long, value_name = "[ARCH=]URL", required = true)]
     url: Vec<ForArch>,
-    /// Write patches from the last releases into this folder, to be put beside the release
-    #[arg(long, value_name = "DIR")]
-    patches: Option<PathBuf>,
     /// A copy of the release, in place of its download
     #[arg(long, value_name = "[ARCH=]FILE")]
     file: Vec<ForArch>,
+}
+
+#[derive(Args)]
+pub struct Options {
+    #[command(flatten)]
+    source: Source,
+    /// Write patches from the last releases into this folder, to be put beside the release
+    #[arg(long, value_name = "DIR")]
+    patches: Option<PathBuf>,
     /// An earlier release to patch from, besides those in the history
     #[arg(long, value_name = "[ARCH=]FILE", requires = "patches")]
     from: Vec<ForArch>,
@@ -96,18 +116,27 @@ fn holders(tree: &Tree, keys: &[&str], is_meant: impl Fn(&str) -> bool) -> Resul
 }
 
 pub fn app(repo: &Repo, AppCommand::Update { name, role, options }: &AppCommand) -> Result<()> {
-    let (tree, keys) = (repo.work_tree()?, ["app", name]);
+    in_role(repo, ["app", name], role.as_deref(), Form::Archive, options)
+}
+
+pub fn os(repo: &Repo, OsCommand::Update { name, role, source }: OsCommand) -> Result<()> {
+    let options = Options { source, patches: None, from: Vec::new() };
+    in_role(repo, ["os", &name], role.as_deref(), Form::Image, &options)
+}
+
+fn in_role(repo: &Repo, keys: [&str; 2], role: Option<&str>, form: Form, options: &Options) -> Result<()> {
+    let (tree, [kind, name]) = (repo.work_tree()?, keys);
     let is_meant = |path: &str| {
         let own = path.strip_prefix("roles/").and_then(|rest| rest.strip_suffix("/role.toml"));
-        own.is_some_and(|own| !own.contains('/') && role.as_ref().is_none_or(|role| role == own))
+        own.is_some_and(|own| !own.contains('/') && role.is_none_or(|role| role == own))
     };
     match &holders(&tree, &keys, is_meant)?[..] {
-        [path] => update(repo, tree, &[path], &keys, Form::Archive, options),
+        [path] => update(repo, tree, &[path], &keys, form, options),
         [] => bail!(
-            "no role{} has the app {name}: check the name, or add a line [app.{name}] to a role",
-            role.as_ref().map(|role| format!(" called {role}")).unwrap_or_default()
+            "no role{} has the {kind} {name}: check the name, or add a line [{kind}.{name}] to a role",
+            role.map(|role| format!(" called {role}")).unwrap_or_default()
         ),
-        several => bail!("the app {name} is in {}: choose one with --role", several.join(" and ")),
+        several => bail!("the {kind} {name} is in {}: choose one with --role", several.join(" and ")),
     }
 }
 
@@ -131,13 +160,14 @@ pub fn agent(repo: &Repo, AgentCommand::Update { place, options }: &AgentCommand
 impl Options {
     fn urls(&self) -> Result<BTreeMap<Arch, &str>> {
         ensure!(
-            is_plain_name(&self.version.replace(['+', '~'], "-")),
+            is_plain_name(&self.source.version.replace(['+', '~'], "-")),
             "version `{}` cannot name a folder: write it as in 1.4.2",
-            self.version
+            self.source.version
         );
-        let urls: BTreeMap<_, _> = self.url.iter().map(|ForArch(arch, url)| (*arch, url.as_str())).collect();
+        let urls: BTreeMap<_, _> =
+            self.source.url.iter().map(|ForArch(arch, url)| (*arch, url.as_str())).collect();
         ensure!(
-            urls.len() == self.url.len() && (urls.len() == 1 || !urls.contains_key(&Arch::Any)),
+            urls.len() == self.source.url.len() && (urls.len() == 1 || !urls.contains_key(&Arch::Any)),
             "give one --url URL, or one --url ARCH=URL for each architecture"
         );
         for (arch, url) in &urls {
@@ -147,11 +177,11 @@ impl Options {
                 "`{url}` is not a URL: write https://HOST/PATH, and give a local copy with --file"
             );
             ensure!(
-                !is_template(url) || self.file.iter().any(|file| file.0 == *arch),
+                !is_template(url) || self.source.file.iter().any(|file| file.0 == *arch),
                 "only a device can fill in the template `{url}`: download the release, and give it with --file"
             );
         }
-        for ForArch(arch, file) in self.file.iter().chain(&self.from) {
+        for ForArch(arch, file) in self.source.file.iter().chain(&self.from) {
             ensure!(
                 urls.contains_key(arch),
                 "no --url is for the architecture of {file}: write ARCH= before both, or neither"
@@ -176,11 +206,13 @@ fn update(
     let history = history::of(repo, &tree, paths, keys)?;
     // The sizes alone are not worth making the commit unreadable for agent 0.1.0.
     let fleet = Fleet::read_what_it_can(Arc::new(tree), &mut Problems::default());
-    let describes = options.patches.is_some() || fleet.is_some_and(|fleet| fleet.needs_agent().is_some());
+    let is_image = matches!(form, Form::Image);
+    let describes =
+        is_image || options.patches.is_some() || fleet.is_some_and(|fleet| fleet.needs_agent().is_some());
 
     let (mut files, mut artifacts, mut written) = (Files::new(form)?, BTreeMap::new(), 0);
     for (&arch, url) in &urls {
-        let new = match options.file.iter().find(|file| file.0 == arch) {
+        let new = match options.source.file.iter().find(|file| file.0 == arch) {
             Some(ForArch(_, file)) => files.open(file.as_ref())?,
             None => files.download(url, None).context("cannot download the release")?,
         };
@@ -188,8 +220,12 @@ fn update(
         let known = history.first().and_then(|now| now.iter().find(is_same)).map(Artifact::patches);
         let mut download = Download {
             size: new.size,
-            unpacked: Some(new.unpacked),
+            unpacked: (!is_image).then_some(new.unpacked),
             patches: known.unwrap_or_default().into(),
+            manifest_hash: match is_image {
+                true => rauc::manifest_hash(&new.unpacked_file, &options.source.version)?,
+                false => None,
+            },
         };
         if let Some(folder) = &options.patches {
             let given = options.from.iter().filter(|from| from.0 == arch);
@@ -233,9 +269,9 @@ fn update(
         let download = describes.then_some(download);
         artifacts.insert(arch, Artifact { url: (*url).into(), sha256: new.sha256, download });
     }
-    table.set(&options.version, &artifacts)?;
+    table.set(&options.source.version, &artifacts)?;
     repo.write(path, &table.text())?;
-    say!("Wrote version {} into {path}.", options.version);
+    say!("Wrote version {} into {path}.", options.source.version);
     if written > 0 {
         say!("Put the patches beside the release on its host before you push.");
     }

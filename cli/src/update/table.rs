@@ -69,6 +69,9 @@ fn describe(download: &Download, has_lines: bool) -> InlineTable {
         let fields = [("sha256", unpacked.sha256.to_string().into()), ("size", number(unpacked.size))];
         entry.insert("unpacked", InlineTable::from_iter(fields).into());
     }
+    if let Some(hash) = download.manifest_hash {
+        entry.insert("manifest_hash", hash.to_string().into());
+    }
     let mut patches = Array::from_iter(download.patches.iter().map(|patch| {
         let [from, sha256] = [patch.from, patch.sha256].map(|digest| Value::from(digest.to_string()));
         InlineTable::from_iter([("from", from), ("sha256", sha256), ("size", number(patch.size))])

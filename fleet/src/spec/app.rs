@@ -133,6 +133,10 @@ impl Format for App {
         graph.prefer_after(index, graph.mounts_holding(&self.dir));
     }
 
+    fn artifacts(&self) -> Option<&Artifacts> {
+        Some(&self.artifacts)
+    }
+
     fn attributes(&self) -> Value {
         let mut fields = serde_json::json!(self);
         let describe = |(path, (content, is_executable)): (&String, &(Content, bool))| {

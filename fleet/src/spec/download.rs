@@ -23,6 +23,10 @@ pub struct Download {
     pub unpacked: Option<Unpacked>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub patches: Vec<Patch>,
+    /// Of a RAUC bundle that may be streamed. It covers every block of the bundle.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub manifest_hash: Option<Digest>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -53,7 +57,7 @@ impl Patch {
 
 /// Reads the key `download` of `body`.
 pub(super) fn read_all(body: &Node) -> Result<BTreeMap<Digest, Download>, Problem> {
-    const FIX: &str = "have `trimtab app update` or `trimtab agent update` write it";
+    const FIX: &str = "have `trimtab app update`, `agent update` or `os update` write it";
     let Some(table) = body.get("download") else { return Ok(BTreeMap::new()) };
     let entry = |(name, node): (&String, &Node)| {
         let refuse = |flaw: &str| node.at.problem(format!("this entry of `download` {flaw}: {FIX}"));

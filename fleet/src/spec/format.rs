@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::{
     Kind, ResourceId, Spec,
+    artifact::Artifacts,
     effect::{Change, Effect},
     graph::Graph,
     kind_file::Kinds,
@@ -79,6 +80,11 @@ pub trait Format: Serialize {
 
     /// See [`Spec::content`].
     fn content(&self) -> Option<&Content> {
+        None
+    }
+
+    /// See [`Spec::artifacts`].
+    fn artifacts(&self) -> Option<&Artifacts> {
         None
     }
 

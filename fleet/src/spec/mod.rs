@@ -14,6 +14,7 @@ pub mod link;
 pub mod log;
 pub mod module;
 pub mod mount;
+pub mod os;
 pub mod package;
 pub mod probe;
 pub mod reboot;
@@ -83,4 +84,5 @@ table::kinds! {
     "tunnel" => Tunnel(tunnel::Tunnel),
     "vital" => Vital(vital::Vital),
     "upgrade" => Upgrade(upgrade::Upgrade),
+    "os" => Os(os::Os),
 }

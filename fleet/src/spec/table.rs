@@ -108,6 +108,11 @@ macro_rules! kinds {
                 with_value!(self, own => own.content())
             }
 
+            /// The files that a device downloads for it by their hash.
+            pub fn artifacts(&self) -> Option<&artifact::Artifacts> {
+                with_value!(self, own => own.artifacts())
+            }
+
             /// Whether a device undoes it once no role declares it. Otherwise the device leaves it as it is.
             pub fn is_pruned(&self) -> bool {
                 with_value!(self, own => own.is_pruned())

@@ -13,7 +13,7 @@ use crate::{
     Digest,
     gap::{Score, Severity},
     report::{EventKind, Facts, Offers},
-    status::{Action, Drift, Health, Link, Source, Status, Sync},
+    status::{Action, Drift, Health, Link, Slot, Source, Status, Sync},
     vitals::Vitals,
 };
 
@@ -37,6 +37,8 @@ pub struct Device {
     /// When each of `logs` was read, in Unix seconds.
     pub logs_time: BTreeMap<String, i64>,
     pub gaps: Vec<DeviceGap>,
+    /// Empty unless its OS is managed.
+    pub slots: Vec<Slot>,
     pub labels: BTreeMap<String, String>,
     pub retired: bool,
     pub pin: Option<String>,

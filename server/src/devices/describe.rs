@@ -4,7 +4,7 @@ use trimtab_fleet::matching::Labels;
 use trimtab_protocol::{
     api::{Device, DeviceGap, Duplicate, span},
     gap::Gap,
-    status::Link,
+    status::{Link, Slot},
     vitals::Vitals,
 };
 
@@ -61,6 +61,7 @@ pub fn describe(view: &DeviceView, snapshot: &FleetSnapshot) -> Device {
         drift: status.drift,
         actions: status.actions,
         versions: status.versions,
+        slots: status.slots.into_iter().take(Slot::MOST).collect(),
         warnings: status.warnings,
         logs: status.logs,
         logs_time: status

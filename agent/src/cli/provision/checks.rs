@@ -1,15 +1,20 @@
-//! Whether the repo, trust, the clock, the server and the system work with some settings.
+//! Whether the repo, trust, the clock, the server, the system and its OS slots work with some settings.
 
 use std::{path::Path, time::Duration};
 
 use anyhow::Result;
 use serde::Serialize;
-use trimtab_fleet::{duration::roughly, report::Introduction, status::Source};
+use tokio::runtime::Handle;
+use trimtab_fleet::{duration::roughly, report::Introduction, spec::Spec, status::Source};
 
 use super::system;
 use crate::{
     config::Config,
-    host::{clock::time_of_day, task::runtime},
+    host::{
+        clock::time_of_day,
+        os::Updater,
+        task::{Executor, blocking, runtime},
+    },
     identity::Identity,
     pull::Puller,
     report::{Reporter, ServerStatus, inquire},
@@ -43,6 +48,7 @@ pub struct Checks {
     clock: Check,
     server: Check,
     system: Check,
+    os: Check,
     /// The newest that the repo or the server has.
     #[serde(skip)]
     pub policy: Option<u32>,
@@ -86,6 +92,7 @@ impl Checks {
         };
 
         let has_ticket = server_status.borrow().guidance().is_some_and(|guidance| guidance.mirror.is_some());
+        let mut declared = None;
         let (repo, trust, policy) = if config.pulls_from_mirror() && !has_ticket {
             let repo = match introduction.map(|introduction| introduction.mirror) {
                 Some(true) => {
@@ -98,7 +105,13 @@ impl Checks {
             };
             (repo, Verdict::Unchecked.because("the device verifies the first commit that it gets"), None)
         } else {
-            pull(Puller::new(config, &identity.age, &runtime, server_status, Some(scratch)), is_image)
+            let mut puller = Puller::new(config, &identity.age, &runtime, server_status, Some(scratch));
+            let checks = pull(&mut puller, is_image);
+            let mut resources = puller.pulled().in_force.iter().flat_map(|state| &state.desired.resources);
+            declared = resources.find_map(|own| {
+                if let Spec::Os(os) = &own.spec { Some(Updater(os.updater.clone())) } else { None }
+            });
+            checks
         };
         let policy = policy.or(introduction.map(|introduction| introduction.policy));
         let clock = if is_image {
@@ -111,16 +124,22 @@ impl Checks {
             Some(Ok(found)) => Verdict::Works.because(found),
             Some(Err(old)) => Verdict::Warns.because(old),
         };
-        Ok(Self { repo, trust, clock, server, system, policy })
+        let os = if is_image {
+            Verdict::Unchecked.because("an image has no booted slot")
+        } else {
+            os(config, declared, &runtime)
+        };
+        Ok(Self { repo, trust, clock, server, system, os, policy })
     }
 
-    fn all(&self) -> [(&'static str, &Check); 5] {
+    fn all(&self) -> [(&'static str, &Check); 6] {
         [
             ("repo", &self.repo),
             ("trust", &self.trust),
             ("clock", &self.clock),
             ("server", &self.server),
             ("system", &self.system),
+            ("os", &self.os),
         ]
     }
 
@@ -151,7 +170,7 @@ impl Checks {
         }
     }
 
-    pub fn lines(&self) -> [String; 5] {
+    pub fn lines(&self) -> [String; 6] {
         self.all().map(|(name, Check { result, detail })| {
             format!(
                 "{name:7} {}: {detail}",
@@ -161,7 +180,7 @@ impl Checks {
     }
 }
 
-fn pull(mut puller: Puller, is_image: bool) -> (Check, Check, Option<u32>) {
+fn pull(puller: &mut Puller, is_image: bool) -> (Check, Check, Option<u32>) {
     let outcome = puller.poll().outcome.clone();
     let (reason, answers) = (outcome.reason.unwrap_or_default(), Verdict::Works.because("it answers"));
     let signed = "the tip is signed by one of this fleet's signers";
@@ -176,6 +195,27 @@ fn pull(mut puller: Puller, is_image: bool) -> (Check, Check, Option<u32>) {
             puller.policy(),
         ),
         Source::Invalid | Source::Current => (answers, Verdict::Works.because(signed), puller.policy()),
+    }
+}
+
+/// `declared` is the updater of the device's `[os]`, if it has one.
+fn os(config: &Config, declared: Option<Updater>, runtime: &Handle) -> Check {
+    let is_declared = declared.is_some();
+    let updater = declared.unwrap_or_default();
+    if let Some(lack) = updater.lack() {
+        return match is_declared {
+            true => Verdict::Warns.because(lack),
+            false => Verdict::Unchecked.because("it has no RAUC, which only an update of the whole OS needs"),
+        };
+    }
+    let lack = config.host(Executor::without_loop(runtime.clone())).lack_in_other_slot(false);
+    match (runtime.block_on(blocking(move || updater.table())), lack) {
+        (Err(error), _) => Verdict::Warns.because(error),
+        (_, Some(lack)) => if is_declared { Verdict::Fails } else { Verdict::Warns }.because(lack),
+        (Ok(table), None) => Verdict::Works.because(format!(
+            "it has booted slot {}, and the agent's keys and settings outlast an image",
+            table.booted
+        )),
     }
 }
 

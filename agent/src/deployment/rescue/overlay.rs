@@ -48,7 +48,7 @@ fn may_carry_link(id: &ResourceId, own: Option<&Resource>, other: Option<&Resour
     let mut both = own.into_iter().chain(other);
     match id.kind() {
         Kind::Dir | Kind::User | Kind::Group | Kind::Runbook | Kind::Probe | Kind::Reboot => false,
-        Kind::Task | Kind::Log | Kind::Tunnel | Kind::Vital | Kind::Upgrade => false,
+        Kind::Task | Kind::Log | Kind::Tunnel | Kind::Vital | Kind::Upgrade | Kind::Os => false,
         // Nobody knows what a command does. One that holds a secret on both sides may be setting a password.
         Kind::Run | Kind::Custom => both.filter(|resource| resource.holds_secret()).count() == 2,
         Kind::Package => match other.map(|other| &other.spec) {

@@ -27,7 +27,7 @@ use trimtab_git::{record, web};
 use self::transfer::{Setback, Transfer};
 use super::{
     archive, explain, room,
-    task::{Failure, blocking},
+    task::{Applied, Executor, Failure, blocking},
 };
 
 const UNPACKED: &str = "unpacked";
@@ -41,6 +41,8 @@ pub struct Fetch {
     pub web: web::Options,
     /// The data budget applies.
     pub is_limited: bool,
+    /// The file is used as it is, so it needs no room to be unpacked.
+    pub stays_packed: bool,
     /// Files that a patch may start from, besides the folder's own.
     pub bases: Vec<PathBuf>,
     pub patched: Patched,
@@ -83,15 +85,28 @@ impl Downloads {
         self.find(artifact).is_some()
     }
 
-    /// Opens a whole file, which may lack its compression. One that has been damaged since is dropped, so that it is fetched again.
-    pub fn open(&self, artifact: &Artifact) -> Result<File, String> {
+    /// How much of a file that is not whole has arrived.
+    pub fn arrived(&self, sha256: Digest) -> Option<u64> {
+        self.beside(sha256, "part").metadata().ok().map(|part| part.len())
+    }
+
+    pub fn remove(&self, artifact: &Artifact) {
+        let _ = self.find(artifact).map(|(path, _)| fs::remove_file(path));
+    }
+
+    /// A whole file, which may lack its compression. One that has been damaged since is dropped, so that it is fetched again.
+    pub fn verified(&self, artifact: &Artifact) -> Result<PathBuf, String> {
         let (path, sha256) = self.find(artifact).ok_or("the download has gone from the disk")?;
-        let open = || File::open(&path).map_err(|error| explain("the download", &error));
-        if Digest::of_reader(open()?).ok() != Some(sha256) {
+        let file = File::open(&path).map_err(|error| explain("the download", &error))?;
+        if Digest::of_reader(file).ok() != Some(sha256) {
             let _ = fs::remove_file(&path);
             return Err("the download was damaged on the disk: check the card".into());
         }
-        open()
+        Ok(path)
+    }
+
+    pub fn open(&self, artifact: &Artifact) -> Result<File, String> {
+        File::open(self.verified(artifact)?).map_err(|error| explain("the download", &error))
     }
 
     /// Takes a file from somewhere else than its URL.
@@ -107,6 +122,11 @@ impl Downloads {
             .map_err(failed)?;
         let wrong = transfer::finish(&part, &self.path(sha256), Some(sha256)).map_err(failed)?;
         wrong.map_or(Ok(()), |_| Err("its bytes are damaged".into()))
+    }
+
+    /// [`Downloads::fetch`], as an action.
+    pub fn start(self, artifact: Artifact, fetch: Fetch, executor: &Executor) -> Applied {
+        Applied::Running(executor.spawn(async move { self.fetch(&artifact, fetch).await }))
     }
 
     pub async fn fetch(&self, artifact: &Artifact, fetch: Fetch) -> Result<(), Failure> {
@@ -129,6 +149,7 @@ impl Downloads {
             size,
             path: self.path(sha256),
             is_limited,
+            stays_packed: fetch.stays_packed,
         };
         let mut patches = artifact.patches().to_vec();
         patches.retain(|patch| patch.size < size.unwrap_or(0).saturating_sub(whole.arrived()));
@@ -234,6 +255,8 @@ pub async fn download(artifact: &Artifact, folder: &Path) -> Result<PathBuf, Str
 /// For `trimtab app update`: downloads whatever is at `url` to `path`.
 pub async fn download_new(url: &str, path: &Path) -> Result<(), String> {
     let client = &transfer::client(&web::Options::default())?;
-    let transfer = Transfer { client, url, sha256: None, size: None, path: path.into(), is_limited: false };
+    let path = path.into();
+    let transfer =
+        Transfer { client, url, sha256: None, size: None, path, is_limited: false, stays_packed: false };
     transfer.run().await.map_err(|setback| Failure::from(setback).message)
 }

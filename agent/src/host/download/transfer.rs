@@ -46,6 +46,7 @@ pub struct Transfer<'a> {
     pub path: PathBuf,
     /// The data budget applies.
     pub is_limited: bool,
+    pub stays_packed: bool,
 }
 
 pub enum Setback {
@@ -207,9 +208,10 @@ impl Transfer<'_> {
 
     /// `have` bytes of at least `size` are there.
     async fn make_room(&self, permit: &mut Permit, size: u64, have: u64) -> Result<(), Setback> {
-        // What was downloaded must be unpacked too, which takes as much again at least.
+        // Unpacking takes as much again at least.
+        let (copies, what) = if self.stays_packed { (1, "it") } else { (2, "downloading and unpacking it") };
         let folder = self.path.parent().unwrap_or(&self.path);
-        room::check(folder, size.saturating_mul(2).saturating_sub(have), "downloading and unpacking it")
+        room::check(folder, size.saturating_mul(copies).saturating_sub(have), what)
             .map_err(|message| self.give_up(Setback::Refused(message)))?;
         let missing = if size > have || self.size.is_some() { size.saturating_sub(have) } else { STEP_BYTES };
         let need = Need::File { size, missing, is_fallback: false };

@@ -3,6 +3,7 @@
 use std::{
     cell::RefCell,
     collections::BTreeMap,
+    os::unix::process::ExitStatusExt,
     sync::{Arc, OnceLock},
     time::Duration,
 };
@@ -196,7 +197,12 @@ impl Init for Systemd {
     fn reboot(&self) -> Applied {
         let mut command = child::clean("systemctl");
         command.args(["--no-block", "reboot"]);
-        self.executor.act(async { child::succeed(command, b"", TIMEOUT).await.map(drop) })
+        self.executor.act(async {
+            let output = child::run(command, TIMEOUT).await?;
+            // The shutdown may reach it before it has ended.
+            let has_worked = output.status.success() || output.status.signal() == Some(libc::SIGTERM);
+            if has_worked { Ok(()) } else { Err(format!("systemctl {}", output.failure())) }
+        })
     }
 
     fn watch(&self, service: &str, interests: &mut Interests) {

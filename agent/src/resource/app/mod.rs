@@ -130,7 +130,7 @@ impl App {
 impl Kind for App {
     type Observed = Observed;
     type Action = Action;
-    const TRAITS: Traits = Traits { prefetches: true, ..Traits::PLAIN };
+    const TRAITS: Traits = Traits { prefetches: true, is_shared_by_slots: true, ..Traits::PLAIN };
 
     fn declared(_: &Pass, resource: &Resource, spec: &Spec) -> Result<Self, String> {
         if let Spec::App(want) = spec {
@@ -200,8 +200,7 @@ impl Kind for App {
             let (web, is_limited) = (machine.network.options()?, pass.is_data_limited(job));
             let fetch = Fetch { web, is_limited, ..Fetch::default() };
             pass.shared::<Patches>().borrow_mut().0.insert(job.id.clone(), fetch.patched.clone());
-            let work = async move { machine.downloads.fetch(&artifact, fetch).await };
-            return Ok(Applied::Running(pass.host.executor.spawn(work)));
+            return Ok(machine.downloads.start(artifact, fetch, &pass.host.executor));
         }
         let steps = self.want.as_ref().and_then(|want| want.build.clone());
         Ok(pass.host.executor.act(async move {

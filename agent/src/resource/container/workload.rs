@@ -126,6 +126,7 @@ impl<C: Containers> Kind for Workload<C> {
         pruned: PruneStage::Workloads,
         prefetches: !C::IS_IN_A_FILE,
         is_defined_by_needs: C::IS_IN_A_FILE,
+        is_shared_by_slots: true,
         ..Traits::PLAIN
     };
 

@@ -55,7 +55,7 @@ impl Kind for Custom {
     type Observed = Vec<Difference>;
     type Action = Action;
     // Its own `remove` may need a service that is going too.
-    const TRAITS: Traits = Traits { pruned: PruneStage::First, ..Traits::PLAIN };
+    const TRAITS: Traits = Traits { pruned: PruneStage::First, is_shared_by_slots: true, ..Traits::PLAIN };
 
     fn declared(_: &Pass, resource: &Resource, spec: &Spec) -> Result<Self, String> {
         let (Spec::Custom(want), (kind, name)) = (spec, custom::parts(&resource.id)) else {

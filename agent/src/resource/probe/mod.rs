@@ -99,7 +99,7 @@ impl Probe {
 impl Kind for Probe {
     type Observed = Observed;
     type Action = Infallible;
-    const TRAITS: Traits = Traits { checks: true, ..Traits::PLAIN };
+    const TRAITS: Traits = Traits { checks: true, is_shared_by_slots: true, ..Traits::PLAIN };
 
     fn declared(_: &Pass, resource: &Resource, spec: &Spec) -> Result<Self, String> {
         if let Spec::Probe(want) = spec {

@@ -71,7 +71,8 @@ impl Action for Reboot {
 impl Kind for Reboot {
     type Observed = Observed;
     type Action = Self;
-    const TRAITS: Traits = Traits { remedy: (Disturbance::Reboot, "reboot"), ..Traits::PLAIN };
+    const TRAITS: Traits =
+        Traits { remedy: (Disturbance::Reboot, "reboot"), is_shared_by_slots: true, ..Traits::PLAIN };
 
     fn declared(_: &Pass, _: &Resource, _: &Spec) -> Result<Self, String> {
         Ok(Self)

@@ -12,7 +12,7 @@ use trimtab_fleet::{
 
 use crate::{
     engine::{
-        Action, Blocker, Effect, Ended, Job, Kind, Outcome, Pass, Plan, Readiness, Unobserved, Verb,
+        Action, Blocker, Effect, Ended, Job, Kind, Outcome, Pass, Plan, Readiness, Traits, Unobserved, Verb,
         wrong_spec,
     },
     host::{program::Program, task::Applied},
@@ -86,6 +86,7 @@ fn forget_failure(records: &mut Records, id: &ResourceId) {
 impl Kind for Runbook {
     type Observed = Observed;
     type Action = Step;
+    const TRAITS: Traits = Traits { is_shared_by_slots: true, ..Traits::PLAIN };
 
     fn declared(_: &Pass, resource: &Resource, spec: &Spec) -> Result<Self, String> {
         let Spec::Runbook(want) = spec else { return wrong_spec() };

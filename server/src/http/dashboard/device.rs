@@ -68,6 +68,7 @@ fn body(query: &Query, viewer: &Viewer, id: &str, paging: &Paging) -> Result<Mar
             } } }
             (facts(&device))
         }
+        (slots(&device))
         (open_gaps(id, &gaps, &approvals, viewer))
         div { @if let Some(duplicate) = &device.duplicate { (other_machine(duplicate)) } }
         (tasks::section(&device, &query.tasks_of(id)?.tasks, &runs, viewer))
@@ -117,6 +118,18 @@ fn facts(device: &Device) -> Markup {
                 dt { (clipped(resource, 80)) } dd { (clipped(version, 80)) }
             }
         } }
+    }
+}
+
+fn slots(device: &Device) -> Markup {
+    html! {
+        div { @if !device.slots.is_empty() { section #slots { h2 { "Operating system" } dl.card { @for slot in &device.slots {
+            dt { "slot " (clipped(&slot.name, 60)) }
+            dd {
+                (slot.summary())
+                @if let Some((arrived, total)) = slot.arrived_bytes.zip(slot.total_bytes) { " " progress value=(arrived) max=(total) {} }
+            }
+        } } } } }
     }
 }
 

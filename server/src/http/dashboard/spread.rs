@@ -70,7 +70,8 @@ pub fn version_spread(chosen: &Cohorts, filter: &Filter) -> Markup {
     let mut components: Vec<(_, Vec<_>)> =
         counts.into_iter().map(|(name, counts)| (name, counts.into_iter().collect())).collect();
     components.sort_by_key(|(name, counts)| {
-        (*name != "commit", counts.len() == 1, Reverse(counts.iter().map(|(_, count)| count).sum::<usize>()))
+        let devices = counts.iter().map(|(_, count)| count).sum::<usize>();
+        (*name != "commit", !name.starts_with("os:"), counts.len() == 1, Reverse(devices))
     });
     components.iter_mut().for_each(|(_, counts)| counts.sort_by_key(|(_, count)| Reverse(*count)));
     let row = |(name, counts): &(&str, Vec<(&str, usize)>)| {
