@@ -70,6 +70,8 @@ fn a_mount_conforms_and_a_missing_disk_holds_up_no_boot() {
     let bystander = || lab.sh("systemctl show -P MainPID own");
     let pid = bystander();
     let look = "echo $(findmnt -no OPTIONS '/srv/a-b/c d' | grep -o -e 'size=[0-9]*' -e noexec; find /srv -mindepth 1 | wc -l)";
+    // After such a burst, systemd does not look at the mounts for a second.
+    let unseen = "for n in 1 2 3 4 5 6; do mount -t tmpfs none /mnt; sleep .02; umount /mnt; sleep .02; done; umount /srv/a-b/c*";
     for (script, role, verbs, seen) in [
         (":", role(1), vec![&*file, &enable, &start, write], "noexec size=1024 3"),
         (":", role(2), vec![&file, &restart, write], "noexec size=2048 3"),
@@ -79,12 +81,12 @@ fn a_mount_conforms_and_a_missing_disk_holds_up_no_boot() {
             vec!["remount mount:/srv/a-b/c d"],
             "noexec size=2048 3",
         ),
-        ("umount /srv/a-b/c*", role(2), vec![&start, write], "noexec size=2048 3"),
+        (unseen, role(2), vec![&start, write], "noexec size=2048 3"),
         (":", "dir.\"/srv\" = {}".into(), vec![&stop, &disable, &removal], "0"),
     ] {
-        lab.sh(script);
         lab.role(&role);
         lab.push();
+        lab.sh(script);
         let actions = device.converge().actions();
         assert!(
             verbs.iter().all(|verb| actions.contains(&verb.to_string())),

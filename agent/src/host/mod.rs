@@ -16,6 +16,7 @@ mod guard;
 pub mod hashes;
 pub mod init;
 mod machine;
+pub mod mounts;
 pub mod notify;
 pub mod os;
 pub mod packages;

@@ -3,12 +3,14 @@
 use std::{collections::HashMap, time::Duration};
 
 use super::unit::{Load, Run, Unit};
+use crate::host::mounts;
 
 #[rustfmt::skip]
-pub const PROPERTIES: [&str; 21] = [
+pub const PROPERTIES: [&str; 22] = [
     "Id", "LoadState", "ActiveState", "SubState", "UnitFileState", "InvocationID", "Job", "Type", "Result", "CanReload", "ReloadResult",
     "NeedDaemonReload", "ConditionResult", "ConditionTimestampMonotonic", "ExecMainStatus", "ExecMainExitTimestampMonotonic",
     "ActiveEnterTimestampMonotonic", "StateChangeTimestampMonotonic", "InactiveExitTimestampMonotonic", "AssertResult", "AssertTimestampMonotonic",
+    "Where",
 ];
 
 pub type Properties = HashMap<&'static str, String>;
@@ -22,6 +24,12 @@ pub fn from_text(shown: &str) -> Vec<Properties> {
     shown.split("\n\n").map(|block| block.lines().filter_map(property).collect()).collect()
 }
 
+/// systemd reads the kernel's table at most five times a second, and meanwhile calls a mount active that is gone.
+/// Whatever was written there on its word would land on the disk below.
+fn is_unmounted(path: &str) -> bool {
+    mounts::read(mounts::TABLE_OF_INIT).is_ok_and(|table| table.iter().all(|mount| mount.path != path))
+}
+
 /// `now` is from before the question, so that a slow answer makes no unit seem to have lasted longer than it has.
 pub fn parse(properties: &Properties, now: Duration) -> Result<Unit, String> {
     let get = |name: &str| properties.get(name).map_or("", String::as_str);
@@ -33,7 +41,9 @@ pub fn parse(properties: &Properties, now: Duration) -> Result<Unit, String> {
         (result, _) => format!("failed with result {result}"),
     };
     let (oneshot, has_job) = (get("Type") == "oneshot", !matches!(get("Job"), "" | "0"));
+    let is_behind = get("SubState") == "mounted" && is_unmounted(get("Where"));
     let run = match (get("ActiveState"), get("SubState")) {
+        _ if is_behind => Run::Stopping { overdue: false },
         ("activating", sub) if sub.contains("auto-restart") => Run::Respawning(ending()),
         ("deactivating" | "maintenance", _) => Run::Stopping { overdue: false },
         ("reloading" | "refreshing", _) => Run::Reloading,
@@ -68,7 +78,7 @@ pub fn parse(properties: &Properties, now: Duration) -> Result<Unit, String> {
     };
     // While a job only waits in the queue, the last change of state may be weeks old.
     let is_queued = has_job && matches!(get("ActiveState"), "active" | "inactive" | "failed");
-    let since = stamp(began).filter(|_| !is_queued);
+    let since = stamp(began).filter(|_| !is_queued && !is_behind);
     Ok(Unit {
         load: match get("LoadState") {
             "loaded" => Load::Loaded,
@@ -111,5 +121,17 @@ mod tests {
         };
         assert_eq!(["active", "inactive", "failed"].map(since), [0; 3]);
         assert_eq!(["activating", "deactivating", "reloading"].map(since), [600; 3]);
+    }
+
+    #[test]
+    fn a_mount_that_the_kernel_no_longer_has_is_not_active() {
+        let unit = |path: &str| {
+            let shown = format!(
+                "ActiveState=active\nSubState=mounted\nWhere={path}\nStateChangeTimestampMonotonic=1000000"
+            );
+            let unit = parse(&from_text(&shown)[0], Duration::from_secs(601)).unwrap();
+            (unit.run, unit.since.as_secs())
+        };
+        assert_eq!(["/proc", "/gone"].map(unit), [(Run::Active, 600), (Run::Stopping { overdue: false }, 0)]);
     }
 }

@@ -1,10 +1,13 @@
 //! Which parts of the device an OS image replaces, and which both slots share.
 
-use std::{collections::BTreeSet, fs, path::Path};
+use std::{collections::BTreeSet, path::Path};
 
 use trimtab_fleet::spec::path::is_below;
 
-use crate::host::facts;
+use crate::host::{
+    facts,
+    mounts::{self, Mount},
+};
 
 /// Nothing that is written to these lasts.
 const VOLATILE: [&str; 5] = ["tmpfs", "ramfs", "autofs", "squashfs", "erofs"];
@@ -19,29 +22,24 @@ pub fn image_version() -> Option<String> {
 
 /// Where other lasting file systems than the root's are mounted.
 pub fn shared_mounts() -> BTreeSet<String> {
-    shared_in(&String::from_utf8_lossy(&fs::read("/proc/self/mountinfo").unwrap_or_default()))
+    shared_in(&mounts::read(mounts::TABLE).unwrap_or_default())
 }
 
 pub fn is_shared(path: &str, mounts: &BTreeSet<String>) -> bool {
     mounts.iter().any(|mount| path == mount || is_below(path, mount))
 }
 
-fn shared_in(table: &str) -> BTreeSet<String> {
-    let rows = table.lines().filter_map(|row| {
-        let (front, back) = row.split_once(" - ")?;
-        let mut front = front.split(' ');
-        Some((front.nth(2)?, front.nth(1)?, back.split(' ').next()?))
+fn shared_in(table: &[Mount]) -> BTreeSet<String> {
+    let root = table.iter().rfind(|mount| mount.path == "/").map(|mount| &mount.device);
+    let lasting = table.iter().filter(|Mount { device, path, file_system, .. }| {
+        Some(device) != root
+            && !VOLATILE.contains(&file_system.as_str())
+            && !["/", "/dev", "/proc", "/sys"].contains(&path.as_str())
+            && !BUSY.iter().any(|folder| is_below(path, folder))
     });
-    let root = rows.clone().rfind(|(_, mount, _)| *mount == "/").map(|(device, ..)| device);
-    let lasting = rows.filter(|(device, mount, kind)| {
-        Some(*device) != root
-            && !VOLATILE.contains(kind)
-            && !["/", "/dev", "/proc", "/sys"].contains(mount)
-            && !BUSY.iter().any(|folder| is_below(mount, folder))
-    });
-    let mut mounts = BTreeSet::new();
-    mounts.extend(lasting.take(MOST).map(|(_, mount, _)| mount.replace("\\040", " ")));
-    mounts
+    let mut shared = BTreeSet::new();
+    shared.extend(lasting.take(MOST).map(|mount| mount.path.clone()));
+    shared
 }
 
 #[cfg(test)]
@@ -50,7 +48,7 @@ mod tests {
 
     #[test]
     fn only_another_lasting_file_system_is_shared() {
-        let mounts = shared_in(
+        let mounts = shared_in(&mounts::parse(
             "2 0 179:2 / / rw shared:1 - ext4 /dev/mmcblk0p2 rw
 3 2 179:2 /srv /bound rw - ext4 /dev/mmcblk0p2 rw
 4 2 179:4 / /data rw - ext4 /dev/mmcblk0p4 rw
@@ -58,7 +56,7 @@ mod tests {
 6 2 0:31 / /var/log rw - tmpfs tmpfs rw
 7 2 0:32 / /proc rw - proc proc rw
 8 2 0:33 / /var/lib/docker/overlay2/1/merged rw - overlay overlay rw",
-        );
+        ));
         assert_eq!(Vec::from_iter(&mounts), ["/data", "/etc/trimtab"]);
         assert_eq!(
             ["/data", "/data/x", "/database"].map(|path| is_shared(path, &mounts)),

@@ -1,6 +1,6 @@
 //! How full the local file systems are.
 
-use std::{collections::BTreeSet, fs, path::Path};
+use std::{collections::BTreeSet, path::Path};
 
 use rustix::fs::{StatVfsMountFlags, statvfs};
 use trimtab_fleet::{
@@ -8,7 +8,10 @@ use trimtab_fleet::{
     vitals::{Disk, MOST_DISKS},
 };
 
-use crate::host::root::Root;
+use crate::host::{
+    mounts::{self, Mount},
+    root::Root,
+};
 
 /// Images are always full. FUSE may never answer, and neither may a network's file system, which has no device in /dev.
 const PASSED_OVER: [&str; 6] = ["squashfs", "erofs", "iso9660", "cramfs", "udf", "fuseblk"];
@@ -20,9 +23,8 @@ pub fn read(root: &Root) -> Vec<Disk> {
     if let Some(folder) = root.prefix() {
         return Vec::from_iter(measure("/", folder));
     }
-    let table = fs::read("/proc/self/mountinfo").unwrap_or_default();
-    let mounts = mounts(&String::from_utf8_lossy(&table));
-    let mut disks: Vec<_> = mounts.iter().filter_map(|mount| measure(mount, Path::new(mount))).collect();
+    let paths = local_paths(mounts::read(mounts::TABLE).unwrap_or_default());
+    let mut disks: Vec<_> = paths.iter().filter_map(|mount| measure(mount, Path::new(mount))).collect();
     disks.sort_by_key(|disk| std::cmp::Reverse((disk.mount == "/", disk.used_percent)));
     disks.truncate(MOST_DISKS);
     disks.sort_by(|a, b| a.mount.cmp(&b.mount));
@@ -30,20 +32,17 @@ pub fn read(root: &Root) -> Vec<Disk> {
 }
 
 /// Each file system once, at the shortest of its paths.
-fn mounts(table: &str) -> Vec<String> {
-    let row = |row: &'_ str| {
-        let (front, back) = row.split_once(" - ")?;
-        let (front, mut back): (Vec<_>, _) = (front.split(' ').collect(), back.split(' '));
-        let (device, mount, kind, source) = (*front.get(2)?, *front.get(4)?, back.next()?, back.next()?);
-        let is_volatile = VOLATILE.iter().any(|folder| mount == *folder || is_below(mount, folder));
-        let is_local = source.starts_with("/dev/") || matches!(kind, "ubifs" | "jffs2" | "zfs");
-        let is_wanted = is_local || mount == "/" || (kind == "tmpfs" && !is_volatile);
-        (is_wanted && !PASSED_OVER.contains(&kind)).then(|| (mount.replace("\\040", " "), device.to_owned()))
-    };
-    let (mut rows, mut seen): (Vec<_>, _) = (table.lines().filter_map(row).collect(), BTreeSet::new());
-    rows.sort_by_key(|(mount, _)| mount.len());
-    let firsts = rows.into_iter().filter(|(_, device)| seen.insert(device.clone()));
-    Vec::from_iter(firsts.map(|(mount, _)| mount).collect::<BTreeSet<_>>())
+fn local_paths(mut table: Vec<Mount>) -> Vec<String> {
+    table.retain(|Mount { path, file_system, source, .. }| {
+        let is_volatile = VOLATILE.iter().any(|folder| path == folder || is_below(path, folder));
+        let is_local = source.starts_with("/dev/") || matches!(&**file_system, "ubifs" | "jffs2" | "zfs");
+        let is_wanted = is_local || path == "/" || (file_system == "tmpfs" && !is_volatile);
+        is_wanted && !PASSED_OVER.contains(&file_system.as_str())
+    });
+    table.sort_by_key(|mount| mount.path.len());
+    let mut seen = BTreeSet::new();
+    let firsts = table.into_iter().filter(|mount| seen.insert(mount.device.clone()));
+    Vec::from_iter(firsts.map(|mount| mount.path).collect::<BTreeSet<_>>())
 }
 
 /// Rounded up, as `df` does.
@@ -76,6 +75,6 @@ mod tests {
 5 2 7:0 / /snap/core ro - squashfs /dev/loop0 ro
 6 2 0:31 / /run rw - tmpfs tmpfs rw
 7 2 0:32 / /var/log rw - tmpfs log2ram rw";
-        assert_eq!(super::mounts(table), ["/", "/mnt/my disk", "/var/log"]);
+        assert_eq!(super::local_paths(super::mounts::parse(table)), ["/", "/mnt/my disk", "/var/log"]);
     }
 }

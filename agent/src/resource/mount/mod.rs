@@ -10,10 +10,9 @@ use trimtab_fleet::{
 
 use crate::{
     engine::{self, Effect, Job, Kind, Outcome, Pace, Pass, Plan, Unobserved, Verb, wrong_spec},
-    host::{child, explain, task::Applied},
+    host::{child, explain, mounts, task::Applied},
 };
 
-const TABLE: &str = "/proc/self/mountinfo";
 /// The options that the kernel shows just as they are declared.
 const FLAGS: [&str; 6] = ["ro", "rw", "noexec", "nosuid", "nodev", "noatime"];
 
@@ -61,12 +60,9 @@ impl engine::Action for Action {
 
 /// Of what is on top at `path`.
 fn flags_at(path: &str) -> Result<Option<Vec<String>>, String> {
-    let table = fs::read(TABLE).map_err(|error| explain(TABLE, &error))?;
-    let (table, shown) = (String::from_utf8_lossy(&table), path.replace('\\', "\\134").replace(' ', "\\040"));
-    let mut rows = table.lines().rev().map(|row| row.split(' ').skip(4));
-    Ok(rows.find_map(|mut row| {
-        (row.next()? == shown).then(|| row.next().unwrap_or("").split(',').map(String::from).collect())
-    }))
+    let table = mounts::read(mounts::TABLE).map_err(|error| explain(mounts::TABLE, &error))?;
+    let top = table.iter().rfind(|mount| mount.path == path);
+    Ok(top.map(|mount| mount.flags.split(',').map(String::from).collect()))
 }
 
 impl Kind for Mount {
