@@ -17,6 +17,9 @@ use self::machine::{HOST, Machine};
 const PATIENCE: Duration = Duration::from_secs(900);
 const ROLE: &str = r#"file."/etc/motd".content = "managed"
 service.app.command = ["sh", "-c", "cat /etc/fault && exit 1; exec sleep infinity"]"#;
+/// The image's own timer has to lead back, and does so sooner than it would on a device.
+const NO_AGENT: &str = r"cd etc/systemd/system; ln -s /dev/null trimtab-agent.service; mkdir slot-deadline.timer.d
+printf '[Timer]\nOnBootSec=90\n' >slot-deadline.timer.d/sooner.conf";
 const NGINX: &str = "daemon off; user root; pid /lab/nginx.pid; events {} http { log_format sizes $bytes_sent; access_log /lab/sent sizes; server { listen 8000; root /lab/files; location /slow/ { alias /lab/files/; limit_rate 2m; } } }";
 
 struct Site<'a> {
@@ -119,6 +122,13 @@ impl Site<'_> {
                 "the repo has not answered",
             ),
             ("a broken service", "6", "echo libfoo is missing >etc/fault", "service:app"),
+            (
+                "a file system that does not mount",
+                "7",
+                "echo '/dev/vda9 /srv ext4 x-systemd.device-timeout=5s' | cat /lab/fstab - >etc/fstab",
+                "the image does not boot",
+            ),
+            ("no agent", "8", NO_AGENT, "the image does not boot"),
         ] {
             self.machine.build(version, fault);
             let began = Instant::now();
@@ -201,6 +211,7 @@ fn main() {
         lab.setting("budget", "{ per = \"15s\" }");
         lab.push();
         lab.write("nginx.conf", NGINX);
+        lab.write("fstab", include_str!("../../cross/os/root/etc/fstab"));
         let server = Server::start_with(&lab, "127.0.0.1:7000", "--repo origin.git --poll 1s --mirror");
         let machine = Machine::new(&lab, part, &format!("http://{HOST}:7000"));
         let (_nginx, mut site) =

@@ -63,6 +63,43 @@ const GROUPS: &[&[&str]] = &[
         r#"service.rebooter.command = ["sh", "-c", "sleep 8; systemctl reboot"]"#,
         "probe.ill = { command = [\"false\"], heals = [\"reboot:cure\"] }\nreboot.cure = {}",
     ],
+    // Mounts, which hide what is below them.
+    &[
+        r#"mount."/run/uplink" = { type = "tmpfs", options = "mode=0700" }"#,
+        r#"mount."/usr/bin".type = "tmpfs""#,
+        r#"mount."/usr/lib/systemd".type = "tmpfs""#,
+        r#"mount."/run/systemd".type = "tmpfs""#,
+        r#"mount."/usr/lib/git-core".type = "tmpfs""#,
+        r#"mount."/etc/systemd".type = "tmpfs""#,
+        r#"mount."/srv".type = "tmpfs""#,
+        r#"mount."/mnt".what = "LABEL=missing""#,
+    ],
+    // The system's settings.
+    &[
+        r#"file."/usr/lib/systemd/system/uplink.service" = { edit = "ini", content = "[Service]\nUser=nobody-at-all" }"#,
+        r#"file."/etc/hosts" = { edit = "line", content = "192.0.2.1 localhost", replaces = ["127.0.0.1", "::1"] }"#,
+        r#"system.hostname.value = "localhost""#,
+        r#"system.timezone.value = "Europe/Atlantis""#,
+        r#"system.locale.value = "xx_XX.UTF-8""#,
+        r#"group.uplink.gid = 4000"#,
+        r#"module.t-missing = {}"#,
+        r#"wifi.site.password = "the wrong one""#,
+        "apt_source.dead = { url = \"http://localhost:1/\", suite = \"./\", key = \"key.asc\" }\nupgrade.all = { packages = \"all\", marker = \"1\" }",
+    ],
+    // What the agent runs on the side.
+    &[
+        r#"vital.hangs.command = ["sleep", "900"]"#,
+        r#"vital.floods.command = ["yes"]"#,
+        r#"probe.watches = { command = ["sleep", "900"], watch = true }"#,
+        "task.halt.command = [\"poweroff\"]\ntunnel.host.port = 8443\nlog.endless.file = \"/dev/zero\"",
+        r#"app.hangs = { source = "app", build = [["sleep", "900"]] }"#,
+        r#"app.fills = { source = "app", dir = "/srv/fills", build = [["sh", "-c", "cat /dev/zero >large"]] }"#,
+    ],
+    // An OS image, for a device that has no slots.
+    &[
+        r#"os.base = { version = "2", url = "https://localhost:8443/missing", sha256 = "0000000000000000000000000000000000000000000000000000000000000000" }"#,
+        r#"os.base = { version = "2", url = "https://localhost:8443/missing", sha256 = "0000000000000000000000000000000000000000000000000000000000000000", updater = { status = ["sleep", "900"], install = ["true"], activate = ["true"], mark_good = ["true"], mark_bad = ["true"] } }"#,
+    ],
     // The other kinds.
     &[
         r#"run.hangs = { command = ["sleep", "900"], unless = ["false"] }"#,
@@ -75,8 +112,15 @@ const GROUPS: &[&[&str]] = &[
     ],
 ];
 
-/// The kind that one harm uses.
-pub const KIND: &str = "observe = [\"sleep\", \"900\"]\napply = [\"true\"]\n";
+/// What some of the harms use.
+pub const FILES: [(&str, &str); 3] = [
+    ("kinds/hangs/kind.toml", "observe = [\"sleep\", \"900\"]\napply = [\"true\"]\n"),
+    ("roles/main/app/program", "hello\n"),
+    (
+        "roles/main/key.asc",
+        "-----BEGIN PGP PUBLIC KEY BLOCK-----\n\nAAAA\n-----END PGP PUBLIC KEY BLOCK-----\n",
+    ),
+];
 
 pub fn role(dice: &mut Dice) -> String {
     let (mut lines, mut uplink) = (vec![GOOD, r#"file."/etc/taken".content = "ours""#], UPLINK);

@@ -1,11 +1,12 @@
 //! Harmful commits crossed with faults, on the real agent under systemd. Once the faults stop, a good commit must
-//! arrive and the device must converge, with no original lost.
+//! arrive and the device must converge, with no original lost. Every fourth seed has a device with two slots.
 //!
 //! `TRIMTAB_RUNS` sets the number of runs, `TRIMTAB_SEED` the first seed, and `TRIMTAB_HOSTS` how many go on at once.
 
 mod harms;
 mod run;
-mod site;
+mod slots;
+mod uplink;
 
 use std::{
     collections::BTreeMap,
@@ -25,7 +26,7 @@ fn main() {
         while let seed = next.fetch_add(1, Ordering::Relaxed)
             && seed < first + runs
         {
-            match catch_unwind(|| run::run(seed)) {
+            match catch_unwind(|| if seed % 4 == 3 { slots::run(seed) } else { uplink::run(seed) }) {
                 Ok((took, milestones)) => {
                     println!("seed {seed} converges {} s after the faults", took.as_secs());
                     milestones.into_iter().for_each(|one| *seen.lock().unwrap().entry(one).or_insert(0) += 1);

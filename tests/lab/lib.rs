@@ -1,5 +1,6 @@
 //! A place to try the real binaries: a signed fleet repo, devices, a server and a Git host.
 
+mod board;
 mod browser;
 mod conformance;
 mod crowd;
@@ -26,6 +27,7 @@ use std::{
 };
 
 pub use self::{
+    board::{Board, slots},
     browser::Browser,
     conformance::{Conformance, Stage},
     crowd::{Door, Member, Wire},

@@ -98,6 +98,7 @@ fn a_mount_conforms_and_a_missing_disk_holds_up_no_boot() {
 
     for (mount, reason) in [
         ("\"/lab/pi\".type = \"tmpfs\"", "would hide"),
+        ("\"/usr/bin\".type = \"tmpfs\"", "would hide a part of the system"),
         ("\"/mnt\".what = \"LABEL=none\"", "has no disk LABEL=none"),
     ] {
         lab.role(&format!("mount.{mount}"));

@@ -41,8 +41,12 @@ impl Means {
     }
 
     pub(super) fn harm_by_mount(&self, dir: &str) -> Option<String> {
-        let needed = self.paths().find(|needed| needed.is_at_or_below(dir) || needed.holds(dir))?;
-        Some(format!("would hide {needed}: mount it elsewhere"))
+        let needed = self.paths().find(|needed| needed.is_at_or_below(dir) || needed.holds(dir));
+        let hidden = needed.map(ToString::to_string).or_else(|| {
+            hides_the_system(dir)
+                .then(|| "a part of the system without which nothing can be unmounted".into())
+        })?;
+        Some(format!("would hide {hidden}: mount it elsewhere"))
     }
 
     /// An app replaces and sweeps what is below its `dir`.
@@ -50,6 +54,30 @@ impl Means {
         let needed = self.paths().find(|needed| needed.is_at_or_below(dir) || needed.holds(dir))?;
         Some(format!("would share its `dir` with {needed}: give the app a directory of its own"))
     }
+}
+
+/// Whether a mount at `dir` covers any of what systemd and `umount` run on.
+fn hides_the_system(dir: &str) -> bool {
+    const NEEDED: [&str; 12] = [
+        "/bin",
+        "/sbin",
+        "/lib64",
+        "/lib/systemd",
+        "/etc/systemd/system",
+        "/etc/ld.so.cache",
+        "/run/systemd",
+        "/run/dbus",
+        "/dev/null",
+        "/proc/1",
+        "/sys/fs/cgroup",
+        "/etc/passwd",
+    ];
+    let dir = dir.strip_prefix("/usr").filter(|rest| rest.starts_with('/')).unwrap_or(dir);
+    // As in /lib/aarch64-linux-gnu.
+    let has_libraries = dir.strip_prefix("/lib/").is_some_and(|rest| rest.contains("-linux-"));
+    has_libraries
+        || dir == "/usr"
+        || NEEDED.iter().any(|needed| *needed == dir || is_below(needed, dir) || is_below(dir, needed))
 }
 
 pub(super) fn verb(spec: &Spec) -> &'static str {
@@ -96,4 +124,30 @@ pub(super) fn text<'a>(file: &'a File, edited: Option<&'a [u8]>) -> Text<'a> {
 
 fn lacks(access: &Access, bits: u32) -> bool {
     access.mode.is_some_and(|mode| mode.0 & bits != bits)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::hides_the_system;
+
+    #[test]
+    fn a_mount_may_lie_beside_the_system_and_not_over_it() {
+        for dir in [
+            "/usr",
+            "/usr/bin",
+            "/bin/umount",
+            "/usr/lib",
+            "/usr/lib/arm-linux-gnueabihf",
+            "/etc",
+            "/run",
+            "/proc",
+        ] {
+            assert!(hides_the_system(dir), "{dir}");
+        }
+        for dir in
+            ["/usr/local", "/usr/lib/firmware", "/dev/shm", "/run/app", "/etc/systemd/network", "/usrbin"]
+        {
+            assert!(!hides_the_system(dir), "{dir}");
+        }
+    }
 }

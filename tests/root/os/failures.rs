@@ -1,6 +1,4 @@
-use trimtab_tests::{Device, Server, assert_has, eventually};
-
-use super::board::{Board, slots};
+use trimtab_tests::{Board, Device, Server, assert_has, eventually, slots};
 
 const OLD: &str = r#"file."/lab/shared".content = "old"
 service.app.command = ["sh", "-c", "cat /etc/fault && exit 1; exec sleep 900"]"#;

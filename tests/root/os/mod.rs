@@ -1,5 +1,5 @@
-//! `os`, with real RAUC and SWUpdate. `bench/os.rs` does the same on a real disk, under QEMU.
+//! `os`, with real RAUC and SWUpdate. `bench/os/` does the same on a real disk, under QEMU.
 
-mod board;
+mod carried;
 mod failures;
 mod updates;

@@ -1,6 +1,4 @@
-use trimtab_tests::{Device, Lab, Server, assert_has, eventually};
-
-use super::board::{Board, slots};
+use trimtab_tests::{Board, Device, Lab, Server, assert_has, eventually, slots};
 
 const OLD: &str = r#"file."/etc/motd".content = "ours"
 file."/etc/old".content = ""

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use trimtab_tests::{Device, Lab, Report, eventually, project};
+use crate::{Device, Lab, Report, eventually, project};
 
 pub struct Board {
     pub lab: Lab,
@@ -28,8 +28,8 @@ impl Board {
         let lab = Lab::in_test_host();
         Device::new(&lab, "pi").set("repo", "/run/repo");
         Device::new(&lab, "pi").set("clock", "unknown");
-        lab.write("make-slots", include_str!("../../tools/make-slots"));
-        lab.write("swupdate-slots", include_str!("../../../cross/os/swupdate-slots"));
+        lab.write("make-slots", include_str!("../tools/make-slots"));
+        lab.write("swupdate-slots", include_str!("../../cross/os/swupdate-slots"));
         lab.setting("settle", "\"1s\"");
         lab.setting("budget", "{ per = \"1s\", repairs = 1000 }");
         lab.sh("chmod +x make-slots swupdate-slots; ./make-slots disk");
@@ -75,10 +75,14 @@ impl Board {
     }
 
     pub fn power_cycle(&mut self) {
-        let status =
-            Command::new(project().join("tests/tools/bootloader")).arg(self.lab.cut_power()).status();
+        Self::run_bootloader(&mut self.lab);
+    }
+
+    /// Cuts the power of a board's lab, and boots the slot that the bootloader chooses.
+    pub fn run_bootloader(lab: &mut Lab) {
+        let status = Command::new(project().join("tests/tools/bootloader")).arg(lab.cut_power()).status();
         assert!(status.unwrap().success(), "no slot can boot");
-        self.lab.try_reboot();
+        lab.try_reboot();
     }
 
     /// Boots the host whenever it has gone down, until its running agent has a status that is `good`.
