@@ -48,11 +48,16 @@ impl Board {
         self.lab.sh(&format!("./make-slots bundle {version} '. /lab/change'"));
     }
 
-    pub fn declare(&self, version: &str, role: &str) {
+    /// The lines of an `[os]` that has SWUpdate for its updater.
+    pub fn swupdate_keys() -> String {
         let line =
             |verb: &str| format!("updater.{} = [\"swupdate-slots\", \"{verb}\"]\n", verb.replace('-', "_"));
+        ["status", "install", "activate", "mark-good", "mark-bad"].map(line).concat()
+    }
+
+    pub fn declare(&self, version: &str, role: &str) {
         let (ending, updater) = match self.has_swupdate {
-            true => ("swu", ["status", "install", "activate", "mark-good", "mark-bad"].map(line).concat()),
+            true => ("swu", Self::swupdate_keys()),
             false => ("raucb", String::new()),
         };
         let sha256 = self.lab.sh(&format!("sha256sum files/{version}.{ending} | cut -c-64"));

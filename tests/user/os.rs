@@ -26,7 +26,9 @@ fn os_update_writes_the_image_and_plan_says_what_it_costs() {
 
     // Another name for the same file is no other image.
     lab.sh(&update("2.1"));
-    assert_has(&lab.try_sh("trimtab -C fleet plan").out, "with no restart, reboot or prune");
+    let plan = lab.try_sh("trimtab -C fleet plan").out;
+    assert_has(&plan, "with no restart, reboot or prune");
+    assert_has(&plan, "`sha256` is still that of version 2, so devices keep that file");
     lab.role("dir.\"/srv\" = {}");
     assert_has(&lab.try_sh("trimtab -C fleet plan").out, "release os:base");
 }

@@ -99,8 +99,8 @@ impl Cycle {
         if starts.was_interrupted {
             deployment.interrupted();
         }
-        let before =
-            deployment.enforced(pulled.in_force.as_deref(), &engine).map(|state| state.commit.clone());
+        let home = || deployment.enforced(pulled.in_force.as_deref(), &engine);
+        let before = os.tried_state(pulled.in_force.as_ref()).or_else(home).map(|state| state.commit.clone());
         Self {
             history: History::new(config, before, duty),
             config: config.clone(),
@@ -130,7 +130,7 @@ impl Cycle {
         if self.is_live() {
             data::save(&self.config.state_dir, true);
         }
-        self.survival.end(turn.state.as_deref());
+        self.survival.end(turn.state.as_deref(), self.os.expects_reboot());
     }
 
     pub fn hash_all(&mut self) {
@@ -151,7 +151,8 @@ impl Cycle {
         );
         let slot = self.follow_slots(pulled, &mut conditions, &mut notes);
         if matches!(slot, Course::Wait) || self.survival.holds_back(pulled, contact, &mut notes) {
-            let state = self.deployment.enforced(latest.map(|state| &**state), &self.engine);
+            let home = || self.deployment.enforced(latest.map(|state| &**state), &self.engine);
+            let state = self.os.tried_state(latest).or_else(home);
             return Turn { findings: notes, conditions, advice: Advice::default(), state };
         }
         if let Course::Trial(state) = slot {

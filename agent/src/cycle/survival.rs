@@ -127,7 +127,8 @@ impl Survival {
         }
     }
 
-    pub fn end(&mut self, state: Option<&InForce>) {
-        self.starts.end(lasting(state));
+    /// A run whose end `is_planned` is not a short one, however soon that comes.
+    pub fn end(&mut self, state: Option<&InForce>, is_planned: bool) {
+        self.starts.end(if is_planned { Duration::ZERO } else { lasting(state) });
     }
 }

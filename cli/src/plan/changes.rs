@@ -188,7 +188,8 @@ fn of_state(before: Option<&Desired>, after: &Desired, means: &Means) -> Vec<Cha
                 resource,
                 diff: Vec::new(),
             }));
-            changes.extend(shown.map(|shown| Change { diff: [shown.diff, notes].concat(), ..shown }));
+            let doubt = old.and_then(|old| consequences::stale_hash(old, new)).into_iter().collect();
+            changes.extend(shown.map(|shown| Change { diff: [shown.diff, notes, doubt].concat(), ..shown }));
         }
     }
     let bare = |action, id: &ResourceId| Change { action, resource: id.to_string(), diff: Vec::new() };

@@ -6,7 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use trimtab_fleet::{
     Desired,
     resource::{Effect, Refresh, Resource, ResourceId},
-    spec::{Kind, artifact::Artifacts},
+    spec::{
+        Kind, Spec,
+        app::App,
+        artifact::{Artifact, Artifacts},
+        os::Os,
+    },
     text::size,
 };
 
@@ -61,6 +66,21 @@ pub fn note(after: &Desired, id: &ResourceId) -> Vec<String> {
         }
     };
     images.filter_map(|own| own.spec.artifacts()).map(line).collect()
+}
+
+/// Devices go by the hash, so whoever changes a version by hand and forgets that gets the old file under a new name.
+pub fn stale_hash(old: &Resource, new: &Resource) -> Option<String> {
+    let ((Spec::App(App { version: was, .. }), Spec::App(App { version, .. }))
+    | (Spec::Os(Os { version: was, .. }), Spec::Os(Os { version, .. }))) = (&old.spec, &new.spec)
+    else {
+        return None;
+    };
+    let before = old.spec.artifacts()?;
+    let is_stale =
+        |(arch, own): (_, &Artifact)| before.for_arch(arch).is_ok_and(|old| old.sha256 == own.sha256);
+    (was != version && new.spec.artifacts()?.by_arch().any(is_stale)).then(|| {
+        format!("\\ `sha256` is still that of version {was}, so devices keep that file: if {version} is another, correct the hash")
+    })
 }
 
 /// What the repo alone says about going back. Each change is its action, its resource and its diff.

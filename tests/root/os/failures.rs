@@ -16,6 +16,7 @@ fn a_broken_service_takes_the_image_and_its_roles_back_and_halts_the_wave() {
     board.push("2", NEW);
     let report = board.wait_for_reason("rolled-back", "was rolled back: service:app");
     assert_eq!((report.axis("commit"), slots(&report)), (&*good, vec!["1 booted".into(), "2 failed".into()]));
+    assert!(!report.json["drift"].to_string().contains("\"local\""), "{report:?}");
     assert_has(&report.json["logs"]["service:app"].to_string(), "libfoo is missing");
     assert_eq!(board.lab.sh("cat shared; ls added /etc/new 2>/dev/null || :"), "old");
     board.wait_for_bootable("A");

@@ -188,8 +188,7 @@ fn another_updater_is_used_only_if_it_works_and_trusts_nothing_about_the_other_s
     board.wait_until_well_at(&commit);
     let role = board.lab.read("fleet/roles/main/role.toml");
     board.use_swupdate(true);
-    board.declare("2", OLD);
-    let commands = board.lab.sh("grep ^updater fleet/roles/main/role.toml");
+    let commands = Board::swupdate_keys();
     board
         .lab
         .write("fleet/roles/main/role.toml", &format!("{role}{}", commands.replace("mark-good", "mark-god")));
@@ -211,6 +210,48 @@ fn another_updater_is_used_only_if_it_works_and_trusts_nothing_about_the_other_s
         board.lab.sh("grep IMAGE /etc/os-release; ls -d pi/state/owned* | wc -l"),
         "IMAGE_VERSION=2\n2"
     );
+}
+
+#[test]
+#[ignore = "needs root"]
+fn an_older_slot_that_lacks_the_updater_is_named_as_what_it_is() {
+    let mut board = Board::with(OLD);
+    board.lab.sh("rm /usr/local/bin/swupdate-slots");
+    board.bundle("2", ":");
+    let commit = board.push("2", OLD);
+    board.wait_until_well_at(&commit);
+    board.declare("2", NEW);
+    board.lab.sh(&format!("echo '{}' >>fleet/roles/main/role.toml", Board::swupdate_keys()));
+    let commit = board.publish();
+    board.wait_until_well_at(&commit);
+    eventually(|| board.lab.read("pi/state/slots.json"), |record| record.contains("swupdate-slots"));
+    board.lab.sh("systemctl stop trimtab-agent; grub-editenv grubenv set B_TRY=1");
+    board.power_cycle();
+    let report = board.wait_for(|report| report.reason("sync").contains("the device has no swupdate-slots"));
+    assert_eq!((&*board.boots(), &report.json["versions"]["os:base"]), ("ABBA", &"1".into()));
+
+    let commit = board.push("1", "dir.\"/srv\" = {}");
+    board.wait_until_well_at(&commit);
+    assert_eq!(board.lab.sh("cat /etc/motd; test ! -e /etc/old -a ! -e /etc/new"), "motd of 1");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn updates_in_quick_succession_are_no_crash_loop_and_each_commit_is_taken_once() {
+    let mut board = Board::with(OLD);
+    board.lab.setting("budget", "{ per = \"1h\", repairs = 1000 }");
+    for version in ["2", "3", "4"] {
+        board.bundle(version, ":");
+        let commit = board.push(version, OLD);
+        board.wait_until_well_at(&commit);
+    }
+    let history = board.lab.sh("trimtab-agent history --json --config pi/agent.toml");
+    assert_eq!(
+        (&*board.boots(), history.matches("\"type\":\"commit\"").count()),
+        ("ABBAABB", 4),
+        "{history}"
+    );
+    assert!(!history.contains("\"ok\":false"), "{history}");
 }
 
 #[test]

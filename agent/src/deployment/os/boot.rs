@@ -19,11 +19,30 @@ use crate::{
 const FIRST_ANSWER: Duration = Duration::from_secs(60);
 
 impl OsDeployment {
-    /// Takes in which slot has booted.
-    pub(super) fn enter(&mut self, engine: &mut Engine, table: &SlotTable, notes: &mut Findings) {
+    /// Takes in which slot has booted, as far as that can be told.
+    pub(super) fn identify(
+        &mut self,
+        engine: &mut Engine,
+        answer: Option<&Result<SlotTable, String>>,
+        notes: &mut Findings,
+    ) {
+        let (record, boot) = (self.record(), engine.host().boot.clone());
+        match answer.filter(|_| record.boot != boot) {
+            Some(Ok(table)) => self.enter(engine, table, &boot, notes),
+            // The older slot may lack the updater. Its records must be right all the same, and the updater has the last word.
+            Some(Err(_)) if record.update.is_none() => {
+                if let Some(table) = record.guess_table(&image_version()) {
+                    self.enter(engine, &table, &record.boot, notes);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn enter(&mut self, engine: &mut Engine, table: &SlotTable, boot: &str, notes: &mut Findings) {
         let (mut record, mounts) = (self.record(), shared_mounts());
         let (folder, failure) = (record.records_folder(), record.failure.clone());
-        let is_fresh = record.enter(table, &engine.host().boot, image_version());
+        let is_fresh = record.enter(table, boot, image_version());
         if record.records_folder() != folder {
             self.has_fallen_back = self.record().update.is_none();
             // A disk that a resource mounts is not there yet.
@@ -58,8 +77,11 @@ impl OsDeployment {
         let update = record.update.clone().filter(|update| update.stage != Stage::Installing && self.is_live);
         let error = answer.and_then(|answer| answer.as_ref().err());
         let patience = if update.is_some() { turn.settings.confirm.get() } else { FIRST_ANSWER };
-        let cause = error.map(|error| format!(": {error}")).unwrap_or_default();
-        let reason = format!("{} does not say which slot has booted{cause}", self.slots.updater().name());
+        let name = self.slots.updater().name();
+        let reason = match error {
+            Some(error) => format!("{name} does not say which slot has booted: {error}"),
+            None => format!("the agent asks {name} which slot has booted"),
+        };
         match update {
             _ if error.is_none() || (self.is_live && uptime() < self.began + patience) => {
                 turn.notes.sync.note(Sync::Waiting, reason);

@@ -24,7 +24,7 @@ use crate::{
     engine::{Conditions, Engine, Findings},
     host::{
         Host,
-        os::Updater,
+        os::{Updater, image_version},
         task::{LOST, Progress, Task},
         uptime,
     },
@@ -148,6 +148,8 @@ impl OsDeployment {
         turn.notes.busy |= self.chore.is_some();
         if matches!(course, Course::Wait) {
             turn.notes.health.note(Health::Progressing, "the agent has not looked at this system".into());
+            let id = wanted.map(|wanted| wanted.resource.id.to_string());
+            turn.notes.versions.extend(id.zip(self.slots.booted_version(&engine.host().boot)));
         }
         course
     }
@@ -182,12 +184,10 @@ impl OsDeployment {
 
     fn decide(&mut self, engine: &mut Engine, wanted: Option<&Wanted>, turn: &mut Turn) -> Course {
         self.follow_updater(wanted, engine.host(), turn);
-        let (answer, boot) = (self.slots.table(), engine.host().boot.clone());
-        if let Some(Ok(table)) = answer.as_ref().filter(|_| self.record().boot != boot) {
-            self.enter(engine, table, turn.notes);
-        }
+        let answer = self.slots.table();
+        self.identify(engine, answer.as_ref(), turn.notes);
         let (record, host) = (self.record(), engine.host());
-        let has_entered = record.boot == boot;
+        let has_entered = record.boot == host.boot;
         let course = match record.update.clone() {
             _ if !has_entered => self.await_answer(&record, answer.as_ref(), host, turn),
             Some(update) if matches!(update.stage, Stage::OnTrial | Stage::Leaving) => {
@@ -251,6 +251,20 @@ impl OsDeployment {
     pub fn resume(&mut self, notes: &mut Findings) {
         self.change(notes, &|record| drop(record.failure.take_if(|_| record.update.is_none())));
         self.retry_at = None;
+    }
+
+    /// `latest`, if the system that runs is on trial with it. That holds across its second boot, when no pass says so.
+    pub fn tried_state(&self, latest: Option<&Arc<InForce>>) -> Option<Arc<InForce>> {
+        let (record, image) = (self.record(), Wanted::of(latest?)?.image()?);
+        let update = record.update.as_ref().filter(|update| update.stage == Stage::OnTrial)?;
+        latest
+            .filter(|_| update.image.sha256 == image.sha256 && record.is_same_system(&image_version()))
+            .cloned()
+    }
+
+    /// Whether the next boot is a step of an update. Those have limits of their own.
+    pub fn expects_reboot(&self) -> bool {
+        self.is_going_down() || self.record().stage() == Some(Stage::Armed)
     }
 
     pub fn is_on_trial(&self) -> bool {

@@ -33,7 +33,7 @@ impl OsDeployment {
             && own != image.version
         {
             turn.notes.warnings.push(format!(
-                "the OS image calls itself version {own}, and not {}: correct `version`",
+                "the OS image calls itself version {own}, and not {}: correct `version`, or `sha256` if another image is meant",
                 image.version
             ));
         }

@@ -25,6 +25,8 @@ use crate::host::{
 
 /// A oneshot may work for this long before its result is given up on.
 const ONESHOT_TIMEOUT: Duration = Duration::from_secs(7 * 86_400);
+/// A shutdown reaches the agent within this time.
+const SHUTDOWN: Duration = Duration::from_secs(60);
 
 /// By service.
 type Units = BTreeMap<String, Result<Unit, String>>;
@@ -197,11 +199,19 @@ impl Init for Systemd {
     fn reboot(&self) -> Applied {
         let mut command = child::clean("systemctl");
         command.args(["--no-block", "reboot"]);
+        let held = self.commands.clone();
         self.executor.act(async {
             let output = child::run(command, TIMEOUT).await?;
             // The shutdown may reach it before it has ended.
-            let has_worked = output.status.success() || output.status.signal() == Some(libc::SIGTERM);
-            if has_worked { Ok(()) } else { Err(format!("systemctl {}", output.failure())) }
+            if !output.status.success() && output.status.signal() != Some(libc::SIGTERM) {
+                return Err(format!("systemctl {}", output.failure()));
+            }
+            // The services that systemd now stops have not failed, so it is not asked about them.
+            tokio::spawn(async move {
+                let _held = held;
+                tokio::time::sleep(SHUTDOWN).await;
+            });
+            Ok(())
         })
     }
 

@@ -9,6 +9,7 @@ use trimtab_fleet::{
     Digest,
     resource::{Resource, ResourceId},
     spec::{self, Spec, artifact::Artifact},
+    status::Cause,
     window::Disturbance,
 };
 
@@ -90,7 +91,7 @@ impl Kind for Os {
     fn observe(&self, pass: &Pass, job: &mut Job) -> Result<Observed, Unobserved> {
         let Some(slots) = &pass.conditions.slots else { return Ok(Observed::UnderRoot) };
         let record = slots.record();
-        job.version = record.booted_content().version;
+        job.version = slots.booted_version(&pass.host.boot);
         let (artifact, image) = match self.image() {
             Ok(found) => found,
             Err(reason) => return Ok(Observed::Unsupported(reason)),
@@ -101,8 +102,11 @@ impl Kind for Os {
         if record.boot == pass.host.boot && self.is_booted(&record) {
             return Ok(Observed::Booted);
         }
+        let Memory { has_stream_failed, going_down } = *job.memory();
+        let is_going_down = going_down.is_some_and(|at| uptime() < at + SHUTDOWN);
         let table = match slots.table().ok_or(Unobserved::Pending)? {
             Ok(table) => table,
+            Err(_) if is_going_down => return Err(Unobserved::Pending),
             Err(reason) => return slots.updater().lack().map(Observed::Unsupported).ok_or(reason.into()),
         };
         // The updater has answered since the pass began.
@@ -111,7 +115,9 @@ impl Kind for Os {
         }
         job.is_outdated = slots.is_busy();
         let (other, downloads) = (record.content(&table, table.other()), &pass.host.machine.downloads);
-        let Memory { has_stream_failed, going_down } = *job.memory();
+        if pass.conditions.image_failure.is_some() {
+            job.cause = Cause::Commit;
+        }
         let may_stream = self.want.updater.is_none()
             && !self.is_discreet
             && !has_stream_failed
@@ -131,7 +137,7 @@ impl Kind for Os {
                 .map(|own| own.size),
             is_installed: other.is(&image),
             is_armed,
-            is_going_down: going_down.is_some_and(|at| is_armed && uptime() < at + SHUTDOWN),
+            is_going_down: is_going_down && is_armed,
             // The commit takes effect with the reboot, so a window for either holds it.
             disturbs: pass
                 .conditions

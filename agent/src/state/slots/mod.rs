@@ -12,7 +12,7 @@ use trimtab_sys::record::{ReadError, read_twice, write_twice};
 pub use self::record::{Content, Failure, Image, SlotRecord, Stage, Update};
 use super::records::unrecorded;
 use crate::host::{
-    os::{SlotTable, Updater},
+    os::{SlotTable, Updater, image_version},
     task::blocking,
 };
 
@@ -55,6 +55,13 @@ impl Slots {
 
     pub fn record(&self) -> SlotRecord {
         self.lock().record.clone()
+    }
+
+    /// Of the system that runs in `boot`, also before an updater has said which slot that is.
+    pub fn booted_version(&self, boot: &str) -> Option<String> {
+        let record = self.record();
+        let other = (record.boot != boot).then(image_version).filter(|own| !record.is_same_system(own));
+        other.unwrap_or(record.booted_content().version)
     }
 
     /// `None` until the updater has been asked.

@@ -10,7 +10,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 use trimtab_fleet::{Digest, spec::os::Commands};
 
-use crate::host::os::{SlotTable, is_shared};
+use crate::host::os::{SlotInfo, SlotTable, is_shared};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -158,6 +158,23 @@ impl SlotRecord {
         self.contents.get(&self.booted).cloned().unwrap_or_default()
     }
 
+    /// Whether a system that calls itself `own_version` can be the one in the slot that was booted last.
+    pub fn is_same_system(&self, own_version: &Option<String>) -> bool {
+        self.booted_content().own_version == *own_version
+    }
+
+    /// What an updater would say, if the system calls itself as the one in the other slot did, and not as the last one.
+    pub fn guess_table(&self, own_version: &Option<String>) -> Option<SlotTable> {
+        let (booted, _) =
+            self.contents.iter().find(|(_, own)| own.is_used && own.own_version == *own_version)?;
+        let slots = self.contents.keys().map(|name| (name.clone(), SlotInfo::default()));
+        (!self.is_same_system(own_version)).then(|| SlotTable {
+            booted: booted.clone(),
+            next: None,
+            slots: slots.collect(),
+        })
+    }
+
     /// What `slot` holds now, going by the record where the updater does not contradict it.
     pub fn content(&self, table: &SlotTable, slot: &str) -> Content {
         let info = table.info(slot);
@@ -250,7 +267,6 @@ impl SlotRecord {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::host::os::SlotInfo;
 
     fn table(booted: &str) -> SlotTable {
         let slots = ["a", "b"].map(|name| (name.to_owned(), SlotInfo::default()));
