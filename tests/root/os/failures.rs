@@ -77,6 +77,13 @@ fn a_dead_network_or_a_dead_updater_leads_back() {
         let report = board.wait_for_reason("rolled-back", reason);
         assert_eq!(slots(&report), ["1 booted".into(), format!("{version} failed")]);
         assert_eq!(report.json["logs"]["os:base"].is_array(), version == "2");
+
+        // As after a power cut that came before the old slot was marked good again.
+        board.wait_for_bootable("A");
+        board.lab.sh("systemctl stop trimtab-agent; : >boots; grub-editenv grubenv set ORDER='B A' B_OK=1 B_TRY=1 A_TRY=1");
+        board.power_cycle();
+        board.wait_for_reason("rolled-back", reason);
+        assert!(board.boots().starts_with("BA"));
     }
 }
 

@@ -165,8 +165,9 @@ impl SlotRecord {
 
     /// What an updater would say, if the system calls itself as the one in the other slot did, and not as the last one.
     pub fn guess_table(&self, own_version: &Option<String>) -> Option<SlotTable> {
-        let (booted, _) =
-            self.contents.iter().find(|(_, own)| own.is_used && own.own_version == *own_version)?;
+        let is_meant =
+            |own: &Content| *own_version == *if own.is_used { &own.own_version } else { &own.version };
+        let (booted, _) = self.contents.iter().find(|(_, own)| own_version.is_some() && is_meant(own))?;
         let slots = self.contents.keys().map(|name| (name.clone(), SlotInfo::default()));
         (!self.is_same_system(own_version)).then(|| SlotTable {
             booted: booted.clone(),
@@ -204,7 +205,10 @@ impl SlotRecord {
         }
         (self.booted, self.boot, self.is_marked) = (table.booted.clone(), boot.into(), false);
         self.update.take_if(|update| update.is_return && update.to == table.booted);
-        let Some(update) = &mut self.update else { return is_fresh };
+        let Some(update) = &mut self.update else {
+            self.leave_if_void(table);
+            return is_fresh;
+        };
         if update.to == table.booted {
             update.stage = match update.stage {
                 Stage::Activating | Stage::Armed | Stage::OnTrial => Stage::OnTrial,
@@ -220,6 +224,19 @@ impl SlotRecord {
         }
         self.update = None;
         is_fresh
+    }
+
+    /// A power cut before the old slot was marked good again can make the bootloader go back to one that has failed.
+    fn leave_if_void(&mut self, table: &SlotTable) {
+        let (own, other) = (self.booted_content(), self.content(table, table.other()));
+        let image = own.version.zip(own.sha256).map(|(version, sha256)| Image { version, sha256 });
+        self.update =
+            image.filter(|_| own.is_void && other.is_proved && !other.is_void).map(|image| Update {
+                from: table.other().into(),
+                to: table.booted.clone(),
+                has_failed: self.failure.as_ref().is_some_and(|failure| failure.is_of(&image, None)),
+                ..Update::new(image, table, Stage::Leaving)
+            });
     }
 
     /// Goes on with another updater, whose names for the slots may differ. `table` is from that one.
@@ -302,6 +319,26 @@ mod tests {
                 ["owned", "owned-second"].map(PathBuf::from)
             );
         }
+    }
+
+    #[test]
+    fn a_failed_slot_that_boots_again_is_left_again_with_or_without_an_updater() {
+        let mut record = updating(Stage::Armed);
+        record.prove();
+        let Image { version, sha256 } = image("2");
+        let installed = Content { version: Some(version), sha256: Some(sha256), ..Content::default() };
+        record.contents.insert("b".into(), installed);
+        record.enter(&table("a"), "2", Some("1".into()));
+        let guess = |version: &str| record.guess_table(&Some(version.into()));
+        assert_eq!(["1", "2", "3"].map(guess), [None, Some(table("b")), None]);
+
+        let mut stuck = record.clone();
+        record.enter(&table("b"), "3", Some("2".into()));
+        let Update { from, to, stage, has_failed, .. } = record.update.unwrap();
+        assert_eq!((&*from, &*to, stage, has_failed), ("a", "b", Stage::Leaving, true));
+        stuck.contents.get_mut("a").unwrap().is_void = true;
+        stuck.enter(&table("b"), "3", Some("2".into()));
+        assert_eq!(stuck.update, None);
     }
 
     #[test]
