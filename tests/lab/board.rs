@@ -30,9 +30,10 @@ impl Board {
         Device::new(&lab, "pi").set("clock", "unknown");
         lab.write("make-slots", include_str!("../tools/make-slots"));
         lab.write("swupdate-slots", include_str!("../../cross/os/swupdate-slots"));
+        lab.write("grub-editenv", include_str!("../../cross/os/root/usr/local/bin/grub-editenv"));
         lab.setting("settle", "\"1s\"");
         lab.setting("budget", "{ per = \"1s\", repairs = 1000 }");
-        lab.sh("chmod +x make-slots swupdate-slots; ./make-slots disk");
+        lab.sh("chmod +x make-slots swupdate-slots grub-editenv; ./make-slots disk");
         let mut board = Self { lab, has_swupdate };
         board.power_cycle();
         board.bundle("1", ":");

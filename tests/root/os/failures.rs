@@ -89,6 +89,24 @@ fn a_dead_network_or_a_dead_updater_leads_back() {
 
 #[test]
 #[ignore = "needs root"]
+fn a_power_cut_as_the_install_ends_does_not_keep_the_device_in_an_image_without_an_updater() {
+    let mut board = Board::with(OLD);
+    board.bundle("2", "ln -s /bin/false usr/local/bin/rauc");
+    board.lab.setting("confirm", "\"2s\"");
+    board.lab.write(
+        "slow-rauc",
+        "#!/bin/sh\n/usr/bin/rauc \"$@\" || exit\n[ $1 != install ] || { touch /lab/installed; sleep 900; }",
+    );
+    board.lab.sh("install slow-rauc /usr/local/bin/rauc");
+    board.push("2", NEW);
+    eventually(|| board.lab.exists("installed"), |is_installed| *is_installed);
+    board.power_cycle();
+    board.wait_for_reason("rolled-back", "RAUC does not say which slot has booted");
+    assert_eq!(board.boots(), "ABA");
+}
+
+#[test]
+#[ignore = "needs root"]
 fn a_role_that_cuts_the_link_at_the_next_boot_fails_the_trial_and_a_pause_holds_that_boot() {
     let mut board = Board::with(OLD);
     board.bundle("2", ":");

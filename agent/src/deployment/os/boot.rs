@@ -74,7 +74,10 @@ impl OsDeployment {
         if !record.is_known() {
             return Course::Usual;
         }
-        let update = record.update.clone().filter(|update| update.stage != Stage::Installing && self.is_live);
+        // RAUC makes a slot the next one as its install ends, so a power cut at that moment leads there too.
+        let is_old_slot = || image_version().is_some_and(|own| record.is_same_system(&Some(own)));
+        let update = record.update.clone().filter(|_| self.is_live);
+        let update = update.filter(|update| update.stage != Stage::Installing || !is_old_slot());
         let error = answer.and_then(|answer| answer.as_ref().err());
         let patience = if update.is_some() { turn.settings.confirm.get() } else { FIRST_ANSWER };
         let name = self.slots.updater().name();
