@@ -55,6 +55,8 @@ pub fn run(seed: u64) -> Outcome {
     let (mut dice, board) = (Dice::new(seed), Board::with(GOOD));
     let (mut story, mut steps) = (vec![format!("seed {seed}")], Vec::new());
     board.lab.write("shared", "the device's own\n");
+    // A fault that only shows after `settle` is beyond a trial.
+    board.lab.setting("settle", "\"5s\"");
     board.lab.setting("confirm", "\"8s\"");
     let mut good_images = vec!["1", "9"];
     board.bundle("9", ":");
