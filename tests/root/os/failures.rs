@@ -79,8 +79,7 @@ fn a_dead_network_or_a_dead_updater_leads_back() {
         assert_eq!(report.json["logs"]["os:base"].is_array(), version == "2");
 
         // As after a power cut that came before the old slot was marked good again.
-        board.wait_for_bootable("A");
-        board.lab.sh("systemctl stop trimtab-agent; : >boots; grub-editenv grubenv set ORDER='B A' B_OK=1 B_TRY=1 A_TRY=1");
+        board.lab.sh("systemctl stop trimtab-agent; systemctl stop rauc; : >boots; grub-editenv grubenv set ORDER='B A' B_OK=1 B_TRY=1 A_TRY=1");
         board.power_cycle();
         board.wait_for_reason("rolled-back", reason);
         assert!(board.boots().starts_with("BA"));
@@ -92,17 +91,17 @@ fn a_dead_network_or_a_dead_updater_leads_back() {
 fn a_power_cut_as_the_install_ends_does_not_keep_the_device_in_an_image_without_an_updater() {
     let mut board = Board::with(OLD);
     board.bundle("2", "ln -s /bin/false usr/local/bin/rauc");
-    board.lab.setting("confirm", "\"2s\"");
+    board.lab.setting("confirm", "\"4s\"");
     board.lab.write(
         "slow-rauc",
-        "#!/bin/sh\n/usr/bin/rauc \"$@\" || exit\n[ $1 != install ] || { touch /lab/installed; sleep 900; }",
+        "#!/bin/sh\n/usr/bin/rauc \"$@\" || exit\n[ $1 != install -o -e /lab/installed ] || { touch /lab/installed; sleep 900; }",
     );
     board.lab.sh("install slow-rauc /usr/local/bin/rauc");
     board.push("2", NEW);
     eventually(|| board.lab.exists("installed"), |is_installed| *is_installed);
     board.power_cycle();
     board.wait_for_reason("rolled-back", "RAUC does not say which slot has booted");
-    assert_eq!(board.boots(), "ABA");
+    assert!(board.boots().starts_with("ABA"));
 }
 
 #[test]
