@@ -91,15 +91,19 @@ fn a_nonce_counts_on_every_replica_and_a_replay_on_none() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn reports_are_stored_and_passed_on_while_a_decision_holds_its_lock() {
+fn reports_are_stored_and_passed_on_and_lines_open_while_a_decision_holds_its_lock() {
     let lab = Lab::local();
-    let device = Impostor::new(&lab, "d", "");
+    let (device, mut member) = (Impostor::new(&lab, "d", ""), Member::enrol_all(&lab, 1).remove(0));
     lab.push();
     let servers = pair(&lab, "--poll 1h");
-    assert_eq!(device.report(&servers[0], &json!({})), "200");
+    eventually(|| device.report(&servers[0], &json!({})), |code| code == "200");
+    servers[1].wait_for("d", |seen| seen.axis("link") == "online");
+    // An earlier decision, which neither server has applied when the long one begins.
     lab.write(
         "hold.sql",
-        "SELECT 'held' FROM pg_advisory_lock(x'7472696d74616230'::bigint);\nSELECT pg_sleep(600);",
+        r#"SELECT 'held' FROM pg_advisory_lock(x'7472696d74616230'::bigint);
+        INSERT INTO changes SELECT coalesce(max(number), 0) + 1, extract(epoch FROM now()), '"verdicts"' FROM changes;
+        SELECT pg_sleep(600);"#,
     );
     let _decision = lab.spawn(&format!("psql -qXAt {} -f hold.sql", lab.postgres().unwrap()), "hold.log");
     eventually(
@@ -114,6 +118,11 @@ fn reports_are_stored_and_passed_on_while_a_decision_holds_its_lock() {
         servers[to].wait_for("d", |seen| seen.axis("health") == health);
     }
     assert_eq!(lab.sql("SELECT count(*) FROM events WHERE id IN ('degraded', 'healthy')"), "2");
+
+    let [first, second] = servers.each_ref().map(|server| Door::of(&lab, server));
+    let status = r#""commit":null,"source":"current","sync":"synced","health":"healthy""#;
+    member.report(&mut first.connect().unwrap(), status, r#""heartbeat_seconds":60"#).unwrap();
+    member.open_line(second.connect().unwrap());
 }
 
 #[test]

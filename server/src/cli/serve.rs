@@ -184,7 +184,7 @@ pub fn serve(options: Serve) -> Result<()> {
         io::Result::Ok(())
     })?;
     if state.store.is_shared() {
-        state.exchange()?;
+        state.exchange(Duration::ZERO)?;
     }
     Ok(maintenance::flush_heartbeats(&state, Duration::ZERO)?)
 }

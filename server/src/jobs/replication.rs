@@ -9,7 +9,7 @@ const TICK: Duration = Duration::from_millis(200);
 pub fn run(state: &State) {
     let mut term = None;
     loop {
-        let stepped = state.exchange().and_then(|()| state.store.contend());
+        let stepped = state.exchange(TICK).and_then(|()| state.store.contend());
         let was_cut_off = state.replica.set_cut_off(stepped.is_err());
         match stepped {
             Err(error) if !was_cut_off => tracing::error!("the database cannot be reached: {error}"),

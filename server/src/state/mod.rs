@@ -106,18 +106,32 @@ impl State {
 
     /// Applies what the other servers have done, for a request that cannot wait for the next exchange.
     pub fn catch_up(&self) -> Result<()> {
-        if self.store.is_shared() { self.write(|_| Ok(())) } else { Ok(()) }
+        self.catch_up_on_devices()?;
+        if self.store.is_shared() && self.store.has_backlog()? { self.write(|_| Ok(())) } else { Ok(()) }
+    }
+
+    /// As [`State::catch_up`], but only on what devices have said, so it waits for no decision.
+    pub fn catch_up_on_devices(&self) -> Result<()> {
+        if self.store.is_shared() { self.begin_hearing(None).map(drop) } else { Ok(()) }
     }
 
     /// Sends the other servers what waits for them, and applies what they have done.
-    pub fn exchange(&self) -> Result<()> {
+    ///
+    /// While one of them is deciding for longer than `patience`, decisions are left for the next exchange, so that reports go on.
+    pub fn exchange(&self, patience: Duration) -> Result<()> {
         let mut transaction = self.begin_hearing(None)?;
         transaction.pass_on(&self.replica.take_outbox(), now())?;
         if transaction.term().is_some() {
             transaction.drop_old_messages(now())?;
         }
         drop(transaction.commit()?);
-        if self.store.has_backlog()? { self.catch_up() } else { Ok(()) }
+        if self.store.has_backlog()?
+            && let Some(mut transaction) = self.store.begin_within(patience)?
+        {
+            self.apply(&mut transaction).inspect_err(|_| transaction.forget_position())?;
+            transaction.commit()?;
+        }
+        Ok(())
     }
 
     fn apply(&self, transaction: &mut Transaction) -> Result<()> {

@@ -5,7 +5,7 @@ use std::{
     ops::{Deref, DerefMut},
     path::{Path, PathBuf},
     sync::{Mutex, MutexGuard},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use super::{
@@ -123,13 +123,26 @@ impl Store {
     /// Waits until no other server is in such a transaction. A running server begins one through `State::begin`.
     pub fn begin(&self) -> Result<Transaction<'_>> {
         loop {
-            let mut transaction = self.begin_alone()?;
-            let Sql::Postgres(postgres) = &mut transaction.sql else { return Ok(transaction) };
-            if postgres.try_to_decide()? {
+            if let Some(transaction) = self.begin_within(Duration::MAX)? {
                 return Ok(transaction);
+            }
+        }
+    }
+
+    /// As [`Store::begin`], or `None` if the wait is longer than `patience`.
+    pub fn begin_within(&self, patience: Duration) -> Result<Option<Transaction<'_>>> {
+        let began = Instant::now();
+        loop {
+            let mut transaction = self.begin_alone()?;
+            let Sql::Postgres(postgres) = &mut transaction.sql else { return Ok(Some(transaction)) };
+            if postgres.try_to_decide()? {
+                return Ok(Some(transaction));
             }
             // Reports go on meanwhile.
             drop(transaction);
+            if began.elapsed() >= patience {
+                return Ok(None);
+            }
             std::thread::sleep(LOCK_PAUSE);
         }
     }

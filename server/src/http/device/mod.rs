@@ -25,6 +25,7 @@ use crate::{
     error::{Error, Result},
     intake::Intake,
     repo::Mirror,
+    state, store,
 };
 
 /// A forge lists the commits of a push.
@@ -43,10 +44,10 @@ impl DeviceService {
     }
 
     /// A server that is alone has nothing to catch up on, and must not queue behind reports for that.
-    async fn catch_up(&self) -> Result<()> {
+    async fn catch_up(&self, how: fn(&state::State) -> store::Result<()>) -> Result<()> {
         let state = self.intake.state.clone();
         if state.store.is_shared() {
-            Pool::Intake.run(move || state.catch_up()).await?;
+            Pool::Intake.run(move || how(&state)).await?;
         }
         Ok(())
     }

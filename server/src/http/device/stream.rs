@@ -65,7 +65,7 @@ pub async fn open(
         return Ok(Failure(StatusCode::UPGRADE_REQUIRED, message.into()).into_response());
     }
     // Its report may have gone to another server a moment ago.
-    service.catch_up().await?;
+    service.catch_up(|state| state.catch_up_on_devices()).await?;
     let intake = &service.intake;
     let heard = intake.take_heartbeat(&id, &decoded_header(request.headers(), SIGNATURE_HEADER))?;
     intake.state.presence.with(&id, |presence| {

@@ -52,7 +52,7 @@ async fn serve(service: &DeviceService, headers: &HeaderMap, request: Option<Byt
         checked => checked?,
     }
     // Another server may have told the device of a commit that this one has yet to fetch.
-    service.catch_up().await?;
+    service.catch_up(|state| state.catch_up()).await?;
     let state = &service.intake.state;
     state.refresh.wait_for_announced().await;
     let repo = state.snapshots.get().repo;
