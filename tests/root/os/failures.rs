@@ -106,6 +106,27 @@ fn a_power_cut_as_the_install_ends_does_not_keep_the_device_in_an_image_without_
 
 #[test]
 #[ignore = "needs root"]
+fn a_role_gets_past_an_install_that_keeps_ending_the_agent_once_the_commit_names_the_booted_image() {
+    let mut board = Board::with(OLD);
+    board.bundle("2", ":");
+    board.lab.write(
+        "fatal-rauc",
+        "#!/bin/sh\n[ $1 = install -a -e /etc/cause ] || exec /usr/bin/rauc \"$@\"\necho >>/lab/kills\nsystemctl kill -s KILL trimtab-agent\nexit 1",
+    );
+    board.lab.sh("touch /etc/cause; install fatal-rauc /usr/local/bin/rauc");
+    let mended = format!("{OLD}\nfile.\"/etc/cause\".state = \"absent\"");
+    let stuck = board.push("2", &mended);
+    eventually(|| board.lab.read("kills").len(), |kills| *kills >= 3);
+    board.wait_for(|report| report.axis("sync") != "synced" && report.axis("commit") != stuck);
+
+    let commit = board.push("1", &mended);
+    board.wait_until_well_at(&commit);
+    let commit = board.push("2", &mended);
+    assert_eq!(slots(&board.wait_until_well_at(&commit)), ["1 spare", "2 booted"]);
+}
+
+#[test]
+#[ignore = "needs root"]
 fn a_role_that_cuts_the_link_at_the_next_boot_fails_the_trial_and_a_pause_holds_that_boot() {
     let mut board = Board::with(OLD);
     board.bundle("2", ":");
