@@ -13,9 +13,13 @@ fn os_update_writes_the_image_and_plan_says_what_it_costs() {
         |version| format!("trimtab -C fleet os update base --version {version} --url {}/os", host.url);
     lab.sh(&update("2"));
     let plan = lab.try_sh("trimtab -C fleet plan").out;
-    for part in
-        ["reboot os:base", "installs an OS image and reboots (2.5 MB)", "2.5 MB, each", "reboots on 1"]
-    {
+    for part in [
+        "reboot os:base",
+        "installs an OS image and reboots (2.5 MB)",
+        "already runs the image does neither",
+        "2.5 MB, each",
+        "reboots on 1",
+    ] {
         assert_has(&plan, part);
     }
     lab.push();

@@ -65,7 +65,8 @@ pub fn note(after: &Desired, id: &ResourceId) -> Vec<String> {
             }
         }
     };
-    images.filter_map(|own| own.spec.artifacts()).map(line).collect()
+    let exception = "\\ a device that already runs the image does neither, and one that has it in its other slot only reboots";
+    images.filter_map(|own| own.spec.artifacts()).flat_map(|own| [line(own), exception.into()]).collect()
 }
 
 /// Devices go by the hash, so whoever changes a version by hand and forgets that gets the old file under a new name.

@@ -3,7 +3,7 @@
 use trimtab_protocol::{
     api::{AuditEntry, TimelineEntry},
     report::EventKind,
-    status::{Cause, Drift},
+    status::{Action, Cause, Drift},
 };
 
 use super::Query;
@@ -106,6 +106,12 @@ fn fold(events: Vec<NumberedEvent>) -> Vec<Fold> {
     };
     let is_for_commit = |drift: &Drift| drift.cause == Cause::Commit && drift.repaired;
     let is_work = |(index, (_, event)): (usize, &NumberedEvent)| match &event.kind {
+        // An image is installed before the commit that wants it is taken.
+        EventKind::Drift(Drift { resource, .. }) | EventKind::Action(Action { resource, .. })
+            if resource.starts_with("os:") =>
+        {
+            false
+        }
         EventKind::Drift(drift) => is_for_commit(drift),
         EventKind::Action(action) => {
             action.ok && reason_for(index, &action.resource).is_none_or(is_for_commit)
@@ -171,5 +177,28 @@ impl Query<'_> {
             rows.push(HistoryRow::Events(fold));
         }
         Ok(History { rows, next })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_install_of_an_image_is_not_the_work_of_the_commit_before_it() {
+        let action =
+            |verb, resource| json!({"type": "action", "verb": verb, "resource": resource, "ok": true});
+        let kinds = [
+            json!({"type": "commit", "commit": "old"}),
+            action("write", "file:/a"),
+            action("install", "os:base"),
+        ];
+        let entry =
+            |kind| TimelineEntry { device: "d".into(), time: 0, kind: serde_json::from_value(kind).unwrap() };
+        let rows = fold((1..).zip(kinds.map(entry)).collect());
+        let shape = Vec::from_iter(rows.iter().map(|row| (row.commit(), row.events.len())));
+        assert_eq!(shape, [(Some("old"), 2), (None, 1)]);
     }
 }

@@ -98,6 +98,7 @@ fn a_power_cut_as_the_install_ends_does_not_keep_the_device_in_an_image_without_
     );
     board.lab.sh("install slow-rauc /usr/local/bin/rauc");
     board.push("2", NEW);
+    assert_eq!(slots(&board.wait_for_reason("waiting", "`install` under way")), ["1 booted", "2 installing"]);
     eventually(|| board.lab.exists("installed"), |is_installed| *is_installed);
     board.power_cycle();
     board.wait_for_reason("rolled-back", "RAUC does not say which slot has booted");

@@ -147,7 +147,11 @@ impl OsDeployment {
         turn.conditions.needs_no_link = !self.is_live || turn.latest.is_some_and(|latest| latest.bundled);
         turn.notes.busy |= self.chore.is_some();
         if matches!(course, Course::Wait) {
-            turn.notes.health.note(Health::Progressing, "the agent has not looked at this system".into());
+            let reason = match self.is_going_down() {
+                true => "the device is rebooting for its OS image",
+                false => "the agent has not looked at this system",
+            };
+            turn.notes.health.note(Health::Progressing, reason.into());
             let id = wanted.map(|wanted| wanted.resource.id.to_string());
             turn.notes.versions.extend(id.zip(self.slots.booted_version(&engine.host().boot)));
         }

@@ -45,7 +45,8 @@ impl OsDeployment {
         let is_ahead =
             |wanted: &Wanted| wanted.image().is_some_and(|image| !record.booted_content().is(&image));
         let wanted = latest.and_then(Wanted::of).filter(|wanted| self.failure.is_none() && is_ahead(wanted));
-        status.slots = slots(&record, &table, wanted.as_ref(), &host.machine.downloads);
+        status.slots =
+            slots(&record, &table, wanted.as_ref(), self.slots.is_installing(), &host.machine.downloads);
         for (id, lines) in self.failure.iter().flat_map(|failure| &failure.logs) {
             status.logs.entry(id.clone()).or_insert_with(|| lines.clone());
         }
@@ -57,6 +58,7 @@ fn slots(
     record: &SlotRecord,
     table: &SlotTable,
     wanted: Option<&Wanted>,
+    is_installing: bool,
     downloads: &Downloads,
 ) -> Vec<Slot> {
     let (image, stage) = (wanted.and_then(Wanted::image), record.stage());
@@ -78,6 +80,10 @@ fn slots(
                 "installing"
             }
             (false, _) if image.as_ref().is_some_and(|image| content.is(image)) => "ready",
+            (false, _) if is_installing && image.is_some() => {
+                slot.version = image.as_ref().map(|image| image.version.clone());
+                "installing"
+            }
             (false, _) if arrived.is_some() => {
                 slot.version = image.as_ref().map(|image| image.version.clone());
                 slot.arrived_bytes = arrived.map(|bytes| bytes - bytes % STEP_BYTES);

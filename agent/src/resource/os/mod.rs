@@ -174,8 +174,10 @@ impl Kind for Os {
                 return Ok(machine.downloads.start(artifact, fetch, &pass.host.executor));
             }
             Action::Reboot(_) => return Ok(pass.host.init.reboot()),
-            Action::Install => steps::install(image, table, artifact, Some(machine.downloads)),
-            Action::Stream(_) => steps::install(image, table, artifact, None),
+            Action::Install => {
+                slots.as_install(steps::install(image, table, artifact, Some(machine.downloads)))
+            }
+            Action::Stream(_) => slots.as_install(steps::install(image, table, artifact, None)),
             Action::Activate(_) => {
                 let broken = pass.findings.faults.keys().filter(|id| *id != job.id);
                 steps::activate(image, table, broken.map(ToString::to_string).collect())

@@ -32,6 +32,8 @@ struct Inner {
     table: Option<Result<SlotTable, String>>,
     /// Each piece of work holds a clone. An updater does one thing at a time.
     workers: Arc<()>,
+    /// An install holds a clone, also while it checks the image and is not yet on record.
+    installs: Arc<()>,
 }
 
 pub type Work = Box<dyn FnOnce(&Slots, &Updater) -> Result<(), String> + Send>;
@@ -92,6 +94,19 @@ impl Slots {
 
     pub fn is_busy(&self) -> bool {
         Arc::strong_count(&self.lock().workers) > 1
+    }
+
+    pub fn is_installing(&self) -> bool {
+        Arc::strong_count(&self.lock().installs) > 1
+    }
+
+    /// Has [`Slots::is_installing`] hold from now until `work` has ended.
+    pub fn as_install(&self, work: Work) -> Work {
+        let install = self.lock().installs.clone();
+        Box::new(move |slots, updater| {
+            let _install = install;
+            work(slots, updater)
+        })
     }
 
     /// Runs `work` to its end, even if the future is dropped, and then asks the updater how the slots stand.
