@@ -112,6 +112,39 @@ fn a_unit_that_hangs_in_activating_is_not_healthy_and_can_be_stopped() {
 
 #[test]
 #[ignore = "needs root"]
+fn a_stop_that_waits_in_systemds_queue_is_asked_for_once() {
+    let lab = Lab::in_test_host();
+    let device = Device::new(&lab, "pi");
+    unit(&lab, "up.service", "[Service]\nExecStart=sleep infinity\n");
+    unit(
+        &lab,
+        "hang.service",
+        "[Service]\nType=notify\nTimeoutStartSec=infinity\nExecStart=sleep infinity\n",
+    );
+    // Neither may stop before this has.
+    unit(
+        &lab,
+        "slow.service",
+        "[Unit]\nPartOf=up.service hang.service\nAfter=up.service hang.service\n\
+         [Service]\nExecStart=sleep infinity\nExecStop=sh -c 'until test -e /lab/go; do sleep 0.1; done'\n",
+    );
+    lab.sh("systemctl start up slow; systemctl start --no-block hang");
+    eventually(|| state(&lab, "hang"), |state| state == "activating static");
+    push(&lab, "service.up.state = \"stopped\"\nservice.hang.state = \"stopped\"");
+    let _agent = device.run();
+    let asked = || device.log().matches("stop service:").count();
+    eventually(asked, |count| *count >= 2);
+    assert_eq!([state(&lab, "up"), state(&lab, "hang")], ["active static", "activating static"]);
+    assert_eq!(device.ask("plan").actions(), [""; 0]);
+
+    lab.sh("touch go");
+    device.wait_for(|report| report.is_well());
+    assert_eq!(asked(), 2, "{}", device.log());
+    assert_eq!([state(&lab, "up"), state(&lab, "hang")], ["inactive static"; 2]);
+}
+
+#[test]
+#[ignore = "needs root"]
 fn a_unit_that_exits_after_a_second_is_not_healthy_whoever_restarts_it() {
     let lab = Lab::in_test_host();
     let device = Device::new(&lab, "pi");

@@ -10,8 +10,11 @@ use std::{
     time::Duration,
 };
 
+use super::properties::{self, JOB_TYPE, PROPERTIES, Properties};
+
 pub const SOCKET: &str = "/run/systemd/private";
 pub const OBJECTS: &str = "/org/freedesktop/systemd1/unit/";
+const JOBS: &str = "/org/freedesktop/systemd1/job/";
 /// The pass waits for this answer, so a systemd that is silent for longer is asked in the background.
 const TIMEOUT: Duration = Duration::from_millis(500);
 const LARGEST: usize = 4 << 20;
@@ -36,8 +39,8 @@ pub fn escaped(unit: &str) -> String {
     unit.bytes().enumerate().map(escape).collect()
 }
 
-/// For each unit, those of its properties that are `wanted`, written as `systemctl show` writes them.
-pub fn show(units: &[String], wanted: &[&'static str]) -> io::Result<Vec<HashMap<&'static str, String>>> {
+/// For each unit, its properties, written as `systemctl show` writes them.
+pub fn show(units: &[String]) -> io::Result<Vec<Properties>> {
     let stream = UnixStream::connect(SOCKET)?;
     stream.set_read_timeout(Some(TIMEOUT)).and_then(|()| stream.set_write_timeout(Some(TIMEOUT)))?;
     let (mut reader, mut answer) = (BufReader::with_capacity(32 << 10, &stream), String::new());
@@ -47,25 +50,44 @@ pub fn show(units: &[String], wanted: &[&'static str]) -> io::Result<Vec<HashMap
         return Err(io::ErrorKind::PermissionDenied.into());
     }
     (&stream).write_all(BEGIN)?;
+    let paths: Vec<_> = units.iter().map(|unit| format!("{OBJECTS}{}", escaped(unit))).collect();
+    let show_units = |reader: &mut _| -> io::Result<Vec<_>> {
+        let shown: Option<_> = get_all(reader, &paths, &PROPERTIES)?.into_iter().collect();
+        shown.ok_or(io::ErrorKind::InvalidInput.into())
+    };
+    let shown = show_units(&mut reader)?;
+    let jobs: Vec<_> = shown.iter().filter_map(properties::job).collect();
+    if jobs.is_empty() {
+        return Ok(shown);
+    }
+    let job_paths: Vec<_> = jobs.iter().map(|job| format!("{JOBS}{job}")).collect();
+    let types = jobs.into_iter().zip(get_all(&mut reader, &job_paths, &[JOB_TYPE])?);
+    let types = types.filter_map(|(job, shown)| Some((job.into(), shown?.remove(JOB_TYPE)?))).collect();
+    Ok(properties::with_job_types(show_units(&mut reader)?, &types))
+}
+
+/// For each object, those of its properties that are `wanted`, or `None` if systemd does not have it.
+fn get_all(
+    reader: &mut BufReader<&UnixStream>,
+    paths: &[String],
+    wanted: &[&'static str],
+) -> io::Result<Vec<Option<Properties>>> {
     let (mut all, mut message) = (Vec::new(), Vec::new());
-    for batch in units.chunks(AT_ONCE) {
-        (&stream).write_all(
-            &(1..).zip(batch).flat_map(|(serial, unit)| question(serial, unit)).collect::<Vec<_>>(),
-        )?;
+    for batch in paths.chunks(AT_ONCE) {
+        let questions: Vec<_> = (1..).zip(batch).flat_map(|(serial, path)| question(serial, path)).collect();
+        reader.get_mut().write_all(&questions)?;
         for _ in batch {
             // systemd answers in order, and sends its signals in between.
-            let body = loop {
-                match receive(&mut reader, &mut message)? {
-                    (RETURN, body) => break body,
+            all.push(loop {
+                match receive(reader, &mut message)? {
+                    (RETURN, body) => {
+                        let found = Cursor { bytes: &message[body..], at: 0 }.properties(wanted);
+                        break Some(found.ok_or(io::ErrorKind::InvalidData)?);
+                    }
                     (SIGNAL, _) => {}
-                    _ => return Err(io::ErrorKind::InvalidInput.into()),
+                    _ => break None,
                 }
-            };
-            all.push(
-                Cursor { bytes: &message[body..], at: 0 }
-                    .properties(wanted)
-                    .ok_or(io::ErrorKind::InvalidData)?,
-            );
+            });
         }
     }
     Ok(all)
@@ -79,10 +101,10 @@ const GREETING_BUFFER: usize = 256;
 const UNKNOWN_FIELD: u8 = 200;
 
 /// `GetAll`, of every interface.
-fn question(serial: u32, unit: &str) -> Vec<u8> {
+fn question(serial: u32, path: &str) -> Vec<u8> {
     let length = |bytes: usize| u32::try_from(bytes).unwrap_or(0).to_le_bytes();
-    let (path, mut fields) = (format!("{OBJECTS}{}", escaped(unit)), Vec::new());
-    let known = [(1, b'o', path.as_str()), (2, b's', "org.freedesktop.DBus.Properties"), (3, b's', "GetAll")];
+    let mut fields = Vec::new();
+    let known = [(1, b'o', path), (2, b's', "org.freedesktop.DBus.Properties"), (3, b's', "GetAll")];
     let padding = "-".repeat(GREETING_BUFFER);
     for (code, kind, text) in
         known.into_iter().chain((serial == 1).then_some((UNKNOWN_FIELD, b's', &*padding)))
@@ -187,7 +209,7 @@ impl<'a> Cursor<'a> {
         })
     }
 
-    fn properties(mut self, wanted: &[&'static str]) -> Option<HashMap<&'static str, String>> {
+    fn properties(mut self, wanted: &[&'static str]) -> Option<Properties> {
         let (end, mut found) = (self.length()?.checked_add(8)?, HashMap::with_capacity(wanted.len()));
         while self.at < end {
             self.take(8, 0)?;
@@ -205,6 +227,6 @@ impl<'a> Cursor<'a> {
 mod tests {
     #[test]
     fn the_first_question_reaches_past_what_systemd_reads_with_the_greeting() {
-        assert!(super::question(1, "s.service").len() > super::GREETING_BUFFER);
+        assert!(super::question(1, "/").len() > super::GREETING_BUFFER);
     }
 }

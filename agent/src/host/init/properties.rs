@@ -13,7 +13,12 @@ pub const PROPERTIES: [&str; 22] = [
     "Where",
 ];
 
+/// A property of the unit's job, which [`with_job_types`] adds to the unit's own.
+pub const JOB_TYPE: &str = "JobType";
+
 pub type Properties = HashMap<&'static str, String>;
+/// By the job's number.
+pub type JobTypes = HashMap<String, String>;
 
 /// One set for each unit, from what `systemctl show` prints.
 pub fn from_text(shown: &str) -> Vec<Properties> {
@@ -22,6 +27,29 @@ pub fn from_text(shown: &str) -> Vec<Properties> {
         Some((PROPERTIES.into_iter().find(|wanted| *wanted == name)?, value.into()))
     };
     shown.split("\n\n").map(|block| block.lines().filter_map(property).collect()).collect()
+}
+
+/// The number of the unit's job, if it has one.
+pub fn job(unit: &Properties) -> Option<&str> {
+    unit.get("Job").map(String::as_str).filter(|job| !matches!(*job, "" | "0"))
+}
+
+/// From what `systemctl list-jobs` prints.
+pub fn job_types(listed: &str) -> JobTypes {
+    let job = |line: &str| {
+        let mut columns = line.split_whitespace();
+        Some((columns.next()?.into(), columns.nth(1)?.into()))
+    };
+    listed.lines().filter_map(job).collect()
+}
+
+/// `units` must be from after `types`. Then only a job that is newer than the question stays without its type.
+pub fn with_job_types(mut units: Vec<Properties>, types: &JobTypes) -> Vec<Properties> {
+    for unit in &mut units {
+        let found = job(unit).and_then(|job| types.get(job));
+        unit.extend(found.map(|found| (JOB_TYPE, found.clone())));
+    }
+    units
 }
 
 /// systemd reads the kernel's table at most five times a second, and meanwhile calls a mount active that is gone.
@@ -40,10 +68,11 @@ pub fn parse(properties: &Properties, now: Duration) -> Result<Unit, String> {
         ("signal" | "core-dump", signal) => format!("was killed by signal {signal}"),
         (result, _) => format!("failed with result {result}"),
     };
-    let (oneshot, has_job) = (get("Type") == "oneshot", !matches!(get("Job"), "" | "0"));
+    let (oneshot, has_job) = (get("Type") == "oneshot", job(properties).is_some());
     let is_behind = get("SubState") == "mounted" && is_unmounted(get("Where"));
     let run = match (get("ActiveState"), get("SubState")) {
-        _ if is_behind => Run::Stopping { overdue: false },
+        // Until systemd gets to the job, the unit shows what it was doing before.
+        _ if is_behind || get(JOB_TYPE) == "stop" => Run::Stopping { overdue: false },
         ("activating", sub) if sub.contains("auto-restart") => Run::Respawning(ending()),
         ("deactivating" | "maintenance", _) => Run::Stopping { overdue: false },
         ("reloading" | "refreshing", _) => Run::Reloading,
@@ -77,7 +106,11 @@ pub fn parse(properties: &Properties, now: Duration) -> Result<Unit, String> {
         _ => "StateChangeTimestampMonotonic",
     };
     // While a job only waits in the queue, the last change of state may be weeks old.
-    let is_queued = has_job && matches!(get("ActiveState"), "active" | "inactive" | "failed");
+    let is_queued = match get("ActiveState") {
+        "active" | "inactive" | "failed" => has_job,
+        "deactivating" => false,
+        _ => matches!(get(JOB_TYPE), "stop" | "restart"),
+    };
     let since = stamp(began).filter(|_| !is_queued && !is_behind);
     Ok(Unit {
         load: match get("LoadState") {
@@ -121,6 +154,26 @@ mod tests {
         };
         assert_eq!(["active", "inactive", "failed"].map(since), [0; 3]);
         assert_eq!(["activating", "deactivating", "reloading"].map(since), [600; 3]);
+    }
+
+    #[test]
+    fn a_unit_whose_stop_or_restart_is_queued_is_not_taken_for_what_it_was_doing_before() {
+        let unit = |state: &str, job: &str| {
+            let shown = format!(
+                "ActiveState={state}\nJob=7\nStateChangeTimestampMonotonic=1000000\nInactiveExitTimestampMonotonic=1000000"
+            );
+            let types = job_types(&format!("6 other.service start running\n7 s.service     {job} waiting\n"));
+            let unit =
+                parse(&with_job_types(from_text(&shown), &types)[0], Duration::from_secs(601)).unwrap();
+            (unit.run, unit.since.as_secs())
+        };
+        let stopping = || Run::Stopping { overdue: false };
+        for state in ["active", "activating", "activating\nSubState=auto-restart", "reloading", "inactive"] {
+            assert_eq!(unit(state, "stop"), (stopping(), 0), "{state}");
+        }
+        assert_eq!(unit("deactivating", "stop"), (stopping(), 600));
+        assert_eq!(unit("activating", "restart"), (Run::Starting, 0));
+        assert_eq!(unit("activating", "start"), (Run::Starting, 600));
     }
 
     #[test]

@@ -82,7 +82,7 @@ impl Systemd {
             .collect();
         let (units, now): (Vec<_>, _) =
             (services.iter().map(|service| unit_name(service)).collect(), monotonic());
-        match bus::show(&units, &PROPERTIES) {
+        match bus::show(&units) {
             Ok(shown) => {
                 let parsed = shown.iter().map(|shown| properties::parse(shown, now));
                 state.take_in(with_outcomes(
@@ -270,9 +270,18 @@ fn with_outcomes(units: impl Iterator<Item = (String, Result<Unit, String>)>, ou
 
 /// One set for each unit.
 async fn properties_of(units: &[String]) -> Result<Vec<Properties>, String> {
-    if let Ok(shown) = bus::show(units, &PROPERTIES) {
+    if let Ok(shown) = bus::show(units) {
         return Ok(shown);
     }
+    let shown = shown_by_systemctl(units).await?;
+    if shown.iter().all(|unit| properties::job(unit).is_none()) {
+        return Ok(shown);
+    }
+    let types = properties::job_types(&systemctl(&["list-jobs", "--no-legend", "--full"]).await?);
+    Ok(properties::with_job_types(shown_by_systemctl(units).await?, &types))
+}
+
+async fn shown_by_systemctl(units: &[String]) -> Result<Vec<Properties>, String> {
     let wanted = format!("--property={}", PROPERTIES.join(","));
     let arguments: Vec<_> =
         ["show", &wanted, "--"].into_iter().chain(units.iter().map(String::as_str)).collect();
