@@ -28,20 +28,20 @@ fn a_command_that_keeps_ending_the_agent_is_escalated_after_three_tries_and_the_
     let device = lab.device("d");
     lab.role(&format!("{KILLER}\nfile.\"/greeting\".content = \"hello\""));
     lab.push();
-    let (agent, report) = supervise(&lab, &device, |report| report.axis("sync") == "escalated");
-    assert_has(
-        report.reason("sync"),
-        "run:x: the agent has ended or the device has rebooted after each of its last 3",
-    );
+    // Its many starts escalate the device too, while the command may still run and end the agent.
+    let is_stopped = |report: &Report| {
+        let why = "run:x: the agent has ended or the device has rebooted after each of its last 3";
+        report.axis("sync") == "escalated" && report.reason("sync").contains(why)
+    };
+    let (agent, _) = supervise(&lab, &device, is_stopped);
     assert_eq!((device.read("tries").len(), device.read("greeting")), (3, "hello".into()));
 
     // Neither a restart nor `once` starts the count afresh, and `resume` does.
     agent.stop(Signal::TERM);
     assert_eq!((device.once().axis("sync"), device.read("tries").len()), ("escalated", 3));
     lab.sh(&device.command("resume run:x"));
-    let (_agent, _) = supervise(&lab, &device, |report| {
-        report.axis("sync") == "escalated" && device.read("tries").len() == 6
-    });
+    let (_agent, _) = supervise(&lab, &device, is_stopped);
+    assert_eq!(device.read("tries").len(), 6);
     let fix = lab.greet("fixed");
     device.wait_for(|report| report.axis("commit") == fix && device.read("greeting") == "fixed");
 }

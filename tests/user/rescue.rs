@@ -6,8 +6,17 @@ use trimtab_tests::{Device, FileHost, Lab, Report, assert_has, eventually};
 const WIFI: &str = r#"
     file."/wifi".content = "{{ secrets.wifi }}"
     [service.supplicant]
-    command = ["sh", "-c", "word=$(cat wifi); echo $word >>tried; while sleep 0.05; do if grep -qx $word ../../accepted; then [ -L repo ] || ln -s ../../origin.git repo; else rm -f repo; fi; done"]
+    command = ["sh", "-c", "word=$(cat wifi); echo $word >>tried; while :; do if grep -qx $word ../../accepted; then [ -L repo ] || ln -s ../../origin.git repo; else rm -f repo; fi; sleep 0.05; done"]
     restart_on = ["file:/wifi"]
+"#;
+
+/// As [`WIFI`], with a service that reads the file by itself. No program is restarted, so every round tries the older
+/// passwords, and a round that a busy machine spoils is soon followed by another.
+const LIVE_WIFI: &str = r#"
+    file."/wifi".content = "{{ secrets.wifi }}"
+    [service.supplicant]
+    command = ["sh", "-c", "while :; do if grep -qxf wifi ../../accepted; then [ -L repo ] || ln -s ../../origin.git repo; else rm -f repo; fi; sleep 0.05; done"]
+    after = ["file:/wifi"]
 "#;
 
 fn behind_a_link(lab: &Lab) -> Device<'_> {
@@ -70,7 +79,7 @@ fn every_password_since_the_last_boot_is_tried_and_the_right_one_outlasts_an_unr
     let lab = Lab::local();
     let device = behind_a_link(&lab);
     accept(&lab, "first-word second-word third-word fourth-word");
-    lab.role(WIFI);
+    lab.role(LIVE_WIFI);
     for word in ["first-word", "second-word", "third-word", "fourth-word"] {
         push_password(&lab, word);
         device.converge();
@@ -81,7 +90,7 @@ fn every_password_since_the_last_boot_is_tried_and_the_right_one_outlasts_an_unr
     assert_has(report.reason("sync"), "came back with file:/wifi with another commit's secrets");
     assert!(!report.json.to_string().contains("-word") && !device.log().contains("-word"));
 
-    lab.role(&format!("file.\"/motd\".content = \"news\"\n{WIFI}"));
+    lab.role(&format!("file.\"/motd\".content = \"news\"\n{LIVE_WIFI}"));
     let unrelated = lab.push();
     wait_until_good(&lab, &unrelated);
     device.wait_for(|report| is_rescued(report) && device.read("wifi") == "second-word");
