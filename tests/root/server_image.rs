@@ -78,6 +78,8 @@ fn the_image_serves_a_device_without_root_keeps_its_data_and_takes_a_base_with_g
     assert_eq!(run("podman compose stop; podman inspect -f '{{.State.ExitCode}}' trimtab-server-1"), "0");
 
     gather_libraries(&lab, "base", &format!("{SERVER} /usr/bin/git /usr/bin/ssh"));
+    // Before glibc 2.34, ssh looks up its user through this library, which ldd does not list.
+    lab.sh("cp -L --parents /lib/*/libnss_files.so.2 base");
     lab.sh(&format!(
         "cp --parents /usr/bin/git /usr/bin/ssh base; tar -C base -c . | {engine} import -c 'ENV PATH=/usr/local/bin:/usr/bin' - localhost/base"
     ));
